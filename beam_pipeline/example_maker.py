@@ -40,7 +40,7 @@ def make_example(settings: Settings, name: str, data: bytes, tensor: NDArray[np.
     decoded = decode(data, settings.limits, check_only=not needs_crop)
     totals = PixelTotals()
     if needs_crop:
-        # Imported here: Numba takes half a second to load, and shards alone do not need it.
+        # Imported here: Numba takes half a second to load, and a driver or a dry run does not need it.
         from beam_pipeline.imaging.crop import resize_and_crop
         from beam_pipeline.imaging.tensors import write_tensor
 

@@ -75,7 +75,10 @@ def _decode_ordinary_jpeg(data: bytes, limits: Limits, check_only: bool) -> Deco
             return None
         channels = 1 if colours == "Gray" else 3
         if check_only:
-            simplejpeg.decode_jpeg(data, "GRAY", min_height=1, min_width=1)
+            from beam_pipeline.imaging import baseline  # Here, since Numba takes half a second to load.
+
+            if not baseline.is_whole(data):
+                simplejpeg.decode_jpeg(data, "GRAY", min_height=1, min_width=1)
             return Decoded("JPEG", width, height, channels)
         pixels = simplejpeg.decode_jpeg(data, "GRAY" if channels == 1 else "RGBX")
     except (ValueError, KeyError):  # The second is how simplejpeg meets a sampling that it has no name for.

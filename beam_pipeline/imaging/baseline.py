@@ -1,0 +1,74 @@
+"""Confirming that a plain baseline JPEG is whole, much faster than by decoding it.
+
+This never refuses an image: whatever it cannot vouch for goes to the decoder, which has the last word.
+"""
+
+from beam_pipeline.imaging.huffman import LONGEST_CODE, scan_is_whole
+
+_FRAME, _HUFFMAN_TABLES, _SCAN, _QUANTISATION_TABLES, _RESTART_INTERVAL = 0xC0, 0xC4, 0xDA, 0xDB, 0xDD
+_NOTES = {*range(0xE0, 0xF0), 0xFE}
+_QUANTISATION_BYTES = 65
+_AC = 0x10
+_ALL_COEFFICIENTS = bytes((0, 63, 0))
+# Each channel's blocks across and down in a unit, as hexadecimal digits.
+_USUAL_SAMPLINGS = {b"\x11", b"\x11\x11\x11", b"\x21\x11\x11", b"\x12\x11\x11", b"\x22\x11\x11"}
+
+
+def is_whole(data: bytes) -> bool:
+    """For a file whose header the decoder has read without a complaint."""
+    frame, interval, quantisation, codes, at = b"", 0, b"", {}, 2
+    while at + 4 <= len(data) and data[at] == 0xFF:
+        marker, start, at = data[at + 1], at + 4, at + 2 + (data[at + 2] << 8 | data[at + 3])
+        if at < start:
+            break
+        if marker in _NOTES:
+            continue
+        body = data[start:at]
+        if marker == _FRAME:
+            frame = body
+        elif marker == _RESTART_INTERVAL:
+            interval = int.from_bytes(body)
+        elif marker == _QUANTISATION_TABLES and max(body[::_QUANTISATION_BYTES], default=0) < 4:  # 8 bits a value.
+            quantisation += body[::_QUANTISATION_BYTES]
+        elif marker == _HUFFMAN_TABLES and (defined := _codes(body)):
+            codes.update(defined)
+        elif marker == _SCAN and _is_usual(frame, body) and set(frame[8::3]) <= set(quantisation):
+            return _walk(memoryview(data)[at:], frame, body[2:-3:2], interval, codes)
+        else:
+            break
+    return False
+
+
+def _codes(segment: bytes) -> dict[int, bytes]:
+    """By kind and slot. Empty if one is cut."""
+    codes = {}
+    while segment:
+        size = 1 + LONGEST_CODE + sum(segment[1 : 1 + LONGEST_CODE])
+        if size > len(segment):
+            return {}
+        codes[segment[0]] = bytes([segment[0] & _AC]) + segment[1:size]
+        segment = segment[size:]
+    return codes
+
+
+def _is_usual(frame: bytes, scan: bytes) -> bool:
+    """8 bits, and one scan with all of every channel."""
+    channels = frame[6::3]
+    return (
+        frame[7::3] in _USUAL_SAMPLINGS
+        and frame[0] == 8
+        and scan[1:-3:2] == channels
+        and len(set(channels)) == len(channels)
+        and scan[1 + 2 * len(channels) :] == _ALL_COEFFICIENTS
+    )
+
+
+def _walk(scan: memoryview, frame: bytes, slots: bytes, interval: int, codes: dict[int, bytes]) -> bool:
+    height, width, (across, down) = int.from_bytes(frame[1:3]), int.from_bytes(frame[3:5]), divmod(frame[7], 16)
+    units = -(-width // (8 * across)) * -(-height // (8 * down))
+    blocks = [(slot >> 4, _AC | slot & 15) for slot in slots[:1] * (across * down) + slots[1:]]
+    used = sorted({key for pair in blocks for key in pair})
+    if not units or not codes.keys() >= set(used):
+        return False
+    uses = [(used.index(dc), used.index(ac)) for dc, ac in blocks]
+    return scan_is_whole(scan, units, interval or units, [codes[key] for key in used], uses)

@@ -1,0 +1,157 @@
+"""Stepping over the Huffman codes of a JPEG scan, several at a time, without decoding their values."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beam_pipeline.imaging.jit import compiled
+
+Array: TypeAlias = NDArray[Any]
+
+LONGEST_CODE = 16
+
+_COEFFICIENTS, _LONGEST_DC_VALUE = 64, 11
+_FIRST_RESTART, _END = 0xD0, 0xD9
+# Numba checks no bounds, and we do so once a block. This covers its 64 codes of 31 bits, and the reading ahead.
+_PADDING_BYTES = 512
+
+# A table turns the next bits into a step: the bits to drop in its low byte, and the coefficients passed above.
+_ENDS_BLOCK, _NO_STEP = 128 << 8, 127 << 8
+_WINDOW = 11
+# A table's rows: the step of the first code in a window, that code's length, the step of all codes in the window,
+# and the step of a longer code. Those sort last, so their row covers only the highest 16-bit values.
+_ONE, _LENGTH, _SEVERAL, _LONG = range(4)
+_FIRST_LONG = (1 << LONGEST_CODE) - (1 << _WINDOW)
+
+
+def scan_is_whole(
+    scan: memoryview, units: int, interval: int, codes: Sequence[bytes], uses: Sequence[tuple[int, int]]
+) -> bool:
+    """Whether `scan` has exactly `units` units of blocks, a restart marker every `interval`, and the end marker.
+
+    Each of `codes` is 1 for AC or 0 for DC, a count for each code length, and as many symbols as those add up to.
+    `uses` says which DC and AC code each block of a unit has.
+    """
+    return _scan_is_whole(
+        np.frombuffer(scan, np.uint8),
+        units,
+        interval,
+        np.frombuffer(b"".join(codes), np.uint8),
+        np.array(uses, np.uint64),
+        np.full((len(codes), 4, 1 << _WINDOW), _NO_STEP, np.uint16),
+        np.empty(len(scan) + _PADDING_BYTES, np.uint8),
+    )
+
+
+@compiled
+def _scan_is_whole(
+    scan: Array, units: int, interval: int, codes: Array, uses: Array, tables: Array, unstuffed: Array
+) -> bool:
+    for number in range(len(tables)):
+        taken = _fill_table(codes, tables[number])
+        if not taken:
+            return False
+        codes = codes[taken:]
+    for restart in range((units + interval - 1) // interval):
+        size, taken = _unstuff(scan, unstuffed)
+        marker = _END if units <= interval else _FIRST_RESTART + restart % 8
+        if taken + 2 > len(scan) or scan[taken + 1] != marker:
+            return False
+        if not _holds_blocks(unstuffed, size, min(units, interval), uses, tables):
+            return False
+        scan, units = scan[taken + 2 :], units - interval
+    return True
+
+
+@compiled
+def _fill_table(definition: Array, table: Array) -> int:
+    """Returns the bytes that the definition took, or 0 unless it is a proper code."""
+    is_ac, code, at = definition[0] != 0, 0, 1 + LONGEST_CODE
+    for length in range(1, LONGEST_CODE + 1):
+        if code + definition[length] >= 1 << length:  # No code may be all ones.
+            return 0
+        for _ in range(definition[length]):
+            zeros, value_bits = np.int64(definition[at]) >> 4, np.int64(definition[at]) & 15
+            if not is_ac and definition[at] > _LONGEST_DC_VALUE:
+                return 0
+            step = (zeros + 1) << 8 | length + value_bits
+            if is_ac and not value_bits and zeros < 15:
+                step = _NO_STEP if zeros else _ENDS_BLOCK | length
+            if length <= _WINDOW:
+                for window in range(code << _WINDOW - length, code + 1 << _WINDOW - length):
+                    table[_ONE, window], table[_LENGTH, window] = step, length
+            else:
+                for bits in range(max(code << LONGEST_CODE - length, _FIRST_LONG), code + 1 << LONGEST_CODE - length):
+                    table[_LONG, bits - _FIRST_LONG] = step
+            code, at = code + 1, at + 1
+        code <<= 1
+    for window in range(1 << _WINDOW if is_ac else 0):
+        total = np.int64(table[_ONE, window])
+        while total >> 8 < _COEFFICIENTS and total & 255 < _WINDOW:
+            rest = window << (total & 255) & (1 << _WINDOW) - 1
+            if (total & 255) + table[_LENGTH, rest] > _WINDOW or table[_ONE, rest] == _NO_STEP:
+                break
+            total += table[_ONE, rest]
+        table[_SEVERAL, window] = total
+    return at
+
+
+@compiled
+def _word(data: Array, at: np.uint64) -> np.uint64:
+    """Eight bytes, which the compiler reads at once. Unsigned indices spare the check for negative ones."""
+    word = np.uint64(0)
+    for offset in range(8):
+        word = word << np.uint64(8) | np.uint64(data[at + np.uint64(offset)])
+    return word
+
+
+@compiled
+def _unstuff(scan: Array, target: Array) -> tuple[int, int]:
+    """Copies up to the next marker, without the zero after each 0xFF. Returns the bytes written and read."""
+    size, at, ones = 0, 0, np.uint64(0x0101010101010101)
+    while True:
+        while at + 8 < len(scan):
+            word = _word(scan, np.uint64(at))
+            if (~word - ones) & word & ones << np.uint64(7):  # One of its bytes is 0xFF.
+                break
+            for offset in range(8):
+                target[np.uint64(size) + np.uint64(offset)] = word >> np.uint64(56 - 8 * offset)
+            size, at = size + 8, at + 8
+        while at + 1 < len(scan) and scan[at] != 0xFF:
+            target[size] = scan[at]
+            size, at = size + 1, at + 1
+        if at + 1 >= len(scan) or scan[at + 1]:
+            return size, at
+        target[size] = 0xFF
+        size, at = size + 1, at + 2
+
+
+@compiled
+def _one_step(tables: Array, number: np.uint64, held: np.uint64) -> int:
+    step, bits = tables[number, _ONE, held >> np.uint64(64 - _WINDOW)], np.int64(held >> np.uint64(64 - LONGEST_CODE))
+    return int(tables[number, _LONG, bits - _FIRST_LONG] if step == _NO_STEP and bits >= _FIRST_LONG else step)
+
+
+@compiled
+def _holds_blocks(data: Array, size: int, units: int, uses: Array, tables: Array) -> bool:
+    """Whether the first `size` bytes are these blocks, and under a byte of filling."""
+    # The next bits, how many of them count, and the byte that follows those.
+    held, count, at = _word(data, np.uint64(0)), np.uint64(56), np.uint64(7)
+    for _ in range(units):
+        for block in range(len(uses)):
+            step, ac, passed = np.int64(_one_step(tables, uses[block, 0], held)), uses[block, 1], 0
+            while True:
+                dropped = np.uint64(step & 63)
+                held = (held | _word(data, at) >> count) << dropped
+                count, at = (count | np.uint64(56)) - dropped, at + (np.uint64(63) - count >> np.uint64(3))
+                passed += step >> 8
+                if passed >= _COEFFICIENTS:
+                    break
+                step = np.int64(tables[ac, _SEVERAL, held >> np.uint64(64 - _WINDOW)])
+                if passed + (step >> 8 & 127) >= _COEFFICIENTS:  # The later codes may belong to the next block.
+                    step = np.int64(_one_step(tables, ac, held))
+            if step == _NO_STEP or _COEFFICIENTS < passed < _ENDS_BLOCK >> 8 or np.int64(at) > size + 8:
+                return False
+    return bool(0 <= 8 * (size - np.int64(at)) + np.int64(count) < 8)

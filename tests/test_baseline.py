@@ -1,0 +1,92 @@
+"""The quick walk over a JPEG vouches for ordinary files, and for none that the decoder would complain about."""
+
+import io
+import os
+import random
+
+import numpy as np
+import pytest
+import simplejpeg
+from PIL import Image
+
+from beam_pipeline.errors import BadImage
+from beam_pipeline.imaging import baseline
+from beam_pipeline.imaging.decode import decode
+from beam_pipeline.limits import Limits
+
+MUTANTS = 20 * int(os.environ.get("IMAGENET_BEAM_MUTATIONS", "60"))
+KINDS = {
+    "4:4:4": {"subsampling": 0},
+    "4:2:2": {"subsampling": 1},
+    "4:2:0": {"subsampling": 2},
+    "grey": {"mode": "L"},
+    "own codes": {"optimize": True},
+    "full blocks and long codes": {"quality": 100, "subsampling": 0},
+    "runs of zeros": {"quality": 15},
+    "restarts": {"restart_marker_blocks": 1, "subsampling": 0},
+    "a shorter last interval": {"restart_marker_blocks": 4},
+    "notes": {"comment": b"\xff\xda\xff\xd9", "dpi": (72, 72)},
+}
+
+
+def jpeg(size=(37, 43), mode="RGB", **options):
+    noise = np.random.default_rng(0).integers(0, 256, (size[1], size[0], 3), np.uint8)
+    noise[: size[1] // 2] //= 16
+    Image.fromarray(noise).convert(mode).save(buffer := io.BytesIO(), "JPEG", **options)
+    return buffer.getvalue()
+
+
+def verdict(data, check_only):
+    try:
+        decoded = decode(data, Limits(max_pixels=100_000), check_only=check_only)
+    except BadImage as refusal:
+        return str(refusal)
+    return decoded.format, decoded.width, decoded.height, decoded.plain_channels
+
+
+def mutant(data, draw):
+    at = draw.randrange(draw.choice([len(data), data.rfind(b"\xff\xda") + 14]))
+    flipped = bytes([data[at] ^ 1 << draw.randrange(8)])
+    added = draw.choice([flipped, flipped, flipped, b"", b"\0", b"\xff", b"\xff\xd0", b"\xff\xd9", draw.randbytes(3)])
+    return data[:at] + added + data[at + draw.choice([1, 1, 1, 1, 0, 9]) :]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("size", [(1, 1), (8, 16), (17, 9), (37, 43), (300, 200)])
+def test_ordinary_files_are_vouched_for(kind, size):
+    data = jpeg(size, **KINDS[kind])
+    assert baseline.is_whole(data) and baseline.is_whole(data + b"trailer")
+
+
+def test_real_images_are_vouched_for(real_data):
+    assert sum(baseline.is_whole(path.read_bytes()) for path in (real_data / "images").glob("*.JPEG")) == 700
+
+
+@pytest.mark.parametrize("options", [{"progressive": True}, {"mode": "CMYK"}, {"qtables": [[300] * 64]}])
+def test_other_kinds_are_left_to_the_decoder(options):
+    data = jpeg(**options)
+    assert not baseline.is_whole(data)
+    assert verdict(data, check_only=True)[:3] == ("JPEG", 37, 43)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_no_cut_is_vouched_for(kind):
+    data = jpeg(**KINDS[kind])
+    for size in range(len(data) - 2):
+        assert not baseline.is_whole(data[:size]) and not baseline.is_whole(data[:size] + b"\xff\xd9"), size
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_damage_gets_the_verdict_of_a_full_decode(kind):
+    data, draw, vouched = jpeg(**KINDS[kind]), random.Random(kind), 0
+    for _ in range(MUTANTS):
+        damaged = mutant(data, draw)
+        assert verdict(damaged, check_only=True) == verdict(damaged, check_only=False)
+        try:
+            simplejpeg.decode_jpeg_header(damaged)
+        except (ValueError, KeyError):
+            continue
+        if baseline.is_whole(damaged):
+            vouched += 1
+            simplejpeg.decode_jpeg(damaged, strict=True)
+    assert MUTANTS / 20 < vouched < MUTANTS * 0.8  # Many a changed bit is just another picture.
