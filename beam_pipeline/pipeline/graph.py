@@ -19,19 +19,20 @@ class Build(beam.PTransform):
         self._first = Run(settings, channel)
 
     def expand(self, begin: Any) -> Any:
+        local = self._first.channel.local
         return (
             begin
             | "Start" >> beam.Create([self._first])
             | "ResolveInputs" >> Apply(starting.resolve)
-            | "CheckPublished" >> FanOut(starting.CHECK_PUBLISHED)
-            | "ListMembers" >> FanOut(listing.LIST_MEMBERS)
-            | "ListInnerArchives" >> FanOut(listing.LIST_INNER_ARCHIVES)
+            | "CheckPublished" >> FanOut(starting.CHECK_PUBLISHED, local)
+            | "ListMembers" >> FanOut(listing.LIST_MEMBERS, local)
+            | "ListInnerArchives" >> FanOut(listing.LIST_INNER_ARCHIVES, local)
             | "JoinLabels" >> Apply(listing.join_labels)
-            | "ConvertImages" >> FanOut(building.CONVERT_IMAGES)
-            | "AssembleFiles" >> FanOut(building.ASSEMBLE_FILES)
-            | "VerifyOutputs" >> FanOut(building.VERIFY_OUTPUTS)
+            | "ConvertImages" >> FanOut(building.CONVERT_IMAGES, local)
+            | "AssembleFiles" >> FanOut(building.ASSEMBLE_FILES, local)
+            | "VerifyOutputs" >> FanOut(building.VERIFY_OUTPUTS, local)
             | "Publish" >> Apply(finishing.publish_split)
-            | "CleanUp" >> Finish(finishing.finish)
+            | "CleanUp" >> Finish(finishing.finish, local)
         )
 
 

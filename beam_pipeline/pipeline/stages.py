@@ -3,7 +3,7 @@
 import logging
 import time
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -17,10 +17,10 @@ from beam_pipeline.outcome import Outcome
 from beam_pipeline.pipeline.failures import wrap
 from beam_pipeline.progress import Stopped
 from beam_pipeline.steps.run import Run, Stage, recover
-from beam_pipeline.storage import urls
 
 _NAMESPACE = "imagenet-beam"
-_LANES_ON_DISK, _LANES_OVER_NETWORK = 2, 4
+# Jobs that a worker has under way. With fewer, its core idles whenever storage stalls, as a disk does on a flush.
+_LANES = 4
 
 _logger = logging.getLogger(__name__)
 
@@ -39,15 +39,15 @@ class Apply(beam.PTransform):
 class FanOut(beam.PTransform):
     """Splits a run into jobs, spreads them over the workers, and gathers their results into the next run."""
 
-    def __init__(self, stage: Stage) -> None:
+    def __init__(self, stage: Stage, local: bool) -> None:
         super().__init__()
-        self._stage = stage
+        self._stage, self._local = stage, local
 
     def expand(self, runs: Any) -> Any:
         results = (
             runs
             | "Split" >> beam.FlatMap(_split, self._stage)
-            | "Spread" >> beam.Reshuffle()
+            | "Spread" >> _Spread(self._local)
             | "Work" >> beam.ParDo(_Work(self._stage, self.label), beam.pvalue.AsList(runs))
         )
         return runs | "Gather" >> beam.FlatMap(_gather, self._stage, beam.pvalue.AsList(results))
@@ -56,35 +56,46 @@ class FanOut(beam.PTransform):
 class Finish(beam.PTransform):
     """The last step. The shuffle commits the stage before, which is then not retried with this one."""
 
-    def __init__(self, step: Callable[[Run], Outcome]) -> None:
+    def __init__(self, step: Callable[[Run], Outcome], local: bool) -> None:
         super().__init__()
-        self._step = step
+        self._step, self._local = step, local
 
     def expand(self, runs: Any) -> Any:
-        return runs | beam.Reshuffle() | beam.FlatMap(lambda run, step: _guarded(run, partial(step, run)), self._step)
+        committed = runs if self._local else runs | beam.Reshuffle()  # A local run retries nothing.
+        return committed | beam.FlatMap(lambda run, step: _guarded(run, partial(step, run)), self._step)
+
+
+class _Spread(beam.PTransform):
+    """Deals numbered jobs out to the workers, each as a group of one."""
+
+    def __init__(self, local: bool) -> None:
+        super().__init__()
+        self._local = local
+
+    def expand(self, jobs: Any) -> Any:
+        # The local runner deals keys in turn, and a Reshuffle's five steps would double its start-up.
+        # A cluster may hash them, which loads its workers unevenly.
+        if self._local:
+            return jobs | beam.GroupByKey()
+        return jobs | beam.Reshuffle() | beam.MapTuple(lambda number, job: (number, [job]))
 
 
 class _Work(beam.DoFn):
     def __init__(self, stage: Stage, name: str) -> None:
         self._stage, self._name = stage, name
-        self._lanes: Lanes[list[Any]] | None = None
 
     def start_bundle(self) -> None:
-        self._lanes = None
+        self._lanes: Lanes[list[Any]] = Lanes(_LANES)
 
-    def process(self, numbered: tuple[int, Any], runs: Sequence[Run]) -> Iterator[Any]:
-        (run,), (number, job) = runs, numbered
+    def process(self, numbered: tuple[int, Iterable[Any]], runs: Sequence[Run]) -> Iterator[Any]:
+        (run,), (number, (job,)) = runs, numbered
         if isinstance(job, Run):
             yield number, None, job
             return
-        if self._lanes is None:
-            on_disk = all(map(urls.is_local, (run.settings.output, *run.settings.input)))
-            self._lanes = Lanes(_LANES_ON_DISK if on_disk else _LANES_OVER_NETWORK)
         yield from self._counted(self._lanes.start(partial(self._work, run, number, job)))
 
     def finish_bundle(self) -> Iterator[Any]:
-        if self._lanes:
-            yield from map(GlobalWindows.windowed_value, self._counted(self._lanes.finish()))
+        yield from map(GlobalWindows.windowed_value, self._counted(self._lanes.finish()))
 
     def _work(self, run: Run, number: int, job: Any) -> list[Any]:
         start = time.monotonic()
