@@ -10,12 +10,18 @@ Buffer: TypeAlias = bytes | bytearray | memoryview
 
 _POLYNOMIAL = 0x82F63B78
 _ONE = 1 << 31  # Polynomials are stored bit-reversed, as in the CRC itself.
+# fastcrc lets go of the GIL from 16 KiB on. For one record, getting it back takes longer than the sum.
+_MOST_WITH_GIL, _WORTH_A_HANDOVER = (16 << 10) - 128, 256 << 10
 
 
 def crc32c(data: Buffer, start: int = 0) -> int:
     """The checksum of `data`, carrying on from the checksum `start` of what came before."""
-    # Unlike google-crc32c, this library lets go of the GIL for any large buffer.
-    return fastcrc.crc32.iscsi(data, start)
+    if not _MOST_WITH_GIL < len(data) < _WORTH_A_HANDOVER:
+        return fastcrc.crc32.iscsi(data, start)
+    view = memoryview(data)
+    for at in range(0, len(view), _MOST_WITH_GIL):
+        start = fastcrc.crc32.iscsi(view[at : at + _MOST_WITH_GIL], start)
+    return start
 
 
 def combine(blocks: Iterable[tuple[int, int]]) -> int:

@@ -129,7 +129,7 @@ class _TaskOutput:
         self._records_url, self._images_url, self._images_offset = stem + ".tfrecord", stem + ".bin", 0
         if settings.writes_shards:
             self._records = files.enter_context(space.store.create(self._records_url))
-            self._write_record = files.enter_context(_framed(self._records, settings.compression))
+            self._write_records = files.enter_context(_framed(self._records, settings.compression))
         if conversion.in_place:
             self._images_url = shared_binary(conversion)
             self._images_offset = binary.image_offset(task.first, settings.recipe.image_bytes)
@@ -139,12 +139,15 @@ class _TaskOutput:
 
     def add(self, examples: Sequence[tuple[str, int, Made]], tensors: NDArray[np.uint8]) -> None:
         classes, label_offset = self._conversion.plan.classes, self._conversion.settings.tfrecord_label_offset
+        pieces: list[Buffer] = []
         for name, label, made in examples:
             if made.stored:
                 record = make_record(name, made.stored, label + label_offset, classes[label] if classes else None)
-                self._lengths.append(tfrecord.write(record, self._write_record))
+                self._lengths.append(tfrecord.write(record, pieces.append))
             if made.reencoded:
                 self._reencoded.append(name)
+        if pieces:  # In one go, they are copied and summed without the GIL.
+            self._write_records(b"".join(pieces))
         if self._images:
             self._add_tensors(self._images, tensors)
             self._totals = sum((made.totals for _, _, made in examples), self._totals)

@@ -40,7 +40,7 @@ def scan_is_whole(
         interval,
         np.frombuffer(b"".join(codes), np.uint8),
         np.array(uses, np.uint64),
-        np.full((len(codes), 4, 1 << _WINDOW), _NO_STEP, np.uint16),
+        np.empty((len(codes), 4, 1 << _WINDOW), np.uint16),
         np.empty(len(scan) + _PADDING_BYTES, np.uint8),
     )
 
@@ -68,6 +68,9 @@ def _scan_is_whole(
 @compiled
 def _fill_table(definition: Array, table: Array) -> int:
     """Returns the bytes that the definition took, or 0 unless it is a proper code."""
+    for row in range(len(table)):
+        for window in range(1 << _WINDOW):
+            table[row, window] = _NO_STEP
     is_ac, code, at = definition[0] != 0, 0, 1 + LONGEST_CODE
     for length in range(1, LONGEST_CODE + 1):
         if code + definition[length] >= 1 << length:  # No code may be all ones.

@@ -1,10 +1,11 @@
 """Reading members by range, many at once, and checking them against what the listing saw."""
 
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from beam_pipeline import storage
 from beam_pipeline.checksums import crc32c
-from beam_pipeline.concurrency import REQUESTS_IN_FLIGHT, ordered_map
+from beam_pipeline.concurrency import REQUESTS_IN_FLIGHT, batched, ordered_map
 from beam_pipeline.errors import BadImage, DataError, StorageError
 from beam_pipeline.sources import cifar, extents, zips
 from beam_pipeline.sources.extents import Extent
@@ -14,15 +15,18 @@ from beam_pipeline.storage import urls
 _LONGEST_GAP = 4 << 10
 _LONGEST_READ = 2 << 20
 _BYTES_IN_FLIGHT = 128 << 20
+_BYTES_A_BATCH = 16 << 20
 
 
 def fetch(members: Sequence[Member]) -> Iterator[bytes | BadImage]:
     """Each member's content, in order. An entry that is broken in its zip gives the cause instead."""
     runs = _neighbours(members)
-    remote = any(not urls.is_local(run[0].url) for run in runs)
-    largest = max((member.size + member.length for member in members), default=0)
-    width = min(REQUESTS_IN_FLIGHT if remote else 1, _BYTES_IN_FLIGHT // (largest + 1))
-    for run, stored in ordered_map(lambda run: (run, _read(run)), runs, width):
+    if all(map(urls.is_local, {run[0].url for run in runs})):
+        contents = _read_from_disk(runs)
+    else:
+        largest = max(member.size + member.length for member in members)
+        contents = ordered_map(_read, runs, min(REQUESTS_IN_FLIGHT, _BYTES_IN_FLIGHT // (largest + 1)))
+    for run, stored in zip(runs, contents):
         for member in run:
             start = member.offset - run[0].offset
             yield _content(member, stored if len(run) == 1 else stored[start : start + member.size])
@@ -50,24 +54,39 @@ def _neighbours(members: Sequence[Member]) -> list[list[Member]]:
     return runs
 
 
+def _read_from_disk(runs: Sequence[Sequence[Member]]) -> Iterator[bytes]:
+    """Runs in one file are read several at a time, since each system call hands over the GIL."""
+    for (url, version, in_pieces), same in groupby(runs, lambda run: (run[0].url, run[0].version, bool(run[0].rest))):
+        if in_pieces:
+            yield from map(_read, same)
+            continue
+        ranges = list(map(_range, same))
+        for batch in batched(ranges, max(1, min(16, _BYTES_A_BATCH // (1 + max(size for _, size in ranges))))):
+            yield from storage.DISK.read_ranges(url, batch, version)
+
+
+def _range(run: Sequence[Member]) -> tuple[int, int]:
+    return run[0].offset, run[-1].offset + run[-1].size - run[0].offset
+
+
 def _read(run: Sequence[Member]) -> bytes:
-    first, last = run[0], run[-1]
+    first = run[0]
     if first.rest:
         return extents.read(first.extents, 0, extents.total(first.extents))
-    return Extent(first.url, first.version, first.offset, last.offset + last.size - first.offset).read()
+    return Extent(first.url, first.version, *_range(run)).read()
 
 
 def _content(member: Member, stored: bytes) -> bytes | BadImage:
     seen = set()
     for _ in range(storage.READ_TRIES):
-        checksum = crc32c(stored)
+        checksum = NO_CHECKSUM if member.checksum == NO_CHECKSUM else crc32c(stored)
         if member.packing == ZIP_ENTRY:
             try:
                 return b"".join(zips.unpack(iter([stored]), member.length, member.checksum))
             except Damage as damage:
                 if checksum in seen:
                     return BadImage(str(damage))
-        elif member.checksum in (NO_CHECKSUM, checksum):
+        elif member.checksum == checksum:
             return cifar.to_png(stored) if member.packing == CIFAR_RECORD else stored
         elif checksum in seen:
             raise DataError(

@@ -6,7 +6,7 @@ import os
 import shutil
 import stat as file_modes
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from beam_pipeline.checksums import Buffer
@@ -33,19 +33,21 @@ class LocalStore(Store):
                 yield from _walk(folder, wanted, frozenset())
 
     def read(self, url: str, offset: int, size: int, version: str = "") -> bytes:
+        return self.read_ranges(url, [(offset, size)], version)[0]
+
+    def read_ranges(self, url: str, ranges: Sequence[tuple[int, int]], version: str = "") -> list[bytes]:
+        """Like `read` for each offset and size, with one system call a range where that makes four."""
         with _explained(url):
             descriptor = os.open(url, os.O_RDONLY)
             try:
-                data = os.pread(descriptor, size, offset)
-                while len(data) < size and (more := os.pread(descriptor, size - len(data), offset + len(data))):
-                    data += more
+                found = [_read_up_to(descriptor, offset, size) for offset, size in ranges]
                 if version and _stat(url, os.fstat(descriptor)).version != version:
                     raise SourceChanged(url)
             finally:
                 os.close(descriptor)
-            if len(data) < size:
+            if any(len(data) < size for data, (_, size) in zip(found, ranges)):
                 raise EOFError
-        return data
+        return found
 
     def read_all(self, url: str) -> bytes | None:
         with _explained(url):
@@ -137,6 +139,13 @@ class LocalStore(Store):
             folder = os.path.dirname(folder)
         with _explained(folder):
             return shutil.disk_usage(folder).free
+
+
+def _read_up_to(descriptor: int, offset: int, size: int) -> bytes:
+    data = os.pread(descriptor, size, offset)
+    while len(data) < size and (more := os.pread(descriptor, size - len(data), offset + len(data))):
+        data += more
+    return data
 
 
 def _stat(url: str, found: os.stat_result) -> Stat:
