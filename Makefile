@@ -28,7 +28,7 @@ setup: $(VENV)/.dev tools
 
 faults: $(VENV)/.dev tools
 	IMAGENET_BEAM_KILLS=50 IMAGENET_BEAM_MUTATIONS=600 $(BIN)/python -m pytest --numprocesses 2 \
-		tests/test_interruptions.py tests/test_mutations.py tests/test_network_faults.py
+		tests/test_interruptions.py tests/test_mutations.py tests/test_baseline.py tests/test_network_faults.py
 
 benchmark: $(VENV)/.dev tools
 	$(BIN)/python -m benchmarks.compare --images $(IMAGES) --runs $(RUNS) $(if $(ONLY),--only $(ONLY))

@@ -25,7 +25,6 @@ from beam_pipeline.workspace import Workspace
 
 IMAGES_A_BLOCK = 16
 
-_BATCH_IMAGES = IMAGES_A_BLOCK
 _BATCH_BYTES = 32 << 20
 
 
@@ -42,7 +41,6 @@ class Conversion:
 
 @dataclass(frozen=True)
 class Receipt:
-    task: int
     run_id: str
     libraries: dict[str, str]
     count: int
@@ -82,7 +80,7 @@ def convert(conversion: Conversion, task: Task, between_batches: Callable[[], No
     members, labels = read_task(task)
     image_bytes = settings.recipe.image_bytes if settings.writes_binary else 0
     largest = max(image_bytes, *(member.length for member in members))
-    tensors = np.empty((max(1, min(_BATCH_IMAGES, _BATCH_BYTES // (largest + 1))), image_bytes), np.uint8)
+    tensors = np.empty((max(1, min(IMAGES_A_BLOCK, _BATCH_BYTES // (largest + 1))), image_bytes), np.uint8)
     rejects: list[Reject] = []
     with ExitStack() as files:
         output = _TaskOutput(conversion, task, files)
@@ -116,7 +114,7 @@ class _TaskOutput:
 
     def __init__(self, conversion: Conversion, task: Task, files: ExitStack) -> None:
         settings, space = conversion.settings, conversion.space
-        self._conversion, self._task = conversion, task
+        self._conversion = conversion
         self._count, self._totals = 0, PixelTotals()
         self._lengths: list[int] = []
         # The sink's size and running checksum where each block starts, which spares a second pass.
@@ -167,7 +165,6 @@ class _TaskOutput:
 
     def receipt(self, rejects: tuple[Reject, ...]) -> Receipt:
         return Receipt(
-            task=self._task.number,
             run_id=self._conversion.run_id,
             libraries=self._libraries,
             count=self._count,

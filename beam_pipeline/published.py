@@ -21,6 +21,11 @@ class Split:
     def url(self, file: File) -> str:
         return urls.join(self.folder, file.path)
 
+    @property
+    def locations(self) -> dict[str, str]:
+        """Each file's URL, by its path in the manifest."""
+        return {file.path: self.url(file) for file in self.manifest.files}
+
     def read_block(self, file: File, block: Block) -> bytes:
         url = self.url(file)
         data = storage.store(url).read(url, block.offset, block.size)

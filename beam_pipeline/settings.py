@@ -77,6 +77,11 @@ class Settings:
         return "tfrecord" in self.write
 
     @property
+    def may_replace(self) -> bool:
+        """Whether a split that was built differently gives way. A version's folder holds nothing of the user's."""
+        return self.overwrite or self.versioned
+
+    @property
     def side_files(self) -> dict[str, str]:
         """The lists that were named, by option. Each is a URL, an absolute path or a member's name."""
         named = {name: getattr(self, name) for name in ("label_file", "classes", "select", "exclude")}

@@ -27,7 +27,7 @@ def verify_split(
     expected = checked_md5(expect_md5) if expect_md5 is not None else None
     if (md5 or expected) and not binary:
         raise UsageError(f"The split {manifest.split} has no binary to take the MD5 of.")
-    jobs = check.jobs(manifest, {file.path: split.url(file) for file in manifest.files})
+    jobs = check.jobs(manifest, split.locations)
     faults, done = [], 0
     for job, found in zip(jobs, ordered_map(lambda job: check.run(manifest, job), jobs, min(32, 2 * core_count()))):
         faults += found

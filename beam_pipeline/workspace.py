@@ -18,6 +18,7 @@ from beam_pipeline import serial, storage
 from beam_pipeline.errors import DataError, shorten
 from beam_pipeline.formats import layout
 from beam_pipeline.formats.manifest import Identity
+from beam_pipeline.options import flag_of
 from beam_pipeline.storage import Store, urls
 
 _CHANNEL_FOLDER = re.compile(r"run-(\d+)-[0-9a-f]{32}")
@@ -110,7 +111,7 @@ def tidy(space: Workspace) -> None:
 
 def difference(old: Identity, new: Identity) -> str:
     found = [
-        *(f"--{name.replace('_', '-')} {change}" for name, change in _changes(old.options, new.options)),
+        *(f"{flag_of(name)} {change}" for name, change in _changes(old.options, new.options)),
         *(f"{name} {change}" for name, change in _changes(old.inputs, new.inputs)),
     ]
     more = f"; and {len(found) - 4:,} more" if len(found) > 4 else ""

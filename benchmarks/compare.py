@@ -56,6 +56,9 @@ def entrants(folder: Path, count: int) -> dict[str, Entrant]:
         "opencv": Entrant("OpenCV process pool", "binary", peer("opencv-pool")),
         "tf": Entrant("tf.data script", "binary", peer("tf-data")),
         "shards": Entrant("imagenet-beam", "shards; checked", build("val.tar", "--write=tfrecord")),
+        "shards-one": Entrant(
+            "imagenet-beam on one core", "shards; checked", build("val.tar", "--write=tfrecord", cores=1)
+        ),
         "beam": Entrant("Plain Beam pipeline", "shards, unordered", peer("plain-beam")),
         "gcs": Entrant("imagenet-beam on the GCS emulator", "shards; checked", lambda output: through_gcs(tar)),
         "decode": Entrant("Floor: decoding on all cores", "nothing", peer("decode-floor")),
@@ -107,7 +110,8 @@ def ratios(found: dict[str, Measurement]) -> Iterator[tuple[str, str]]:
         ("Binary, times as fast as tf.data", "tf", "binary"),
         ("Shards, times as fast as plain Beam", "beam", "shards"),
         ("Time from tar.gz over time from tar", "gzip", "both"),
-        (f"{CORES} cores, times as fast as one", "one", "both"),
+        (f"Both outputs on {CORES} cores, times as fast as on one", "one", "both"),
+        (f"Shards on {CORES} cores, times as fast as on one", "shards-one", "shards"),
     ):
         if seconds.keys() >= {over, under}:
             yield title, f"{seconds[over] / seconds[under]:.2f}"
@@ -135,7 +139,8 @@ def main() -> None:
             write_validation_tar(folder / name, size)
         if "gzip" in chosen:
             subprocess.run(["gzip", "--keep", folder / "val.tar"], check=True)
-        measure(ours(folder / "hundred.tar", folder / "warm-up"))  # Compiles the kernel.
+        for write in ("binary", "tfrecord"):  # Compiles the kernels.
+            measure(ours(folder / "hundred.tar", folder / f"warm-up-{write}", f"--write={write}"))
         runs: dict[str, list[Measurement]] = {name: [] for name in chosen}
         hashes: dict[str, list[bytes]] = {}
         for _ in range(arguments.runs):
@@ -149,13 +154,24 @@ def main() -> None:
     reference = hashes.get("both") or hashes.get("binary") or []
     print(f"{count:,} images, {CORES} cores, median of {arguments.runs}")
     print_table(
-        ("Program", "Writes", "Seconds", "CPU seconds", "Peak MB", f"Same tensors, of {distinct}"),
+        (
+            "Program",
+            "Writes",
+            "Seconds",
+            "CPU seconds",
+            "Disk wait",
+            "Stolen",
+            "Peak MB",
+            f"Same tensors, of {distinct}",
+        ),
         [
             (
                 chosen[name].title,
                 chosen[name].writes,
                 f"{result.seconds:.1f}",
                 f"{result.cpu_seconds:.1f}",
+                f"{result.disk_wait:.0%}",
+                f"{result.stolen:.0%}",
                 f"{result.peak_bytes / 1e6:.0f}",
                 sum(map(bytes.__eq__, hashes[name], reference)) if hashes[name] and reference else "",
             )

@@ -24,6 +24,9 @@ class Measurement:
     cpu_seconds: float
     # Of the largest process.
     peak_bytes: int
+    # Shares of all cores' time: idle while waiting for the disk, and taken by other guests of the host.
+    disk_wait: float
+    stolen: float
     output: str
 
 
@@ -74,7 +77,7 @@ def measure(command: Sequence[str], warm: Path | None = None, cores: int = CORES
             while file.read(1 << 20):
                 pass
     allowed = sorted(os.sched_getaffinity(0))[:cores]
-    start = time.perf_counter()
+    start, ticks_before = time.perf_counter(), _ticks()
     with subprocess.Popen(
         command,
         stdout=subprocess.PIPE,
@@ -87,7 +90,14 @@ def measure(command: Sequence[str], warm: Path | None = None, cores: int = CORES
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"{' '.join(command)} failed:\n{output}")
-    return Measurement(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024, output)
+    seconds, ticks = time.perf_counter() - start, [now - before for now, before in zip(_ticks(), ticks_before)]
+    disk_wait, stolen = ticks[4] / sum(ticks), ticks[7] / sum(ticks)
+    return Measurement(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024, disk_wait, stolen, output)
+
+
+def _ticks() -> list[int]:
+    """What the cores' time has gone to, in the order that proc_stat(5) gives."""
+    return [int(field) for field in Path("/proc/stat").read_text().split()[1:9]]
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

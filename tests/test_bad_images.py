@@ -103,7 +103,7 @@ def test_a_failure_of_ours_is_never_a_bad_image(source, tmp_path, monkeypatch, e
         raise error
 
     monkeypatch.setattr(
-        *(("PIL.Image.open", fail) if error is MemoryError else ("beam_pipeline.sources.fetch._read", fail))
+        *(("PIL.Image.open", fail) if error is MemoryError else ("beam_pipeline.sources.fetch._read_from_disk", fail))
     )
     with pytest.raises(error):
         steps.build(source, tmp_path / "out", on_bad_image="skip")

@@ -76,7 +76,7 @@ def _fill_table(definition: Array, table: Array) -> int:
         if code + definition[length] >= 1 << length:  # No code may be all ones.
             return 0
         for _ in range(definition[length]):
-            zeros, value_bits = np.int64(definition[at]) >> 4, np.int64(definition[at]) & 15
+            zeros, value_bits = int(definition[at]) >> 4, int(definition[at]) & 15
             if not is_ac and definition[at] > _LONGEST_DC_VALUE:
                 return 0
             step = (zeros + 1) << 8 | length + value_bits
@@ -149,7 +149,7 @@ def _holds_blocks(data: Array, size: int, units: int, uses: Array, tables: Array
                 dropped = np.uint64(step & 63)
                 held = (held | _word(data, at) >> count) << dropped
                 count, at = (count | np.uint64(56)) - dropped, at + (np.uint64(63) - count >> np.uint64(3))
-                passed += step >> 8
+                passed += int(step) >> 8
                 if passed >= _COEFFICIENTS:
                     break
                 step = np.int64(tables[ac, _SEVERAL, held >> np.uint64(64 - _WINDOW)])

@@ -1,6 +1,7 @@
 """From the plan to staged files that have passed the check."""
 
 from dataclasses import replace
+from functools import partial
 
 from beam_pipeline import assemble, check, convert
 from beam_pipeline.assemble import Staged
@@ -8,9 +9,12 @@ from beam_pipeline.concurrency import core_count, ordered_map
 from beam_pipeline.convert import Receipt
 from beam_pipeline.errors import StorageError
 from beam_pipeline.plan import Task
+from beam_pipeline.steps import checking
 from beam_pipeline.steps.run import Run, Stage
 
 _MOST_REPAIRS = 3
+
+_checks, _check = partial(checking.jobs, "verifying"), partial(checking.faults, "verifying")
 
 
 def _tasks(run: Run) -> tuple[Task, ...]:
@@ -53,24 +57,6 @@ def _describe(run: Run, jobs: list[assemble.Job], staged: list[Staged]) -> Run:
     return replace(run, manifest=manifest, locations={item.file.path: item.url for item in staged})
 
 
-def _checks(run: Run) -> list[check.Job]:
-    assert run.manifest
-    run.channel.begin("verifying", run.manifest.count)
-    return check.jobs(run.manifest, run.locations)
-
-
-def _check(run: Run, job: check.Job) -> list[check.Fault]:
-    return run_check("verifying", run, job)
-
-
-def run_check(stage: str, run: Run, job: check.Job) -> list[check.Fault]:
-    assert run.manifest
-    faults = check.run(run.manifest, job)
-    if isinstance(job, check.Examples):
-        run.channel.advance(stage, str(job.rows[1].first), check.size_of(job))
-    return faults
-
-
 def _repair(run: Run, jobs: list[check.Job], results: list[list[check.Fault]]) -> Run:
     """Converts again whatever failed the check. That is rare, so one worker does it."""
     faults = [fault for found in results for fault in found]
@@ -101,8 +87,8 @@ def _redone(run: Run, faults: list[check.Fault]) -> tuple[Run, list[check.Fault]
 
     run = _place(run, [], list(ordered_map(receipt_of, run.parts, width)))
     files = assemble.jobs(conversion, run.parts)
-    run = _describe(run, files, list(ordered_map(lambda job: _assemble(run, job), files, width)))
-    return run, [fault for found in ordered_map(lambda job: _check(run, job), _checks(run), width) for fault in found]
+    run = _describe(run, files, list(ordered_map(partial(_assemble, run), files, width)))
+    return run, [fault for found in ordered_map(partial(_check, run), _checks(run), width) for fault in found]
 
 
 CONVERT_IMAGES = Stage(_tasks, _convert, _place, _converted)

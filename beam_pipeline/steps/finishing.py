@@ -6,6 +6,7 @@ from beam_pipeline import check, publish, versions
 from beam_pipeline.errors import DataError
 from beam_pipeline.formats.manifest import Manifest
 from beam_pipeline.outcome import Outcome
+from beam_pipeline.published import Split
 from beam_pipeline.steps.run import Run, ended
 from beam_pipeline.storage import urls
 
@@ -13,8 +14,7 @@ from beam_pipeline.storage import urls
 def publish_split(run: Run) -> Run:
     assert run.manifest
     manifest = replace(run.manifest, binary_md5=_md5(run, run.manifest, run.locations))
-    overwrite = run.settings.overwrite or run.settings.versioned
-    return ended(run, "built", publish.publish(run.space, manifest, run.locations, overwrite=overwrite))
+    return ended(run, "built", publish.publish(run.space, manifest, run.locations, overwrite=run.settings.may_replace))
 
 
 def finish(run: Run) -> Outcome:
@@ -23,8 +23,7 @@ def finish(run: Run) -> Outcome:
     assert outcome
     if run.manifest:  # A dry run has none.
         publish.clean_up(space)
-        locations = {file.path: urls.join(space.output, file.path) for file in run.manifest.files}
-        outcome = replace(outcome, binary_md5=_md5(run, run.manifest, locations))
+        outcome = replace(outcome, binary_md5=_md5(run, run.manifest, Split(space.output, run.manifest).locations))
         if settings.versioned:
             outcome = _make_current(run, outcome)
     run.channel.finish(outcome)

@@ -8,13 +8,13 @@ from beam_pipeline.errors import NoRoom, StorageError, byte_size
 from beam_pipeline.formats.manifest import Class
 from beam_pipeline.labels import files
 from beam_pipeline.labels.join import join
+from beam_pipeline.options import flag_of
 from beam_pipeline.outcome import Outcome
 from beam_pipeline.plan import Plan
 from beam_pipeline.sources import catalogue, scans
 from beam_pipeline.sources.lister import Context
 from beam_pipeline.sources.scans import Job, Scan
 from beam_pipeline.steps.run import Run, Stage
-from beam_pipeline.steps.starting import list_key
 from beam_pipeline.storage import urls
 
 _PROGRESS_STEP_BYTES = 64 << 20
@@ -26,7 +26,7 @@ def join_labels(run: Run) -> Run:
     if made is None:
         members = catalogue.load(run.scans)
         given = {
-            name: files.load(location, run.identity.inputs[list_key(name)], members, settings.limits)
+            name: files.load(location, run.identity.inputs[flag_of(name)], members, settings.limits)
             for name, location in settings.side_files.items()
         }
         made = plan.write_plan(settings, members, join(settings, members, given), run.space.url("plan.arrows"))

@@ -9,11 +9,12 @@ from beam_pipeline import check, publish, versions, workspace
 from beam_pipeline.errors import DataError
 from beam_pipeline.formats.manifest import Identity
 from beam_pipeline.labels import files
+from beam_pipeline.options import flag_of
+from beam_pipeline.published import Split
 from beam_pipeline.settings import deciding_options, digest
 from beam_pipeline.sources import inputs
-from beam_pipeline.steps.building import run_check
+from beam_pipeline.steps import checking
 from beam_pipeline.steps.run import Run, Stage, ended
-from beam_pipeline.storage import urls
 from beam_pipeline.workspace import Workspace
 
 
@@ -21,7 +22,7 @@ def resolve(run: Run) -> Run:
     settings, started = run.settings, time.time_ns()
     sources = inputs.resolve(settings.input, settings.output)
     versions_of = {f"input {number}": f"{source.name} ({source.version})" for number, source in enumerate(sources, 1)}
-    versions_of |= {list_key(name): files.version(url, settings.limits) for name, url in settings.side_files.items()}
+    versions_of |= {flag_of(name): files.version(url, settings.limits) for name, url in settings.side_files.items()}
     identity = Identity(deciding_options(settings), versions_of)
     run = replace(run, id=uuid.uuid4().hex, started=started, sources=sources, identity=identity)
     space = Workspace(settings.output, settings.split, digest(identity))
@@ -29,20 +30,9 @@ def resolve(run: Run) -> Run:
         return replace(run, space=replace(space, output=run.channel.folder or "", name="dry-run"))
     if settings.versioned:
         space = replace(space, output=versions.folder_for(settings.output, settings.split, space.fingerprint))
-    found = publish.existing(space, identity, overwrite=settings.overwrite or settings.versioned)
-    locations = {file.path: urls.join(space.output, file.path) for file in found.files} if found else {}
+    found = publish.existing(space, identity, overwrite=settings.may_replace)
+    locations = Split(space.output, found).locations if found else {}
     return replace(run, space=space, manifest=found, locations=locations)
-
-
-def list_key(option: str) -> str:
-    return "--" + option.replace("_", "-")
-
-
-def _checks(run: Run) -> list[check.Job]:
-    if not run.manifest:
-        return []
-    run.channel.begin("checking", run.manifest.count)
-    return check.jobs(run.manifest, run.locations)
 
 
 def _claim_unless_sound(run: Run, jobs: list[check.Job], results: list[list[check.Fault]]) -> Run:
@@ -59,7 +49,7 @@ def _claim_unless_sound(run: Run, jobs: list[check.Job], results: list[list[chec
     notes = tuple(f"Built again, because of damage: {problem}" for problem in problems[:3])
     run = replace(run, space=space, manifest=None, locations={}, notes=notes)
     try:
-        found = publish.existing(space, run.identity, overwrite=settings.overwrite or settings.versioned)
+        found = publish.existing(space, run.identity, overwrite=settings.may_replace)
     except DataError:
         workspace.release(space)
         workspace.tidy(space)
@@ -72,4 +62,4 @@ def _claim_unless_sound(run: Run, jobs: list[check.Job], results: list[list[chec
     return run
 
 
-CHECK_PUBLISHED = Stage(_checks, partial(run_check, "checking"), _claim_unless_sound)
+CHECK_PUBLISHED = Stage(partial(checking.jobs, "checking"), partial(checking.faults, "checking"), _claim_unless_sound)
