@@ -20,7 +20,7 @@ from beam_pipeline.checksums import combine
 from beam_pipeline.concurrency import batched, ordered_map
 from beam_pipeline.errors import NotFound, ShortFile, SourceChanged, StorageError, UsageError, shorten
 from beam_pipeline.storage.base import Span, Stat
-from beam_pipeline.storage.objects import ObjectStore, PreconditionFailed, listing_prefix, split_url
+from beam_pipeline.storage.objects import ObjectStore, common_error, listing_prefix, split_url
 from beam_pipeline.storage.retries import Transient, is_transient_status, retrying, timeout_seconds
 
 T = TypeVar("T")
@@ -208,10 +208,4 @@ def _from_status(url: str, permission: str, status: int, detail: str) -> Excepti
             f"{url}: access denied (HTTP 403). Grant this account storage.objects.{permission}{also} "
             f"on the bucket {split_url(url)[0]}."
         )
-    if status == 404:
-        return NotFound(f"{url}: no such object or bucket (HTTP 404). Check the name.")
-    if status == 412:
-        return PreconditionFailed()
-    if status == 416:
-        return ShortFile(f"{url} is shorter than it should be.")
-    return StorageError(f"{url}: GCS answered HTTP {status}: {shorten(detail)}")
+    return common_error(url, status) or StorageError(f"{url}: GCS answered HTTP {status}: {shorten(detail)}")

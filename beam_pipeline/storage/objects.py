@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import IO
 
 from beam_pipeline.checksums import crc32c
-from beam_pipeline.errors import NotFound, SourceChanged, StorageError
+from beam_pipeline.errors import NotFound, ShortFile, SourceChanged, StorageError
 from beam_pipeline.storage.base import CHUNK_BYTES, Sink, Stat, Store
 from beam_pipeline.storage.retries import Transient, retrying
 
@@ -67,6 +67,17 @@ class ObjectStore(Store):
             return stat, content
 
         return retrying(url, attempt)
+
+
+def common_error(url: str, status: int) -> Exception | None:
+    """For an HTTP status that means the same on every store."""
+    if status == 404:
+        return NotFound(f"{url}: no such object or bucket (HTTP 404). Check the name.")
+    if status == 412:
+        return PreconditionFailed()
+    if status == 416:
+        return ShortFile(f"{url} is shorter than it should be.")
+    return None
 
 
 def split_url(url: str) -> tuple[str, str]:

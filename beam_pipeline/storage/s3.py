@@ -16,7 +16,7 @@ from beam_pipeline.checksums import Buffer
 from beam_pipeline.concurrency import ordered_map
 from beam_pipeline.errors import NotFound, ShortFile, SourceChanged, StorageError, UsageError
 from beam_pipeline.storage.base import CHUNK_BYTES, Span, Stat
-from beam_pipeline.storage.objects import ObjectStore, PreconditionFailed, listing_prefix, split_url
+from beam_pipeline.storage.objects import ObjectStore, common_error, listing_prefix, split_url
 from beam_pipeline.storage.retries import Transient, is_transient_status, retrying, timeout_seconds
 
 T = TypeVar("T")
@@ -185,10 +185,4 @@ def _from_status(url: str, permission: str, status: int, code: str | None) -> Ex
             f"{url}: access denied (HTTP {status}, {code}). Check the credentials, and grant them "
             f"s3:{permission} on the bucket {split_url(url)[0]}."
         )
-    if status == 404:
-        return NotFound(f"{url}: no such object or bucket (HTTP 404). Check the name.")
-    if status == 412:
-        return PreconditionFailed()
-    if status == 416:
-        return ShortFile(f"{url} is shorter than it should be.")
-    return StorageError(f"{url}: the server answered HTTP {status}, {code}.")
+    return common_error(url, status) or StorageError(f"{url}: the server answered HTTP {status}, {code}.")
