@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import requests
@@ -45,7 +46,8 @@ def entrants(folder: Path, count: int) -> dict[str, Entrant]:
     def build(name: str, *flags: str, cores: int = CORES) -> Callable[[Path], Measurement]:
         return lambda output: measure(ours(folder / name, output, *flags), folder / name, cores)
 
-    both = "binary, shards; checked"
+    both, shards = "binary, shards; checked", "shards; checked"
+    build_shards = partial(build, "val.tar", "--write=tfrecord")
     found = {
         "both": Entrant("imagenet-beam", both, build("val.tar")),
         "serial": Entrant("Serial Pillow script", "binary, MD5; no fsync", peer("serial")),
@@ -55,12 +57,13 @@ def entrants(folder: Path, count: int) -> dict[str, Entrant]:
         "pillow": Entrant("Pillow process pool", "binary", peer("pillow-pool")),
         "opencv": Entrant("OpenCV process pool", "binary", peer("opencv-pool")),
         "tf": Entrant("tf.data script", "binary", peer("tf-data")),
-        "shards": Entrant("imagenet-beam", "shards; checked", build("val.tar", "--write=tfrecord")),
-        "shards-one": Entrant(
-            "imagenet-beam on one core", "shards; checked", build("val.tar", "--write=tfrecord", cores=1)
+        "shards": Entrant("imagenet-beam", shards, build_shards()),
+        "shards-one": Entrant("imagenet-beam on one core", shards, build_shards(cores=1)),
+        "shards-processes": Entrant(
+            "imagenet-beam in processes", shards, build_shards("--direct_running_mode=multi_processing")
         ),
         "beam": Entrant("Plain Beam pipeline", "shards, unordered", peer("plain-beam")),
-        "gcs": Entrant("imagenet-beam on the GCS emulator", "shards; checked", lambda output: through_gcs(tar)),
+        "gcs": Entrant("imagenet-beam on the GCS emulator", shards, lambda output: through_gcs(tar)),
         "decode": Entrant("Floor: decoding on all cores", "nothing", peer("decode-floor")),
         "write": Entrant("Floor: writing past the page cache", "as many bytes", peer("write-floor")),
         "cached": Entrant("Writing through the page cache", "as many bytes", peer("cached-write-floor")),

@@ -19,7 +19,7 @@ from beam_pipeline.progress import Channel, Progress
 from beam_pipeline.settings import Settings
 
 # Past this, threads would queue for the GIL. docs/performance.md has the measurement.
-MOST_THREADS = 3
+MOST_THREADS = 2
 
 
 def run(settings: Settings, given: BeamOptions, on_progress: Callable[[Progress], None]) -> Outcome:
