@@ -36,10 +36,9 @@ def decoder_versions(settings: Settings) -> dict[str, str]:
 
 def make_example(settings: Settings, name: str, data: bytes, tensor: NDArray[np.uint8]) -> Made:
     """Fills `tensor`, where the binary is written. Raises BadImage."""
-    needs_crop = settings.writes_binary or settings.store != "original"
-    decoded = decode(data, settings.limits, check_only=not needs_crop)
+    decoded = decode(data, settings.limits, check_only=not settings.needs_pixels)
     totals = PixelTotals()
-    if needs_crop:
+    if settings.needs_pixels:
         # Imported here: Numba takes half a second to load, and a driver or a dry run does not need it.
         from beam_pipeline.imaging.crop import resize_and_crop
         from beam_pipeline.imaging.tensors import write_tensor
@@ -54,7 +53,7 @@ def make_example(settings: Settings, name: str, data: bytes, tensor: NDArray[np.
     elif original := encode.as_it_is(decoded, data, names.IMAGE_FORMATS.get(names.extension(name))):
         stored, reencoded = original, False
     else:
-        whole = decoded if needs_crop else decode(data, settings.limits)
+        whole = decoded if settings.needs_pixels else decode(data, settings.limits)
         stored, reencoded = encode.encode(whole.to_pillow(), "JPEG"), True
     return Made(stored, totals, reencoded)
 

@@ -77,6 +77,11 @@ class Settings:
         return "tfrecord" in self.write
 
     @property
+    def needs_pixels(self) -> bool:
+        """Otherwise an image is only checked, and stored as it is."""
+        return self.writes_binary or self.store != "original"
+
+    @property
     def may_replace(self) -> bool:
         """Whether a split that was built differently gives way. A version's folder holds nothing of the user's."""
         return self.overwrite or self.versioned

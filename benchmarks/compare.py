@@ -59,8 +59,8 @@ def entrants(folder: Path, count: int) -> dict[str, Entrant]:
         "tf": Entrant("tf.data script", "binary", peer("tf-data")),
         "shards": Entrant("imagenet-beam", shards, build_shards()),
         "shards-one": Entrant("imagenet-beam on one core", shards, build_shards(cores=1)),
-        "shards-processes": Entrant(
-            "imagenet-beam in processes", shards, build_shards("--direct_running_mode=multi_processing")
+        "shards-threads": Entrant(
+            "imagenet-beam, held to threads", shards, build_shards("--direct_running_mode=multi_threading")
         ),
         "beam": Entrant("Plain Beam pipeline", "shards, unordered", peer("plain-beam")),
         "gcs": Entrant("imagenet-beam on the GCS emulator", shards, lambda output: through_gcs(tar)),

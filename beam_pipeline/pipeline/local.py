@@ -1,5 +1,6 @@
 """Running on this machine, on every core, with no network."""
 
+import os
 import tempfile
 from collections.abc import Callable
 
@@ -18,8 +19,16 @@ from beam_pipeline.pipeline.waiting import wait
 from beam_pipeline.progress import Channel, Progress
 from beam_pipeline.settings import Settings
 
-# Past this, threads would queue for the GIL. docs/performance.md has the measurement.
-MOST_THREADS = 2
+# Past these, queueing for the GIL costs more than starting processes. docs/performance.md has the measurements.
+_MOST_THREADS = 2
+_MOST_BYTES_WITHOUT_PIXELS = 1 << 30
+
+
+def prefers_processes(settings: Settings, workers: int) -> bool:
+    if workers != _MOST_THREADS or settings.needs_pixels or settings.dry_run:
+        return workers > _MOST_THREADS
+    # Only files on a disk tell their size before they are listed.
+    return sum(map(os.path.getsize, filter(os.path.isfile, settings.input))) > _MOST_BYTES_WITHOUT_PIXELS
 
 
 def run(settings: Settings, given: BeamOptions, on_progress: Callable[[Progress], None]) -> Outcome:
@@ -28,7 +37,7 @@ def run(settings: Settings, given: BeamOptions, on_progress: Callable[[Progress]
     workers = (given.values["direct_num_workers"] if "--direct_num_workers" in named else 0) or core_count()
     if workers < 0:
         raise UsageError("--direct_num_workers must be 1 or more, or 0 for one a core.")
-    mode = "multi_threading" if workers <= MOST_THREADS else "multi_processing"
+    mode = "multi_processing" if prefers_processes(settings, workers) else "multi_threading"
     if "--direct_running_mode" in named:
         mode = given.values["direct_running_mode"]
     options = PipelineOptions(list(arguments), save_main_session=False)
