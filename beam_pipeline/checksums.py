@@ -10,7 +10,8 @@ Buffer: TypeAlias = bytes | bytearray | memoryview
 
 _POLYNOMIAL = 0x82F63B78
 _ONE = 1 << 31  # Polynomials are stored bit-reversed, as in the CRC itself.
-# fastcrc lets go of the GIL from 16 KiB on. For one record, getting it back takes longer than the sum.
+# Unlike google-crc32c, fastcrc lets go of the GIL for any buffer from 16 KiB on.
+# For one record, getting it back takes longer than the sum.
 _MOST_WITH_GIL, _WORTH_A_HANDOVER = (16 << 10) - 128, 256 << 10
 
 

@@ -4,9 +4,9 @@ This never refuses an image: whatever it cannot vouch for goes to the decoder, w
 """
 
 from beam_pipeline.imaging.huffman import LONGEST_CODE, scan_is_whole
+from beam_pipeline.imaging.jpeg import NOTES, START_OF_SCAN
 
-_FRAME, _HUFFMAN_TABLES, _SCAN, _QUANTISATION_TABLES, _RESTART_INTERVAL = 0xC0, 0xC4, 0xDA, 0xDB, 0xDD
-_NOTES = {*range(0xE0, 0xF0), 0xFE}
+_FRAME, _HUFFMAN_TABLES, _QUANTISATION_TABLES, _RESTART_INTERVAL = 0xC0, 0xC4, 0xDB, 0xDD
 _QUANTISATION_BYTES = 65
 _AC = 0x10
 _ALL_COEFFICIENTS = bytes((0, 63, 0))
@@ -21,7 +21,7 @@ def is_whole(data: bytes) -> bool:
         marker, start, at = data[at + 1], at + 4, at + 2 + (data[at + 2] << 8 | data[at + 3])
         if at < start:
             break
-        if marker in _NOTES:
+        if marker in NOTES:
             continue
         body = data[start:at]
         if marker == _FRAME:
@@ -32,7 +32,7 @@ def is_whole(data: bytes) -> bool:
             quantisation += body[::_QUANTISATION_BYTES]
         elif marker == _HUFFMAN_TABLES and (defined := _codes(body)):
             codes.update(defined)
-        elif marker == _SCAN and _is_usual(frame, body) and set(frame[8::3]) <= set(quantisation):
+        elif marker == START_OF_SCAN and _is_usual(frame, body) and set(frame[8::3]) <= set(quantisation):
             return _walk(memoryview(data)[at:], frame, body[2:-3:2], interval, codes)
         else:
             break

@@ -8,8 +8,8 @@ MAGIC = b"\xff\xd8\xff"
 END = b"\xff\xd9"
 
 _MARKER = re.compile(rb"\xff([^\x00\xff\x01\xd0-\xd8])")
-_START_OF_SCAN = 0xDA
-_NOTES = {*range(0xE0, 0xF0), 0xFE}
+START_OF_SCAN = 0xDA
+NOTES = {*range(0xE0, 0xF0), 0xFE}
 
 
 def ends_early(data: bytes) -> bool:
@@ -30,9 +30,9 @@ def ends_early(data: bytes) -> bool:
 def _without_notes(data: bytes) -> bytes:
     kept, at = [data[:2]], 2
     while marker := _MARKER.search(data, at):
-        if marker[1][0] == _START_OF_SCAN:
+        if marker[1][0] == START_OF_SCAN:
             return b"".join([*kept, data[marker.start() :]])
         at = marker.end() + int.from_bytes(data[marker.end() : marker.end() + 2], "big")
-        if marker[1][0] not in _NOTES:
+        if marker[1][0] not in NOTES:
             kept.append(data[marker.start() : at])
     return data
