@@ -1,7 +1,11 @@
 """The failures that users meet. Each message names the file, the place, the cause and the way out."""
 
+import errno
 from collections.abc import Iterable
 from itertools import islice
+
+# How the system says that a disk, a quota or a limit on a file's size is used up.
+NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Error(Exception):

@@ -57,8 +57,7 @@ def withdraw(space: Workspace, *, damaged: bool = False) -> None:
     except DamagedManifest:
         owned = Owned(owned.paths, unlisted=True)
     storage.save(space.shared(_OWNED), owned)
-    if space.store.read_all(url) == seen:  # A build that overlaps may have replaced it meanwhile.
-        space.store.delete(url)
+    space.store.swap(url, seen, None)  # A build that overlaps may have replaced it meanwhile.
 
 
 def publish(space: Workspace, new: Manifest, staged: Mapping[str, str], *, overwrite: bool) -> Manifest:

@@ -81,8 +81,10 @@ def holder(space: Workspace) -> Claim | None:
 
 
 def release(space: Workspace) -> None:
-    if (held := holder(space)) and held.fingerprint == space.fingerprint:
-        space.store.delete(space.shared("claim.json"))
+    url = space.shared("claim.json")
+    data = space.store.read_all(url)
+    if (held := _parse(data)) and held.fingerprint == space.fingerprint:
+        space.store.swap(url, data, None)
 
 
 def sweep(space: Workspace) -> None:

@@ -64,8 +64,8 @@ class Store(ABC):
         """The file appears, whole and durable, when the block ends without an error, and else not at all."""
 
     @abstractmethod
-    def swap(self, url: str, old: bytes | None, new: bytes) -> bool:
-        """Atomically writes `new` if the file holds `old`, where None stands for no file."""
+    def swap(self, url: str, old: bytes | None, new: bytes | None) -> bool:
+        """Atomically replaces the content `old` with `new`, and says whether it did. None stands for no file."""
 
     @abstractmethod
     def copy(self, source: str, target: str) -> None:
@@ -94,6 +94,10 @@ class Store(ABC):
             for part in parts:
                 for chunk in self.stream(part.url, part.offset, part.size):
                     sink.write(chunk)
+
+    def names_in(self, folder: str) -> set[str]:
+        """The files and folders that lie directly in `folder`."""
+        return {stat.url[len(folder) + 1 :].partition("/")[0] for stat in self.walk(folder)}
 
     def delete_tree(self, folder: str) -> None:
         for _ in ordered_map(self.delete, [stat.url for stat in self.walk(folder)]):

@@ -158,6 +158,9 @@ class GcsStore(ObjectStore):
         with suppress(NotFound):
             _call(url, "delete", lambda: self._blob(url).delete(**self._once))
 
+    def delete_version(self, url: str, version: str) -> None:
+        _call(url, "delete", lambda: self._blob(url).delete(if_generation_match=int(version), **self._once))
+
     def _blob(self, url: str, version: str = "") -> Any:
         bucket, name = split_url(url)
         try:

@@ -69,12 +69,16 @@ class LocalStore(Store):
         with _replacing(url) as temporary, direct_io.writing(temporary, create=True) as writer:
             yield Sink(writer.write)
 
-    def swap(self, url: str, old: bytes | None, new: bytes) -> bool:
+    def swap(self, url: str, old: bytes | None, new: bytes | None) -> bool:
         with _locked(url):
             if self.read_all(url) != old:
                 return False
-            with self.create(url) as sink:
-                sink.write(new)
+            if new is None:
+                self.delete(url)
+                _sync_folder(os.path.dirname(url))
+            else:
+                with self.create(url) as sink:
+                    sink.write(new)
         return True
 
     def copy(self, source: str, target: str) -> None:
@@ -96,6 +100,13 @@ class LocalStore(Store):
     def delete(self, url: str) -> None:
         with _explained(url), suppress(FileNotFoundError):
             os.remove(url)
+
+    def names_in(self, folder: str) -> set[str]:
+        with _explained(folder):
+            try:
+                return set(os.listdir(folder))
+            except (FileNotFoundError, NotADirectoryError):
+                return set()
 
     def delete_tree(self, folder: str) -> None:
         # Another build may be deleting here too, or still writing. The last one to finish leaves nothing.

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import IO
 
 from beam_pipeline.checksums import crc32c
-from beam_pipeline.errors import NotFound, ShortFile, SourceChanged, StorageError
+from beam_pipeline.errors import NO_SPACE, NotFound, ShortFile, SourceChanged, StorageError
 from beam_pipeline.storage.base import CHUNK_BYTES, Sink, Stat, Store
 from beam_pipeline.storage.retries import Transient, retrying
 
@@ -22,6 +22,10 @@ class ObjectStore(Store):
     def upload(self, url: str, file: IO[bytes], size: int, checksum: int, replaces: str | None = None) -> None:
         """Sends `file` from its start. `replaces` is the version that must be there, with "" for none."""
 
+    @abstractmethod
+    def delete_version(self, url: str, version: str) -> None:
+        """Raises PreconditionFailed or NotFound unless this is the version that is there."""
+
     @contextmanager
     def create(self, url: str) -> Iterator[Sink]:
         # Spooled first, so that the upload can state its checksum and be repeated from the start.
@@ -31,6 +35,8 @@ class ObjectStore(Store):
                 yield sink
                 self.upload(url, spool, sink.size, sink.crc32c)
         except OSError as error:
+            if error.errno not in NO_SPACE:
+                raise
             raise StorageError(
                 f"{tempfile.gettempdir()}: {error.strerror}, while holding {url} for upload. "
                 "Free some space there, or set TMPDIR."
@@ -39,14 +45,20 @@ class ObjectStore(Store):
     def read_all(self, url: str) -> bytes | None:
         return self._snapshot(url)[1]
 
-    def swap(self, url: str, old: bytes | None, new: bytes) -> bool:
+    def swap(self, url: str, old: bytes | None, new: bytes | None) -> bool:
         stat, content = self._snapshot(url) if old is not None else (None, None)
         if content != old:
             return False
         try:
-            self.upload(url, io.BytesIO(new), len(new), crc32c(new), replaces=stat.version if stat else "")
-        except PreconditionFailed:
-            return self.read_all(url) == new  # An earlier try may have landed with its answer lost.
+            if new is not None:
+                self.upload(url, io.BytesIO(new), len(new), crc32c(new), replaces=stat.version if stat else "")
+            elif stat:
+                self.delete_version(url, stat.version)
+        except (PreconditionFailed, NotFound) as refusal:
+            if isinstance(refusal, NotFound) and not stat:  # No object was expected, so it is the bucket.
+                raise
+            # An earlier try may have landed with its answer lost. A deleted object does not show who deleted it.
+            return new is not None and self.read_all(url) == new
         return True
 
     def _snapshot(self, url: str) -> tuple[Stat | None, bytes | None]:

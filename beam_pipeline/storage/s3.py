@@ -36,6 +36,10 @@ _BROKEN_EXCHANGE = (
 )
 
 
+class _Unsupported(StorageError):
+    """The server lacks a feature of S3 that the request uses."""
+
+
 class S3Store(ObjectStore):
     def __init__(self) -> None:
         config = Config(
@@ -89,7 +93,7 @@ class S3Store(ObjectStore):
 
     def upload(self, url: str, file: IO[bytes], size: int, checksum: int, replaces: str | None = None) -> None:
         file.seek(0)
-        if size > _PART_BYTES:
+        if size > _PART_BYTES and replaces is None:  # Not every server honours a condition on an upload in parts.
             self._upload_in_parts(url, iter(lambda: file.read(CHUNK_BYTES), b""), size)
             return
         condition = {} if replaces is None else {"IfMatch": replaces} if replaces else {"IfNoneMatch": "*"}
@@ -116,6 +120,12 @@ class S3Store(ObjectStore):
     def delete(self, url: str) -> None:
         with suppress(NotFound):
             self._request(url, "DeleteObject", self._client.delete_object)
+
+    def delete_version(self, url: str, version: str) -> None:
+        try:
+            self._request(url, "DeleteObject", self._client.delete_object, IfMatch=version)
+        except _Unsupported:  # Else no build could finish on such a server. docs/sources.md says what is lost.
+            self.delete(url)
 
     def _upload_in_parts(self, url: str, chunks: Iterable[Buffer], size: int) -> None:
         bodies = _regrouped(chunks, max(_PART_BYTES, size // _MOST_PARTS + 1))
@@ -178,6 +188,8 @@ def _call(url: str, permission: str, request: Callable[[], T]) -> T:
 
 
 def _from_status(url: str, permission: str, status: int, code: str | None) -> Exception:
+    if status == 501:
+        return _Unsupported(f"{url}: the server does not implement this request (HTTP 501, {code}).")
     if is_transient_status(status) or code in ("RequestTimeout", "ConditionalRequestConflict"):
         return Transient(f"HTTP {status}")
     if status in (401, 403):
