@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from beam_pipeline.errors import BadImage
+from beam_pipeline.imaging import memory
 from beam_pipeline.imaging.decode import Decoded, array_of
 from beam_pipeline.imaging.recipes import KERNEL_FILTERS, OPENCV_FILTER, Recipe
 from beam_pipeline.imaging.resize import resize_window
@@ -14,10 +15,14 @@ from beam_pipeline.imaging.resize import resize_window
 _PREMULTIPLIED = {"RGBA": "RGBa", "LA": "La"}
 
 
+class _OpenCVRefusal(Exception):
+    """OpenCV gave no pixels, for damage or for lack of memory: it does not say which."""
+
+
 def resize_and_crop(recipe: Recipe, decoded: Decoded, data: bytes) -> NDArray[np.uint32]:
     """`size` × `size` RGBX pixels."""
     if recipe.filter == OPENCV_FILTER:
-        return _padded(_with_opencv(recipe, data), recipe.size)
+        return _padded(_with_opencv(recipe, decoded, data), recipe.size)
     size = recipe.resized(decoded.width, decoded.height)
     columns, rows = recipe.window(size[0]), recipe.window(size[1])
     if recipe.filter in KERNEL_FILTERS and (decoded.image is None or recipe.to_rgb == "before"):
@@ -42,15 +47,42 @@ def _with_pillow(recipe: Recipe, image: Image.Image, size: tuple[int, int]) -> I
     return image.resize((size[0], image.height), filter).resize(size, filter).convert(mode)
 
 
-def _with_opencv(recipe: Recipe, data: bytes) -> NDArray[np.uint32]:
+def _with_opencv(recipe: Recipe, decoded: Decoded, data: bytes) -> NDArray[np.uint32]:
+    import cv2
+
+    needed_bytes = memory.needed_for(decoded.format, decoded.width * decoded.height) + 2 * len(data)
+    try:
+        return _resize_with_opencv(recipe, memory.run_codec(lambda: _decode_with_opencv(data), needed_bytes))
+    except _OpenCVRefusal:
+        raise BadImage("OpenCV, which this recipe uses, cannot decode it") from None
+    except cv2.error as error:
+        _raise_if_out_of_memory(error)
+        raise
+
+
+def _decode_with_opencv(data: bytes) -> NDArray[Any]:
     import cv2
 
     try:
         pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)
-    except cv2.error:
-        pixels = None
+    except cv2.error as error:
+        _raise_if_out_of_memory(error)
+        raise _OpenCVRefusal from error
     if pixels is None:
-        raise BadImage("OpenCV, which this recipe uses, cannot decode it")
+        raise _OpenCVRefusal
+    return pixels
+
+
+def _raise_if_out_of_memory(error: Exception) -> None:
+    import cv2
+
+    if getattr(error, "code", None) == cv2.Error.StsNoMem or "bad_alloc" in str(error):
+        raise MemoryError(str(error)) from error
+
+
+def _resize_with_opencv(recipe: Recipe, pixels: NDArray[Any]) -> NDArray[np.uint32]:
+    import cv2
+
     size = recipe.resized(pixels.shape[1], pixels.shape[0])
     columns, rows = recipe.window(size[0]), recipe.window(size[1])
     resized = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from PIL import Image
 
 from beam_pipeline.errors import BadImage
+from beam_pipeline.imaging import memory
 from beam_pipeline.imaging.decode import Decoded
 
 _LARGEST_JPEG_SIDE = 65_500
@@ -32,6 +33,11 @@ def encode(image: Image.Image, format: str) -> Encoded:
         raise BadImage(f"it must be stored as a JPEG, which cannot hold {image.width} × {image.height} pixels")
     image = image.convert("RGB")
     image.info = {}  # A CMYK profile or a transparent colour would be a lie about the new pixels.
+    data = memory.run_codec(lambda: _saved(image, format), memory.needed_for(format, image.width * image.height))
+    return Encoded(data, format, image.width, image.height, 3)
+
+
+def _saved(image: Image.Image, format: str) -> bytes:
     buffer = io.BytesIO()
     image.save(buffer, format, **({"quality": 100, "subsampling": 0} if format == "JPEG" else {}))
-    return Encoded(buffer.getvalue(), format, image.width, image.height, 3)
+    return buffer.getvalue()
