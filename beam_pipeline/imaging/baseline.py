@@ -4,14 +4,12 @@ This never refuses an image: whatever it cannot vouch for goes to the decoder, w
 """
 
 from beam_pipeline.imaging.huffman import LONGEST_CODE, scan_is_whole
-from beam_pipeline.imaging.jpeg import NOTES, START_OF_SCAN
+from beam_pipeline.imaging.jpeg import ALL_COEFFICIENTS, NOTES, START_OF_SCAN
 
 _FRAME, _HUFFMAN_TABLES, _QUANTISATION_TABLES, _RESTART_INTERVAL = 0xC0, 0xC4, 0xDB, 0xDD
 _QUANTISATION_BYTES = 65
 _AC = 0x10
-_ALL_COEFFICIENTS = bytes((0, 63, 0))
-# Each channel's blocks across and down in a unit, as hexadecimal digits.
-_USUAL_SAMPLINGS = {b"\x11", b"\x11\x11\x11", b"\x21\x11\x11", b"\x12\x11\x11", b"\x22\x11\x11"}
+_MAX_BLOCKS_PER_UNIT = 10
 
 
 def is_whole(data: bytes) -> bool:
@@ -55,18 +53,35 @@ def _is_usual(frame: bytes, scan: bytes) -> bool:
     """8 bits, and one scan with all of every channel."""
     channels = frame[6::3]
     return (
-        frame[7::3] in _USUAL_SAMPLINGS
+        _is_sampling(frame[7::3])
         and frame[0] == 8
+        and len(frame) == 6 + 3 * len(channels)
         and scan[1:-3:2] == channels
         and len(set(channels)) == len(channels)
-        and scan[1 + 2 * len(channels) :] == _ALL_COEFFICIENTS
+        and scan[1 + 2 * len(channels) :] == ALL_COEFFICIENTS
     )
 
 
+def _is_sampling(factors: bytes) -> bool:
+    """Whether libjpeg takes these, which are each channel's blocks across and down in a unit, as hexadecimal digits."""
+    if len(factors) != 3:
+        return factors == b"\x11"
+    across, down = [factor >> 4 for factor in factors], [factor & 15 for factor in factors]
+    divide_evenly = all(1 <= count <= 4 and max(side) % count == 0 for side in (across, down) for count in side)
+    return divide_evenly and sum(map(_blocks_per_unit, factors)) <= _MAX_BLOCKS_PER_UNIT
+
+
+def _blocks_per_unit(factor: int) -> int:
+    return (factor >> 4) * (factor & 15)
+
+
 def _walk(scan: memoryview, frame: bytes, slots: bytes, interval: int, codes: dict[int, bytes]) -> bool:
-    height, width, (across, down) = int.from_bytes(frame[1:3]), int.from_bytes(frame[3:5]), divmod(frame[7], 16)
+    height, width, factors = int.from_bytes(frame[1:3]), int.from_bytes(frame[3:5]), frame[7::3]
+    across, down = max(factor >> 4 for factor in factors), max(factor & 15 for factor in factors)
     units = -(-width // (8 * across)) * -(-height // (8 * down))
-    blocks = [(slot >> 4, _AC | slot & 15) for slot in slots[:1] * (across * down) + slots[1:]]
+    blocks = []
+    for slot, factor in zip(slots, factors, strict=True):
+        blocks += [(slot >> 4, _AC | slot & 15)] * _blocks_per_unit(factor)
     used = sorted({key for pair in blocks for key in pair})
     if not units or not codes.keys() >= set(used):
         return False

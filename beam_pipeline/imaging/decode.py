@@ -1,6 +1,7 @@
 """Decoding that refuses a damaged image and accepts an unusual one."""
 
 import io
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError
 
 from beam_pipeline.errors import BadImage
-from beam_pipeline.imaging import jpeg
+from beam_pipeline.imaging import jpeg, memory
 from beam_pipeline.limits import Limits
 
 # Not all that Pillow knows: some of its formats start other programs.
@@ -37,7 +38,10 @@ class Decoded:
 
 
 def decode(data: bytes, limits: Limits, *, check_only: bool = False) -> Decoded:
-    """Raises BadImage. With `check_only`, an ordinary JPEG is read to its end but yields no pixels."""
+    """Raises BadImage, or MemoryError wherever a lack of memory may be why it does not decode.
+
+    With `check_only`, an ordinary JPEG is read to its end but yields no pixels.
+    """
     if not data:
         raise BadImage("the file is empty")
     if data.startswith(jpeg.MAGIC) and (decoded := _decode_ordinary_jpeg(data, limits, check_only)):
@@ -46,6 +50,8 @@ def decode(data: bytes, limits: Limits, *, check_only: bool = False) -> Decoded:
         return _decode_with_pillow(data, limits)
     except (BadImage, MemoryError):
         raise
+    except jpeg.EndsEarly:
+        raise BadImage("its pixel data ends early") from None
     except UnidentifiedImageError:
         raise BadImage("it is not an image, or its header is damaged") from None
     except Image.DecompressionBombError:
@@ -68,10 +74,11 @@ def pillow_of(pixels: NDArray[Any]) -> Image.Image:
 
 
 def _decode_ordinary_jpeg(data: bytes, limits: Limits, check_only: bool) -> Decoded | None:
+    """The fast way, for a JPEG that draws no complaint. None leaves the image to Pillow."""
     try:
         height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
         _check_size(width, height, limits)
-        if colours in ("CMYK", "YCCK"):
+        if colours in ("CMYK", "YCCK") or jpeg.is_lossless(data):
             return None
         channels = 1 if colours == "Gray" else 3
         if check_only:
@@ -81,7 +88,10 @@ def _decode_ordinary_jpeg(data: bytes, limits: Limits, check_only: bool) -> Deco
                 simplejpeg.decode_jpeg(data, "GRAY", min_height=1, min_width=1)
             return Decoded("JPEG", width, height, channels)
         pixels = simplejpeg.decode_jpeg(data, "GRAY" if channels == 1 else "RGBX")
-    except (ValueError, KeyError):  # The second is how simplejpeg meets a sampling that it has no name for.
+    except (BadImage, ImportError):
+        raise
+    except Exception as complaint:  # Not only ValueError: a sampling that simplejpeg has no name for is a KeyError.
+        jpeg.raise_if_out_of_memory(complaint)
         return None
     packed = pixels.view(np.uint8 if channels == 1 else np.uint32).reshape(height, width)
     return Decoded("JPEG", width, height, channels, packed)
@@ -91,19 +101,25 @@ def _decode_with_pillow(data: bytes, limits: Limits) -> Decoded:
     # Pillow refuses twice its own limit. That is process-wide, so it moves only for a user who raised ours.
     if Image.MAX_IMAGE_PIXELS and limits.max_pixels > 2 * Image.MAX_IMAGE_PIXELS:
         Image.MAX_IMAGE_PIXELS = limits.max_pixels
-    image = _open(data)
-    _check_size(image.width, image.height, limits)
-    format = "JPEG" if image.format == "MPO" else image.format or ""
-    plain = format in ("JPEG", "PNG")
+    # Merely opening a WebP allocates its pixels, so its size must be known before.
+    webp_size = _webp_size(data)
+    if webp_size:
+        _check_size(*webp_size, limits)
+    header = memory.run_codec(lambda: _open(data), memory.needed_for("WEBP", math.prod(webp_size or [0])))
+    _check_size(header.width, header.height, limits)
+    format, mode = "JPEG" if header.format == "MPO" else header.format or "", header.mode
+    needed_bytes = memory.needed_for(format, header.width * header.height) + 2 * len(data)
+    del header
+    plain = False
     if format == "JPEG":
-        if jpeg.ends_early(data):
-            raise BadImage("its pixel data ends early")
+        plain = jpeg.is_sound(data, mode)
         if data.rfind(jpeg.END) < data.rfind(b"\xff\xda"):  # All pixels but no end marker: TensorFlow refuses.
-            image, plain = _open(data + jpeg.END), False
+            data, plain = data + jpeg.END, False
     elif format == "PNG":
-        _open(data).verify()  # Loading alone skips the checksums of the pixel data.
+        # Loading alone skips the checksums of the pixel data.
+        memory.run_codec(lambda: _open(data).verify(), needed_bytes=len(data))
         plain = data[_PNG_BIT_DEPTH_AT] == 8
-    image.load()
+    image = memory.run_codec(lambda: _load(data), needed_bytes)
     channels = {"RGB": 3, "L": 1}.get(image.mode, 0) if plain else 0
     if image.mode.startswith("I"):
         image = Image.fromarray((np.clip(np.asarray(image), 0, 0xFFFF) >> 8).astype(np.uint8))
@@ -119,6 +135,26 @@ def _open(data: bytes) -> Image.Image:
     if not data.startswith((jpeg.MAGIC, b"\x89PNG")):
         Image.init()
     return Image.open(io.BytesIO(data), formats=[name for name in _FORMATS if name in Image.OPEN])
+
+
+def _load(data: bytes) -> Image.Image:
+    image = _open(data)
+    image.load()
+    return image
+
+
+def _webp_size(data: bytes) -> tuple[int, int] | None:
+    """The width and height in a WebP's first chunk, which is of one of three kinds. None for other data."""
+    if data[:4] != b"RIFF":
+        return None
+    if data[8:16] == b"WEBPVP8X":
+        return int.from_bytes(data[24:27], "little") + 1, int.from_bytes(data[27:30], "little") + 1
+    if data[8:16] == b"WEBPVP8L":
+        bits = int.from_bytes(data[21:25], "little")
+        return (bits & 0x3FFF) + 1, (bits >> 14 & 0x3FFF) + 1
+    if data[8:16] == b"WEBPVP8 ":
+        return int.from_bytes(data[26:28], "little") & 0x3FFF, int.from_bytes(data[28:30], "little") & 0x3FFF
+    return None
 
 
 def _check_size(width: int, height: int, limits: Limits) -> None:
