@@ -2,10 +2,14 @@
 
 `tarfile` cannot start in the middle of an archive, and takes a cut, a bad header or a second archive for the
 end. Here every byte must be a header, a member's data or the zeros that close an archive.
+
+A writer closes a tar with two blocks of zeros, and pads it to a whole number of records. Any other run of zeros
+stands where members were, as in a download that was given its full size and never finished.
 """
 
 import posixpath
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from beam_pipeline.limits import Limits
@@ -17,9 +21,19 @@ BLOCK = 512
 
 _LONGEST_LABEL = 256
 _ZEROS = bytes(BLOCK)
-_LONGEST_PADDING = 8 << 20  # More is a download that was given its full size and never finished.
 _LARGEST_EXTENSION = 16 << 20
 _FILES, _LINKS, _WITHOUT_DATA, _EXTENSIONS = b"0\x007S", b"12", b"123456", b"LKxXg"
+
+# Record sizes in blocks, as `tar -b` takes them. Each one allowed is a further length of zeros that passes for padding,
+# so the rare ones count only at the end of a file, and not where tars are joined.
+_DEFAULT_RECORD = 20
+_USUAL_RECORDS = {1, 10, _DEFAULT_RECORD, 126, *(2**power for power in range(4, 15))}
+_FINAL_RECORDS = {*_USUAL_RECORDS, *range(1, 128)}
+_END_MARKER_BYTES = 2 * BLOCK
+_EMPTY_TAR_BYTES = _DEFAULT_RECORD * BLOCK
+# `tar -A` pads twice, and a cut in the padding loses nothing. So this much may end a file at any offset.
+_MAX_UNALIGNED_PADDING = 2 * (_DEFAULT_RECORD + 1) * BLOCK
+_MAX_PADDING = max(_FINAL_RECORDS) * BLOCK + _END_MARKER_BYTES + _EMPTY_TAR_BYTES
 
 
 class Header(NamedTuple):
@@ -28,6 +42,16 @@ class Header(NamedTuple):
     size: int
     link: str
     sparse: bool
+
+
+@dataclass
+class _Scan:
+    """A walk along the headers of one tar, or of several that are joined."""
+
+    cursor: Cursor
+    limits: Limits
+    # Where the current tar began, which its records count from. A scan that starts midway does not know at first.
+    tar_start: int | None
 
 
 def is_header(block: bytes) -> bool:
@@ -49,7 +73,12 @@ def holds_label(name: str, size: int) -> bool:
 
 def entries(cursor: Cursor, limits: Limits, *, read_data: bool) -> Iterator[Entry]:
     """An entry a member, with no name unless it is a file or a link. With `read_data`, files get a checksum."""
-    while header := _next_header(cursor, limits):
+    return _entries(_Scan(cursor, limits, 0 if cursor.position == 0 else None), read_data)
+
+
+def _entries(scan: _Scan, read_data: bool) -> Iterator[Entry]:
+    cursor = scan.cursor
+    while header := _next_header(scan):
         start, size, name = cursor.position, header.size, header.name
         checksum, label = NO_CHECKSUM, ""
         if holds_label(name, size):
@@ -83,9 +112,10 @@ def find_chain(cursor: Cursor, stop: int) -> bool:
     return False
 
 
-def _next_header(cursor: Cursor, limits: Limits) -> Header | None:
+def _next_header(scan: _Scan) -> Header | None:
+    cursor, limits = scan.cursor, scan.limits
     extended: dict[bytes, bytes] = {}
-    while block := _next_block(cursor):
+    while block := _next_block(scan):
         offset, kind = cursor.position - BLOCK, block[156]
         size = _number(block[124:136], offset)
         if kind in _EXTENSIONS:
@@ -115,22 +145,63 @@ def _next_header(cursor: Cursor, limits: Limits) -> Header | None:
     return None
 
 
-def _next_block(cursor: Cursor) -> bytes:
+def _next_block(scan: _Scan) -> bytes:
     """The next header, or nothing at a proper end. Zeros before a header join two archives."""
-    start = cursor.position
+    cursor, start = scan.cursor, scan.cursor.position
     while (block := cursor.read(BLOCK)) == _ZEROS:
-        if cursor.position - start > _LONGEST_PADDING:
+        if cursor.position - start > _MAX_PADDING:
             raise Damage(f"it holds only zeros from byte {start:,} on, as an unfinished download does")
     offset = cursor.position - len(block)
     if is_header(block):
+        if offset > start:
+            _check_padding(scan, start, offset, _USUAL_RECORDS)
+            scan.tar_start = offset
         return block
     if len(block) == BLOCK:
-        raise Damage(f"the header at byte {offset:,} is damaged")
+        after = f", after zeros from byte {start:,}" if offset > start else ""
+        raise Damage(f"the header at byte {offset:,} is damaged{after}")
     if any(block):
         raise Damage(f"it ends inside the header at byte {offset:,}")
     if offset == start:
         raise Damage(f"it ends at byte {offset:,}, without the marker that closes a tar")
+    if offset - start > _MAX_UNALIGNED_PADDING:
+        _check_padding(scan, start, offset, _FINAL_RECORDS)
     return b""
+
+
+def _check_padding(scan: _Scan, start: int, stop: int, records: set[int]) -> None:
+    """Refuses the zeros from `start` to `stop`, unless a writer with one of these record sizes would leave them."""
+    # Joined tars of one writer keep in step with the start of the file, which spares a range the look back.
+    if _is_padding(start, stop, records):
+        return
+    tar_start = _tar_start(scan, start)
+    if _is_padding(start - tar_start, stop - tar_start, records):
+        return
+    raise Damage(
+        f"it holds only zeros from byte {start:,} to byte {stop:,}, as an unfinished download does. "
+        "If it is whole, and its padding comes from an unusual `tar -b`, unpack it and pass the folder"
+    )
+
+
+def _is_padding(start: int, stop: int, records: set[int]) -> bool:
+    """Whether a tar whose members end at `start` could end at `stop`, also with an empty tar joined to it."""
+    if start == 0:
+        return stop in (_END_MARKER_BYTES, _EMPTY_TAR_BYTES)
+    closed = start + _END_MARKER_BYTES
+    return any(stop - (closed + -closed % (record * BLOCK)) in (0, _EMPTY_TAR_BYTES) for record in records)
+
+
+def _tar_start(scan: _Scan, offset: int) -> int:
+    """Where the tar that reaches `offset` began. A scan of a range walks the headers before it to learn that."""
+    if scan.tar_start is not None:
+        return scan.tar_start
+    reopen = scan.cursor._reopen
+    assert reopen, "A stream is read from its start."
+    earlier = _Scan(Cursor(reopen(0), 0, reopen), scan.limits, 0)
+    for _ in _entries(earlier, read_data=False):
+        if earlier.cursor.position >= offset:
+            break
+    return earlier.tar_start or 0
 
 
 def _extension(cursor: Cursor, kind: int, size: int, offset: int) -> dict[bytes, bytes]:
