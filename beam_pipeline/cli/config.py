@@ -1,15 +1,31 @@
 """Options from a TOML file, with the flags on top."""
 
 import argparse
+import re
 import tomllib
 from typing import Any
 
 from beam_pipeline import storage
-from beam_pipeline.errors import UsageError
+from beam_pipeline.errors import UsageError, shorten
 from beam_pipeline.options import OPTIONS
 from beam_pipeline.settings import Settings, check_option, make_settings
 
 _LARGEST_CONFIG = 1 << 20
+_MAX_DEPTH = 16
+_MAX_MESSAGE_LENGTH = 500
+# A comment, a string of one of four kinds, or a character that gives structure. A string may be left open, so that
+# no text is searched twice.
+_TOKEN = re.compile(
+    r"""
+      \#[^\n]*
+    | "{3} (?: [^"\\] | \\. | "(?!"") )*+ "{0,5}
+    | '{3} (?: [^'] | '(?!'') )*+ '{0,5}
+    | " (?: [^"\\\n] | \\. )*+ "?
+    | ' [^'\n]*+ '?
+    | [.=,\n\[\]{}]
+    """,
+    re.VERBOSE | re.DOTALL,
+)
 
 
 def settings_of(arguments: argparse.Namespace) -> Settings:
@@ -29,12 +45,38 @@ def _read(url: str) -> dict[str, Any]:
         raise UsageError(f"--config {url} " + ("is too large for a config file." if file else "does not exist."))
     data = storage.store(url).read_all(url) or b""
     try:
-        table = tomllib.loads(data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
-        options = {name.replace("-", "_"): value for name, value in table.items()}
+        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        _check_depth(text, url)
+        return _checked_options(tomllib.loads(text), url)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{url} is not TOML: {shorten(str(error), _MAX_MESSAGE_LENGTH)}.") from None
+
+
+def _check_depth(text: str, url: str) -> None:
+    """Refuses what tomllib cannot cope with: its time and memory grow with the square of a dotted key's length."""
+    parts, brackets = 1, 0
+    for token in _TOKEN.finditer(text):
+        if token[0] == ".":
+            parts += 1
+        elif token[0] in ("=", ",", "\n"):
+            parts = 1
+        elif token[0] in ("[", "{"):
+            brackets += 1
+        elif token[0] in ("]", "}"):
+            brackets -= 1
+        if max(parts, brackets) > _MAX_DEPTH:
+            line = text.count("\n", 0, token.start()) + 1
+            raise UsageError(
+                f"{url}, line {line}: a key or a value is nested more than {_MAX_DEPTH} deep. "
+                "Write each option as `name = value`, at the top or under [recipe], with text in quotes."
+            )
+
+
+def _checked_options(table: dict[str, Any], url: str) -> dict[str, Any]:
+    options = {name.replace("-", "_"): value for name, value in table.items()}
+    try:
         for name in options.keys() - {"keep"}:
             check_option(name, options[name])
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"{url} is not TOML: {error}.") from None
     except UsageError as error:
-        raise UsageError(f"{url}: {error}") from None
+        raise UsageError(f"{url}: {shorten(str(error), _MAX_MESSAGE_LENGTH)}") from None
     return options
