@@ -24,7 +24,7 @@ class PixelTotals:
     def __add__(self, other: "PixelTotals") -> "PixelTotals":
         return PixelTotals(
             self.count + other.count,
-            tuple(ours + theirs for ours, theirs in zip(self.sum, other.sum)),
+            tuple(ours + theirs for ours, theirs in zip(self.sum, other.sum, strict=True)),
             tuple(map(min, self.least, other.least)),
             tuple(map(max, self.most, other.most)),
         )
@@ -66,6 +66,6 @@ def to_pixels(recipe: Recipe, tensor: NDArray[Any]) -> NDArray[np.uint8]:
     planes = tensor if recipe.channels == "first" else tensor.transpose(2, 0, 1)
     table = lookup_table(recipe).astype(np.float64)
     pixels = np.empty((recipe.size, recipe.size, 3), np.uint8)
-    for plane, channel in zip(planes, recipe.channel_order):
+    for plane, channel in zip(planes, recipe.channel_order, strict=True):
         pixels[..., channel] = np.searchsorted((table[channel, 1:] + table[channel, :-1]) / 2, plane)
     return pixels

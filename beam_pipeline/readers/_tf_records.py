@@ -69,11 +69,11 @@ def _held_by_shards(split: Split) -> list[range]:
 
 def _from_disk(split: Split, held: list[range], wanted: list[range]) -> Callable[[Any], Any]:
     shards = split.manifest.shards
-    for shard, run in zip(shards, wanted):
+    for shard, run in zip(shards, wanted, strict=True):
         if run:
             check_size(split, shard)
     paths = tf.constant([split.url(shard) for shard in shards])
-    skips = tf.constant([run.start - whole.start for run, whole in zip(wanted, held)], tf.int64)
+    skips = tf.constant([run.start - whole.start for run, whole in zip(wanted, held, strict=True)], tf.int64)
     counts = tf.constant([len(run) for run in wanted], tf.int64)
     compression = "GZIP" if split.manifest.compression == "gzip" else ""
     return lambda number: tf.data.TFRecordDataset(paths[number], compression).skip(skips[number]).take(counts[number])
