@@ -1,6 +1,7 @@
 """The binary as arrays, and what importing the readers brings with it."""
 
 import pickle
+import shutil
 import struct
 import subprocess
 import sys
@@ -35,6 +36,30 @@ def test_arrays_are_mapped_and_read_only(built):
     assert (binary.labels.tolist(), binary.class_names) == (LABELS, ())
 
 
+def test_an_index_gives_an_image_and_its_label(place):
+    binary = readers.open_binary(build(place))
+    image, label = binary[np.int64(3)]
+    assert np.array_equal(image, binary.images[3]) and type(image) is np.ndarray and image.flags.writeable
+    assert (type(label), [label for _, label in binary]) == (int, LABELS)
+
+
+def test_the_repr_is_the_same_in_another_process_and_place(built, tmp_path):
+    binary, moved = readers.open_binary(built), shutil.copytree(built, tmp_path / "moved")
+    code = "import sys; from beam_pipeline import readers; print(readers.open_binary(sys.argv[1]))"
+    assert subprocess.check_output([sys.executable, "-c", code, moved], text=True) == f"{binary!r}\n"
+    assert repr(pickle.loads(pickle.dumps(binary))) == repr(binary)
+    assert repr(readers.open_binary(build(tmp_path, recipe={"size": 8, "resize": 12}))) != repr(binary)
+
+
+def test_the_repr_of_a_bare_binary_follows_its_file_labels_and_first_image(tmp_path):
+    def shown(name, image, label):
+        file = files.put(tmp_path / name, struct.pack("<qfq", 1, image, label))
+        return repr(readers.open_bare_binary(file, shape=(1,)))
+
+    found = [shown("a", 0, 0), shown("b", 0, 0), shown("a", 1, 0), shown("a", 0, 1), shown("a", 0, 0)]
+    assert len(set(found)) == 4 and found[0] == found[-1] and " at 0x" not in found[0]
+
+
 @pytest.mark.parametrize("dtype", ["float16", "uint8"])
 def test_shape_type_and_class_names_come_from_the_manifest(tmp_path, dtype):
     classes = files.put(tmp_path / "classes.txt", "\n".join("abcdefghij"))
@@ -49,7 +74,7 @@ def test_shape_type_and_class_names_come_from_the_manifest(tmp_path, dtype):
 @pytest.mark.parametrize(("first", "sizes"), [(None, [4, 4, 3]), (6, [4, 2]), (8, [4, 4]), (99, [4, 4, 3])])
 def test_batches_are_writable_copies_in_order(built, first, sizes):
     binary = readers.open_binary(built)
-    images, labels = zip(*binary.batches(4, first=first))
+    images, labels = zip(*binary.batches(4, first=first), strict=True)
     assert list(map(len, images)) == sizes
     assert np.array_equal(np.concatenate(images), binary.images[:first])
     assert np.concatenate(labels).tolist() == LABELS[:first]

@@ -4,6 +4,8 @@ import io
 import multiprocessing
 import pickle
 import shutil
+import subprocess
+import sys
 import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
 
@@ -103,6 +105,38 @@ def test_indexing_names_labels_and_the_transform(built):
     for outside in (len(LISTED), -len(LISTED) - 1):
         with pytest.raises(IndexError):
             dataset[outside]
+
+
+def test_the_transform_can_be_read_and_assigned(built, tmp_path):
+    for dataset in (readers.ShardDataset(built), readers.ListDataset(*lay_out(tmp_path))):
+        before, dataset.transform = repr(dataset), np.asarray
+        assert isinstance(dataset[0][0], np.ndarray) and repr(dataset) == before
+        dataset.transform = None
+        assert isinstance(dataset[0][0], Image.Image)
+    assert readers.ShardDataset(built, transform=np.asarray).transform is np.asarray
+
+
+def test_the_repr_is_the_same_in_another_process(built, tmp_path):
+    root, listed = lay_out(tmp_path)
+    sources = [readers.ShardDataset(built), readers.ListDataset(root, listed)]
+    code = "import sys; from beam_pipeline.readers import *; "
+    code += "print([ShardDataset(sys.argv[1]), ListDataset(*sys.argv[2:])])"
+    assert subprocess.check_output([sys.executable, "-c", code, built, root, listed], text=True) == f"{sources}\n"
+
+
+def test_the_repr_of_shards_follows_their_content(built, tmp_path):
+    shown = repr(readers.ShardDataset(built))
+    assert shown == repr(readers.ShardDataset(shutil.copytree(built, tmp_path / "moved")))
+    assert shown != repr(readers.ShardDataset(build(tmp_path, store="png", recipe=make.SMALL)))
+
+
+def test_the_repr_of_a_list_follows_its_root_and_its_lines(tmp_path):
+    def shown(root, text):
+        return repr(readers.ListDataset(tmp_path / root, files.put(tmp_path / "list.txt", text)))
+
+    lists = ["a 0\nbc 1\n", "a 1\nbc 0\n", "bc 1\na 0\n", "ab 0\nc 1\n", "a 0\nbd 1\n"]
+    found = [shown(root, text) for root in "xy" for text in lists]
+    assert len(set(found)) == 10 and not any(" at 0x" in text for text in found)
 
 
 def test_a_list_gives_every_image_with_its_label(place):

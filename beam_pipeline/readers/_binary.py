@@ -13,7 +13,7 @@ from beam_pipeline.api import Location
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.formats import binary
 from beam_pipeline.published import open_split
-from beam_pipeline.readers._shared import check_number, check_size, class_names, first_of
+from beam_pipeline.readers._shared import check_number, check_size, class_names, digest_of, digest_of_files, first_of
 from beam_pipeline.storage import urls
 
 
@@ -24,8 +24,10 @@ class Binary:
     asks for. `labels` is an int64 array. `class_names` has a name a label, or is empty where none are known.
     """
 
-    def __init__(self, url: str, shape: tuple[int, ...], dtype: np.dtype[Any], class_names: tuple[str, ...]) -> None:
-        self._url = url
+    def __init__(
+        self, url: str, shape: tuple[int, ...], dtype: np.dtype[Any], class_names: tuple[str, ...], digest: str = ""
+    ) -> None:
+        self._url, self._digest = url, digest
         self.class_names = class_names
         self.images: NDArray[Any] | _RemoteImages = (
             np.memmap(url, dtype, "r", binary.HEADER_BYTES, shape)
@@ -39,9 +41,20 @@ class Binary:
     def __len__(self) -> int:
         return len(self.labels)
 
+    def __getitem__(self, index: int) -> tuple[NDArray[Any], int]:
+        """A copy of one image, and its label."""
+        return np.array(self.images[index]), int(self.labels[index])
+
+    def __repr__(self) -> str:
+        layout = f"shape={tuple(map(int, self.images.shape))}, dtype={self.images.dtype.name!r}"
+        if self._digest:
+            return f"Binary({layout}, digest={self._digest!r})"
+        # Without a manifest there are no checksums, and reading every image would take minutes.
+        return f"Binary(file={self._url!r}, {layout}, digest={digest_of(self.labels, self[0][0])!r})"
+
     def __reduce__(self) -> tuple[Any, ...]:
         # A memory map would pickle all of its 30 GB.
-        return Binary, (self._url, self.images.shape, self.images.dtype, self.class_names)
+        return Binary, (self._url, self.images.shape, self.images.dtype, self.class_names, self._digest)
 
     def batches(self, batch_size: int, *, first: int | None = None) -> Iterator[tuple[NDArray[Any], NDArray[np.int64]]]:
         """(images, labels) in order, of all examples or the `first`. They are copies; the last may be shorter."""
@@ -59,7 +72,7 @@ def open_binary(folder: Location, split: str | None = None) -> Binary:
         raise UsageError(f"{manifest.split} in {found.folder} has no binary. Build it with --write binary,tfrecord.")
     check_size(found, manifest.binary)
     shape, dtype = (manifest.count, *manifest.recipe.shape), np.dtype(manifest.recipe.dtype).newbyteorder("<")
-    return Binary(found.url(manifest.binary), shape, dtype, class_names(manifest))
+    return Binary(found.url(manifest.binary), shape, dtype, class_names(manifest), digest_of_files([manifest.binary]))
 
 
 def open_bare_binary(file: Location, *, shape: Sequence[int] = (3, 224, 224), dtype: DTypeLike = "float32") -> Binary:

@@ -20,7 +20,7 @@ from beam_pipeline.limits import Limits
 from beam_pipeline.published import open_split
 from beam_pipeline.readers._names import Names
 from beam_pipeline.readers._records import Records
-from beam_pipeline.readers._shared import check_number, class_names
+from beam_pipeline.readers._shared import check_number, class_names, digest_of, digest_of_files
 from beam_pipeline.storage import urls
 
 Transform = Callable[[Image.Image], Any]
@@ -37,7 +37,8 @@ class _Dataset(ABC):
         if on_bad_image not in ("fail", "replace"):
             raise UsageError(f'on_bad_image must be "fail" or "replace", not {on_bad_image!r}.')
         check_number("max_tries", max_tries)
-        self._transform, self._replaces, self._max_tries = transform, on_bad_image == "replace", max_tries
+        self.transform = transform
+        self._replaces, self._max_tries = on_bad_image == "replace", max_tries
 
     @property
     def labels(self) -> NDArray[np.int64]:
@@ -55,7 +56,7 @@ class _Dataset(ABC):
         """An RGB Pillow image, or what the transform makes of it, and its label."""
         position = self._position(index)
         image, position = self._first_good(position) if self._replaces else (self._image(position), position)
-        return self._transform(image) if self._transform else image, self._labels[position]
+        return image if self.transform is None else self.transform(image), self._labels[position]
 
     @abstractmethod
     def _image(self, position: int) -> Image.Image:
@@ -101,6 +102,10 @@ class ShardDataset(_Dataset):
         self._folder, self._records = found.folder, Records(found)
         self._names, self._labels = self._records.names, self._records.labels
         self.class_names = class_names(found.manifest)
+        self._split, self._digest = found.manifest.split, digest_of_files(found.manifest.shards)
+
+    def __repr__(self) -> str:
+        return f"ShardDataset(split={self._split!r}, examples={len(self)}, digest={self._digest!r})"
 
     def _image(self, position: int) -> Image.Image:
         (payload,) = self._records.read(range(position, position + 1))
@@ -128,6 +133,10 @@ class ListDataset(_Dataset):
         super().__init__(transform, on_bad_image, max_tries)
         self._root = urls.normalise(root)
         self._names, self._labels = _read_list(urls.normalise(label_file))
+
+    def __repr__(self) -> str:
+        digest = digest_of(*self._names.buffers(), self._labels)
+        return f"ListDataset(root={self._root!r}, examples={len(self)}, digest={digest!r})"
 
     def _image(self, position: int) -> Image.Image:
         url = urls.join(self._root, self._names[position])

@@ -14,5 +14,9 @@ class Names:
         self._text += name.encode()
         self._bounds.append(len(self._text))
 
+    def buffers(self) -> tuple[bytearray, "array[int]"]:
+        """All that it holds, for a digest."""
+        return self._text, self._bounds
+
     def __getitem__(self, position: int) -> str:
         return self._text[self._bounds[position] : self._bounds[position + 1]].decode()

@@ -1,6 +1,9 @@
 """What the readers have in common: checks made before reading, and the names of classes."""
 
+import hashlib
+from collections.abc import Iterable
 from numbers import Integral
+from typing import Any
 
 from beam_pipeline import storage
 from beam_pipeline.errors import DataError, UsageError
@@ -34,6 +37,16 @@ def check_size(split: Split, file: File) -> None:
         raise DataError(f"{split.url(file)} is missing. {VERIFY}")
     if stat.size != file.size:
         raise DataError(f"{stat.url} has {stat.size:,} bytes, and should have {file.size:,}. {VERIFY}")
+
+
+def digest_of(*buffers: Any) -> str:
+    """A short name for these bytes, for a `repr`. Grain restores a checkpoint only if its source's `repr` matches."""
+    return hashlib.sha256(b"".join(hashlib.sha256(buffer).digest() for buffer in buffers)).hexdigest()[:16]
+
+
+def digest_of_files(files: Iterable[File]) -> str:
+    """The same for files of a split, from the checksums in its manifest. It ignores where they lie."""
+    return digest_of(repr([(block.size, block.crc32c) for file in files for block in file.blocks]).encode())
 
 
 def class_names(manifest: Manifest) -> tuple[str, ...]:
