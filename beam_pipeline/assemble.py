@@ -9,13 +9,15 @@ from itertools import accumulate, groupby
 from beam_pipeline import storage
 from beam_pipeline.checksums import crc32c
 from beam_pipeline.concurrency import ordered_map
-from beam_pipeline.convert import IMAGES_A_BLOCK, Conversion, Receipt
+from beam_pipeline.convert import IMAGES_A_BLOCK, Conversion, Receipt, makers
 from beam_pipeline.errors import DataError, RunnerError
 from beam_pipeline.formats import binary, index, layout
 from beam_pipeline.formats.manifest import FORMAT_VERSION, Block, File, Identity, Manifest, Statistics, file_of
 from beam_pipeline.imaging.recipes import Recipe
 from beam_pipeline.imaging.values import PixelTotals, value_of
 from beam_pipeline.plan import Task, check_skipped, read_examples
+from beam_pipeline.revisions import OUTPUT_REVISION
+from beam_pipeline.settings import digest
 from beam_pipeline.storage import Span
 
 _MOST_NAMES_KEPT = 100
@@ -44,9 +46,9 @@ class Staged:
 
 
 def place(conversion: Conversion, receipts: Sequence[Receipt]) -> tuple[Part, ...]:
-    firsts = accumulate((receipt.count for receipt in receipts), initial=0)
-    parts = tuple(map(Part, conversion.plan.tasks, receipts, firsts))
-    if reject := next((reject for receipt in receipts for reject in receipt.rejects), None):
+    """Gives each task of the plan its own receipt, and its position among the examples that were written."""
+    parts = tuple(_placed(conversion.plan.tasks, receipts))
+    if reject := next((reject for part in parts for reject in part.receipt.rejects), None):
         example = f", such as {reject.name} ({reject.cause})"
         check_skipped(conversion.settings, _skipped(conversion, parts), example)
         if not _count(parts):
@@ -54,6 +56,16 @@ def place(conversion: Conversion, receipts: Sequence[Receipt]) -> tuple[Part, ..
     if other := next((receipt.libraries for receipt in receipts if receipt.libraries != receipts[0].libraries), None):
         raise RunnerError(f"The workers have different decoders: {receipts[0].libraries} and {other}. Pin one set.")
     return parts
+
+
+def _placed(tasks: Sequence[Task], receipts: Sequence[Receipt]) -> Iterator[Part]:
+    by_task, first = {receipt.task_key: receipt for receipt in receipts}, 0
+    for task in tasks:
+        receipt = by_task.get(task.key)
+        if receipt is None or receipt.count + len(receipt.rejects) != task.count:
+            raise RunnerError(f"No receipt accounts for the images of task {task.number}. Run the same command again.")
+        yield Part(task, receipt, first)
+        first += receipt.count
 
 
 def jobs(conversion: Conversion, parts: Sequence[Part]) -> list[Job]:
@@ -96,6 +108,9 @@ def describe(conversion: Conversion, identity: Identity, parts: Sequence[Part], 
         class_count=plan.class_count,
         classes=plan.classes,
         files=tuple(item.file for item in staged),
+        output_revision=OUTPUT_REVISION,
+        samples=conversion.space.samples,
+        edition=conversion.space.edition,
     )
 
 
@@ -104,7 +119,7 @@ def _shard(conversion: Conversion, parts: Sequence[Part]) -> Staged:
     slices = [(part, span) for part in parts if (span := part.receipt.records)]
     url = slices[0][1].url
     if len(slices) > 1:
-        url = conversion.space.url("staged", name)
+        url = _staged_url(conversion, f"shards/{name}")
         conversion.space.store.concatenate([span for _, span in slices], url)
     blocks = (Block(0, span.size, part.receipt.records_crc32c, part.first, part.receipt.count) for part, span in slices)
     return Staged(file_of(name, "shard", (block for block in blocks if block.size)), url)
@@ -122,34 +137,36 @@ def _binary(conversion: Conversion, parts: Sequence[Part]) -> Staged:
             with storage.DISK.fill(url, offset) as sink:
                 sink.write(data)
     else:
-        url, ends = space.url("staged", "images.bin"), []
+        url, ends = _staged_url(conversion, "images.bin"), []
         for name, data in (("header", header), ("labels", labels)):
-            ends.append(Span(space.url("parts", name), 0, len(data)))
+            ends.append(Span(_staged_url(conversion, f"images.{name}"), 0, len(data)))
             storage.write(ends[-1].url, data)
         space.store.concatenate([ends[0], *spans, ends[1]], url)
-    images = (
-        Block(0, held * image_bytes, checksum, part.first + at, held)
-        for part in parts
-        for at, checksum in zip(range(0, part.receipt.count, IMAGES_A_BLOCK), part.receipt.image_block_crc32cs)
-        for held in [min(IMAGES_A_BLOCK, part.receipt.count - at)]
-    )
+    images = [block for part in parts for block in _image_blocks(part, image_bytes)]
     return Staged(file_of(layout.binary(space.split), "binary", [_frame(header), *images, _frame(labels)]), url)
 
 
+def _image_blocks(part: Part, image_bytes: int) -> Iterator[Block]:
+    starts = range(0, part.receipt.count, IMAGES_A_BLOCK)
+    for start, checksum in zip(starts, part.receipt.image_block_crc32cs, strict=True):
+        count = min(IMAGES_A_BLOCK, part.receipt.count - start)
+        yield Block(0, count * image_bytes, checksum, part.first + start, count)
+
+
 def _index(conversion: Conversion, parts: Sequence[Part]) -> Staged:
-    settings, url = conversion.settings, conversion.space.url("staged", "index.tsv")
+    settings, url = conversion.settings, _staged_url(conversion, "index.tsv")
     blocks = [_frame(index.HEADER)]
     shard_sizes: Counter[str] = Counter()
     with conversion.space.store.create(url) as sink:
         sink.write(index.HEADER)
-        for part, examples in zip(parts, _examples(parts)):
+        for part, examples in zip(parts, _examples(parts), strict=True):
             shard = settings.name_of_shard(part.task.shard, conversion.plan.shards) if settings.writes_shards else ""
             lengths = part.receipt.record_lengths or (0,) * len(examples)
-            places = zip(accumulate(lengths, initial=shard_sizes[shard]), lengths)
+            offsets = accumulate(lengths, initial=shard_sizes[shard])
             shard_sizes[shard] += sum(lengths)
             data = index.format_rows(
-                index.Row(position, name, label, shard, offset, length)
-                for position, ((name, label), (offset, length)) in enumerate(zip(examples, places), part.first)
+                index.Row(position, name, label, shard, next(offsets), length)
+                for position, ((name, label), length) in enumerate(zip(examples, lengths, strict=True), part.first)
             )
             if data:
                 sink.write(data)
@@ -158,7 +175,7 @@ def _index(conversion: Conversion, parts: Sequence[Part]) -> Staged:
 
 
 def _rejects(conversion: Conversion, parts: Sequence[Part]) -> Staged:
-    plan, url = conversion.plan, conversion.space.url("staged", "rejects.tsv")
+    plan, url = conversion.plan, _staged_url(conversion, "rejects.tsv")
     data = index.REJECTS_HEADER + storage.read_checked(plan.rejects, plan.rejects_crc32c)
     data += index.format_rejects(reject for part in parts for reject in part.receipt.rejects)
     storage.write(url, data)
@@ -173,6 +190,12 @@ def _examples(parts: Sequence[Part]) -> Iterator[list[tuple[str, int]]]:
         return [example for example in read_examples(part.task) if example[0] not in skipped]
 
     return ordered_map(kept, parts, width=1 if storage.urls.is_local(parts[0].task.rows.url) else 16)
+
+
+def _staged_url(conversion: Conversion, name: str) -> str:
+    """In a folder of this build's own, since builds that differ may have the work folder in turn."""
+    space = conversion.space
+    return space.url("staged", f"{space.build_key}-{digest(makers(conversion.settings))}", name)
 
 
 def _frame(data: bytes) -> Block:

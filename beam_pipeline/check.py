@@ -213,7 +213,7 @@ def _check_labels(manifest: Manifest, url: str, rows: Sequence[index.Row]) -> It
     if rows:
         offset = binary.label_offset(rows[0].position, manifest.count, manifest.recipe.image_bytes)
         labels = binary.parse_integers(storage.store(url).read(url, offset, len(rows) * binary.LABEL_BYTES))
-        for row, label in zip(rows, labels):
+        for row, label in zip(rows, labels, strict=True):
             if label != row.label:
                 yield Fault(url, f"a label is {label}, and the index gives {row.label}", row.position, 1)
 

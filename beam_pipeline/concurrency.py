@@ -1,6 +1,5 @@
 """Overlapping waits on threads, in order and in bounded memory."""
 
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -42,11 +41,6 @@ class Lanes(Generic[R]):
 def cpu_turn() -> AbstractContextManager[object]:
     """Held while computing, so that a worker's lanes together use one core."""
     return getattr(_lane, "turn", None) or nullcontext()
-
-
-def core_count() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def ordered_map(

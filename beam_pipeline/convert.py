@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -17,10 +17,11 @@ from beam_pipeline.formats import binary, gzip_member, tfrecord
 from beam_pipeline.formats.index import Reject
 from beam_pipeline.imaging.values import PixelTotals
 from beam_pipeline.plan import Plan, Task, check_skipped, read_task
+from beam_pipeline.revisions import code_revision
 from beam_pipeline.settings import Settings, digest
 from beam_pipeline.sources.fetch import fetch
 from beam_pipeline.sources.members import Member
-from beam_pipeline.storage import Sink, Span
+from beam_pipeline.storage import Sink, Span, urls
 from beam_pipeline.workspace import Workspace
 
 IMAGES_A_BLOCK = 16
@@ -41,6 +42,9 @@ class Conversion:
 
 @dataclass(frozen=True)
 class Receipt:
+    """What one task wrote. It is stored once those files are on the disk."""
+
+    task_key: str
     run_id: str
     libraries: dict[str, str]
     count: int
@@ -54,9 +58,20 @@ class Receipt:
     reencoded: tuple[str, ...]
 
 
+def makers(settings: Settings) -> dict[str, str]:
+    """The versions of the code that can change the bytes, as this worker has them."""
+    return decoder_versions(settings) | {"imagenet-beam-source": code_revision()}
+
+
 def shared_binary(conversion: Conversion) -> str:
-    # Named by the decoders, so that a run with others never writes into it.
-    return conversion.space.url("parts", f"images-{digest(decoder_versions(conversion.settings))}.bin")
+    # Named by all that decides its bytes, so that whoever writes into it writes the same.
+    return conversion.space.url("parts", f"images-{digest((conversion.plan.key, makers(conversion.settings)))}.bin")
+
+
+def stems(conversion: Conversion) -> set[str]:
+    """The names, without extension, of the parts and receipts that this conversion can use."""
+    binary_stem = urls.base_name(shared_binary(conversion)).removesuffix(".bin")
+    return {binary_stem, *(_stem(conversion, task) for task in conversion.plan.tasks)}
 
 
 def prepare(conversion: Conversion) -> None:
@@ -68,10 +83,11 @@ def prepare(conversion: Conversion) -> None:
 def convert_once(conversion: Conversion, task: Task, between_batches: Callable[[], None]) -> Receipt:
     """The task's receipt, from an earlier run if that still holds."""
     receipt = storage.load(_receipt_url(conversion, task), Receipt)
-    if receipt and receipt.libraries == decoder_versions(conversion.settings):
-        spans = [span for span in (receipt.records, receipt.images) if span]
+    if receipt and (conversion.settings.on_bad_image == "skip" or not receipt.rejects):
+        records, images = (_in_parts(conversion, span) for span in (receipt.records, receipt.images))
+        spans = [span for span in (records, images) if span]
         if all((found := storage.stat(span.url)) and found.size >= span.offset + span.size for span in spans):
-            return receipt
+            return replace(receipt, records=records, images=images)
     return convert(conversion, task, between_batches)
 
 
@@ -84,7 +100,7 @@ def convert(conversion: Conversion, task: Task, between_batches: Callable[[], No
     rejects: list[Reject] = []
     with ExitStack() as files:
         output = _TaskOutput(conversion, task, files)
-        for batch in batched(zip(members, labels, fetch(members)), len(tensors)):
+        for batch in batched(zip(members, labels, fetch(members), strict=True), len(tensors)):
             between_batches()
             kept: list[tuple[str, int, Made]] = []
             with cpu_turn():
@@ -103,7 +119,7 @@ def convert(conversion: Conversion, task: Task, between_batches: Callable[[], No
 
 def _reject(settings: Settings, member: Member, cause: BadImage, rejects: list[Reject]) -> None:
     if settings.on_bad_image == "fail":
-        advice = "Replace it, or pass --on-bad-image skip to leave such images out."
+        advice = "Replace it, or pass --on-bad-image skip to leave such images out. Finished work is kept."
         raise DataError(f"{member.place}: {cause}. {advice}") from None
     rejects.append(Reject(member.name, "bad-image", str(cause)))
     check_skipped(settings, {"bad-image": len(rejects)}, f", such as {member.name} ({cause})")
@@ -114,7 +130,7 @@ class _TaskOutput:
 
     def __init__(self, conversion: Conversion, task: Task, files: ExitStack) -> None:
         settings, space = conversion.settings, conversion.space
-        self._conversion = conversion
+        self._conversion, self._task = conversion, task
         self._count, self._totals = 0, PixelTotals()
         self._lengths: list[int] = []
         # The sink's size and running checksum where each block starts, which spares a second pass.
@@ -122,8 +138,7 @@ class _TaskOutput:
         self._reencoded: list[str] = []
         self._records: Sink | None = None
         self._images: Sink | None = None
-        self._libraries = decoder_versions(settings)
-        stem = space.url("parts", f"{task.number:06d}-{digest(self._libraries)[:8]}")
+        stem = space.url("parts", _stem(conversion, task))
         self._records_url, self._images_url, self._images_offset = stem + ".tfrecord", stem + ".bin", 0
         if settings.writes_shards:
             self._records = files.enter_context(space.store.create(self._records_url))
@@ -165,8 +180,9 @@ class _TaskOutput:
 
     def receipt(self, rejects: tuple[Reject, ...]) -> Receipt:
         return Receipt(
+            task_key=self._task.key,
             run_id=self._conversion.run_id,
-            libraries=self._libraries,
+            libraries=makers(self._conversion.settings),
             count=self._count,
             rejects=rejects,
             records=Span(self._records_url, 0, self._records.size) if self._records else None,
@@ -190,4 +206,15 @@ def _framed(sink: Sink, compression: str) -> Iterator[Callable[[Buffer], object]
 
 
 def _receipt_url(conversion: Conversion, task: Task) -> str:
-    return conversion.space.url("receipts", f"{task.number:06d}.json")
+    return conversion.space.url("receipts", f"{_stem(conversion, task)}.json")
+
+
+def _stem(conversion: Conversion, task: Task) -> str:
+    """Names a task's files by all that they are made from. A place in the shared binary depends on the whole plan."""
+    made_from = (task.key, conversion.plan.key if conversion.in_place else "", makers(conversion.settings))
+    return f"{task.number:06d}-{digest(made_from)}"
+
+
+def _in_parts(conversion: Conversion, span: Span | None) -> Span | None:
+    """The output folder may have been moved or copied since the span was noted."""
+    return span and replace(span, url=conversion.space.url("parts", urls.base_name(span.url)))

@@ -42,6 +42,10 @@ class ShortFile(StorageError):
     """A file ends before the bytes that were asked for."""
 
 
+class StaleListing(StorageError):
+    """A member's bytes are not those that the listing saw, so the listing must be made again."""
+
+
 class NoRoom(StorageError):
     """The disk is too small for the work that is about to start."""
 

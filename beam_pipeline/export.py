@@ -1,6 +1,5 @@
 """Side files that let other libraries read the shards where they lie."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
@@ -9,14 +8,14 @@ from typing import Any
 from beam_pipeline import published, storage
 from beam_pipeline.api import Location
 from beam_pipeline.concurrency import ordered_map
+from beam_pipeline.derived import TFDS_NAME, tfds_json
 from beam_pipeline.errors import UsageError
-from beam_pipeline.formats import example
+from beam_pipeline.formats import example, layout
 from beam_pipeline.formats.manifest import Manifest
 from beam_pipeline.published import Split
 from beam_pipeline.storage import urls
 
 _TFDS_FEATURES = "tensorflow_datasets.core.features"
-_TFDS_CLASS_NAMES = example.LABEL.replace("/", ".") + ".labels.txt"
 
 
 def export(format: str, location: Location, split: str | None = None) -> list[str]:
@@ -58,7 +57,7 @@ def _dali_files(splits: Sequence[Split]) -> Iterator[tuple[str, str]]:
             for shard, rows in groupby(split.rows(), key=lambda row: row.shard)
         }
         for shard in split.manifest.shards:
-            yield urls.join(split.folder, "dali", f"{shard.path}.idx"), places.get(shard.path, "")
+            yield urls.join(split.folder, layout.dali_index(shard.path)), places.get(shard.path, "")
 
 
 def _tfds_files(splits: Sequence[Split]) -> Iterator[tuple[str, str]]:
@@ -67,10 +66,10 @@ def _tfds_files(splits: Sequence[Split]) -> Iterator[tuple[str, str]]:
         together = [split for split in splits if split.folder == folder]
         manifest = _widest_labels(together)
         class_count = manifest.class_count + manifest.tfrecord_label_offset
-        info = {"name": "imagenet_beam", "version": "1.0.0", "fileFormat": "tfrecord"}
-        yield urls.join(folder, _TFDS_CLASS_NAMES), "".join(f"{name}\n" for name in _tfds_class_names(manifest))
-        yield urls.join(folder, "features.json"), _json(_tfds_features(class_count))
-        yield urls.join(folder, "dataset_info.json"), _json({**info, "splits": list(map(_tfds_split, together))})
+        info = {"name": TFDS_NAME, "version": "1.0.0", "fileFormat": "tfrecord"}
+        yield urls.join(folder, layout.TFDS_CLASS_NAMES), "".join(f"{name}\n" for name in _tfds_class_names(manifest))
+        yield urls.join(folder, layout.TFDS_FEATURES), tfds_json(_tfds_features(class_count))
+        yield urls.join(folder, layout.TFDS_INFO), tfds_json({**info, "splits": list(map(_tfds_split, together))})
 
 
 def _widest_labels(splits: Sequence[Split]) -> Manifest:
@@ -126,7 +125,3 @@ def _tfds_features(class_count: int) -> dict[str, Any]:
         example.LABEL: feature("class_label_feature.ClassLabel", classLabel={"numClasses": str(class_count)}),
     }
     return feature("features_dict.FeaturesDict", featuresDict={"features": features})
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, indent=2) + "\n"

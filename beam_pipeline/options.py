@@ -77,6 +77,7 @@ GROUPS = {
         Option("md5", "take the binary's MD5, in a serial pass", bool),
         Option("expect_md5", "fail unless the binary has this MD5", metavar="HEX"),
         Option("overwrite", "replace a split that was built with other options or inputs", bool),
+        Option("force", "build even if the split is up to date; implies --overwrite", bool),
         Option("dry_run", "match images with labels, show the result, and convert nothing", bool),
     ),
     "faults in the input": (

@@ -1,8 +1,9 @@
 """Ordered examples, cut into tasks. The cuts depend on the input and the options, never on the workers."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import pyarrow as pa
@@ -15,7 +16,7 @@ from beam_pipeline.formats import binary, index, layout
 from beam_pipeline.formats.manifest import Class
 from beam_pipeline.labels.join import Joined
 from beam_pipeline.outcome import Output, Sample
-from beam_pipeline.settings import Settings
+from beam_pipeline.settings import Settings, deciding_options, digest
 from beam_pipeline.sources import members
 from beam_pipeline.sources.catalogue import Catalogue
 from beam_pipeline.sources.members import Member
@@ -38,10 +39,14 @@ class Task:
     count: int
     rows: Span
     crc32c: int
+    # A hash of its members, their labels, and the options that decide what is written of them.
+    key: str
 
 
 @dataclass(frozen=True)
 class Plan:
+    # A hash of all its tasks' keys.
+    key: str
     count: int
     shards: int
     tasks: tuple[Task, ...]
@@ -64,11 +69,14 @@ def write_plan(settings: Settings, catalogue: Catalogue, joined: Joined, url: st
     shards = min(settings.shards, count) if settings.writes_shards else 1
     tasks: list[Task] = []
     source_bytes = 0
+    # A task that met no bad image has the same bytes under either policy, so the advised `skip` reuses it.
+    options = digest((deciding_options(replace(settings, on_bad_image="skip")), classes)).encode()
     with storage.store(url).create(url) as sink:
         for shard, first, end in _cuts(settings, count, shards):
             table = members.plain(catalogue.table.take(joined.members[first:end]))
             data = members.serialise(table.append_column("class", pa.array(joined.labels[first:end], pa.int64())))
-            tasks.append(Task(len(tasks), shard, first, end - first, Span(url, sink.size, len(data)), crc32c(data)))
+            rows, key = Span(url, sink.size, len(data)), hashlib.sha256(options + data).hexdigest()[:16]
+            tasks.append(Task(len(tasks), shard, first, end - first, rows, crc32c(data), key))
             source_bytes += pc.sum(table["length"]).as_py()
             sink.write(data)
         rejects = index.format_rejects(joined.rejects)
@@ -76,9 +84,10 @@ def write_plan(settings: Settings, catalogue: Catalogue, joined: Joined, url: st
         sink.write(rejects)
     samples = tuple(
         Sample(catalogue.names[number], label, f"{classes[label].id} {classes[label].name}".strip() if classes else "")
-        for number, label in zip(joined.members[:5], joined.labels)
+        for number, label in zip(joined.members[:5], joined.labels[:5], strict=True)
     )
     return Plan(
+        key=digest([task.key for task in tasks]),
         count=count,
         shards=shards,
         tasks=tuple(tasks),
@@ -101,7 +110,7 @@ def read_task(task: Task) -> tuple[list[Member], list[int]]:
 def read_examples(task: Task) -> list[tuple[str, int]]:
     """Just the names and labels."""
     table = members.parse(storage.read_checked(task.rows, task.crc32c))
-    return list(zip(table["name"].to_pylist(), table["class"].to_pylist()))
+    return list(zip(table["name"].to_pylist(), table["class"].to_pylist(), strict=True))
 
 
 def expected_outputs(settings: Settings, plan: Plan) -> tuple[Output, ...]:

@@ -1,25 +1,37 @@
 """How workers reach a driver that waits: progress, the first failure, and the outcome.
 
 Runners report counters late or never, and wrap an error in a traceback. So these go through a folder that
-both sides see. A job that nobody waits for has no such folder, and loses nothing by that.
+both sides see. No result depends on it: a failure is also an exception, and the outcome also a metric. A job that
+nobody waits for has no such folder.
 """
 
 import os
+import tempfile
+import threading
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from typing import TypeVar
 
-from beam_pipeline import errors, serial, storage
+from beam_pipeline import errors, liveness, serial, storage
 from beam_pipeline.errors import Error, StorageError
 from beam_pipeline.outcome import Outcome
+from beam_pipeline.resources import shortage
 from beam_pipeline.storage import urls
 from beam_pipeline.workspace import Workspace
+
+T = TypeVar("T")
 
 STAGES = ("checking", "listing", "listing-inner", "converting", "assembling", "verifying")
 
 
 class Stopped(Exception):
     """Another worker has failed, or the user has ended the run."""
+
+    def __init__(self, failure: "Failure") -> None:
+        super().__init__(failure.message)
+        self.failure = failure
 
 
 @dataclass(frozen=True)
@@ -33,17 +45,23 @@ class Progress:
 class Failure:
     kind: str
     message: str
-    # Work that no rerun will use, to delete once the workers have stopped.
-    abandoned: Workspace | None = None
+    # What to tidy once the workers have stopped.
+    workspace: Workspace | None = None
 
     @staticmethod
-    def of(error: Error, abandoned: Workspace | None = None) -> "Failure":
+    def of(error: Error, workspace: Workspace | None = None) -> "Failure":
         public = (errors.DataError, errors.UsageError, errors.StorageError)
         kind = next((kind for kind in public if isinstance(error, kind)), errors.RunnerError)
-        return Failure(kind.__name__, str(error), abandoned)
+        return Failure(kind.__name__, str(error), workspace)
 
     def error(self) -> Error:
         return getattr(errors, self.kind)(self.message)
+
+
+# By folder. They serve the workers of a local run that are threads, whatever happens to that folder.
+_failures: dict[str | None, Failure] = {}
+_steps_under_way: Counter[str | None] = Counter()
+_step_ended = threading.Condition()
 
 
 @dataclass(frozen=True)
@@ -75,25 +93,58 @@ class Channel:
         total = furthest[stage].pop("total", 0)
         return Progress(stage, furthest[stage].total(), total)
 
-    def fail(self, error: Error, abandoned: Workspace | None = None) -> None:
+    def fail(self, error: Error, workspace: Workspace | None = None) -> None:
+        """Tells the driver and the other workers sooner than the runner would. The first failure counts."""
+        failure = Failure.of(error, workspace)
+        if self.local:
+            _failures.setdefault(self.folder, failure)
         if self.folder and (not self.local or os.path.isdir(self.folder)):
-            with suppress(StorageError):  # The exception carries the message too.
+            with suppress(Error):
                 url = self._url("failure.json")
-                storage.store(url).swap(url, None, serial.seal(Failure.of(error, abandoned)))
+                storage.store(url).swap(url, None, serial.seal(failure))
 
     def failure(self) -> Failure | None:
-        return storage.load(self._url("failure.json"), Failure)
+        return _failures.get(self.folder) or self._load("failure.json", Failure)
 
     def stop_if_failed(self) -> None:
-        if self.local and (os.path.exists(self._url("failure.json")) or not os.path.isdir(self._url())):
-            raise Stopped
+        has_failed = self.local and (self.folder in _failures or os.path.exists(self._url("failure.json")))
+        if has_failed and (failure := self.failure()):
+            raise Stopped(failure)
+
+    @contextmanager
+    def step(self) -> Iterator[None]:
+        """Held while a step or a job runs."""
+        with _step_ended:
+            _steps_under_way[self.folder] += 1
+        try:
+            yield
+        finally:
+            with _step_ended:
+                _steps_under_way[self.folder] -= 1
+                _step_ended.notify_all()
+
+    def wait_for_steps(self, seconds: float) -> None:
+        """After a failure, the runner returns while other threads still write."""
+        with _step_ended:
+            _step_ended.wait_for(lambda: not _steps_under_way[self.folder], seconds)
+
+    def owner(self) -> liveness.Owner:
+        """A cluster's job may outlive its driver, so only a local run is known by it."""
+        return liveness.owner(self.folder if self.local else None)
 
     def finish(self, outcome: Outcome) -> None:
-        if self.folder:
-            storage.save(self._url("outcome.json"), outcome)
+        """For a cluster, where not every runner reports metrics."""
+        if self.folder and not self.local:
+            with suppress(Error):
+                storage.save(self._url("outcome.json"), outcome)
 
     def outcome(self) -> Outcome | None:
-        return storage.load(self._url("outcome.json"), Outcome)
+        return self._load("outcome.json", Outcome)
+
+    def _load(self, name: str, kind: type[T]) -> T | None:
+        with suppress(Error):
+            return storage.load(self._url(name), kind)
+        return None
 
     def _url(self, *names: str) -> str:
         assert self.folder
@@ -103,10 +154,23 @@ class Channel:
         if not self.folder:
             return
         url = self._url("progress", f"{stage}_{key}_{amount}")
-        with suppress(OSError, StorageError):  # Progress is not worth a failed build, or an fsync.
+        with suppress(OSError, Error):  # Progress is not worth a failed build, or an fsync.
             if urls.is_local(url):
                 with suppress(FileExistsError):
                     os.mkdir(self._url("progress"))
                 os.close(os.open(url, os.O_CREAT | os.O_WRONLY, 0o666))
             else:
                 storage.write(url, b"")
+
+
+@contextmanager
+def local_channel() -> Iterator[Channel]:
+    """A channel in the temporary folder, whose run counts as alive until the block ends."""
+    with ExitStack() as stack:
+        try:
+            folder = stack.enter_context(tempfile.TemporaryDirectory("", "imagenet-beam-", ignore_cleanup_errors=True))
+            stack.enter_context(liveness.alive(folder))
+        except OSError as error:
+            advice = "Free some space there, or set TMPDIR."
+            raise shortage(error) or StorageError(f"The temporary folder: {error.strerror}. {advice}") from error
+        yield Channel(folder, local=True)

@@ -4,16 +4,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
-from beam_pipeline import published, storage, workspace
-from beam_pipeline.checksums import crc32c
+from beam_pipeline import derived, published, storage, workspace
 from beam_pipeline.concurrency import ordered_map
+from beam_pipeline.differences import difference
 from beam_pipeline.errors import DataError, StorageError
 from beam_pipeline.formats import layout, manifest
 from beam_pipeline.formats.manifest import DamagedManifest, File, Identity, Manifest
 from beam_pipeline.storage import urls
 from beam_pipeline.workspace import Workspace
-
-_OWNED = "owned.json"
 
 
 @dataclass(frozen=True)
@@ -26,7 +24,7 @@ class Owned:
 
 
 def existing(space: Workspace, identity: Identity, *, overwrite: bool) -> Manifest | None:
-    """The published split, if it has this fingerprint. Refuses another, unless it is to be overwritten."""
+    """The published split, if it is the one that this build would write. Refuses another, unless it is to go."""
     try:
         found = manifest.load(space.output, space.split)
     except DamagedManifest as damage:
@@ -35,60 +33,76 @@ def existing(space: Workspace, identity: Identity, *, overwrite: bool) -> Manife
         raise DataError(
             f"{damage} Add --overwrite, since nothing shows that it was built with these options."
         ) from None
-    if found and found.fingerprint != space.fingerprint and not overwrite:
+    if found and not overwrite and (changed := _what_changed(found, space, identity)):
         raise DataError(
-            f"{space.output} already holds {space.split}, built differently: "
-            f"{workspace.difference(found.identity, identity)}. "
+            f"{space.output} already holds {space.split}, built differently: {changed}. "
             "Pass --overwrite to replace it, or choose another folder."
         )
-    return found if found and found.fingerprint == space.fingerprint else None
+    return found if found and _is_up_to_date(found, space) else None
+
+
+def refuse_root_of_versions(space: Workspace) -> None:
+    """Readers would follow the pointer, and never see what `build` wrote beside it."""
+    if not space.version and (pointer := space.store.stat(urls.join(space.root, layout.pointer(space.split)))):
+        raise DataError(
+            f"{pointer.url} shows that `rebuild` keeps versions of {space.split} here, and readers follow it. "
+            "Run `rebuild` in place of `build`, or choose another --output."
+        )
 
 
 def withdraw(space: Workspace, *, damaged: bool = False) -> None:
-    """Ends the published split, and notes its files as ours. One with our fingerprint stays, unless `damaged`."""
+    """Ends the published split, and notes its files as ours. One that is up to date stays, unless `damaged`."""
     owned, url = _owned(space), _manifest_url(space)
     if (seen := space.store.read_all(url)) is None:
         return
     try:
         old = manifest.parse(seen, url, space.split)
-        if old.fingerprint == space.fingerprint and not damaged:
+        if _is_up_to_date(old, space) and not damaged:
             return
         owned = Owned((*owned.paths, *(file.path for file in old.files)), owned.unlisted)
     except DamagedManifest:
         owned = Owned(owned.paths, unlisted=True)
-    storage.save(space.shared(_OWNED), owned)
+    if space.version:
+        raise StorageError(f"Another run has published {space.output} from other content. Run the same command again.")
+    storage.save(space.record("owned"), owned)
     space.store.swap(url, seen, None)  # A build that overlaps may have replaced it meanwhile.
 
 
-def publish(space: Workspace, new: Manifest, staged: Mapping[str, str], *, overwrite: bool) -> Manifest:
+def publish(
+    space: Workspace, new: Manifest, staged: Mapping[str, str], *, overwrite: bool
+) -> tuple[Manifest, list[str]]:
+    """Withdraws the old split, gives the staged files their names, and writes the manifest.
+
+    If this is cut off, there is no manifest, and a rerun goes on. If a twin is first, its manifest counts.
+    Returns the manifest, and the commands whose files went with the old split.
+    """
     if found := existing(space, new.identity, overwrite=overwrite):
-        return found
-    workspace.claim(space, new.identity, take_over=False)
+        return found, []
+    workspace.confirm(space, new.identity)
+    refuse_root_of_versions(space)
     _refuse_strangers(space, new, overwrite)
     withdraw(space)
     if found := existing(space, new.identity, overwrite=overwrite):
-        return found
+        return found, []
     # Noted first, so that a later build with other shard names clears up after a kill in the midst of this.
     owned = _owned(space)
-    storage.save(space.shared(_OWNED), Owned(tuple(dict.fromkeys([*owned.paths, *staged])), owned.unlisted))
+    storage.save(space.record("owned"), Owned(tuple(dict.fromkeys([*owned.paths, *staged])), owned.unlisted))
     stale = set(owned.paths) - staged.keys()
     if stale:
         stale -= {path for path, _ in _files_of_other_splits(space)}
+    outdated = derived.remove(space.output, space.split, [*stale, *staged])
     list(ordered_map(space.store.delete, [urls.join(space.output, path) for path in stale]))
     list(ordered_map(lambda file: _promote(staged[file.path], urls.join(space.output, file.path), file), new.files))
     if space.store.swap(_manifest_url(space), None, manifest.serialise(new)):
-        return new
+        return new, outdated
     if found := existing(space, new.identity, overwrite=False):
-        return found
+        return found, outdated
     raise StorageError(f"{_manifest_url(space)} changed while it was written. Run the same command again.")
 
 
 def clean_up(space: Workspace) -> None:
-    held = workspace.holder(space)
-    if held is None or held.fingerprint == space.fingerprint:
-        space.store.delete(space.shared(_OWNED))
-        workspace.release(space)
-    workspace.tidy(space)
+    """Gives up the claim of a published split. `workspace.tidy` then deletes the work."""
+    workspace.end_claim(space)
     space.store.delete_unfinished(_manifest_url(space))
 
 
@@ -99,12 +113,28 @@ def other_splits(space: Workspace) -> Iterator[Manifest]:
                 yield found
 
 
+def _is_up_to_date(found: Manifest, space: Workspace) -> bool:
+    has_same_input = found.fingerprint == space.fingerprint and not _replaced_input(found, space)
+    return has_same_input and found.edition >= space.edition
+
+
+def _what_changed(found: Manifest, space: Workspace, identity: Identity) -> str | None:
+    if found.fingerprint != space.fingerprint:
+        return difference(found.identity, identity)
+    name = _replaced_input(found, space)
+    return name and f"{name}, {identity.inputs[name]}, has other content under the same size and modification time"
+
+
+def _replaced_input(found: Manifest, space: Workspace) -> str | None:
+    return next((name for name, sample in space.samples.items() if found.samples.get(name, sample) != sample), None)
+
+
 def _manifest_url(space: Workspace) -> str:
     return urls.join(space.output, layout.manifest(space.split))
 
 
 def _owned(space: Workspace) -> Owned:
-    return storage.load(space.shared(_OWNED), Owned) or Owned()
+    return storage.load(space.record("owned"), Owned) or Owned()
 
 
 def _files_of_other_splits(space: Workspace) -> Iterator[tuple[str, str]]:
@@ -124,9 +154,8 @@ def _refuse_strangers(space: Workspace, new: Manifest, overwrite: bool) -> None:
         return
     paths -= set(owned.paths)
     unknown = [file for file in new.files if file.path in paths]
-    for file, differs in zip(
-        unknown, ordered_map(lambda file: _differs(urls.join(space.output, file.path), file), unknown)
-    ):
+    differing = ordered_map(lambda file: _differs(urls.join(space.output, file.path), file), unknown)
+    for file, differs in zip(unknown, differing, strict=True):
         if differs:
             raise StorageError(
                 f"{urls.join(space.output, file.path)} exists, and no manifest lists it. Move it away or pass "
@@ -135,13 +164,7 @@ def _refuse_strangers(space: Workspace, new: Manifest, overwrite: bool) -> None:
 
 
 def _differs(url: str, file: File) -> bool:
-    stat = storage.stat(url)
-    if stat is None or stat.size != file.size or stat.crc32c is not None:
-        return stat is not None and (stat.size, stat.crc32c) != (file.size, file.crc32c)
-    checksum = 0
-    for chunk in storage.store(url).stream(url, 0, stat.size):
-        checksum = crc32c(chunk, checksum)
-    return checksum != file.crc32c
+    return storage.stat(url) is not None and not storage.holds(url, file.size, file.crc32c)
 
 
 def _promote(source: str, target: str, file: File) -> None:

@@ -6,14 +6,14 @@ import os
 import re
 import string
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from beam_pipeline import serial
 from beam_pipeline.errors import UsageError
 from beam_pipeline.imaging.recipes import RECIPES, Recipe, make_recipe
 from beam_pipeline.limits import Limits
-from beam_pipeline.options import OPTIONS, Option
+from beam_pipeline.options import OPTIONS, Option, flag_of
 from beam_pipeline.storage import urls
 
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
@@ -57,6 +57,7 @@ class Settings:
     md5: bool = False
     expect_md5: str | None = None
     overwrite: bool = False
+    force: bool = False
     dry_run: bool = False
     on_bad_image: str = "fail"
     on_missing_image: str = "fail"
@@ -67,6 +68,8 @@ class Settings:
     # `rebuild`: the output is a root of versions, of which `keep` stay.
     versioned: bool = False
     keep: int | None = None
+    # A note for the summary about each option that was given and has no effect.
+    remarks: tuple[str, ...] = ()
 
     @property
     def writes_binary(self) -> bool:
@@ -115,10 +118,12 @@ def make_settings(given: Mapping[str, Any], *, versioned: bool = False, keep: in
         values[name] = _file_or_member(values[name])
     if "expect_md5" in values:
         values |= {"md5": True, "expect_md5": checked_md5(values["expect_md5"])}
+    if values.get("force"):
+        values["overwrite"] = True
     limits = Limits(**{item.name: values.pop(item.name) for item in fields(Limits) if item.name in values})
     settings = Settings(**values, limits=limits, versioned=versioned, keep=keep)
     _check_together(settings)
-    return settings
+    return replace(settings, remarks=_idle_options(settings, {name for name in given if given[name] is not None}))
 
 
 def deciding_options(settings: Settings) -> dict[str, Any]:
@@ -205,6 +210,21 @@ def _check_together(settings: Settings) -> None:
         raise UsageError(f"--label-file and --labels-from {settings.labels_from} exclude each other.")
     if settings.output in settings.input:
         raise UsageError("--output must not be the folder that --input names.")
+
+
+def _idle_options(settings: Settings, given: set[str]) -> tuple[str, ...]:
+    shards = (settings.writes_shards, "--write tfrecord")
+    needs = {
+        "recipe": (settings.needs_pixels, "--write binary, or --store png or jpeg"),
+        **dict.fromkeys(("shards", "shard_name", "compression", "tfrecord_label_offset", "store"), shards),
+        "seed": (settings.order == "shuffle", "--order shuffle"),
+        "max_bad_images": (settings.on_bad_image == "skip", "--on-bad-image skip"),
+    }
+    return tuple(
+        f"Note: {flag_of(name)} has no effect without {needed}."
+        for name, (has_effect, needed) in needs.items()
+        if name in given and not has_effect
+    )
 
 
 def _check_shard_name(settings: Settings) -> None:

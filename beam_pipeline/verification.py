@@ -3,14 +3,18 @@
 from collections.abc import Callable, Iterator
 
 from beam_pipeline import check
-from beam_pipeline.concurrency import core_count, ordered_map
+from beam_pipeline.concurrency import ordered_map
 from beam_pipeline.errors import UsageError
+from beam_pipeline.formats import layout
 from beam_pipeline.formats.manifest import Manifest
 from beam_pipeline.imaging.recipes import IMAGENET_PIXEL_MEAN
 from beam_pipeline.outcome import Verdict
 from beam_pipeline.progress import Progress
 from beam_pipeline.published import Split
+from beam_pipeline.resources import core_count
+from beam_pipeline.revisions import recall_of
 from beam_pipeline.settings import checked_md5
+from beam_pipeline.storage import urls
 
 MEAN_TOLERANCE = 3.0
 
@@ -29,11 +33,14 @@ def verify_split(
         raise UsageError(f"The split {manifest.split} has no binary to take the MD5 of.")
     jobs = check.jobs(manifest, split.locations)
     faults, done = [], 0
-    for job, found in zip(jobs, ordered_map(lambda job: check.run(manifest, job), jobs, min(32, 2 * core_count()))):
+    results = ordered_map(lambda job: check.run(manifest, job), jobs, min(32, 2 * core_count()))
+    for job, found in zip(jobs, results, strict=True):
         faults += found
         done += check.size_of(job)
         on_progress(Progress("verifying", done, manifest.count))
     problems, taken = check.describe(faults), None
+    if recall := recall_of(manifest.output_revision):
+        problems.append(f"{urls.join(split.folder, layout.manifest(manifest.split))}: {recall}.")
     if binary and (md5 or expected) and not problems:
         taken = check.md5_of(split.url(binary), binary)
         if expected not in (None, taken):
@@ -48,6 +55,8 @@ def mean_warnings(manifest: Manifest) -> Iterator[str]:
     if manifest.statistics is None:
         yield "Channel means are taken from the binary, and this split has none."
         return
-    for channel, mean, usual in zip(("red", "green", "blue"), manifest.statistics.pixel_mean, IMAGENET_PIXEL_MEAN):
+    for channel, mean, usual in zip(
+        ("red", "green", "blue"), manifest.statistics.pixel_mean, IMAGENET_PIXEL_MEAN, strict=True
+    ):
         if abs(mean - usual) > MEAN_TOLERANCE:
             yield f"The {channel} mean is {mean:.1f} of 255, more than {MEAN_TOLERANCE} from ImageNet's {usual:.1f}."

@@ -90,7 +90,8 @@ def measure(command: Sequence[str], warm: Path | None = None, cores: int = CORES
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"{' '.join(command)} failed:\n{output}")
-    seconds, ticks = time.perf_counter() - start, [now - before for now, before in zip(_ticks(), ticks_before)]
+    seconds = time.perf_counter() - start
+    ticks = [now - before for now, before in zip(_ticks(), ticks_before, strict=True)]
     disk_wait, stolen = ticks[4] / sum(ticks), ticks[7] / sum(ticks)
     return Measurement(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024, disk_wait, stolen, output)
 

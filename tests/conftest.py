@@ -1,10 +1,7 @@
 import csv
-import faulthandler
 import gzip
-import mmap
 import os
 import random
-import threading
 import uuid
 from pathlib import Path
 
@@ -15,21 +12,6 @@ from tests.support import files, make, servers
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
-
-MOST_MEMORY_BYTES = 6e9
-
-
-def pytest_configure():
-    """A test that runs away with memory shows where, instead of being killed by the kernel without a word."""
-    errors, usage = os.dup(2), Path("/proc/self/statm")
-
-    def watch():
-        while usage.exists() and not threading.Event().wait(0.5):
-            if int(usage.read_text().split()[1]) * mmap.PAGESIZE > MOST_MEMORY_BYTES:
-                faulthandler.dump_traceback(errors)
-                os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
 
 
 @pytest.fixture(scope="session")

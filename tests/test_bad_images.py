@@ -72,7 +72,7 @@ def source(tmp_path):
 def test_a_bad_image_is_named_and_the_corrected_command_just_runs(source, tmp_path):
     with pytest.raises(DataError, match=r"in\.tar, b\.JPEG: its pixel data ends early.*--on-bad-image skip"):
         steps.build(source, tmp_path / "out")
-    assert files.listing(tmp_path / "out") == []
+    assert files.published(tmp_path / "out") == {}
     assert steps.build(source, tmp_path / "out", on_bad_image="skip").count == 2
     assert files.binary(tmp_path / "out")[1].tolist() == [0, 9]
 

@@ -14,7 +14,7 @@ from beam_pipeline import UsageError
 from beam_pipeline.cli import arguments, config
 from beam_pipeline.cli.display import Meter
 from beam_pipeline.progress import Progress
-from tests.support import files, make
+from tests.support import files, graph, make
 from tests.support.servers import REPOSITORY
 
 
@@ -180,3 +180,30 @@ def test_the_manual_names_every_flag_and_no_other():
     assert set(re.findall(r"--[a-z][a-z0-9-]*(?![\w-])", manual)) - {"--runner", "--labels", "--version"} == flags - {
         "-h"
     }
+
+
+def test_a_wrong_md5_of_a_sound_split_gets_no_advice_to_repair(source, tmp_path):
+    graph.build(source, tmp_path)
+    done = make.cli("verify", tmp_path, "--expect-md5", "0" * 32)
+    assert done.returncode == 1
+    assert "The split is not damaged" in done.stderr and "repairs" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "idle"),
+    [
+        (["--write=tfrecord", "--recipe=paddle"], ["--recipe"]),
+        (["--split=train", "--recipe=timm", "--seed=1"], ["--recipe"]),
+        (["--write=tfrecord", "--recipe=timm", "--store=png"], []),
+        (["--write=binary", "--recipe=timm", "--shards=2", "--compression=gzip"], ["--shards", "--compression"]),
+        (["--seed=1", "--max-bad-images=3"], ["--seed", "--max-bad-images"]),
+        (["--write=tfrecord"], []),
+    ],
+)
+def test_options_that_have_no_effect(flags, idle):
+    assert [remark.split()[1] for remark in settings_for(*flags).remarks] == idle
+
+
+def test_the_summary_names_a_recipe_that_has_no_effect(source, tmp_path):
+    done = make.cli("build", "--input", source, "--output", tmp_path, "--write=tfrecord", "--recipe=timm")
+    assert "Note: --recipe has no effect without --write binary, or --store png or jpeg." in done.stdout

@@ -186,4 +186,4 @@ def test_a_bad_image_stops_the_other_workers(tmp_path):
     assert "it is not an image" in done.stderr.splitlines()[-1]
     # Half of the 128 shards have no bad image, and would each be converted if nobody called a stop.
     assert done.stderr.count("ConvertImages: job") < 30
-    assert files.listing(tmp_path / "out") == []
+    assert files.published(tmp_path / "out") == {}

@@ -174,11 +174,11 @@ def test_a_subset_of_wnids(source, listed, tmp_path):
 
 NAMES = ["tench, Tinca tinca", "sea snake", "crane", "crane"]
 CLASS_LISTS = {
-    "wnid and name": "".join(f"{wnid} {name}\r\n" for wnid, name in zip(WNIDS, NAMES)),
+    "wnid and name": "".join(f"{wnid} {name}\r\n" for wnid, name in zip(WNIDS, NAMES, strict=True)),
     "CSV": "index,wnid,name\n" + "".join(f'{at},{WNIDS[at]},"{NAMES[at]}"\n' for at in (3, 0, 1, 2)),
-    "name first": "Name;Synset\n" + "".join(f"{name};{wnid}\n" for wnid, name in zip(WNIDS, NAMES)),
+    "name first": "Name;Synset\n" + "".join(f"{name};{wnid}\n" for wnid, name in zip(WNIDS, NAMES, strict=True)),
     "Keras": json.dumps({str(at): [WNIDS[at], NAMES[at]] for at in (3, 0, 1, 2)}),
-    "JSON by wnid": json.dumps(dict(zip(WNIDS, NAMES))),
+    "JSON by wnid": json.dumps(dict(zip(WNIDS, NAMES, strict=True))),
     "names alone": "\n".join(NAMES),
     "a Python dict": repr(dict(enumerate(NAMES))),
 }
@@ -191,7 +191,7 @@ def test_class_lists(source, listed, tmp_path, form):
     assert files.binary(tmp_path)[1].tolist() == [1, 0]
     with_ids = "n01440764" in CLASS_LISTS[form]
     assert files.manifest(tmp_path)["classes"] == [
-        {"id": wnid * with_ids, "name": name} for wnid, name in zip(WNIDS, NAMES)
+        {"id": wnid * with_ids, "name": name} for wnid, name in zip(WNIDS, NAMES, strict=True)
     ]
     assert "'crane' may mean any of" in steps.refusal(
         archive, label_file=listed("a.jpg crane\nb.jpg tench\n"), classes=classes

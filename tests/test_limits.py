@@ -109,7 +109,10 @@ def test_input_past_a_limit(tmp_path, case):
     assert (code, "Traceback" in errors) == (1, False), errors
     assert words in errors.splitlines()[-1] and len(errors) < 2000
     assert peak < MOST_MEMORY_BYTES
-    assert files.listing(tmp_path / "out") == []
+    if case == "label file size":  # The archive was unpacked to its end, and is kept for the corrected command.
+        assert files.published(tmp_path / "out") == {}
+    else:
+        assert files.listing(tmp_path / "out") == []
 
 
 @pytest.mark.parametrize(

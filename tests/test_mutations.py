@@ -19,7 +19,7 @@ from tests.support import files, make, steps
 
 EXAMPLES = int(os.environ.get("IMAGENET_BEAM_MUTATIONS", "60"))
 IMAGES = {f"vál/{name}": data for name, data in make.images(3, (8, 8)).items()}
-PAIRS = list(zip(IMAGES, (12, 0, 7)))
+PAIRS = list(zip(IMAGES, (12, 0, 7), strict=True))
 MEMBERS = IMAGES | {"list.txt": make.label_list(PAIRS)}
 TAR = make.tar(MEMBERS, tarfile.PAX_FORMAT)[:10240]
 ARCHIVES = {

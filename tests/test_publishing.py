@@ -76,9 +76,10 @@ def test_an_overwrite_that_fails_leaves_the_old_split(source, clean, place):
     steps.build(source, place)
     with pytest.raises(DataError, match="--expect-md5 says"):
         steps.build(source, place, first=3, overwrite=True, expect_md5="0" * 32)
-    assert files.digests(place) == clean
+    assert files.published(place) == clean
     md5 = hashlib.md5(files.get(f"{place}/{BINARY}")).hexdigest()
     assert steps.build(source, place, expect_md5=md5).binary_md5 == md5
+    assert files.digests(place) == clean
     with pytest.raises(DataError, match=f"has the MD5 {md5}"):
         steps.build(source, place, expect_md5="0" * 32)
 

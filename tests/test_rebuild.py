@@ -19,7 +19,7 @@ class Schedule:
         self.relabel(1)
 
     def relabel(self, label):
-        files.put(self.labels, make.label_list(zip(MEMBERS, [label, 0, 0, 0, 0, 0])))
+        files.put(self.labels, make.label_list(zip(MEMBERS, [label, 0, 0, 0, 0, 0], strict=True)))
 
     def start(self, **options):
         return Stepper(self.source, self.root, versioned=True, label_file=self.labels, **options)
@@ -76,7 +76,7 @@ def test_a_failed_run_leaves_the_last_good_version(schedule):
     files.put(schedule.source, make.tar(MEMBERS | {"img_0003.JPEG": b"broken"}))
     with pytest.raises(DataError, match=r"img_0003\.JPEG"):
         schedule.run(keep=1)
-    assert (schedule.versions(), schedule.label()) == ({good}, 1)
+    assert (schedule.versions(), schedule.label()) == ({good, f"{schedule.root}/_work"}, 1)
 
 
 def test_the_pointer_moves_only_after_the_check(schedule):

@@ -66,7 +66,7 @@ def test_a_record_has_the_original_bytes_and_its_class(tmp_path):
 @pytest.mark.parametrize(("options", "offset"), [({}, 1), ({"tfrecord_label_offset": 0}, 0)])
 def test_the_label_offset_applies_to_shards_alone(tmp_path, options, offset):
     members = make.images(2)
-    steps.build(source_of(tmp_path, members, zip(members, (0, 999))), tmp_path, **options)
+    steps.build(source_of(tmp_path, members, zip(members, (0, 999), strict=True)), tmp_path, **options)
     assert files.binary(tmp_path)[1].tolist() == [0, 999]
     assert [record["class/label"] for record in read_shards(tmp_path)] == [offset, 999 + offset]
     assert files.manifest(tmp_path)["tfrecord_label_offset"] == offset

@@ -51,7 +51,9 @@ def build(folder, **options):
     members = {
         f"{n:02d}.png": make.encoded(Image.new("RGB", (12, 9), COLOURS[x]), "PNG") for n, x in enumerate(SUBJECTS)
     }
-    source = files.put(f"{folder}/in.tar", make.tar(members | {"labels.txt": make.label_list(zip(members, SUBJECTS))}))
+    source = files.put(
+        f"{folder}/in.tar", make.tar(members | {"labels.txt": make.label_list(zip(members, SUBJECTS, strict=True))})
+    )
     return beam_pipeline.build(source, f"{folder}/out", **{"recipe": make.SMALL, "shards": 2} | options).folder
 
 

@@ -77,3 +77,14 @@ def test_a_shard_made_of_slices_is_the_same_on_disk_and_gcs(reference, tmp_path,
     beam_pipeline.build(reference[0], gcs, **options)
     assert len(files.manifest(tmp_path)["files"][0]["blocks"]) > 1
     assert files.digests(tmp_path) == files.digests(gcs)
+
+
+def test_a_dry_run_in_a_users_pipeline_touches_nothing(reference, tmp_path):
+    import apache_beam as beam
+    from apache_beam.testing.util import assert_that, equal_to
+
+    source = files.put(tmp_path / "in.tgz", gzip.compress(files.get(reference[0])))
+    with beam.Pipeline("FnApiRunner", argv=[]) as pipeline:
+        outcomes = pipeline | beam_pipeline.BuildDataset(source, tmp_path / "out", dry_run=True)
+        assert_that(outcomes | beam.Map(lambda found: (found.status, found.count)), equal_to([("dry-run", COUNT)]))
+    assert list(tmp_path.iterdir()) == [source]

@@ -73,14 +73,14 @@ def links(kind, prefix):
 
 def webdataset():
     shards = {}
-    for number, (data, label) in enumerate(zip(FLAT.values(), LABELS)):
+    for number, (data, label) in enumerate(zip(FLAT.values(), LABELS, strict=True)):
         pair = [(f"{number:06d}.jpg", data), (f"{number:06d}.cls", b"%d\n" % label)]
         shards.setdefault(f"shard-{number // 5:02d}.tar", []).extend(pair[:: 1 if number % 2 else -1])
     return {name: make.tar(members) for name, members in shards.items()}
 
 
 NUMBERED = {f"{number:02d}.jpg": data for number, data in enumerate(FLAT.values())}
-LIST = make.label_list(zip(NUMBERED, LABELS))
+LIST = make.label_list(zip(NUMBERED, LABELS, strict=True))
 INNER = {f"{wnid}.tar": make.tar(members) for wnid, members in CLASSES.items()}
 SHAPES = {
     "tar": one(TAR),
@@ -142,7 +142,7 @@ SHAPES = {
     "a glob of images": many(TREE, "*/*.JPEG"),
     "a glob of folders": many(TREE, "n0*"),
     "a folder with a list": many(
-        under("images/", NUMBERED) | {"list.txt": make.label_list(zip(under("images/", NUMBERED), LABELS))}
+        under("images/", NUMBERED) | {"list.txt": make.label_list(zip(under("images/", NUMBERED), LABELS, strict=True))}
     ),
 }
 

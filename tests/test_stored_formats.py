@@ -22,7 +22,7 @@ def test_format_1_verifies_and_its_shards_open(split):
     assert (verdict.problems, verdict.count) == ((), 4)
     dataset = readers.ShardDataset(FORMAT_1, split)
     assert [(image.getpixel((0, 0)), label) for image, label in map(dataset.__getitem__, range(4))] == list(
-        zip(COLOURS, LABELS)
+        zip(COLOURS, LABELS, strict=True)
     )
 
 

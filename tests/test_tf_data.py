@@ -39,7 +39,7 @@ PIPELINES = {
 def build(folder, pictures, format="PNG", **options):
     """Each picture's label is its position."""
     members = {f"{number:03d}.{format}": make.encoded(picture, format) for number, picture in enumerate(pictures)}
-    listed = make.label_list(zip(members, range(len(members))))
+    listed = make.label_list(zip(members, range(len(members)), strict=True))
     source = files.put(f"{folder}/in.tar", make.tar(members | {"labels.txt": listed}))
     beam_pipeline.build(source, f"{folder}/out", **{"split": "train", "order": "labels", "shards": 4} | options)
     return f"{folder}/out"
@@ -50,7 +50,7 @@ def pictures(count=COUNT):
 
 
 def joined(dataset):
-    return [np.concatenate(column) for column in zip(*dataset.as_numpy_iterator())]
+    return [np.concatenate(column) for column in zip(*dataset.as_numpy_iterator(), strict=True)]
 
 
 def signed(picture):
@@ -76,7 +76,7 @@ def test_each_model_gets_its_size_crop_and_values(shapes, model):
     assert dataset.element_spec == (tf.TensorSpec([None, crop, crop, 3], tf.float32), tf.TensorSpec([None], tf.int64))
     images, labels = joined(dataset)
     assert (len(dataset), labels.tolist()) == (2, [0, 1, 2])
-    for picture, image in zip(shapes[0], images):
+    for picture, image in zip(shapes[0], images, strict=True):
         width, height = (side * resize // min(picture.size) for side in picture.size)
         planes = [
             plane.convert("F").resize((width, height), Image.BILINEAR) for plane in picture.convert("RGB").split()
@@ -103,7 +103,7 @@ def test_hosts_share_a_subset_in_order_on_every_store(request, store, options):
     read = partial(tf_data.cifar_evaluation, build(request.getfixturevalue(store), pictures(), **options), batch_size=8)
     shares = [joined(read(first=68, host=host, hosts=3)) for host in range(3)]
     assert [len(labels) for _, labels in shares] == [22, 23, 23]
-    images, labels = map(np.concatenate, zip(*shares))
+    images, labels = map(np.concatenate, zip(*shares, strict=True))
     assert labels.tolist() == list(range(68))
     assert np.allclose(images, [signed(picture) for picture in pictures(68)], atol=1e-6)
     assert sorted(joined(read(shuffle=True))[1]) == list(range(COUNT))
@@ -186,7 +186,7 @@ def test_cifar_training_pads_crops_and_flips(tmp_path):
     }
     images, _ = joined(tf_data.cifar_training(build(tmp_path, [picture]), batch_size=100).take(1))
     drawn = [next(key for key, crop in crops.items() if np.abs(image - crop).max() < 1e-6) for image in images]
-    assert [set(values) for values in zip(*drawn)] == [set(range(9)), set(range(9)), {1, -1}]
+    assert [set(values) for values in zip(*drawn, strict=True)] == [set(range(9)), set(range(9)), {1, -1}]
 
 
 def test_cifar_crops_or_pads_other_sizes(tmp_path):

@@ -1,7 +1,6 @@
 """The entry point: one message and one exit code for whatever happens."""
 
 import gc
-import io
 import json
 import logging
 import os
@@ -14,7 +13,11 @@ from contextlib import suppress
 from typing import NoReturn
 
 from beam_pipeline.cli import arguments as command_line
-from beam_pipeline.errors import Error, printable
+from beam_pipeline.cli import streams
+from beam_pipeline.errors import Error, StorageError, printable
+from beam_pipeline.resources import shortage
+
+_OUTPUT_LOST = "Standard output: {cause}. The work is done, but its summary is lost. Free some space, and run it again."
 
 
 class _Signalled(KeyboardInterrupt):
@@ -33,6 +36,11 @@ def main(given: Sequence[str]) -> int:
         return getattr(commands, arguments.command)(arguments)
     except Error as error:
         message, code = str(error), error.exit_code
+    except Exception as exception:
+        lack = shortage(exception)
+        if lack is None:
+            raise
+        message, code = str(lack), lack.exit_code
     except KeyboardInterrupt as interrupt:
         message = "Interrupted. The same command carries on where this one stopped."
         code = 128 + (signal.SIGTERM if isinstance(interrupt, _Signalled) else signal.SIGINT)
@@ -45,16 +53,18 @@ def main(given: Sequence[str]) -> int:
 def run(given: Sequence[str] | None = None) -> NoReturn:
     signal.signal(signal.SIGTERM, _on_sigterm)
     gc.set_threshold(200_000)  # At its usual pace, the collector takes a quarter of the start-up.
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Else NumPy starts a thread a core, which nothing here uses.
+    streams.make_tolerant()
     try:
         code = main(sys.argv[1:] if given is None else given)
     except BrokenPipeError:
         code = 128 + signal.SIGPIPE
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(OSError):
-            stream.flush()
+    with suppress(OSError):
+        sys.stdout.flush()
+        if code == 0 and (error := streams.lost_output()):
+            code = StorageError.exit_code
+            print(f"imagenet-beam: {_OUTPUT_LOST.format(cause=error.strerror)}", file=sys.stderr)
+        sys.stderr.flush()
     # Everything that matters is stored. A normal exit would wait for the threads of a stopped pipeline.
     os._exit(code)
 

@@ -46,7 +46,13 @@ def of_verdict(verdict: Verdict) -> Iterator[str]:
     else:
         yield f"{verdict.split} in {verdict.folder} fails the check:"
         yield from (f"  {problem}" for problem in verdict.problems)
-        yield "Running the command that built it repairs a damaged split."
+        if verdict.binary_md5:  # It is taken only of a split without damage.
+            yield (
+                "The split is not damaged, so building it again gives the same MD5. Its images, their order, the "
+                "labels, the recipe or the JPEG decoder differ from those behind the expected value."
+            )
+        else:
+            yield "Running the command that built it repairs a damaged split."
     if verdict.binary_md5:
         yield f"MD5 of the binary: {verdict.binary_md5}"
     yield from (f"Warning: {warning}" for warning in verdict.warnings)

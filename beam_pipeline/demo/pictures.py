@@ -110,6 +110,6 @@ def draw(name: str, chance: Random) -> Image.Image:
     canvas = ImageDraw.Draw(image)
     canvas.rectangle((0, top + subject.horizon * scale, width, height), subject.ground)
     for method, colour, numbers in subject.shapes:
-        points = [(left + x * scale, top + y * scale) for x, y in zip(numbers[::2], numbers[1::2])]
+        points = [(left + x * scale, top + y * scale) for x, y in zip(numbers[::2], numbers[1::2], strict=True)]
         getattr(canvas, method)(points, fill=paint if colour == _PAINT else colour)
     return image.reduce(_OVERSAMPLING)

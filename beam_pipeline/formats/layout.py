@@ -1,8 +1,12 @@
 """Where a split's files lie, below the output folder. Only shards lie at the top, since training code globs."""
 
+DALI = "dali"
 MANIFEST_SUFFIX = ".manifest.json"
 META = "meta"
 POINTER_PREFIX = "LATEST."
+TFDS_CLASS_NAMES = "image.class.label.labels.txt"
+TFDS_FEATURES = "features.json"
+TFDS_INFO = "dataset_info.json"
 WORK = "_work"
 
 
@@ -20,6 +24,14 @@ def rejects(split: str) -> str:
 
 def manifest(split: str) -> str:
     return f"{META}/{split}{MANIFEST_SUFFIX}"
+
+
+def report(split: str) -> str:
+    return f"{META}/{split}.report.html"
+
+
+def dali_index(shard: str) -> str:
+    return f"{DALI}/{shard}.idx"
 
 
 def pointer(split: str) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
 
@@ -87,6 +87,12 @@ class Manifest:
     class_count: int
     classes: tuple[Class, ...]  # Empty where only numbers are known.
     files: tuple[File, ...]
+    # A manifest of output revision 1 lacks these three.
+    output_revision: int = 1
+    # By input: a hash of a little of its content.
+    samples: dict[str, str] = field(default_factory=dict)
+    # How often the same split was built again, by --force or after a recall.
+    edition: int = 0
 
     def of_kind(self, kind: str) -> tuple[File, ...]:
         return tuple(file for file in self.files if file.kind == kind)
@@ -108,7 +114,9 @@ def file_of(path: str, kind: str, blocks: Iterable[Block]) -> File:
     """The file that these blocks make when laid end to end, whatever offsets they came with."""
     given = list(blocks)
     offsets = list(accumulate((block.size for block in given), initial=0))
-    placed = tuple(Block(at, item.size, item.crc32c, item.first, item.count) for at, item in zip(offsets, given))
+    placed = tuple(
+        Block(at, item.size, item.crc32c, item.first, item.count) for at, item in zip(offsets[:-1], given, strict=True)
+    )
     checksum = combine((block.crc32c, block.size) for block in given)
     return File(path, kind, offsets[-1], checksum, sum(block.count for block in given), placed)
 

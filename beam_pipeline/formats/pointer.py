@@ -7,16 +7,21 @@ from dataclasses import dataclass
 from beam_pipeline import serial
 from beam_pipeline.errors import DataError
 
-_VERSION = re.compile(r"[0-9a-f]{16}(-\d{1,9})?")
+VERSION = re.compile(r"[0-9a-f]{16}(?:-\d{1,9})?")
 
 
 @dataclass(frozen=True)
 class Pointer:
     current: str
-    # When the run that made it current began, in nanoseconds since 1970.
+    # The place in the order of runs of the last that chose it: nanoseconds since 1970, unless some clock was ahead.
     started: int = 0
     # Earlier versions, newest first.
     history: tuple[str, ...] = ()
+
+    @property
+    def versions(self) -> tuple[str, ...]:
+        """Newest first, each once. After a roll-back by hand, the history may name the current one."""
+        return tuple(dict.fromkeys((self.current, *self.history)))
 
 
 def serialise(pointer: Pointer) -> bytes:
@@ -28,7 +33,7 @@ def parse(data: bytes, url: str) -> Pointer:
     try:
         current, _, rest = data.decode("utf-8-sig").partition("\n")
         pointer = serial.from_plain(Pointer, {**json.loads(rest.strip() or "{}"), "current": current.strip()})
-        if all(_VERSION.fullmatch(name) for name in (pointer.current, *pointer.history)):
+        if all(VERSION.fullmatch(name) for name in (pointer.current, *pointer.history)):
             return pointer
     except (ValueError, TypeError, RecursionError):
         pass

@@ -176,7 +176,7 @@ def _counts_rows(column: Sequence[str]) -> bool:
 
 
 def _same_groups(one: Sequence[str], other: Sequence[str]) -> bool:
-    return len(set(one)) == len(set(other)) == len(set(zip(one, other)))
+    return len(set(one)) == len(set(other)) == len(set(zip(one, other, strict=True)))
 
 
 def _plain(header: str) -> str:

@@ -21,7 +21,9 @@ def from_members(images: Images) -> Assignment | None:
     if not pc.any(pc.not_equal(table["label"], "")).as_py():
         return None
     carried = {
-        name: label.strip("\ufeff \t\r\n") for name, label in zip(images.names, table["label"].to_pylist()) if label
+        name: label.strip("\ufeff \t\r\n")
+        for name, label in zip(images.names, table["label"].to_pylist(), strict=True)
+        if label
     }
     by_key = {name[:-4]: label for name, label in carried.items() if not names.is_image(name)}
 

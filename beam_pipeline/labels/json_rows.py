@@ -59,7 +59,7 @@ def _rows_of_object(document: _Object, file: str) -> Rows:
             return _rows(tables[0], file)  # The list, and a few notes about it.
         columns = [[x[1] for x in table] if isinstance(table, _Object) else table for table in tables]
         if len(tables) == len(keys) and len(set(map(len, columns))) == 1 and _has_column_of_names(columns):
-            return _records([list(zip(keys, row)) for row in zip(*columns)], file)
+            return _records([list(zip(keys, row, strict=True)) for row in zip(*columns, strict=True)], file)
     if values and all(isinstance(value, _Object) for value in values):
         return _records([[("", key), *_flat(value)] for key, value in document], file)
     return (), [

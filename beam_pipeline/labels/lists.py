@@ -134,7 +134,7 @@ def _by_position(rows: Table, label: int, images: Images, titles: str) -> Assign
                 f"comes before {images.names[ordered[at]]} as text, and after it by number. Use a list with names."
             )
     description = f"{rows.file}: one label a row{titles}, for the images in name order"
-    return Assignment(description, dict(zip(ordered, values)), _places(rows, values), without_names=True)
+    return Assignment(description, dict(zip(ordered, values, strict=True)), _places(rows, values), without_names=True)
 
 
 def _natural(name: str) -> str:

@@ -74,7 +74,7 @@ def _table(file: str, rows: Iterable[tuple[int, Sequence[str]]], unit: str, head
             cells = cells[:_MOST_COLUMNS]
             columns += [[""] * len(places) for _ in range(len(cells) - len(columns))]
             cells = [*cells, *[""] * (len(columns) - len(cells))]
-        for column, cell in zip(columns, cells):
+        for column, cell in zip(columns, cells, strict=True):
             column.append(sys.intern(cell) if len(cell) < 10 else cell)  # Labels repeat; names do not.
         places.append(place)
     return Table(file, columns, places, unit, header)

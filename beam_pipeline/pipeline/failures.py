@@ -1,17 +1,30 @@
 """Carrying an error's kind and message through a runner, which hands back only the text of a traceback."""
 
 import base64
+import logging
 import re
+import traceback
 from contextlib import suppress
 
 import grpc
+from apache_beam.runners import common
+from apache_beam.runners.worker import sdk_worker
 
 from beam_pipeline import serial
 from beam_pipeline.errors import Error, RunnerError, shorten
 from beam_pipeline.progress import Failure
+from beam_pipeline.resources import shortage
 
 _MARK = re.compile(r"\[imagenet-beam ([A-Za-z0-9+/=]+)\]")
 _MOST_LINES = 4
+
+
+def explained(exception: Exception) -> Error:
+    """Any exception of a step as an error for the user. Call it while that is being handled."""
+    if isinstance(exception, Error):
+        return exception
+    bug = RunnerError(f"imagenet-beam met a bug of its own. Please report it.\n{traceback.format_exc()}")
+    return shortage(exception) or bug
 
 
 def wrap(error: Error) -> Error:
@@ -23,9 +36,23 @@ def unwrap(exception: BaseException) -> Error:
     for found in _MARK.findall(str(exception)):
         with suppress(ValueError):
             return serial.unseal(Failure, base64.b64decode(found)).error()
-    return RunnerError(
+    return shortage(exception) or RunnerError(
         f"The runner failed: {summary(exception)} Its log says more. The same command carries on where it stopped."
     )
+
+
+def silence_beam() -> None:
+    """Keeps Beam's workers in this process from showing a wrapped error with its traceback. The caller gets it anyway.
+
+    They log a failure twice, and print it as well, with no option to stop that. Other failures stay in the log.
+    """
+    for module in (common, sdk_worker):
+        logging.getLogger(module.__name__).addFilter(_is_unmarked)
+    sdk_worker.print = lambda *values, **options: None
+
+
+def _is_unmarked(record: logging.LogRecord) -> bool:
+    return not _MARK.search(record.getMessage())
 
 
 def summary(exception: BaseException) -> str:

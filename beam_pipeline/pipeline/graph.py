@@ -6,10 +6,11 @@ from typing import Any
 
 import apache_beam as beam
 
+from beam_pipeline.pipeline import flush_timer
 from beam_pipeline.pipeline.stages import Apply, FanOut, Finish
 from beam_pipeline.progress import Channel
 from beam_pipeline.settings import Settings, make_settings
-from beam_pipeline.steps import building, finishing, listing, starting
+from beam_pipeline.steps import building, dry_run, finishing, listing, starting
 from beam_pipeline.steps.run import Run
 
 
@@ -20,9 +21,11 @@ class Build(beam.PTransform):
 
     def expand(self, begin: Any) -> Any:
         local = self._first.channel.local
+        start = begin | "Start" >> beam.Create([self._first])
+        if self._first.settings.dry_run and not local:
+            return start | "DryRun" >> Finish(dry_run.on_one_worker, local)
         return (
-            begin
-            | "Start" >> beam.Create([self._first])
+            start
             | "ResolveInputs" >> Apply(starting.resolve)
             | "CheckPublished" >> FanOut(starting.CHECK_PUBLISHED, local)
             | "ListMembers" >> FanOut(listing.LIST_MEMBERS, local)
@@ -46,3 +49,4 @@ class BuildDataset(Build):
         **options: Any,
     ) -> None:
         super().__init__(make_settings({"input": input, "output": output, **options}), Channel())
+        flush_timer.turn_off()  # The user's pipeline may run locally too.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from beam_pipeline.errors import UsageError
 from beam_pipeline.imaging.recipes import OPENCV_FILTER
 from beam_pipeline.outcome import Outcome
-from beam_pipeline.pipeline import beam_options, local, remote
+from beam_pipeline.pipeline import beam_options, failures, local, remote
 from beam_pipeline.progress import Progress
 from beam_pipeline.settings import Settings
 
@@ -21,6 +21,7 @@ def launch(
     say: Callable[[str], None] = lambda line: None,
 ) -> Outcome:
     given = beam_options.parse(beam_args)
+    failures.silence_beam()
     for warning in given.warnings:
         say(f"Warning: {warning}")
     if given.runner and not settings.dry_run:

@@ -2,23 +2,23 @@
 
 import logging
 import time
-import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.metrics import Metrics
+from apache_beam.metrics import Metrics, MetricsFilter
 from apache_beam.transforms.window import GlobalWindows
 
+from beam_pipeline import serial
 from beam_pipeline.concurrency import Lanes
-from beam_pipeline.errors import Error, RunnerError
+from beam_pipeline.errors import Error
 from beam_pipeline.outcome import Outcome
-from beam_pipeline.pipeline.failures import wrap
+from beam_pipeline.pipeline.failures import explained, wrap
 from beam_pipeline.progress import Stopped
-from beam_pipeline.steps.run import Run, Stage, recover
+from beam_pipeline.steps.run import Run, Stage, in_job_order, recover
 
-_NAMESPACE = "imagenet-beam"
+_NAMESPACE, _OUTCOME = "imagenet-beam", "outcome"
 # Jobs that a worker has under way. With fewer, its core idles whenever storage stalls, as a disk does on a flush.
 _LANES = 4
 
@@ -33,7 +33,7 @@ class Apply(beam.PTransform):
         self._step = step
 
     def expand(self, runs: Any) -> Any:
-        return runs | beam.FlatMap(_apply, self._step)
+        return runs | beam.Map(_apply, self._step)
 
 
 class FanOut(beam.PTransform):
@@ -44,13 +44,14 @@ class FanOut(beam.PTransform):
         self._stage, self._local = stage, local
 
     def expand(self, runs: Any) -> Any:
+        runs_with_jobs = runs | "Split" >> beam.Map(_split, self._stage)
         results = (
-            runs
-            | "Split" >> beam.FlatMap(_split, self._stage)
+            runs_with_jobs
+            | "Number" >> beam.FlatMapTuple(lambda run, jobs: enumerate(jobs))
             | "Spread" >> _Spread(self._local)
             | "Work" >> beam.ParDo(_Work(self._stage, self.label), beam.pvalue.AsList(runs))
         )
-        return runs | "Gather" >> beam.FlatMap(_gather, self._stage, beam.pvalue.AsList(results))
+        return runs_with_jobs | "Gather" >> beam.Map(_gather, self._stage, self.label, beam.pvalue.AsList(results))
 
 
 class Finish(beam.PTransform):
@@ -62,7 +63,7 @@ class Finish(beam.PTransform):
 
     def expand(self, runs: Any) -> Any:
         committed = runs if self._local else runs | beam.Reshuffle()  # A local run retries nothing.
-        return committed | beam.FlatMap(lambda run, step: _guarded(run, partial(step, run)), self._step)
+        return committed | beam.Map(_finish, self._step)
 
 
 class _Spread(beam.PTransform):
@@ -81,76 +82,77 @@ class _Spread(beam.PTransform):
 
 
 class _Work(beam.DoFn):
+    """Runs jobs, a few at a time, and emits each one's number with its result."""
+
     def __init__(self, stage: Stage, name: str) -> None:
         self._stage, self._name = stage, name
 
     def start_bundle(self) -> None:
-        self._lanes: Lanes[list[Any]] = Lanes(_LANES)
+        self._lanes: Lanes[tuple[int, Any, float]] = Lanes(_LANES)
 
     def process(self, numbered: tuple[int, Iterable[Any]], runs: Sequence[Run]) -> Iterator[Any]:
-        (run,), (number, (job,)) = runs, numbered
-        if isinstance(job, Run):
-            yield number, None, job
-            return
-        yield from self._counted(self._lanes.start(partial(self._work, run, number, job)))
+        (run,), (number, jobs) = runs, numbered
+        for job in jobs:
+            yield from self._counted(self._lanes.start(partial(self._work, run, number, job)))
 
     def finish_bundle(self) -> Iterator[Any]:
         yield from map(GlobalWindows.windowed_value, self._counted(self._lanes.finish()))
 
-    def _work(self, run: Run, number: int, job: Any) -> list[Any]:
+    def _work(self, run: Run, number: int, job: Any) -> tuple[int, Any, float]:
         start = time.monotonic()
-        results = _guarded(run, partial(self._stage.work, run, job))
-        if results:
-            _logger.info("%s: job %d is done", self._name, number)
-        return [(number, job, result, time.monotonic() - start) for result in results]
+        result = _guarded(run, partial(self._stage.work, run, job))
+        _logger.info("%s: job %d is done", self._name, number)
+        return number, result, time.monotonic() - start
 
-    def _counted(self, ended: list[list[Any]]) -> Iterator[Any]:
+    def _counted(self, ended: list[tuple[int, Any, float]]) -> Iterator[tuple[int, Any]]:
         # Here, since Beam's counters work only on the bundle's own thread.
-        for number, job, result, seconds in (item for items in ended for item in items):
+        for number, result, seconds in ended:
             Metrics.distribution(_NAMESPACE, "job_milliseconds").update(round(1000 * seconds))
             for name, amount in ({} if isinstance(result, Run) else self._stage.count(result)).items():
                 Metrics.counter(_NAMESPACE, name).inc(amount)
-            yield number, job, result
+            yield number, result
 
 
-def _apply(run: Run, step: Callable[[Run], Run]) -> list[Run]:
-    return [run] if run.outcome else _guarded(run, partial(step, run))
+def reported_outcome(result: Any) -> Outcome | None:
+    """The outcome that the last step left in the metrics of a pipeline's result."""
+    found = result.metrics().query(MetricsFilter().with_namespace(_NAMESPACE).with_name(_OUTCOME))["string_sets"]
+    return next((serial.unseal(Outcome, text.encode()) for metric in found for text in metric.result), None)
 
 
-def _split(run: Run, stage: Stage) -> Iterator[tuple[int, Any]]:
-    for jobs in [] if run.outcome else _guarded(run, partial(stage.split, run)):
-        yield from enumerate([jobs] if isinstance(jobs, Run) else jobs)
+def _apply(run: Run, step: Callable[[Run], Run]) -> Run:
+    return run if run.outcome else _guarded(run, partial(step, run))
 
 
-def _gather(run: Run, stage: Stage, numbered: Sequence[tuple[int, Any, Any]]) -> list[Run]:
-    ordered = sorted({item[0]: item for item in numbered}.values(), key=lambda item: item[0])
-    jobs, results = [job for _, job, _ in ordered], [result for _, _, result in ordered]
-    finished = next((result for result in results if isinstance(result, Run)), run)
-    return _apply(finished, lambda run: stage.gather(run, jobs, results))
+def _split(run: Run, stage: Stage) -> tuple[Run, Sequence[Any]]:
+    jobs = () if run.outcome else _guarded(run, partial(stage.split, run))
+    return (jobs, ()) if isinstance(jobs, Run) else (run, jobs)
 
 
-def _guarded(run: Run, action: Callable[[], Any]) -> list[Any]:
-    """The action's result, or the finished run if another build did the work, or nothing after a failure.
+def _gather(
+    run_with_jobs: tuple[Run, Sequence[Any]], stage: Stage, name: str, numbered: Sequence[tuple[int, Any]]
+) -> Run:
+    run, jobs = run_with_jobs
+    finished = next((result for _, result in numbered if isinstance(result, Run)), run)
+    return _apply(finished, lambda run: stage.gather(run, list(jobs), in_job_order(name, len(jobs), numbered)))
 
-    A local run has told its driver by then, and ends quietly. On a cluster the runner must see the failure.
-    """
-    try:
+
+def _finish(run: Run, step: Callable[[Run], Outcome]) -> Outcome:
+    outcome = _guarded(run, partial(step, run))
+    if run.channel.folder:  # A driver is waiting.
+        Metrics.string_set(_NAMESPACE, _OUTCOME).add(serial.seal(outcome).decode())
+    return outcome
+
+
+def _guarded(run: Run, action: Callable[[], Any]) -> Any:
+    """The action's result, or the finished run if a twin did the work. A failure is raised for the runner to see."""
+    with run.channel.step():
         try:
             run.channel.stop_if_failed()
-            return [action()]
-        except Error as error:
-            return [recover(run, error)]
-        except MemoryError:
-            return [recover(run, RunnerError("A worker ran out of memory. Give it more, or use fewer workers."))]
-    except Stopped:
-        return []
-    except Error as error:
-        if not run.channel.local:
-            raise wrap(error) from None
-    except Exception:
-        if not run.channel.local:
-            raise
-        run.channel.fail(
-            RunnerError(f"imagenet-beam met a bug of its own. Please report it.\n{traceback.format_exc()}")
-        )
-    return []
+            return action()
+        except Stopped as stop:  # The runner passes on any one exception, so each carries the first failure.
+            raise wrap(stop.failure.error()) from None
+        except Exception as exception:
+            try:
+                return recover(run, explained(exception))
+            except Error as error:
+                raise wrap(error) from None

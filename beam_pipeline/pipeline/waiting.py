@@ -2,16 +2,25 @@
 
 import threading
 from collections.abc import Callable
+from concurrent import futures
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
 
 from beam_pipeline import workspace
-from beam_pipeline.errors import RunnerError, StorageError
+from beam_pipeline.errors import Error, RunnerError
 from beam_pipeline.outcome import Outcome
 from beam_pipeline.pipeline.failures import unwrap
+from beam_pipeline.pipeline.stages import reported_outcome
 from beam_pipeline.progress import Channel, Progress
 
 _GRACE_SECONDS = 5
+
+
+def ended(result: Any) -> Any:
+    """A pipeline's result, once it has ended."""
+    result.wait_until_finish()
+    return result
 
 
 def wait(
@@ -23,41 +32,60 @@ def wait(
     look: Callable[[], None] = lambda: None,
     cancel: Callable[[], None] = lambda: None,
 ) -> Outcome:
-    """Runs `block` on another thread, so that neither a signal nor a failure has to wait for the runner."""
-    raised: list[BaseException] = []
-    ended = threading.Event()
+    """Runs `block` on another thread, so that neither a signal nor a failure has to wait for the runner.
 
-    def guarded() -> None:
+    `block` returns the pipeline's result once that has ended. `look` is called now and then, and may raise.
+    """
+    job: Future[Any] = Future()
+
+    def run_job() -> None:
         try:
-            block()
+            job.set_result(block())
         except BaseException as exception:
-            raised.append(exception)
-        ended.set()
+            job.set_exception(exception)
 
-    threading.Thread(target=guarded, daemon=True).start()
+    def has_ended(within: float) -> bool:
+        return bool(futures.wait([job], within).done)
+
+    threading.Thread(target=run_job, daemon=True).start()
     try:
-        while not ended.wait(every):
+        while not has_ended(every):
+            if channel.failure():
+                cancel()
+                has_ended(_GRACE_SECONDS)
+                break
             look()
-            with suppress(StorageError):  # The job does not depend on our watching it.
-                if channel.failure():
-                    cancel()
-                    ended.wait(_GRACE_SECONDS)
-                    break
-                if progress := channel.progress():
-                    on_progress(progress)
+            if progress := _progress(channel):
+                on_progress(progress)
     except BaseException:
         if channel.local:
             channel.fail(RunnerError("The run was interrupted."))
         cancel()
-        ended.wait(_GRACE_SECONDS)
+        has_ended(_GRACE_SECONDS)
         raise
+    finally:
+        channel.wait_for_steps(_GRACE_SECONDS)
+    return _outcome(job, channel)
+
+
+def _progress(channel: Channel) -> Progress | None:
+    with suppress(Error, OSError):  # The job does not depend on our watching it.
+        return channel.progress()
+    return None
+
+
+def _outcome(job: Future[Any], channel: Channel) -> Outcome:
     if failure := channel.failure():
-        if failure.abandoned:
-            with suppress(StorageError):
-                workspace.tidy(failure.abandoned)
+        if failure.workspace:
+            with suppress(Error):
+                workspace.tidy(failure.workspace)
         raise failure.error()
     if outcome := channel.outcome():
         return outcome
-    if raised:
-        raise unwrap(raised[0])
+    if not job.done():
+        raise RunnerError("The job failed. The same command carries on where it stopped.")
+    if exception := job.exception():
+        raise unwrap(exception)
+    if outcome := reported_outcome(job.result()):
+        return outcome
     raise RunnerError("The job ended without a result. The same command carries on where it stopped.")

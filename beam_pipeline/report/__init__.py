@@ -12,7 +12,7 @@ from beam_pipeline.storage import urls
 
 def report_url(split: Split, output: Location | None = None) -> str:
     if output is None:
-        return urls.join(split.folder, layout.META, f"{split.manifest.split}.report.html")
+        return urls.join(split.folder, layout.report(split.manifest.split))
     url = urls.normalise(output)
     # This also keeps a slip of the hand from replacing a shard or a manifest.
     if not url.lower().endswith((".html", ".htm")):

@@ -38,7 +38,7 @@ def load(scans: Sequence[Scan]) -> Catalogue:
     every = table["name"].to_pylist()
     wanted = [not names.is_junk(name) for name in every]
     if not all(wanted):
-        table, every = table.filter(pa.array(wanted)), [name for name, keep in zip(every, wanted) if keep]
+        table, every = table.filter(pa.array(wanted)), [name for name, keep in zip(every, wanted, strict=True) if keep]
     return Catalogue(_with_links_resolved(table, every), every, wanted.count(False))
 
 
@@ -48,7 +48,7 @@ def _with_links_resolved(table: pa.Table, every: list[str]) -> pa.Table:
         return table
     targets, archives = table["link"].to_pylist(), table["archive"].combine_chunks().indices.to_pylist()
     problems = table["problem"].to_pylist()
-    number_of = {place: number for number, place in enumerate(zip(archives, every))}
+    number_of = {place: number for number, place in enumerate(zip(archives, every, strict=True))}
     rows = list(range(len(every)))
     for link in links:
         for _ in range(_LONGEST_LINK_CHAIN):

@@ -30,7 +30,7 @@ class Cursor:
         summing: bool = False,
     ) -> None:
         self.position = position
-        self._chunks, self._reopen, self._summing = chunks, reopen, summing
+        self._chunks, self.reopen, self._summing = chunks, reopen, summing
         self._chunk, self._at = b"", 0
         self.forget()
 
@@ -71,9 +71,9 @@ class Cursor:
         if beyond <= 0:
             self._at, self.position = self._at + size, self.position + size
             return
-        if self._reopen and beyond > _SHORTEST_JUMP:
+        if self.reopen and beyond > _SHORTEST_JUMP:
             runs, target = self.checksums(), self.position + size - 1
-            self._chunks, self._chunk, self._at, self.position, size = self._reopen(target), b"", 0, target, 1
+            self._chunks, self._chunk, self._at, self.position, size = self.reopen(target), b"", 0, target, 1
             self.forget()
             self._runs += runs
         for _ in self._pieces(size):

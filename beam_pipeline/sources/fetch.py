@@ -6,7 +6,7 @@ from itertools import groupby
 from beam_pipeline import storage
 from beam_pipeline.checksums import crc32c
 from beam_pipeline.concurrency import REQUESTS_IN_FLIGHT, batched, ordered_map
-from beam_pipeline.errors import BadImage, DataError, StorageError
+from beam_pipeline.errors import BadImage, DataError, StaleListing, StorageError
 from beam_pipeline.sources import cifar, extents, zips
 from beam_pipeline.sources.extents import Extent
 from beam_pipeline.sources.members import CIFAR_RECORD, NO_CHECKSUM, ZIP_ENTRY, Damage, Member
@@ -26,7 +26,7 @@ def fetch(members: Sequence[Member]) -> Iterator[bytes | BadImage]:
     else:
         largest = max(member.size + member.length for member in members)
         contents = ordered_map(_read, runs, min(REQUESTS_IN_FLIGHT, _BYTES_IN_FLIGHT // (largest + 1)))
-    for run, stored in zip(runs, contents):
+    for run, stored in zip(runs, contents, strict=True):
         for member in run:
             start = member.offset - run[0].offset
             yield _content(member, stored if len(run) == 1 else stored[start : start + member.size])
@@ -89,9 +89,9 @@ def _content(member: Member, stored: bytes) -> bytes | BadImage:
         elif member.checksum == checksum:
             return cifar.to_png(stored) if member.packing == CIFAR_RECORD else stored
         elif checksum in seen:
-            raise DataError(
+            raise StaleListing(
                 f"{member.place}: its bytes are not those that were listed. "
-                "Run the same command again: it starts afresh."
+                "Run the same command again: it lists the input anew."
             )
         seen.add(checksum)
         stored = _read([member])

@@ -1,42 +1,53 @@
 """What `--input` names: archives, archives cut into pieces, and loose files."""
 
-import glob
 import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice, pairwise
 
 from beam_pipeline import storage
 from beam_pipeline.concurrency import ordered_map
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.formats import layout
-from beam_pipeline.sources import names
-from beam_pipeline.storage import Stat, urls
+from beam_pipeline.sources import braces, names, samples
+from beam_pipeline.storage import Stat, links, urls
 
-_BRACES = re.compile(r"\{(?:(\d{1,9})\.\.(\d{1,9})|([^{}]*,[^{}]*))\}")
 _WILDCARD = re.compile(r"[*?\[]")
 _PIECE = re.compile(r"(.*)\.(?:part[-_.]?([a-z]{2,4}|\d+)|(\d{3}))$")
-_MOST_EXPANSIONS = 100_000
 
 
 @dataclass(frozen=True)
 class Source:
     name: str
-    # Changes when the content does.
+    # For the fingerprint. On a disk it rests on sizes and modification times, which other content can have too.
     version: str
     size: int
     # An archive's pieces. Without any, `name` is a folder, a glob or one image.
     pieces: tuple[Stat, ...] = ()
+    # For unfinished work. It changes whenever a file is replaced, and also when one is restored from a copy.
+    stamp: str = ""
+    # For a finished split: a hash of a little of the content.
+    sample: str = ""
+    # The version under which output revision 1 knew a folder: it counted the files that browsing leaves.
+    first_version: str = ""
 
 
 def resolve(inputs: Sequence[str], output: str) -> tuple[Source, ...]:
-    given = [url for pattern in inputs for url in _expanded(pattern)]
+    """The sources that `inputs` name, in order, each pinned to what it is now."""
+    given = [url for pattern in inputs for url in ([pattern] if os.path.exists(pattern) else braces.expand(pattern))]
     found = list(chain.from_iterable(ordered_map(lambda url: _find(url, output), given)))
     archives = {source.pieces[0].url: source for source in as_archives(x for x in found if isinstance(x, Stat))}
     sources = [archives.get(item.url) if isinstance(item, Stat) else item for item in found]
-    return tuple(dict.fromkeys(source for source in sources if source))
+    distinct = list(dict.fromkeys(source for source in sources if source))
+
+    def sampled(source: Source) -> Source:
+        if not source.pieces:
+            return source
+        return replace(source, sample=samples.sample(source.pieces, samples.runs_for(len(distinct))))
+
+    return tuple(ordered_map(sampled, distinct))
 
 
 def as_archives(files: Iterable[Stat]) -> list[Source]:
@@ -63,8 +74,8 @@ def loose_files(location: str, output: str) -> Iterator[tuple[str, Stat]]:
     elif (wildcard := _WILDCARD.search(location)) and not os.path.isdir(location):
         root, _, start = location[: wildcard.start()].rpartition("/")
         if urls.is_local(location):
-            paths = sorted(glob.glob(location, recursive=True))
-            found = (file for path in paths for file in (store.stat(path), *store.walk(path)) if file)
+            paths = links.glob_below(root or "/", location[len(root) + 1 :])
+            found = (file for path in paths for file in _files_at(path))
             files = iter(dict.fromkeys(found))  # `**` matches a folder and its files too.
         else:
             matches = re.compile(names.glob_pattern(location, star_crosses_folders=False) + "(/.*)?").fullmatch
@@ -78,29 +89,31 @@ def loose_files(location: str, output: str) -> Iterator[tuple[str, Stat]]:
             raise UsageError(f"{file.url} is part of the input, but lies in --output. Choose another folder for that.")
 
 
+def _files_at(path: str) -> Iterable[Stat]:
+    if links.leads_nowhere(path):
+        return [Stat(path, 0)]  # Listed, as in a folder, so that it is not lost in silence.
+    file = storage.DISK.stat(path)
+    return [file] if file else storage.DISK.walk(path)
+
+
 def version_of(files: Iterable[Stat]) -> str:
-    state, count = hashlib.sha256(), 0
-    for file in files:
-        state.update(os.fsencode(f"{file.url}\0{file.version}\0"))
-        count += 1
-    return f"{count} files, {state.hexdigest()[:16]}"
+    """What stands for loose files in the fingerprint."""
+    return _hashed([(file.url, file.stable_version) for file in _counted(files)])
 
 
-def _expanded(pattern: str) -> list[str]:
-    def expand(text: str) -> Iterator[str]:
-        found = _BRACES.search(text)
-        if not found:
-            yield text
-            return
-        low, high, listed = found.groups()
-        numbers = () if listed else range(int(low), int(high) + 1)
-        for choice in listed.split(",") if listed else (str(n).zfill(len(low)) for n in numbers):
-            yield from expand(text[: found.start()] + choice + text[found.end() :])
+def _stamp(files: Iterable[Stat]) -> str:
+    return _hashed([(file.url, file.version) for file in files])
 
-    every = [pattern] if os.path.exists(pattern) else list(islice(expand(pattern), _MOST_EXPANSIONS + 1))
-    if not 0 < len(every) <= _MOST_EXPANSIONS:
-        raise UsageError(f"--input {urls.display(pattern)} must stand for 1 to {_MOST_EXPANSIONS:,} names.")
-    return every
+
+def _counted(files: Iterable[Stat]) -> list[Stat]:
+    return [file for file in files if not names.is_left_by_browsing(file.url)]
+
+
+def _hashed(versions: Sequence[tuple[str, str]]) -> str:
+    state = hashlib.sha256()
+    for url, version in versions:
+        state.update(os.fsencode(f"{url}\0{version}\0"))
+    return f"{len(versions)} files, {state.hexdigest()[:16]}"
 
 
 def _find(url: str, output: str) -> Sequence[Stat | Source]:
@@ -108,12 +121,22 @@ def _find(url: str, output: str) -> Sequence[Stat | Source]:
     if file and (urls.is_web(url) or not names.is_image(url)):
         return [file]
     files = [] if urls.is_web(url) else [file for _, file in loose_files(url, output)]
-    if not files:
+    counted = _counted(files)
+    if not counted:
         raise DataError(_nothing_at(url))
     is_glob = bool(_WILDCARD.search(url)) and not os.path.isdir(url)
     if is_glob and not any(names.is_image(file.url) for file in files):
-        return [file for file in files if not names.is_junk(file.url)]
-    return [Source(url, version_of(files), sum(file.size for file in files))]
+        return counted
+    return [
+        Source(
+            name=url,
+            version=version_of(files),
+            size=sum(file.size for file in counted),
+            stamp=_stamp(counted),
+            sample=samples.sample(counted, samples.RUNS),
+            first_version=_hashed([(file.url, file.stable_version) for file in files]) if counted != files else "",
+        )
+    ]
 
 
 def _nothing_at(url: str) -> str:
@@ -142,6 +165,6 @@ def _archive(name: str, numbered: dict[int, Stat]) -> Source:
                 f"and {urls.base_name(numbered[after].url)}. Pass every piece to --input."
             )
     pieces = tuple(numbered[number] for number in sorted(numbered))
-    version = ", ".join(f"{piece.size} bytes, version {piece.version or 'unknown'}" for piece in pieces)
+    version = ", ".join(f"{piece.size} bytes, version {piece.stable_version or 'unknown'}" for piece in pieces)
     shown = name if len(pieces) > 1 else urls.display(pieces[0].url)
-    return Source(shown, version, sum(piece.size for piece in pieces), pieces)
+    return Source(shown, version, sum(piece.size for piece in pieces), pieces, _stamp(pieces))

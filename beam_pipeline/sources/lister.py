@@ -18,12 +18,15 @@ from beam_pipeline.sources.extents import Extent
 from beam_pipeline.sources.fetch import fetch
 from beam_pipeline.sources.inputs import Source
 from beam_pipeline.sources.members import NO_CHECKSUM, ZIP_ENTRY, Archive, Damage, Entry, Member
+from beam_pipeline.sources.unpack import Piece
 from beam_pipeline.storage import Stat, urls
 
 
 @dataclass(frozen=True)
 class Context:
     folder: str  # For listings and unpacked pieces.
+    # Starts the name of each, so that none is taken for that of other files.
+    key: str
     output: str
     limits: Limits
     md5s: dict[str, str]
@@ -39,6 +42,7 @@ class Lister:
         self.tables: list[Any] = []
         self.inner: list[Archive] = []
         self.checksums: list[Checksum] = []
+        self.pieces: list[Piece] = []
         self.last = last
         self.closed = False
 
@@ -85,7 +89,8 @@ class Lister:
 
         found = [member(name, file) for name, file in files if file.url not in packed]
         carriers = [x for x in found if tar.holds_label(x.name, x.size) and not x.problem]
-        labels = {x.name: names.decode(data) for x, data in zip(carriers, fetch(carriers)) if isinstance(data, bytes)}
+        contents = zip(carriers, fetch(carriers), strict=True)
+        labels = {x.name: names.decode(data) for x, data in contents if isinstance(data, bytes)}
         self.tables.append(members.to_table(x._replace(label=labels.get(x.name, "")) for x in found))
 
     def _add_in_place(self, archive: Archive, head: bytes) -> None:
@@ -101,7 +106,7 @@ class Lister:
             raise DataError(_not_an_archive(archive.name, head))
 
     def _unpack(self, archive: Archive) -> None:
-        context, key = self._context, digest((archive.source, archive.name, archive.prefix))
+        context, key = self._context, f"{self._context.key}-{digest((archive.source, archive.name, archive.prefix))}"
         size = crc = 0
 
         def stored() -> Iterator[bytes]:
@@ -117,13 +122,15 @@ class Lister:
         head, chunks = unpack.peeled(chunks, archive, context.limits, lambda: size)
         if not (tar.is_header(head) or head.startswith((*zips.MAGICS, bytes(tar.BLOCK))) or archive.prefix):
             raise DataError(_not_an_archive(archive.name, head))
-        pieces: list[Extent] = []
+        pieces: list[Piece] = []
         cursor = Cursor(unpack.storing(chunks, urls.join(context.folder, "unpacked", key), pieces))
         found = list(self._tar_entries(cursor, True, None)) if tar.is_header(head) else None
         while cursor.rest_of_chunk():
             pass
         self._keep_checksums(archive, [Checksum(0, size, crc)])
-        unpacked = replace(archive, extents=tuple(pieces), source_offset=None, zip_length=None)
+        self.pieces += pieces
+        whole = tuple(Extent(piece.url, "", 0, piece.size) for piece in pieces)
+        unpacked = replace(archive, extents=whole, source_offset=None, zip_length=None)
         if found is None:
             self._add_in_place(unpacked, head)
         else:

@@ -96,13 +96,13 @@ def locate(entry: Entry, name: str, archive: str, whole: Sequence[Extent], start
 
 
 def to_table(members: Iterable[Member]) -> pa.Table:
-    batches = (pa.record_batch(list(map(list, zip(*rows))), _SCHEMA) for rows in batched(members, 20_000))
+    batches = (pa.record_batch(list(map(list, zip(*rows, strict=True))), _SCHEMA) for rows in batched(members, 20_000))
     return pa.Table.from_batches(batches, _SCHEMA)
 
 
 def from_table(table: pa.Table) -> list[Member]:
     columns = plain(table).select(Member._fields).columns
-    return list(map(Member._make, zip(*(column.to_pylist() for column in columns))))
+    return list(map(Member._make, zip(*(column.to_pylist() for column in columns), strict=True)))
 
 
 def plain(table: pa.Table) -> pa.Table:

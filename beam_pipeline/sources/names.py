@@ -57,6 +57,11 @@ def is_junk(name: str) -> bool:
     return bool(_JUNK.search(name))
 
 
+def is_left_by_browsing(name: str) -> bool:
+    """What macOS and Windows write into a folder that someone merely looks at. It never decides a split's bytes."""
+    return is_junk(name) or base(name).lower() in ("thumbs.db", "desktop.ini")
+
+
 def is_archive(name: str) -> bool:
     return not is_image(name) and bool(_ARCHIVE.search(name) or CIFAR_BATCH.search(name)) and not is_junk(name)
 

@@ -10,12 +10,14 @@ from beam_pipeline import storage
 from beam_pipeline.checksums import combine, crc32c
 from beam_pipeline.concurrency import batched, ordered_map
 from beam_pipeline.errors import DataError, StorageError, UsageError, examples
+from beam_pipeline.settings import digest
 from beam_pipeline.sources import compression, extents, members, tar, unpack
 from beam_pipeline.sources.cursor import Checksum
 from beam_pipeline.sources.extents import Extent
 from beam_pipeline.sources.inputs import Source
 from beam_pipeline.sources.lister import Context, Lister, archive_of, holds_archives
 from beam_pipeline.sources.members import Archive
+from beam_pipeline.sources.unpack import Piece
 from beam_pipeline.storage import Span, urls
 
 RANGE_BYTES = 64 << 20
@@ -55,6 +57,8 @@ class Scan:
     last: str = ""
     # Whether the chain reached the marker that ends the tar.
     closed: bool = False
+    # What it unpacked. The members in its table lie there.
+    pieces: tuple[Piece, ...] = ()
 
 
 def source_jobs(sources: Sequence[Source], context: Context) -> list[Job]:
@@ -78,8 +82,11 @@ def inner_jobs(scans: Sequence[Scan]) -> list[Job]:
 
 
 def run(job: Job, context: Context, last: str = "") -> Scan:
-    record = urls.join(context.folder, "listings", job.key + ".json")
-    if (scan := storage.load(record, Scan)) is None:
+    """The job's scan, from an earlier run if all its files are still sound."""
+    expected_md5s = [context.md5s.get(urls.base_name(extent.url)) for extent in _extents_of(job)]
+    record = urls.join(context.folder, "listings", f"{context.key}-{job.key}-{digest((job, expected_md5s))}.json")
+    scan = storage.load(record, Scan)
+    if scan is None or not _is_intact(scan):
         scan = _confirmed_scan(job, context, last)
         storage.save(record, scan)
     return scan
@@ -88,7 +95,7 @@ def run(job: Job, context: Context, last: str = "") -> Scan:
 def stitch(jobs: Sequence[Job], scans: Sequence[Scan], context: Context) -> list[Scan]:
     """Accepts a range only where its chain begins at the end of the one before, and scans the others again."""
     accepted: list[Scan] = []
-    for job, scan in zip(jobs, scans):
+    for job, scan in zip(jobs, scans, strict=True):
         if job.guess:
             before = accepted[-1]
             position = before.chain[1]
@@ -121,6 +128,16 @@ def confirm(sources: Sequence[Source], scans: Sequence[Scan], context: Context) 
                     f"{source.name}: the bytes that arrived do not have the CRC32C that the store reports. "
                     "Run the same command again."
                 )
+
+
+def _extents_of(job: Job) -> list[Extent]:
+    return [job.md5_of] if job.md5_of else [extent for archive in job.archives for extent in archive.extents]
+
+
+def _is_intact(scan: Scan) -> bool:
+    """Damage in a piece would else pass for a bad image."""
+    table = [Piece(scan.table.url, scan.table.size, scan.table_crc32c)] if scan.table else []
+    return all(storage.holds(file.url, file.size, file.crc32c) for file in (*table, *scan.pieces))
 
 
 def _jobs_of(number: int, source: Source, context: Context) -> Iterator[Job]:
@@ -180,7 +197,7 @@ def _scan(job: Job, context: Context, last: str) -> Scan:
     table = pa.concat_tables(lister.tables)
     data = members.serialise(table)
     # Named by content, since a garbled read in a build that overlaps may give another table.
-    url = urls.join(context.folder, "listings", f"{job.key}-{crc32c(data):08x}.arrow")
+    url = urls.join(context.folder, "listings", f"{context.key}-{job.key}-{crc32c(data):08x}.arrow")
     storage.write(url, data)
     return Scan(
         source=job.source,
@@ -192,6 +209,7 @@ def _scan(job: Job, context: Context, last: str) -> Scan:
         chain=chain or (),
         last=lister.last,
         closed=lister.closed,
+        pieces=tuple(lister.pieces),
     )
 
 

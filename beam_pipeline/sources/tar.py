@@ -195,7 +195,7 @@ def _tar_start(scan: _Scan, offset: int) -> int:
     """Where the tar that reaches `offset` began. A scan of a range walks the headers before it to learn that."""
     if scan.tar_start is not None:
         return scan.tar_start
-    reopen = scan.cursor._reopen
+    reopen = scan.cursor.reopen
     assert reopen, "A stream is read from its start."
     earlier = _Scan(Cursor(reopen(0), 0, reopen), scan.limits, 0)
     for _ in _entries(earlier, read_data=False):

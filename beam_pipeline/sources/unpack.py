@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from itertools import chain, count
 
 from beam_pipeline import storage
@@ -10,13 +11,21 @@ from beam_pipeline.errors import DataError
 from beam_pipeline.limits import Limits
 from beam_pipeline.sources import compression, extents, tar
 from beam_pipeline.sources.cursor import Cursor
-from beam_pipeline.sources.extents import Extent
 from beam_pipeline.sources.members import Archive
 from beam_pipeline.storage import Stat, urls
 
 PIECE_BYTES = 256 << 20
 
 _RATIO_GRACE_BYTES = 64_000_000
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A file in the work folder that holds a run of an unpacked archive."""
+
+    url: str
+    size: int
+    crc32c: int
 
 
 def stored_bytes(archive: Archive, md5s: dict[str, str]) -> Iterator[bytes]:
@@ -69,7 +78,7 @@ def check_nesting(name: str, depth: int, limits: Limits) -> None:
         raise DataError(f"{name} is packed more than {limits.max_nesting} deep. If that is right, raise --max-nesting.")
 
 
-def storing(chunks: Iterator[bytes], stem: str, pieces: list[Extent]) -> Iterator[bytes]:
+def storing(chunks: Iterator[bytes], stem: str, pieces: list[Piece]) -> Iterator[bytes]:
     """Passes the chunks on, and adds each piece to `pieces` once it is stored."""
     # Unpacking runs a little ahead on its own thread, since it is the one step that cannot be spread.
     cursor = Cursor(read_ahead(chunks))
@@ -83,7 +92,7 @@ def storing(chunks: Iterator[bytes], stem: str, pieces: list[Extent]) -> Iterato
                 yield chunk[:room]
                 sink.write(chunk[:room])
                 chunk = cursor.rest_of_chunk() if sink.size < PIECE_BYTES else b""
-        pieces.append(Extent(url, "", 0, sink.size))
+        pieces.append(Piece(url, sink.size, sink.crc32c))
 
 
 def _bounded(chunks: Iterator[bytes], name: str, limits: Limits, packed_bytes: Callable[[], int]) -> Iterator[bytes]:

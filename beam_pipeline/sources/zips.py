@@ -34,8 +34,12 @@ def entries(whole: Sequence[Extent]) -> Iterator[Entry]:
             listed, directory = (sorted(archive.infolist(), key=lambda info: info.header_offset), archive.start_dir)
     except (zipfile.BadZipFile, ValueError, NotImplementedError, OSError, OverflowError, struct.error) as error:
         raise Damage(f"the zip directory at its end is missing or damaged ({error})") from None
-    ends = [*(info.header_offset for info in listed[1:]), directory]
-    found = ((info, _entry(info, end)) for info, end in zip(listed, ends) if not info.filename.endswith(("/", "\\")))
+    ends = [*(info.header_offset for info in listed), directory][1:]
+    found = (
+        (info, _entry(info, end))
+        for info, end in zip(listed, ends, strict=True)
+        if not info.filename.endswith(("/", "\\"))
+    )
     has_small_reads = any(info.filename.lower().endswith(".cls") for info in listed)
     width = 32 if has_small_reads and extents.is_remote(whole) else 1
     return ordered_map(lambda pair: _with_content(*pair, whole), found, width)

@@ -5,10 +5,11 @@ from functools import partial
 
 from beam_pipeline import assemble, check, convert
 from beam_pipeline.assemble import Staged
-from beam_pipeline.concurrency import core_count, ordered_map
+from beam_pipeline.concurrency import ordered_map
 from beam_pipeline.convert import Receipt
 from beam_pipeline.errors import StorageError
 from beam_pipeline.plan import Task
+from beam_pipeline.resources import core_count
 from beam_pipeline.steps import checking
 from beam_pipeline.steps.run import Run, Stage
 

@@ -1,10 +1,11 @@
 """From sources to members, and from members and labels to the plan."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from beam_pipeline import plan, publish, storage
-from beam_pipeline.errors import NoRoom, StorageError, byte_size
+from beam_pipeline import convert, plan, publish, storage, workspace
+from beam_pipeline.errors import NoRoom, byte_size
 from beam_pipeline.formats.manifest import Class
 from beam_pipeline.labels import files
 from beam_pipeline.labels.join import join
@@ -21,17 +22,14 @@ _PROGRESS_STEP_BYTES = 64 << 20
 
 
 def join_labels(run: Run) -> Run:
-    settings, record = run.settings, run.space.url("plan.json")
-    made = storage.load(record, Plan)
-    if made is None:
-        members = catalogue.load(run.scans)
-        given = {
-            name: files.load(location, run.identity.inputs[flag_of(name)], members, settings.limits)
-            for name, location in settings.side_files.items()
-        }
-        made = plan.write_plan(settings, members, join(settings, members, given), run.space.url("plan.arrows"))
-        storage.save(record, made)
-    plan.check_skipped(settings, made.skipped)
+    """Makes the plan anew on every run: it is quick, and then no damage to it can outlast a run."""
+    settings, members = run.settings, catalogue.load(run.scans)
+    given = {
+        name: files.load(location, run.identity.inputs[flag_of(name)], members, settings.limits)
+        for name, location in settings.side_files.items()
+    }
+    url = run.space.url("plans", run.space.build_key, "plan.arrows")
+    made = plan.write_plan(settings, members, join(settings, members, given), url)
     run = replace(run, scans=(), plan=made, notes=(*run.notes, *_disagreements(run, made)))
     if not settings.dry_run:
         _check_room_for_outputs(run, made)
@@ -58,7 +56,7 @@ def _disagreements(run: Run, made: Plan) -> list[str]:
     return [
         f"Note: the split {other.split} in this folder has other classes, so the same label may mean another class "
         "there. Give both the same --classes."
-        for other in publish.other_splits(replace(run.space, output=run.settings.output))
+        for other in publish.other_splits(replace(run.space, root=run.settings.output, version=""))
         if other.classes and made.classes and keys(other.classes) != keys(made.classes)
     ]
 
@@ -67,17 +65,26 @@ def _check_room_for_outputs(run: Run, made: Plan) -> None:
     # What is made from parts is there twice for a while.
     copies = {"shard": 1 if len(made.tasks) == made.shards else 2, "binary": 1 if run.conversion.in_place else 2}
     needed = sum(output.size * copies[output.kind] for output in plan.expected_outputs(run.settings, made))
-    _check_room(run, needed, "the output", ("parts", "staged"))
+    stems = convert.stems(run.conversion)
+
+    def is_current(path: str) -> bool:
+        return path.startswith(run.space.build_key) or path.partition(".")[0] in stems
+
+    _make_room(run, needed, "the output", ("parts", "receipts", "staged", "plans"), is_current)
 
 
-def _check_room(run: Run, needed: int, what: str, folders: tuple[str, ...]) -> None:
-    if urls.is_local(run.space.output):
-        used = sum(file.size for folder in folders for file in storage.DISK.walk(run.space.url(folder)))
-        if needed - used > (free := storage.DISK.free_bytes(run.space.output)):
-            # NoRoom gives the claim back, and with it the work. So it is only for a run that has little to lose.
-            has_work = any(any(storage.DISK.walk(run.space.url(folder))) for folder in ("unpacked", "receipts"))
-            raise (StorageError if has_work else NoRoom)(
-                f"{run.space.output} has {byte_size(free)} free, and {what} needs about {byte_size(needed - used)}. "
+def _make_room(run: Run, needed: int, what: str, folders: tuple[str, ...], is_current: Callable[[str], bool]) -> None:
+    """Deletes other builds' work in `folders`, and refuses if the rest of `needed` does not fit on the disk."""
+    space = run.space
+    is_tight = urls.is_local(space.root) and needed > storage.DISK.free_bytes(space.root)
+    # Not always, since it may be the work of a twin with other decoders.
+    if space.inherited or is_tight:
+        workspace.drop_stale(space, folders, is_current)
+    if is_tight:
+        used = sum(file.size for folder in folders for file in storage.DISK.walk(space.url(folder)))
+        if needed - used > (free := storage.DISK.free_bytes(space.root)):
+            raise NoRoom(
+                f"{space.root} has {byte_size(free)} free, and {what} needs about {byte_size(needed - used)}. "
                 f"Free some space, or choose another {'TMPDIR' if run.settings.dry_run else '--output'}."
             )
 
@@ -92,13 +99,14 @@ def _context(run: Run, stage: str = "listing", key: str = "") -> Context:
             reported = size
             run.channel.advance(stage, key, size)
 
-    settings = run.settings
-    return Context(run.space.url(), settings.output, settings.limits, settings.input_md5, on_progress)
+    settings, space = run.settings, run.space
+    return Context(space.url(), space.inputs_key, settings.output, settings.limits, settings.input_md5, on_progress)
 
 
 def _source_jobs(run: Run) -> list[Job]:
     jobs = scans.source_jobs(run.sources, _context(run))
-    _check_room(run, sum(job.size for job in jobs if job.unpacks), "unpacking the input", ("unpacked",))
+    needed, key = sum(job.size for job in jobs if job.unpacks), run.space.inputs_key
+    _make_room(run, needed, "unpacking the input", ("unpacked", "listings"), lambda path: path.startswith(key))
     run.channel.begin("listing", sum(job.size for job in jobs))
     return jobs
 
@@ -123,7 +131,7 @@ def _stitch(run: Run, jobs: list[Job], results: list[Scan]) -> Run:
 def _confirm(run: Run, jobs: list[Job], results: list[Scan]) -> Run:
     every = (*run.scans, *results)
     scans.confirm(run.sources, every, _context(run))
-    return replace(run, scans=tuple(replace(scan, inner=(), checksums=()) for scan in every))
+    return replace(run, scans=tuple(replace(scan, inner=(), checksums=(), pieces=()) for scan in every))
 
 
 def _members(scan: Scan) -> dict[str, int]:

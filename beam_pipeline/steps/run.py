@@ -1,5 +1,6 @@
 """The one value that flows through the graph, the shape of a parallel stage, and what follows a failure."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -8,7 +9,17 @@ from typing import Any
 from beam_pipeline import publish, workspace
 from beam_pipeline.assemble import Part
 from beam_pipeline.convert import Conversion
-from beam_pipeline.errors import DataError, Error, NoRoom, StorageError, UsageError
+from beam_pipeline.errors import (
+    DataError,
+    Error,
+    NoRoom,
+    NotFound,
+    RunnerError,
+    ShortFile,
+    StaleListing,
+    StorageError,
+    UsageError,
+)
 from beam_pipeline.formats.manifest import Identity, Manifest
 from beam_pipeline.outcome import Outcome, Output
 from beam_pipeline.plan import Plan
@@ -16,6 +27,8 @@ from beam_pipeline.progress import Channel
 from beam_pipeline.settings import Settings
 from beam_pipeline.sources.inputs import Source
 from beam_pipeline.sources.scans import Scan
+from beam_pipeline.versions import ledger
+from beam_pipeline.versions.ledger import Hold
 from beam_pipeline.workspace import Workspace
 
 _NO_RETRY_HELPS = (DataError, UsageError, NoRoom)
@@ -28,7 +41,8 @@ class Run:
     settings: Settings
     channel: Channel
     id: str = ""
-    started: int = 0
+    # For `rebuild`: this run's entry in the ledger.
+    hold: Hold | None = None
     sources: tuple[Source, ...] = ()
     identity: Identity = field(default_factory=lambda: Identity({}, {}))
     space: Workspace = field(default_factory=lambda: Workspace("", "", ""))
@@ -60,6 +74,19 @@ class Stage:
     count: Callable[[Any], dict[str, int]] = lambda result: {}
 
 
+def in_job_order(stage: str, job_count: int, numbered: Sequence[tuple[int, Any]]) -> list[Any]:
+    """The results of a stage's jobs, from pairs of a job's number and its result. Each job must have exactly one."""
+    expected, arrived = Counter(range(job_count)), Counter(number for number, _ in numbered)
+    for problem, numbers in (("no result", expected - arrived), ("a result too many", arrived - expected)):
+        if numbers:
+            raise RunnerError(
+                f"The runner delivered {problem} for job {min(numbers)} of the {job_count:,} in {stage}. "
+                "Run the same command again: it carries on where it stopped."
+            )
+    results = dict(numbered)
+    return [results[number] for number in range(job_count)]
+
+
 def ended(run: Run, status: str, manifest: Manifest) -> Run:
     outputs = tuple(
         Output(kind, files[0].path, len(files), sum(file.size for file in files))
@@ -84,30 +111,37 @@ def ended(run: Run, status: str, manifest: Manifest) -> Run:
 
 
 def recover(run: Run, error: Error) -> Run:
-    """The finished run, if a build with the same fingerprint has published the split and removed the work.
+    """The finished run, if a twin has published the split and removed the work.
 
-    Else the failure is reported and raised.
+    Else this tells the driver, gives up what the next run must not wait for, and raises the failure.
     """
-    abandoned = None
-    if run.space.name and not run.outcome and not run.settings.dry_run:
+    space, released = run.space, None
+    if space.name and not run.outcome and not run.settings.dry_run:
         with suppress(StorageError):
-            if found := publish.existing(run.space, run.identity, overwrite=True):
+            if found := publish.existing(space, run.identity, overwrite=True):
                 return ended(run, "built", found)
+            if isinstance(error, StaleListing):
+                space.store.delete_tree(space.url("listings"))
             error = _taken_over(run) or error
-        abandoned = run.space if isinstance(error, _NO_RETRY_HELPS) else None
+        if isinstance(error, NotFound | ShortFile):
+            error = StorageError(f"{error} Run the same command again: it makes lost work anew.")
+        released = space if isinstance(error, _NO_RETRY_HELPS) else None
     # On a cluster, the runner retries the other failures.
     if run.channel.local or isinstance(error, _NO_RETRY_HELPS):
-        run.channel.fail(error, abandoned)
-    if abandoned:
-        with suppress(StorageError):
-            workspace.release(abandoned)  # So that the corrected command just runs.
+        if released:
+            with suppress(Error):
+                workspace.release(released)  # So that the corrected command just runs.
+        if run.hold:
+            with suppress(Error):
+                ledger.leave(space, run.hold.id)
+        run.channel.fail(error, space if released or run.hold else None)
     raise error
 
 
 def _taken_over(run: Run) -> DataError | None:
     try:
-        workspace.refuse_other_holder(run.space, run.identity)
-        publish.existing(run.space, run.identity, overwrite=run.settings.overwrite)
+        workspace.refuse_other_holder(run.space, run.identity, workspace.holder(run.space))
+        publish.existing(run.space, run.identity, overwrite=run.settings.may_replace)
     except DataError as refusal:
         return refusal
     return None

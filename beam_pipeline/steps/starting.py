@@ -1,38 +1,103 @@
 """From the options to a claimed split, unless a sound one with this fingerprint is there already."""
 
-import time
 import uuid
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from beam_pipeline import check, publish, versions, workspace
-from beam_pipeline.errors import DataError
+from beam_pipeline import check, publish, workspace
+from beam_pipeline.errors import DataError, StorageError
+from beam_pipeline.formats import manifest
 from beam_pipeline.formats.manifest import Identity
 from beam_pipeline.labels import files
 from beam_pipeline.options import flag_of
 from beam_pipeline.published import Split
+from beam_pipeline.revisions import code_revision, recall_of
 from beam_pipeline.settings import deciding_options, digest
 from beam_pipeline.sources import inputs
+from beam_pipeline.sources.inputs import Source
 from beam_pipeline.steps import checking
 from beam_pipeline.steps.run import Run, Stage, ended
+from beam_pipeline.versions import choosing, current, ledger
 from beam_pipeline.workspace import Workspace
 
 
 def resolve(run: Run) -> Run:
-    settings, started = run.settings, time.time_ns()
+    """Pins the inputs, and finds the published split that may spare the build."""
+    settings = run.settings
+    space = Workspace(settings.output, settings.split, "")
+    run = replace(run, id=uuid.uuid4().hex, space=space, notes=settings.remarks)
+    if settings.dry_run:  # Its work goes to the temporary folder, and the output is not touched.
+        run = _with_inputs(run)
+        return replace(run, space=replace(run.space, root=run.channel.folder or "", name="dry-run"))
+    if not settings.versioned:
+        run = _with_inputs(run)
+        publish.refuse_root_of_versions(space)
+        return _with_published(run)
+    hold = ledger.begin(space, run.id, run.channel.owner())
+    try:
+        run = _with_inputs(run)
+        return _with_published(replace(run, hold=hold, space=choosing.hold_latest(run.space, hold)))
+    except Exception:
+        with suppress(StorageError):
+            ledger.leave(space, hold.id)
+            workspace.tidy(space)
+        raise
+
+
+def _with_inputs(run: Run) -> Run:
+    settings = run.settings
     sources = inputs.resolve(settings.input, settings.output)
-    versions_of = {f"input {number}": f"{source.name} ({source.version})" for number, source in enumerate(sources, 1)}
-    versions_of |= {flag_of(name): files.version(url, settings.limits) for name, url in settings.side_files.items()}
-    identity = Identity(deciding_options(settings), versions_of)
-    run = replace(run, id=uuid.uuid4().hex, started=started, sources=sources, identity=identity)
-    space = Workspace(settings.output, settings.split, digest(identity))
-    if settings.dry_run:  # Always local. Its work goes to the temporary folder, and the output is not touched.
-        return replace(run, space=replace(space, output=run.channel.folder or "", name="dry-run"))
-    if settings.versioned:
-        space = replace(space, output=versions.folder_for(settings.output, settings.split, space.fingerprint))
-    found = publish.existing(space, identity, overwrite=settings.may_replace)
-    locations = Split(space.output, found).locations if found else {}
-    return replace(run, space=space, manifest=found, locations=locations)
+    lists = {flag_of(name): files.version(url, settings.limits) for name, url in settings.side_files.items()}
+
+    def identity_by(versions: Sequence[str]) -> Identity:
+        named = {_title(at): f"{source.name} ({versions[at]})" for at, source in enumerate(sources)}
+        return Identity(deciding_options(settings), named | lists)
+
+    identity = identity_by([source.version for source in sources])
+    first = identity_by([source.first_version or source.version for source in sources])
+    if first != identity and not settings.dry_run and digest(first) in _fingerprints_in_use(run):
+        identity = first
+    space = replace(
+        run.space,
+        fingerprint=digest(identity),
+        samples={_title(at): source.sample for at, source in enumerate(sources) if source.sample},
+        inputs_key=_inputs_key(sources, settings.output),
+    )
+    return replace(run, sources=sources, identity=identity, space=space)
+
+
+def _title(position: int) -> str:
+    return f"input {position + 1}"
+
+
+def _inputs_key(sources: Sequence[Source], output: str) -> str:
+    return digest(([(source.name, source.stamp, source.sample) for source in sources], output, code_revision()))
+
+
+def _fingerprints_in_use(run: Run) -> set[str]:
+    """Of what the output holds of this split, finished or not."""
+    space = run.space
+    if run.settings.versioned:
+        pointer = current.read(space)
+        return {pointer.current.partition("-")[0]} if pointer else set()
+    found = None
+    with suppress(manifest.DamagedManifest):
+        found = manifest.load(space.output, space.split)
+    return {item.fingerprint for item in (found, workspace.holder(space)) if item}
+
+
+def _with_published(run: Run) -> Run:
+    found = publish.existing(run.space, run.identity, overwrite=run.settings.may_replace)
+    if found is None:
+        return run
+    recall = recall_of(found.output_revision)
+    if run.settings.force or recall:
+        notes = (*run.notes, f"Built again, because {recall}.") if recall else run.notes
+        return replace(run, space=replace(run.space, edition=found.edition + 1), notes=notes)
+    space = replace(run.space, edition=found.edition)
+    return replace(run, space=space, manifest=found, locations=Split(space.output, found).locations)
 
 
 def _claim_unless_sound(run: Run, jobs: list[check.Job], results: list[list[check.Fault]]) -> Run:
@@ -42,11 +107,11 @@ def _claim_unless_sound(run: Run, jobs: list[check.Job], results: list[list[chec
         return run
     if run.manifest and not problems:
         return ended(run, "unchanged", run.manifest)
-    if settings.versioned:
-        space = replace(space, output=versions.replacement(settings.output, settings.split, space.output))
-    withdraws = bool(problems) and space.output == run.space.output
+    if run.hold:
+        space = choosing.hold_unpublished(space, run.hold, run.identity, damaged=bool(problems))
+    withdraws = bool(problems) and not settings.versioned
     space = workspace.claim(space, run.identity, take_over=settings.overwrite)
-    notes = tuple(f"Built again, because of damage: {problem}" for problem in problems[:3])
+    notes = (*run.notes, *(f"Built again, because of damage: {problem}" for problem in problems[:3]))
     run = replace(run, space=space, manifest=None, locations={}, notes=notes)
     try:
         found = publish.existing(space, run.identity, overwrite=settings.may_replace)

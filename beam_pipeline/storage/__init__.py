@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from beam_pipeline import serial
 from beam_pipeline.checksums import crc32c
-from beam_pipeline.errors import DataError, UsageError
+from beam_pipeline.errors import StorageError, UsageError
 from beam_pipeline.storage import urls
 from beam_pipeline.storage.base import Sink, Span, Stat, Store
 from beam_pipeline.storage.local import LocalStore
@@ -55,7 +55,20 @@ def read_checked(span: Span, checksum: int) -> bytes:
         data = store(span.url).read(span.url, span.offset, span.size)
         if crc32c(data) == checksum:
             return data
-    raise DataError(f"{span.url} is damaged. Run the same command again: it starts afresh.")
+    raise StorageError(f"{span.url} is damaged. Run the same command again: it makes that file anew.")
+
+
+def holds(url: str, size: int, checksum: int) -> bool:
+    """Whether the file is there with this size and CRC32C. It is read only where the store does not know its CRC32C."""
+    found = stat(url)
+    if found is None or found.size != size:
+        return False
+    if found.crc32c is not None:
+        return found.crc32c == checksum
+    read = 0
+    for chunk in store(url).stream(url, 0, size):
+        read = crc32c(chunk, read)
+    return read == checksum
 
 
 def save(url: str, value: Any) -> None:

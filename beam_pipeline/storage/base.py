@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from beam_pipeline.checksums import Buffer, crc32c
 from beam_pipeline.concurrency import ordered_map
 from beam_pipeline.errors import NotFound
+from beam_pipeline.storage import urls
 
 CHUNK_BYTES = 8 << 20
 
@@ -16,9 +17,14 @@ CHUNK_BYTES = 8 << 20
 class Stat:
     url: str
     size: int
-    # A generation, an ETag or a modification time. A read that names one fails if the file has changed.
+    # A generation, an ETag, or a file's size, times and inode. A read that names one fails if the file has changed.
     version: str = ""
     crc32c: int | None = None
+
+    @property
+    def stable_version(self) -> str:
+        """For a fingerprint: without a file's change time and inode, which a restore or a `chmod` alters too."""
+        return self.version.partition(" ")[0] if urls.is_local(self.url) else self.version
 
 
 @dataclass(frozen=True)

@@ -125,7 +125,7 @@ class GcsStore(ObjectStore):
 
     def concatenate(self, parts: Sequence[Span], url: str) -> None:
         level = list(ordered_map(self.require, [part.url for part in parts]))
-        if not parts or any(part.offset or part.size != stat.size for part, stat in zip(parts, level)):
+        if not parts or any(part.offset or part.size != stat.size for part, stat in zip(parts, level, strict=True)):
             super().concatenate(parts, url)  # Compose takes whole objects only.
             return
         scratch: list[Stat] = []

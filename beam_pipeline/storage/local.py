@@ -7,14 +7,16 @@ import shutil
 import stat as file_modes
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 from beam_pipeline.checksums import Buffer
-from beam_pipeline.errors import NotFound, ShortFile, SourceChanged, StorageError
-from beam_pipeline.storage import direct_io
+from beam_pipeline.errors import NO_SPACE, NotFound, ShortFile, SourceChanged, StorageError
+from beam_pipeline.resources import shortage
+from beam_pipeline.storage import direct_io, links
 from beam_pipeline.storage.base import Sink, Span, Stat, Store
 
 _TEMPORARY_PREFIX = ".imagenet-beam-tmp-"
+_MAX_LOCK_TRIES = 100
 
 
 class LocalStore(Store):
@@ -22,15 +24,17 @@ class LocalStore(Store):
         with _explained(url):
             try:
                 found = os.stat(url)
-            except (FileNotFoundError, NotADirectoryError):
-                return None
+            except OSError as error:
+                if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+                    return None
+                raise
         return _stat(url, found) if file_modes.S_ISREG(found.st_mode) else None
 
     def walk(self, folder: str, name_prefix: str = "") -> Iterator[Stat]:
         if os.path.isdir(folder):
             wanted = os.path.join(folder, name_prefix)
-            with _explained(folder):
-                yield from _walk(folder, wanted, frozenset())
+            with _explained(folder), suppress(FileNotFoundError):  # Another run may be deleting it.
+                yield from _walk(folder, wanted)
 
     def read(self, url: str, offset: int, size: int, version: str = "") -> bytes:
         return self.read_ranges(url, [(offset, size)], version)[0]
@@ -41,11 +45,11 @@ class LocalStore(Store):
             descriptor = os.open(url, os.O_RDONLY)
             try:
                 found = [_read_up_to(descriptor, offset, size) for offset, size in ranges]
-                if version and _stat(url, os.fstat(descriptor)).version != version:
+                if version and not _is_same(_stat(url, os.fstat(descriptor)).version, version):
                     raise SourceChanged(url)
             finally:
                 os.close(descriptor)
-            if any(len(data) < size for data, (_, size) in zip(found, ranges)):
+            if any(len(data) < size for data, (_, size) in zip(found, ranges, strict=True)):
                 raise EOFError
         return found
 
@@ -70,7 +74,7 @@ class LocalStore(Store):
             yield Sink(writer.write)
 
     def swap(self, url: str, old: bytes | None, new: bytes | None) -> bool:
-        with _locked(url):
+        with _locked(os.path.dirname(url)):
             if self.read_all(url) != old:
                 return False
             if new is None:
@@ -114,17 +118,20 @@ class LocalStore(Store):
 
     def delete_unfinished(self, url: str) -> None:
         folder, name = os.path.split(url)
-        for litter in list(self.walk(folder, f"{_TEMPORARY_PREFIX}{name}")):
-            self.delete(litter.url)
+        if any(self.walk(folder, f"{_TEMPORARY_PREFIX}{name}")):
+            with _locked(folder):  # So that it is not the file of a swap under way.
+                for litter in list(self.walk(folder, f"{_TEMPORARY_PREFIX}{name}")):
+                    self.delete(litter.url)
 
     def remove_empty(self, *folders: str) -> None:
         for folder in folders:
-            with suppress(OSError):
-                os.rmdir(folder)
+            with suppress(OSError), ExitStack() as held:
+                if _lock_if_still_there(folder, held):
+                    os.rmdir(folder)
 
     def allocate(self, url: str, size: int) -> None:
         """Makes a file of `size` bytes for `fill`, unless it is there already."""
-        with _locked(url):
+        with _locked(os.path.dirname(url)):
             found = self.stat(url)
             if found and found.size == size:
                 return
@@ -146,6 +153,7 @@ class LocalStore(Store):
             yield Sink(writer.write)
 
     def free_bytes(self, folder: str) -> int:
+        folder = os.path.abspath(folder)
         while not os.path.exists(folder):
             folder = os.path.dirname(folder)
         with _explained(folder):
@@ -160,27 +168,34 @@ def _read_up_to(descriptor: int, offset: int, size: int) -> bytes:
 
 
 def _stat(url: str, found: os.stat_result) -> Stat:
-    return Stat(url, found.st_size, f"{found.st_size}-{found.st_mtime_ns}")
+    return Stat(url, found.st_size, f"{found.st_size}-{found.st_mtime_ns} {found.st_ctime_ns} {found.st_ino}")
 
 
-def _walk(folder: str, wanted: str, ancestors: frozenset[tuple[int, int]]) -> Iterator[Stat]:
-    """Follows links, as people assemble datasets from them, but not round a loop."""
-    here = os.stat(folder)
-    if (here.st_dev, here.st_ino) in ancestors:
-        return
-    ancestors |= {(here.st_dev, here.st_ino)}
+def _is_same(version: str, other: str) -> bool:
+    """The inode does not count, since FUSE and SMB mounts number files anew on each machine."""
+    return version.rpartition(" ")[0] == other.rpartition(" ")[0]
+
+
+def _walk(folder: str, wanted: str) -> Iterator[Stat]:
     with os.scandir(folder) as scan:
-        entries = sorted(scan, key=lambda entry: entry.name + "/" * entry.is_dir())  # As a bucket lists them.
+        entries = sorted(scan, key=_name_in_a_bucket)
     for entry in entries:
         if not (entry.path.startswith(wanted) or wanted.startswith(entry.path + "/")):
             continue
         with suppress(FileNotFoundError):
-            if entry.is_symlink() and not os.path.exists(entry.path):
+            if entry.is_symlink() and links.leads_nowhere(entry.path):
                 yield Stat(entry.path, 0)  # Listed, so that it is not lost in silence.
             elif entry.is_dir():
-                yield from _walk(entry.path, wanted, ancestors)
+                if not links.is_loop(entry.path):
+                    yield from _walk(entry.path, wanted)
             elif entry.is_file():
                 yield _stat(entry.path, entry.stat())
+
+
+def _name_in_a_bucket(entry: os.DirEntry[str]) -> str:
+    """What to sort by, so that a disk lists in a bucket's order."""
+    is_folder = os.path.isdir(entry.path) if entry.is_symlink() else entry.is_dir()  # A link may lead to itself.
+    return entry.name + "/" if is_folder else entry.name
 
 
 def _temporary_beside(url: str) -> str:
@@ -204,16 +219,30 @@ def _replacing(url: str) -> Iterator[str]:
 
 
 @contextmanager
-def _locked(url: str) -> Iterator[None]:
-    """Held for one compare and write. The kernel drops it with its process, so it cannot go stale."""
-    with _explained(url):
-        _make_folder(os.path.dirname(url))
-        descriptor = os.open(os.path.dirname(url), os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-            yield
-        finally:
-            os.close(descriptor)
+def _locked(folder: str) -> Iterator[None]:
+    """Held for one compare and write. The kernel drops it with its process, so it cannot go stale.
+
+    The folder is made if need be, and is there for as long as the lock is held.
+    """
+    with _explained(folder):
+        for _ in range(_MAX_LOCK_TRIES):
+            with suppress(FileNotFoundError):
+                _make_folder(folder)
+            with ExitStack() as held:
+                if _lock_if_still_there(folder, held):
+                    yield
+                    return
+        raise FileNotFoundError
+
+
+def _lock_if_still_there(folder: str, held: ExitStack) -> bool:
+    """Another run may remove the folder, which it has left empty, at any moment before it is locked."""
+    with suppress(FileNotFoundError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        held.callback(os.close, descriptor)
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        return os.path.samestat(os.fstat(descriptor), os.stat(folder))
+    return False
 
 
 def _make_folder(folder: str) -> None:
@@ -247,7 +276,11 @@ def _explained(url: str) -> Iterator[None]:
     except FileNotFoundError:
         raise NotFound(f"{url} does not exist.") from None
     except OSError as error:
+        if error.errno in (None, errno.ENOMEM, errno.EMFILE, errno.ENFILE):  # Not this file's fault.
+            raise shortage(error) or error from None
         advice = "Check the path and its permissions."
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if error.errno in NO_SPACE:
             advice = "Free some space and run the same command again: it carries on where it stopped."
+        elif error.errno in (errno.EIO, errno.ESTALE):
+            advice = "Check the disk or the mount, and run the same command again."
         raise StorageError(f"{error.filename or url}: {error.strerror}. {advice}") from None

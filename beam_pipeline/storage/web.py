@@ -23,7 +23,7 @@ def stat(url: str) -> Stat | None:
         return None
 
 
-def download(file: Stat) -> Iterator[bytes]:
+def download(file: Stat, chunk_bytes: int = _CHUNK_BYTES) -> Iterator[bytes]:
     received = failures = 0
     while True:
         try:
@@ -31,7 +31,7 @@ def download(file: Stat) -> Iterator[bytes]:
                 if _version(answer) != file.version:
                     raise SourceChanged(display(file.url))
                 position = received if answer.status_code == 206 else 0  # Some servers ignore the range.
-                while chunk := answer.raw.read(_CHUNK_BYTES, decode_content=False):
+                while chunk := answer.raw.read(chunk_bytes, decode_content=False):
                     position += len(chunk)
                     if position > received:
                         yield chunk[max(0, len(chunk) - (position - received)) :]

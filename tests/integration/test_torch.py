@@ -77,7 +77,7 @@ def classify(folder):
 @pytest.mark.parametrize("store", ["disk", "gcs"])
 def test_two_workers_read_every_example_once(request, tmp_path, store, method):
     place, members = request.getfixturevalue(store), make.images(50)
-    for name, data in (members | {"labels.txt": make.label_list(zip(members, range(50)))}).items():
+    for name, data in (members | {"labels.txt": make.label_list(zip(members, range(50), strict=True))}).items():
         files.put(f"{place}/in/{name}", data)
     for compression in ("none", "gzip"):
         beam_pipeline.build(
@@ -97,7 +97,7 @@ def test_the_model_sees_in_the_binary_what_it_sees_through_torchvision(tmp_path)
     assert len(set(labels)) > 1
     labels[0] = (labels[0] + 500) % 1000  # One wrong label, and one that only the shift makes right.
     labels[1] -= 1
-    files.put(tmp_path / "in/labels.txt", make.label_list(zip((path.name for path in paths), labels)))
+    files.put(tmp_path / "in/labels.txt", make.label_list(zip((path.name for path in paths), labels, strict=True)))
     beam_pipeline.build(tmp_path / "in", tmp_path / "out", write="binary", recipe="torchvision", numbering="zero")
     assert classify(tmp_path / "out") == (38, 1, 40)
 

@@ -8,7 +8,6 @@ os.environ.update(
     AWS_ACCESS_KEY_ID="test",
     AWS_SECRET_ACCESS_KEY="test",
     AWS_DEFAULT_REGION="us-east-1",
-    GRPC_ENABLE_FORK_SUPPORT="0",  # Tests fork, but never use gRPC in the child.
     TF_CPP_MIN_LOG_LEVEL="3",
     TFDS_DISABLE_GCS="1",
     NO_PROXY="127.0.0.1,localhost",

@@ -89,6 +89,11 @@ def digests(folder):
     return {path: hashlib.sha256(get(f"{folder}/{path}")).hexdigest() for path in paths}
 
 
+def published(folder):
+    """Like `digests`, without the work that a failed build keeps."""
+    return {path: digest for path, digest in digests(folder).items() if not path.startswith("_work/")}
+
+
 def manifest(folder, split="validation"):
     return json.loads(get(f"{folder}/meta/{split}.manifest.json"))
 

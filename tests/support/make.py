@@ -36,6 +36,10 @@ def images(count, size=(48, 40)):
     return {f"img_{number:04d}.JPEG": jpeg(number, size) for number in range(count)}
 
 
+def in_class_folders(count=64, classes=8, first_seed=0, size=(48, 40)):
+    return {f"c{number % classes}/{number:03d}.jpg": jpeg(first_seed + number, size) for number in range(count)}
+
+
 def labels_for(names, classes=10):
     return [(name, number * 7 % classes) for number, name in enumerate(names)]
 

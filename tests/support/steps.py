@@ -1,11 +1,12 @@
 """A build's steps called one after the other, without Beam's second of start-up, for tests that need hundreds."""
 
-import tempfile
+import weakref
+from contextlib import ExitStack
 
 import pytest
 
 from beam_pipeline import DataError, Error, plan, workspace
-from beam_pipeline.progress import Channel
+from beam_pipeline.progress import local_channel
 from beam_pipeline.settings import make_settings
 from beam_pipeline.steps import building, finishing, listing, starting
 from beam_pipeline.steps.run import Run, Stage, recover
@@ -29,26 +30,32 @@ class Stepper:
 
     def __init__(self, input, output, *, versioned=False, keep=None, **options):
         options = {"recipe": make.SMALL, "shards": 2} | options
-        self._folder = tempfile.TemporaryDirectory()
+        alive = ExitStack()
+        channel = alive.enter_context(local_channel())
+        self.end = weakref.finalize(self, alive.close)  # As if its process had gone.
         settings = make_settings({"input": input, "output": output, **options}, versioned=versioned, keep=keep)
-        self.run, self._left = Run(settings, Channel(self._folder.name, local=True)), list(STEPS)
+        self.run, self._left = Run(settings, channel), list(STEPS)
 
     def through(self, last):
         while last in self._left:
             step = STEPS[self._left.pop(0)]
-            try:
-                self.run = self.run if self.run.outcome else _apply(step, self.run)
-            except Error as error:
-                try:
-                    self.run = recover(self.run, error)
-                except Error:
-                    if abandoned := self.run.channel.failure().abandoned:
-                        workspace.tidy(abandoned)
-                    raise
+            if not self.run.outcome:
+                self.run = self._guarded(_apply, step, self.run)
         return self
 
     def finish(self):
-        return finishing.finish(self.through("publish").run)
+        return self._guarded(finishing.finish, self.through("publish").run)
+
+    def _guarded(self, action, *arguments):
+        try:
+            return action(*arguments)
+        except Error as error:
+            try:
+                return recover(self.run, error)
+            except Error:
+                if space := self.run.channel.failure().workspace:
+                    workspace.tidy(space)
+                raise
 
 
 def _apply(step, run):

@@ -1,0 +1,112 @@
+"""What this process may use of its machine, and the words for having run out."""
+
+import errno
+import math
+import os
+import re
+import resource
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from functools import cache
+from pathlib import Path
+
+from beam_pipeline.errors import RunnerError
+
+# What a worker process takes, and the driver too.
+WORKER_BYTES = 330_000_000
+
+_PROC, _CGROUPS = Path("/proc/self"), Path("/sys/fs/cgroup")
+# A library that finds no room to load says so in its own way. Numba's, the largest, maps about 200 MB.
+_ADDRESS_SPACE_MARGIN_BYTES = 400_000_000
+
+_OUT_OF_MEMORY = (
+    "The run is out of memory. Give it more (see `ulimit -v`, or the container's limit), or use fewer workers "
+    "with --direct_num_workers. The same command carries on where it stopped."
+)
+_OUT_OF_THREADS = (
+    "The system refuses more threads or processes. Raise `ulimit -u` or the container's process limit, "
+    "or use fewer workers with --direct_num_workers."
+)
+_OUT_OF_FILES = "Too many files are open. Raise `ulimit -n`: the same command carries on where it stopped."
+
+
+@cache
+def core_count() -> int:
+    """The cores that this process may use, within its container's CPU quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quotas = [*_limits("", "cpu.max"), *_limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")]
+    return min([cores, *(math.ceil(quota / period) for quota, period in quotas)])
+
+
+def default_workers() -> int:
+    """One a core, unless the container's memory holds fewer beside the driver."""
+    limits = [*_limits("", "memory.max"), *_limits("memory", "memory.limit_in_bytes")]
+    return max(1, min([core_count(), *(limit // WORKER_BYTES - 1 for (limit,) in limits)]))
+
+
+def require_threads(count: int) -> None:
+    """Refuses at once where so many threads cannot run. gRPC waits for ever for a thread that did not start."""
+    done, started = threading.Event(), []
+    try:
+        for _ in range(count):
+            thread = threading.Thread(target=done.wait, daemon=True)
+            thread.start()
+            started.append(thread)
+    except RuntimeError as error:
+        advice = _OUT_OF_MEMORY if _address_space_was_full() else _OUT_OF_THREADS
+        raise RunnerError(f"The run needs {count} threads, and {len(started)} started. {advice}") from error
+    finally:
+        done.set()
+        for thread in started:
+            thread.join()
+
+
+def require_descriptors(count: int) -> None:
+    """Refuses at once where so many more files cannot be open. gRPC would report a closed channel."""
+    try:
+        with ExitStack() as opened:
+            for _ in range(count):
+                opened.callback(os.close, os.open(os.devnull, os.O_RDONLY))
+    except OSError as error:
+        raise RunnerError(_OUT_OF_FILES) from error
+
+
+def shortage(exception: BaseException) -> RunnerError | None:
+    """The error for the user, if a lack of memory, threads or file descriptors explains `exception`."""
+    code = exception.errno if isinstance(exception, OSError) else None
+    if code in (errno.EMFILE, errno.ENFILE):
+        return RunnerError(_OUT_OF_FILES)
+    if isinstance(exception, MemoryError) or code == errno.ENOMEM or _address_space_was_full():
+        return RunnerError(_OUT_OF_MEMORY)
+    # Python has no type for this one.
+    if code == errno.EAGAIN or (isinstance(exception, RuntimeError) and "can't start new thread" in str(exception)):
+        return RunnerError(_OUT_OF_THREADS)
+    return None
+
+
+def _address_space_was_full() -> bool:
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    peak = re.search(r"VmPeak:\s*(\d+) kB", _text(_PROC / "status"))
+    return limit != resource.RLIM_INFINITY and bool(peak and int(peak[1]) * 1024 > limit - _ADDRESS_SPACE_MARGIN_BYTES)
+
+
+def _limits(controller: str, *names: str) -> Iterator[tuple[int, ...]]:
+    """The numbers in these files, for each control group above this process that sets a limit.
+
+    `controller` is empty for version 2 of control groups, which has one tree for all.
+    """
+    for line in _text(_PROC / "cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        if controller in controllers.split(","):
+            group = Path(path.lstrip("/"))
+            for folder in (group, *group.parents):  # A container may see its own group as the top.
+                words = " ".join(_text(_CGROUPS / controller / folder / name) for name in names).split()
+                if words and all(word.isdigit() for word in words):  # "max" and -1 stand for no limit.
+                    yield tuple(map(int, words))
+
+
+def _text(path: Path) -> str:
+    with suppress(OSError):
+        return path.read_text(errors="replace")
+    return ""

@@ -1,0 +1,47 @@
+"""`{00..63}` and `{a,b}` in an input's name, expanded as a shell does, but within bounds."""
+
+import re
+from collections.abc import Sequence
+
+from beam_pipeline.errors import UsageError, shorten
+from beam_pipeline.storage import urls
+
+MAX_NAMES = 100_000
+MAX_GROUPS = 32
+
+_MAX_CHARACTERS = 100_000_000
+_GROUP = re.compile(r"\{(?:(\d{1,9})\.\.(\d{1,9})|([^{}]*))\}")
+
+
+def expand(pattern: str) -> list[str]:
+    """The names that `pattern` stands for, in order. Each round is counted before it is made."""
+    shown = f"--input {shorten(urls.display(pattern))}"
+    names = [pattern]
+    for _ in range(MAX_GROUPS + 1):
+        groups = [_first_group(name) for name in names]
+        if not any(groups):
+            return names
+        counts = [len(_choices(group)) if group else 1 for group in groups]
+        if 0 in counts:
+            raise UsageError(f"{shown} has a range that runs backwards. Write the lower number first.")
+        if sum(counts) > min(MAX_NAMES, _MAX_CHARACTERS // len(pattern)):
+            raise UsageError(f"{shown} stands for too many names: the limit is {MAX_NAMES:,}. Use a glob or a folder.")
+        names = [new for name, group in zip(names, groups, strict=True) for new in _replaced(name, group)]
+    raise UsageError(f"{shown} has more than {MAX_GROUPS} groups in braces. Use a glob or a folder.")
+
+
+def _first_group(name: str) -> re.Match[str] | None:
+    """Braces with neither a range nor a comma are part of the name."""
+    return next((group for group in _GROUP.finditer(name) if group[1] or "," in group[3]), None)
+
+
+def _choices(group: re.Match[str]) -> Sequence[int | str]:
+    low, high, listed = group.groups()
+    return listed.split(",") if listed else range(int(low), int(high) + 1)
+
+
+def _replaced(name: str, group: re.Match[str] | None) -> list[str]:
+    if group is None:
+        return [name]
+    width = len(group[1] or "")
+    return [name[: group.start()] + str(choice).zfill(width) + name[group.end() :] for choice in _choices(group)]

@@ -1,0 +1,10 @@
+"""`rebuild`: versions side by side under a root, and a pointer that moves only forwards.
+
+Runs overlap, and stores offer only compare-and-swap on one file. Three rules keep the pointer on a whole version:
+
+1. A published version is never written to again. A repair takes a new name.
+2. A run holds its version in the ledger before it looks at it. A pruner marks a version there before it deletes it.
+   The ledger never has a hold and a mark on the same version.
+3. A run moves the pointer only to a version that it holds and has just found whole. A pruner deletes only what it
+   has marked, and has then taken out of the pointer.
+"""
