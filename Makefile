@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 
 export NO_GCE_CHECK := true
 
-.PHONY: setup demo test lint tools integration faults benchmark benchmark-full benchmark-scale
+.PHONY: setup demo test lint tools integration faults large-builds benchmark benchmark-full benchmark-scale
 
 demo: $(VENV)/.package
 	$(BIN)/imagenet-beam demo --output demo-output
@@ -27,8 +27,12 @@ tools: .tools/bin/fake-gcs-server
 setup: $(VENV)/.dev tools
 
 faults: $(VENV)/.dev tools
-	IMAGENET_BEAM_KILLS=50 IMAGENET_BEAM_MUTATIONS=600 $(BIN)/python -m pytest --numprocesses 2 \
+	IMAGENET_BEAM_SWEEP=all IMAGENET_BEAM_SCHEDULES=200 IMAGENET_BEAM_KILLS=50 IMAGENET_BEAM_MUTATIONS=600 \
+		$(BIN)/python -m pytest --numprocesses 2 tests/faults \
 		tests/test_interruptions.py tests/test_mutations.py tests/test_baseline.py tests/test_network_faults.py
+
+large-builds: $(VENV)/.dev
+	IMAGENET_BEAM_LARGE_BUILDS=40 $(BIN)/python -m pytest tests/faults/test_large_builds.py -k in_a_row
 
 benchmark: $(VENV)/.dev tools
 	$(BIN)/python -m benchmarks.compare --images $(IMAGES) --runs $(RUNS) $(if $(ONLY),--only $(ONLY))

@@ -1,11 +1,13 @@
 """A write or a delete that rests on what was read holds only if that is still there."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from botocore.exceptions import ClientError
 
 from beam_pipeline import publish, storage, workspace
 from beam_pipeline.storage import objects
-from tests.support import files, make, steps
+from tests.support import files, steps
 from tests.support.proxy import Proxy
 
 LARGE = bytes(17 << 20)  # Past the size from which an upload to S3 goes in parts.
@@ -56,11 +58,6 @@ def test_a_large_body_is_created_only_where_nothing_is(s3):
     assert files.get(url) == b"theirs"
 
 
-@pytest.fixture
-def source(tmp_path):
-    return files.put(tmp_path / "in.tar", make.labelled_tar(4))
-
-
 def test_release_leaves_the_claim_of_a_build_that_took_over(s3, source, after_reading):
     ours = steps.Stepper(source, s3).through("claim")
     after_reading("claim.json", lambda url: steps.Stepper(source, s3, first=2, overwrite=True).through("claim"))
@@ -106,3 +103,23 @@ def test_a_server_without_conditional_deletes_still_builds(s3, source):
     finally:
         events.unregister("before-send.s3.DeleteObject", refuse)
     assert refused and not any(path.startswith("_work") for path in files.listing(s3))
+
+
+def test_swaps_on_a_disk_stay_atomic_while_the_folder_comes_and_goes(tmp_path):
+    """Each thread takes a create-only file in turn, and removes the folder after it, as a run does with `_work`."""
+    folder, holders, most = str(tmp_path / "_work/validation"), set(), []
+
+    def take_turns(name):
+        for _ in range(150):
+            if storage.DISK.swap(f"{folder}/claim", None, name):
+                holders.add(name)
+                most.append(len(holders))
+                assert storage.DISK.read_all(f"{folder}/claim") == name
+                holders.remove(name)
+                assert storage.DISK.swap(f"{folder}/claim", name, None)
+            storage.DISK.delete_unfinished(f"{folder}/")
+            storage.DISK.remove_empty(folder, str(tmp_path / "_work"))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(take_turns, [b"a", b"b", b"c", b"d"]))
+    assert set(most) == {1} and list(tmp_path.iterdir()) == []

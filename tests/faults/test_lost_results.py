@@ -1,0 +1,140 @@
+"""What goes missing between the stages is an error, and the progress folder decides nothing."""
+
+import errno
+import logging
+import os
+import shutil
+import tempfile
+from dataclasses import replace
+
+import pytest
+
+import beam_pipeline
+from beam_pipeline import DataError, RunnerError, StorageError, assemble, convert
+from beam_pipeline.pipeline import stages
+from tests.support import files, graph, make
+
+
+def deliver(monkeypatch, stage, number, times):
+    """Makes the runner deliver one job's result so many times."""
+    counted = stages._Work._counted
+
+    def tampered(self, ended):
+        for item in counted(self, ended):
+            yield from [item] * (times if (self._name, item[0]) == (stage, number) else 1)
+
+    monkeypatch.setattr(stages._Work, "_counted", tampered)
+
+
+@pytest.mark.parametrize(("times", "words"), [(0, "no result"), (2, "a result too many")])
+@pytest.mark.parametrize("stage", ["ListInnerArchives", "ConvertImages", "AssembleFiles", "VerifyOutputs"])
+def test_a_lost_or_doubled_result_is_an_error(members, clean, tmp_path, output, monkeypatch, stage, times, words):
+    classes = {f"c{n}.tar": make.tar({k: v for k, v in members.items() if k.startswith(f"c{n}/")}) for n in range(8)}
+    source = files.put(tmp_path / "in.tar", make.tar(classes))
+    with monkeypatch.context() as patch, pytest.raises(RunnerError, match=f"{words} for job 2 of the .* in {stage}"):
+        deliver(patch, stage, 2, times)
+        graph.build(source, output, labels_from="folders")
+    assert files.published(output) == {}
+    graph.build(source, output, labels_from="folders")
+    assert files.digests(output) == clean
+
+
+def test_a_lost_check_does_not_pass_a_damaged_split(source, output, monkeypatch):
+    graph.build(source, output)
+    files.flip(output / "validation-00001-of-00008", 100)
+    deliver(monkeypatch, "CheckPublished", 2, 0)
+    with pytest.raises(RunnerError, match="no result for job 2"):
+        graph.build(source, output)
+
+
+def without_a_part(parts):
+    kept = [part for part in parts if part.task.number != 2]
+    return tuple(replace(part, first=8 * at) for at, part in enumerate(kept))
+
+
+def with_two_tasks_swapped(parts):
+    return (replace(parts[0], task=parts[1].task), replace(parts[1], task=parts[0].task), *parts[2:])
+
+
+@pytest.mark.parametrize(
+    ("tamper", "words"),
+    [
+        (without_a_part, "64 images were planned, but 56 written and 0 skipped"),
+        (with_two_tasks_swapped, "example 0 is c1/001.jpg with the label 1, and the plan has c0/000.jpg with"),
+    ],
+)
+def test_files_that_agree_with_each_other_but_not_with_the_plan(source, output, monkeypatch, tamper, words):
+    """The binary holds no names, so the read-back alone finds nothing wrong with these."""
+    place = assemble.place
+    monkeypatch.setattr(assemble, "place", lambda *arguments: tamper(place(*arguments)))
+    monkeypatch.setattr("beam_pipeline.plan._SMALLEST_SLICE", 8)
+    monkeypatch.setattr("beam_pipeline.steps.run.Conversion", lambda *given: convert.Conversion(*given[:-1], False))
+    with pytest.raises(RunnerError, match=words):
+        graph.build(source, output, write="binary")
+    assert files.published(output) == {}
+
+
+@pytest.fixture
+def temporary(tmp_path, monkeypatch):
+    """The folder that holds the progress folder."""
+    (tmp_path / "tmp").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "tmp"))
+    return tmp_path / "tmp"
+
+
+@pytest.fixture(params=["fills up", "is emptied"])
+def failing_temporary(request, temporary, monkeypatch):
+    """It fails once converting has begun."""
+    prepare, real_open, has_begun = convert.prepare, os.open, []
+
+    def fail_from_here(conversion):
+        prepare(conversion)
+        has_begun.append(True)
+        for folder in temporary.iterdir() if request.param == "is emptied" else ():
+            shutil.rmtree(folder)
+
+    def refuse(path, flags, *rest, **named):
+        is_progress = str(path).startswith(str(temporary)) and not str(path).endswith("/driver")
+        if has_begun and is_progress and flags & os.O_CREAT:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path)
+        return real_open(path, flags, *rest, **named)
+
+    monkeypatch.setattr(convert, "prepare", fail_from_here)
+    monkeypatch.setattr(os, "open", refuse)
+
+
+def test_a_build_needs_no_progress_folder(source, output, clean, failing_temporary):
+    outcome = graph.build(source, output)
+    assert (outcome.status, outcome.count, files.digests(output)) == ("built", 64, clean)
+
+
+def test_a_failure_needs_no_progress_folder(source, members, output, failing_temporary):
+    good = graph.rebuild(source, output, keep=1)
+    files.put(source, make.tar(members | {"c3/011.jpg": b"broken"}))
+    with pytest.raises(DataError, match=r"c3/011\.jpg: it is not an image"):
+        graph.rebuild(source, output, keep=1, write="binary")
+    verdict = beam_pipeline.verify(output)
+    assert (verdict.folder, verdict.sound, verdict.count) == (good.folder, True, 64)
+
+
+def test_a_failure_reaches_the_driver_as_an_exception_alone(source, members, output, monkeypatch):
+    files.put(source, make.tar(members | {"c3/011.jpg": b"broken"}))
+    monkeypatch.setattr("beam_pipeline.progress.Channel.fail", lambda *_: None)
+    with pytest.raises(DataError, match=r"c3/011\.jpg: it is not an image"):
+        graph.build(source, output)
+    assert files.published(output) == {}
+
+
+def test_a_temporary_folder_that_cannot_be_made(source, output, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(source))
+    with pytest.raises(StorageError, match="set TMPDIR"):
+        graph.build(source, output)
+
+
+@pytest.mark.parametrize("beam_args", [graph.THREADS, graph.PROCESSES], ids=["threads", "processes"])
+def test_a_failure_is_not_also_logged_with_a_traceback(source, members, output, caplog, capfd, beam_args):
+    files.put(source, make.tar(members | {"c3/011.jpg": b"broken"}))
+    with pytest.raises(DataError):
+        graph.build(source, output, beam_args)
+    assert [record.getMessage() for record in caplog.records if record.levelno >= logging.ERROR] == []
+    assert "Traceback" not in capfd.readouterr().err
