@@ -109,7 +109,7 @@ def describe(conversion: Conversion, identity: Identity, parts: Sequence[Part], 
         classes=plan.classes,
         files=tuple(item.file for item in staged),
         output_revision=OUTPUT_REVISION,
-        samples=conversion.space.samples,
+        content_samples=conversion.space.content_samples,
         edition=conversion.space.edition,
     )
 

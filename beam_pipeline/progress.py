@@ -69,6 +69,8 @@ class Channel:
     folder: str | None = None
     # In a run on this machine, nothing is retried, so the first failure stops all workers.
     local: bool = False
+    # The process that waits for a local run.
+    driver: int = 0
 
     def begin(self, stage: str, total: int) -> None:
         self._mark(stage, "total", total)
@@ -129,8 +131,7 @@ class Channel:
             _step_ended.wait_for(lambda: not _steps_under_way[self.folder], seconds)
 
     def owner(self) -> liveness.Owner:
-        """A cluster's job may outlive its driver, so only a local run is known by it."""
-        return liveness.owner(self.folder if self.local else None)
+        return liveness.local_owner(self.folder or "", self.driver) if self.local else liveness.cluster_owner()
 
     def finish(self, outcome: Outcome) -> None:
         """For a cluster, where not every runner reports metrics."""
@@ -173,4 +174,4 @@ def local_channel() -> Iterator[Channel]:
         except OSError as error:
             advice = "Free some space there, or set TMPDIR."
             raise shortage(error) or StorageError(f"The temporary folder: {error.strerror}. {advice}") from error
-        yield Channel(folder, local=True)
+        yield Channel(folder, local=True, driver=os.getpid())

@@ -64,7 +64,7 @@ def withdraw(space: Workspace, *, damaged: bool = False) -> None:
         owned = Owned(owned.paths, unlisted=True)
     if space.version:
         raise StorageError(f"Another run has published {space.output} from other content. Run the same command again.")
-    storage.save(space.record("owned"), owned)
+    storage.save(space.owned_url, owned)
     space.store.swap(url, seen, None)  # A build that overlaps may have replaced it meanwhile.
 
 
@@ -84,14 +84,7 @@ def publish(
     withdraw(space)
     if found := existing(space, new.identity, overwrite=overwrite):
         return found, []
-    # Noted first, so that a later build with other shard names clears up after a kill in the midst of this.
-    owned = _owned(space)
-    storage.save(space.record("owned"), Owned(tuple(dict.fromkeys([*owned.paths, *staged])), owned.unlisted))
-    stale = set(owned.paths) - staged.keys()
-    if stale:
-        stale -= {path for path, _ in _files_of_other_splits(space)}
-    outdated = derived.remove(space.output, space.split, [*stale, *staged])
-    list(ordered_map(space.store.delete, [urls.join(space.output, path) for path in stale]))
+    outdated = [] if space.version else _clear_old_split(space, set(staged), overwrite)
     list(ordered_map(lambda file: _promote(staged[file.path], urls.join(space.output, file.path), file), new.files))
     if space.store.swap(_manifest_url(space), None, manifest.serialise(new)):
         return new, outdated
@@ -100,10 +93,10 @@ def publish(
     raise StorageError(f"{_manifest_url(space)} changed while it was written. Run the same command again.")
 
 
-def clean_up(space: Workspace) -> None:
-    """Gives up the claim of a published split. `workspace.tidy` then deletes the work."""
-    workspace.end_claim(space)
+def clean_up(space: Workspace) -> bool:
+    """Gives up the claim of a published split, and says whether it could. `workspace.tidy` then deletes the work."""
     space.store.delete_unfinished(_manifest_url(space))
+    return workspace.end_claim(space)
 
 
 def other_splits(space: Workspace) -> Iterator[Manifest]:
@@ -113,12 +106,27 @@ def other_splits(space: Workspace) -> Iterator[Manifest]:
                 yield found
 
 
+def _clear_old_split(space: Workspace, paths: set[str], overwrite: bool) -> list[str]:
+    """Deletes the withdrawn split's files that `paths` will not replace. Returns the commands whose files went too."""
+    owned = _owned(space)
+    # Noted first, so that a later build with other shard names clears up after a kill in the midst of publishing.
+    storage.save(space.owned_url, Owned(tuple(sorted({*owned.paths, *paths})), owned.unlisted))
+    stale = set(owned.paths) - paths
+    if stale:
+        stale -= {path for path, _ in _files_of_other_splits(space)}
+    list(ordered_map(space.store.delete, [urls.join(space.output, path) for path in stale]))
+    had_a_split = overwrite or owned != Owned()
+    return derived.remove(space.output, space.split, stale | paths) if had_a_split else []
+
+
 def _is_up_to_date(found: Manifest, space: Workspace) -> bool:
+    """Whether this build may leave the split alone. The code that made it does not count."""
     has_same_input = found.fingerprint == space.fingerprint and not _replaced_input(found, space)
     return has_same_input and found.edition >= space.edition
 
 
 def _what_changed(found: Manifest, space: Workspace, identity: Identity) -> str | None:
+    """Why replacing the split needs the user's consent, or None."""
     if found.fingerprint != space.fingerprint:
         return difference(found.identity, identity)
     name = _replaced_input(found, space)
@@ -126,7 +134,11 @@ def _what_changed(found: Manifest, space: Workspace, identity: Identity) -> str 
 
 
 def _replaced_input(found: Manifest, space: Workspace) -> str | None:
-    return next((name for name, sample in space.samples.items() if found.samples.get(name, sample) != sample), None)
+    """A manifest of output revision 1 has no samples, and so none that differ."""
+    return next(
+        (name for name, sample in space.content_samples.items() if found.content_samples.get(name, sample) != sample),
+        None,
+    )
 
 
 def _manifest_url(space: Workspace) -> str:
@@ -134,7 +146,7 @@ def _manifest_url(space: Workspace) -> str:
 
 
 def _owned(space: Workspace) -> Owned:
-    return storage.load(space.record("owned"), Owned) or Owned()
+    return storage.load(space.owned_url, Owned) or Owned()
 
 
 def _files_of_other_splits(space: Workspace) -> Iterator[tuple[str, str]]:

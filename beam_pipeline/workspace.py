@@ -39,7 +39,7 @@ class Workspace:
     # For `rebuild`: the folder below the root that the split goes to.
     version: str = ""
     # A sample of each input's content, and how often --force has built this split. Both as in the manifest.
-    samples: dict[str, str] = field(default_factory=dict)
+    content_samples: dict[str, str] = field(default_factory=dict)
     edition: int = 0
     # Changes when an input's file is replaced, the output is moved, or the code is upgraded.
     inputs_key: str = ""
@@ -65,9 +65,15 @@ class Workspace:
         """A URL in the split's part of `_work`."""
         return urls.join(self.root, layout.WORK, self.split, *names)
 
-    def record(self, kind: str) -> str:
-        """The URL of a small file, such as the claim, of which each version has its own."""
-        return self.shared(f"{kind}-{self.version}.json" if self.version else f"{kind}.json")
+    @property
+    def claim_url(self) -> str:
+        """Each version has a claim of its own, since rebuilds that differ may overlap."""
+        return self.shared(f"claim-{self.version}.json" if self.version else "claim.json")
+
+    @property
+    def owned_url(self) -> str:
+        """Where `publish` notes the files of a split that is being replaced."""
+        return self.shared("owned.json")
 
     def url(self, *names: str) -> str:
         return self.shared(self.name, *names)
@@ -83,7 +89,7 @@ class Claim:
     folder: str
     identity: Identity
     # What else must agree for two builds to write the same bytes.
-    samples: dict[str, str] = field(default_factory=dict)
+    content_samples: dict[str, str] = field(default_factory=dict)
     code_revision: str = ""
     edition: int = 0
     # Its build has failed, and any other may take it.
@@ -134,18 +140,19 @@ def release(space: Workspace) -> None:
     """After a failure: lets any build have the split, and the work with it."""
     data, held = _read(space)
     if held and not held.released and _is_twin(held, space):
-        space.store.swap(space.record("claim"), data, serial.seal(replace(held, released=True)))
+        space.store.swap(space.claim_url, data, serial.seal(replace(held, released=True)))
 
 
-def end_claim(space: Workspace) -> None:
-    """Once the split is published: deletes the claim, unless it belongs to a build that is to replace that split."""
-    owned = space.store.read_all(space.record("owned"))
+def end_claim(space: Workspace) -> bool:
+    """Once the split is published: deletes the claim. False if it belongs to a build that is to replace that split."""
+    owned = space.store.read_all(space.owned_url)
     data, held = _read(space)
     if held and not held.released and _replaces(held, space):
-        return
-    for url, content in ((space.record("owned"), owned), (space.record("claim"), data)):
+        return False
+    for url, content in ((space.owned_url, owned), (space.claim_url, data)):
         if content is not None:
             space.store.swap(url, content, None)
+    return True
 
 
 def claimed_versions(space: Workspace) -> list[str]:
@@ -178,7 +185,7 @@ def tidy(space: Workspace) -> None:
     """Leaves in `_work` only what a build may still use. For when this build's workers have stopped."""
     data, held = _read(space)
     if held and held.released and not _holds_finished_work(replace(space, name=held.folder)):
-        space.store.swap(space.record("claim"), data, None)
+        space.store.swap(space.claim_url, data, None)
     sweep(space)
     # What else lies here may belong to a run that is writing just now.
     if not any(not name.startswith((".", "run-")) for name in space.store.names_in(space.shared())):
@@ -188,7 +195,7 @@ def tidy(space: Workspace) -> None:
 
 def _read(space: Workspace) -> tuple[bytes | None, Claim | None]:
     """The claim's bytes, for a later swap, and the claim itself unless it is missing or damaged."""
-    data = space.store.read_all(space.record("claim"))
+    data = space.store.read_all(space.claim_url)
     with suppress(ValueError):
         found = serial.unseal(Claim, data or b"")
         return data, found if _WORK_FOLDER.fullmatch(found.folder) else None
@@ -196,18 +203,22 @@ def _read(space: Workspace) -> tuple[bytes | None, Claim | None]:
 
 
 def _write(space: Workspace, identity: Identity, old: bytes | None) -> bool:
-    ours = Claim(space.fingerprint, space.name, identity, space.samples, code_revision(), space.edition)
-    return space.store.swap(space.record("claim"), old, serial.seal(ours))
+    ours = Claim(space.fingerprint, space.name, identity, space.content_samples, code_revision(), space.edition)
+    return space.store.swap(space.claim_url, old, serial.seal(ours))
 
 
 def _is_twin(held: Claim, space: Workspace) -> bool:
-    theirs = (held.fingerprint, held.samples, held.edition, held.code_revision)
-    return theirs == (space.fingerprint, space.samples, space.edition, code_revision())
+    """Whether the two builds write the same bytes, and so may publish side by side."""
+    theirs = (held.fingerprint, held.content_samples, held.edition, held.code_revision)
+    return theirs == (space.fingerprint, space.content_samples, space.edition, code_revision())
 
 
 def _replaces(held: Claim, space: Workspace) -> bool:
-    other_content = held.samples not in ({}, space.samples)
-    return held.fingerprint != space.fingerprint or other_content or held.edition > space.edition
+    """Whether the claim's build would go on even though our split is published. Other code alone would not."""
+    other_content = (
+        held.content_samples and held.content_samples != space.content_samples
+    )  # Output revision 1 took none.
+    return held.fingerprint != space.fingerprint or bool(other_content) or held.edition > space.edition
 
 
 def _folder_of_a_failed_version(space: Workspace) -> str:
@@ -215,7 +226,7 @@ def _folder_of_a_failed_version(space: Workspace) -> str:
     for version in claimed_versions(space) if space.version else ():
         other = replace(space, version=version)
         data, held = _read(other)
-        if held and held.released and space.store.swap(other.record("claim"), data, None):
+        if held and held.released and space.store.swap(other.claim_url, data, None):
             return held.folder
     return ""
 

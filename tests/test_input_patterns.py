@@ -7,7 +7,7 @@ import pytest
 
 from beam_pipeline import UsageError
 from beam_pipeline.sources import braces
-from beam_pipeline.storage import links
+from beam_pipeline.storage import folders
 from tests.support import files, graph, make, steps
 
 MEMBERS = make.in_class_folders(16, 2, size=(16, 16))
@@ -24,7 +24,14 @@ def folder(tmp_path):
 @pytest.mark.parametrize("pattern", ["", "/**/*.jpg", "/**", "/*", "/*/*", "/c?/**/**/*.jpg"])
 @pytest.mark.parametrize(
     "loops",
-    [{"c0/up": ".."}, {"c0/up": "..", "c1/up": ".."}, {"c0/here": "."}, {"c1/top": "../.."}, {"c0/knot": "knot"}],
+    [
+        {"c0/up": ".."},
+        {"c0/up": "..", "c1/up": ".."},
+        {"c0/here": "."},
+        {"c1/top": "../.."},
+        {"c0/knot": "knot"},
+        {"c0/next": "../c1", "c1/next": "../c0"},
+    ],
     ids=lambda loops: " and ".join(loops),
 )
 def test_a_loop_is_not_followed(folder, pattern, loops):
@@ -41,7 +48,14 @@ def test_a_build_beside_a_loop(folder, tmp_path):
 @pytest.mark.parametrize("pattern", ["", "/**/*.jpg"])
 def test_a_link_to_a_folder_elsewhere_is_followed(folder, pattern):
     (folder / "c9").symlink_to("../beside/c9")
-    assert ("c9/other.jpg", 2) in steps.planned(f"{folder}{pattern}")
+    (folder / "c9/back").symlink_to(folder)
+    assert steps.planned(f"{folder}{pattern}")[16:] == [("c9/other.jpg", 2)]
+
+
+def test_a_second_name_for_a_folder_is_no_loop(folder):
+    (folder / "c0/up").symlink_to("..")
+    (folder / "c2").symlink_to("c0")
+    assert [label for _, label in steps.planned(folder)] == [0] * 8 + [1] * 8 + [2] * 8
 
 
 @pytest.mark.parametrize("pattern", ["", "/**/*.jpg"])
@@ -54,7 +68,9 @@ def test_a_link_that_leads_nowhere_is_a_bad_image(folder, pattern):
 def test_without_loops_a_glob_finds_what_pythons_does(folder, pattern):
     for name in (".hidden/a.jpg", "c0/.hidden.jpg", "c0/deep/er/001.jpg", "c0/deep/c1/b.jpg"):
         files.put(folder / name, b"")
-    assert links.glob_below(str(folder), pattern) == sorted(glob.glob(os.path.join(folder, pattern), recursive=True))
+    assert folders.paths_matching(str(folder), pattern) == sorted(
+        glob.glob(os.path.join(folder, pattern), recursive=True)
+    )
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,10 @@ def test_another_split_stays_exported(source, tmp_path):
 
 
 def test_a_users_own_files_stay(source, tmp_path):
+    page = files.put(tmp_path / "meta/validation.report.html", "mine")
     graph.build(source, tmp_path)
+    assert files.get(page) == b"mine"
+    page.unlink()
     theirs = {"dataset_info.json": json.dumps({"name": "mine", "splits": [{"name": "validation"}]})}
     theirs |= {"features.json": "{}", "dali/mine.idx": "0 1"}
     for name, text in theirs.items():

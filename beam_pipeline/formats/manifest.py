@@ -90,7 +90,7 @@ class Manifest:
     # A manifest of output revision 1 lacks these three.
     output_revision: int = 1
     # By input: a hash of a little of its content.
-    samples: dict[str, str] = field(default_factory=dict)
+    content_samples: dict[str, str] = field(default_factory=dict)
     # How often the same split was built again, by --force or after a recall.
     edition: int = 0
 

@@ -12,7 +12,7 @@ from beam_pipeline.concurrency import ordered_map
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.formats import layout
 from beam_pipeline.sources import braces, names, samples
-from beam_pipeline.storage import Stat, links, urls
+from beam_pipeline.storage import Stat, urls
 
 _WILDCARD = re.compile(r"[*?\[]")
 _PIECE = re.compile(r"(.*)\.(?:part[-_.]?([a-z]{2,4}|\d+)|(\d{3}))$")
@@ -74,9 +74,7 @@ def loose_files(location: str, output: str) -> Iterator[tuple[str, Stat]]:
     elif (wildcard := _WILDCARD.search(location)) and not os.path.isdir(location):
         root, _, start = location[: wildcard.start()].rpartition("/")
         if urls.is_local(location):
-            paths = links.glob_below(root or "/", location[len(root) + 1 :])
-            found = (file for path in paths for file in _files_at(path))
-            files = iter(dict.fromkeys(found))  # `**` matches a folder and its files too.
+            files = iter(storage.DISK.glob(root or "/", location[len(root) + 1 :]))
         else:
             matches = re.compile(names.glob_pattern(location, star_crosses_folders=False) + "(/.*)?").fullmatch
             files = (file for file in store.walk(root, start) if matches(file.url))
@@ -87,13 +85,6 @@ def loose_files(location: str, output: str) -> Iterator[tuple[str, Stat]]:
             yield names.decode(os.fsencode(file.url[len(root.rstrip("/")) + 1 :])), file
         elif names.is_image(file.url) or names.is_archive(file.url):
             raise UsageError(f"{file.url} is part of the input, but lies in --output. Choose another folder for that.")
-
-
-def _files_at(path: str) -> Iterable[Stat]:
-    if links.leads_nowhere(path):
-        return [Stat(path, 0)]  # Listed, as in a folder, so that it is not lost in silence.
-    file = storage.DISK.stat(path)
-    return [file] if file else storage.DISK.walk(path)
 
 
 def version_of(files: Iterable[Stat]) -> str:

@@ -37,7 +37,9 @@ def finish(run: Run) -> Outcome:
         if run.hold and not choosing.advance(run.space, run.hold, run.manifest):
             outcome = replace(outcome, status="superseded")
         try:
-            publish.clean_up(run.space)
+            if not publish.clean_up(run.space):
+                note = f"Note: {run.space.shared()} holds the work of another build that runs or was interrupted."
+                outcome = replace(outcome, notes=(*outcome.notes, note))
             if run.hold:
                 outcome = _with_versions_pruned(run, outcome)
                 ledger.leave(run.space, run.hold.id)

@@ -130,7 +130,8 @@ def recover(run: Run, error: Error) -> Run:
     if run.channel.local or isinstance(error, _NO_RETRY_HELPS):
         if released:
             with suppress(Error):
-                workspace.release(released)  # So that the corrected command just runs.
+                if not (run.hold and ledger.has_live_twin(space, run.hold)):
+                    workspace.release(released)  # So that the corrected command just runs.
         if run.hold:
             with suppress(Error):
                 ledger.leave(space, run.hold.id)

@@ -57,12 +57,12 @@ def _with_inputs(run: Run) -> Run:
 
     identity = identity_by([source.version for source in sources])
     first = identity_by([source.first_version or source.version for source in sources])
-    if first != identity and not settings.dry_run and digest(first) in _fingerprints_in_use(run):
-        identity = first
+    if first != identity and not (settings.dry_run or settings.force) and digest(first) in _fingerprints_in_use(run):
+        identity = first  # So that what output revision 1 built from this folder stays unchanged.
     space = replace(
         run.space,
         fingerprint=digest(identity),
-        samples={_title(at): source.sample for at, source in enumerate(sources) if source.sample},
+        content_samples={_title(at): source.sample for at, source in enumerate(sources) if source.sample},
         inputs_key=_inputs_key(sources, settings.output),
     )
     return replace(run, sources=sources, identity=identity, space=space)

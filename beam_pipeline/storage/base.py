@@ -112,7 +112,7 @@ class Store(ABC):
     def delete_unfinished(self, url: str) -> None:  # noqa: B027
         """Deletes what a killed `create` left of files whose URL starts thus. Only on a disk does it leave any."""
 
-    def remove_empty(self, *folders: str) -> None:  # noqa: B027
+    def remove_empty(self, *paths: str) -> None:  # noqa: B027
         """Only a disk has empty folders."""
 
     def require(self, url: str) -> Stat:

@@ -8,11 +8,12 @@ import stat as file_modes
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import starmap
 
 from beam_pipeline.checksums import Buffer
 from beam_pipeline.errors import NO_SPACE, NotFound, ShortFile, SourceChanged, StorageError
 from beam_pipeline.resources import shortage
-from beam_pipeline.storage import direct_io, links
+from beam_pipeline.storage import direct_io, folders
 from beam_pipeline.storage.base import Sink, Span, Stat, Store
 
 _TEMPORARY_PREFIX = ".imagenet-beam-tmp-"
@@ -34,7 +35,12 @@ class LocalStore(Store):
         if os.path.isdir(folder):
             wanted = os.path.join(folder, name_prefix)
             with _explained(folder), suppress(FileNotFoundError):  # Another run may be deleting it.
-                yield from _walk(folder, wanted)
+                yield from starmap(_stat, folders.files_below(folder, wanted, folder))
+
+    def glob(self, root: str, pattern: str) -> list[Stat]:
+        """The files below `root` that match, or that lie in a folder that does."""
+        with _explained(root):
+            return list(dict.fromkeys(starmap(_stat, folders.files_matching(root, pattern))))
 
     def read(self, url: str, offset: int, size: int, version: str = "") -> bytes:
         return self.read_ranges(url, [(offset, size)], version)[0]
@@ -45,8 +51,8 @@ class LocalStore(Store):
             descriptor = os.open(url, os.O_RDONLY)
             try:
                 found = [_read_up_to(descriptor, offset, size) for offset, size in ranges]
-                if version and not _is_same(_stat(url, os.fstat(descriptor)).version, version):
-                    raise SourceChanged(url)
+                if version:
+                    _check_unchanged(url, version, _stat(url, os.fstat(descriptor)).version)
             finally:
                 os.close(descriptor)
             if any(len(data) < size for data, (_, size) in zip(found, ranges, strict=True)):
@@ -123,8 +129,8 @@ class LocalStore(Store):
                 for litter in list(self.walk(folder, f"{_TEMPORARY_PREFIX}{name}")):
                     self.delete(litter.url)
 
-    def remove_empty(self, *folders: str) -> None:
-        for folder in folders:
+    def remove_empty(self, *paths: str) -> None:
+        for folder in paths:
             with suppress(OSError), ExitStack() as held:
                 if _lock_if_still_there(folder, held):
                     os.rmdir(folder)
@@ -167,35 +173,23 @@ def _read_up_to(descriptor: int, offset: int, size: int) -> bytes:
     return data
 
 
-def _stat(url: str, found: os.stat_result) -> Stat:
+def _stat(url: str, found: os.stat_result | None) -> Stat:
+    """A link that leads nowhere has no version."""
+    if found is None:
+        return Stat(url, 0)
     return Stat(url, found.st_size, f"{found.st_size}-{found.st_mtime_ns} {found.st_ctime_ns} {found.st_ino}")
 
 
-def _is_same(version: str, other: str) -> bool:
-    """The inode does not count, since FUSE and SMB mounts number files anew on each machine."""
-    return version.rpartition(" ")[0] == other.rpartition(" ")[0]
-
-
-def _walk(folder: str, wanted: str) -> Iterator[Stat]:
-    with os.scandir(folder) as scan:
-        entries = sorted(scan, key=_name_in_a_bucket)
-    for entry in entries:
-        if not (entry.path.startswith(wanted) or wanted.startswith(entry.path + "/")):
-            continue
-        with suppress(FileNotFoundError):
-            if entry.is_symlink() and links.leads_nowhere(entry.path):
-                yield Stat(entry.path, 0)  # Listed, so that it is not lost in silence.
-            elif entry.is_dir():
-                if not links.is_loop(entry.path):
-                    yield from _walk(entry.path, wanted)
-            elif entry.is_file():
-                yield _stat(entry.path, entry.stat())
-
-
-def _name_in_a_bucket(entry: os.DirEntry[str]) -> str:
-    """What to sort by, so that a disk lists in a bucket's order."""
-    is_folder = os.path.isdir(entry.path) if entry.is_symlink() else entry.is_dir()  # A link may lead to itself.
-    return entry.name + "/" if is_folder else entry.name
+def _check_unchanged(url: str, version: str, now: str) -> None:
+    """Another inode alone does not count, since FUSE and SMB mounts number files anew on each machine."""
+    (stable, change_time, inode), (stable_now, change_time_now, inode_now) = version.split(), now.split()
+    if stable != stable_now or (change_time != change_time_now and inode != inode_now):
+        raise SourceChanged(url)
+    if change_time != change_time_now:
+        raise StorageError(
+            f"{url} was touched during the run. A new hard link or owner looks like new content that kept its size and "
+            "modification time. Run the same command again."
+        )
 
 
 def _temporary_beside(url: str) -> str:

@@ -33,10 +33,12 @@ def hold_unpublished(space: Workspace, hold: Hold, identity: Identity, *, damage
         if not space.store.stat(urls.join(candidate.output, layout.manifest(space.split))):
             if candidate.version not in _listed(pointer):
                 return candidate
-        elif publish.existing(candidate, identity, overwrite=True) and (
-            candidate.version == space.version or is_claimed or (pointer and pointer.current == candidate.version)
-        ):
-            return candidate
+        elif publish.existing(candidate, identity, overwrite=True):
+            # Only one that has just been checked will do: an older one with this name may be damaged too.
+            appeared_meanwhile = candidate.version == space.version
+            is_current = pointer and pointer.current == candidate.version
+            if appeared_meanwhile or is_claimed or is_current:
+                return candidate
 
 
 def advance(space: Workspace, hold: Hold, manifest: Manifest) -> bool:

@@ -75,6 +75,12 @@ def has_older_run(space: Workspace, hold: Hold) -> bool:
     return any(other.started < hold.started for other in _read(space)[1].holds)
 
 
+def has_live_twin(space: Workspace, hold: Hold) -> bool:
+    """Whether another run is at work on this version."""
+    others = _read(space)[1].without(hold.id).holds
+    return any(other.version == space.version and not has_ended(other.owner) for other in others)
+
+
 def mark(space: Workspace, id: str, owner: Owner, versions: Iterable[str], pointer_started: int) -> tuple[str, ...]:
     """Marks for deletion those of `versions` that no run holds, and what dead pruners left. Returns them.
 

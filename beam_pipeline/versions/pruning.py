@@ -21,12 +21,15 @@ class Pruned:
 
 def prune(space: Workspace, owner: Owner, keep: int | None) -> Pruned:
     """Marks what is to go, takes it out of the pointer, and deletes it. If this is cut off, the next run goes on."""
-    unfinished = _unfinished_versions(space)
+    claimed = workspace.claimed_versions(space)
+    unfinished = [*filter(None, claimed), *_versions_with_work_inside(space)]
     before = current.read(space)  # Read second: a run ends its claim after it has put its version there.
     if before is None:
         return Pruned()
     for version in set(unfinished) & set(before.versions):
         _delete_work(replace(space, version=version))
+    if "" in claimed:  # A plain `build` can no longer publish here.
+        space.store.delete(replace(space, version="").claim_url)
     id, kept = uuid.uuid4().hex, _kept(before, keep)
     unwanted = [version for version in (*before.history, *unfinished) if version not in kept]
     marked = ledger.mark(space, id, owner, unwanted, before.started)
@@ -52,11 +55,10 @@ def _kept(pointer: Pointer, keep: int | None) -> tuple[str, ...]:
     return pointer.versions[:keep]
 
 
-def _unfinished_versions(space: Workspace) -> list[str]:
-    """Those with a claim. Output revision 1 kept the claim and the work inside the version's folder."""
+def _versions_with_work_inside(space: Workspace) -> list[str]:
+    """Output revision 1 kept the claim and the work in the version's own folder."""
     folders = sorted(filter(VERSION.fullmatch, space.store.names_in(space.root)))
-    inside = [name for name in folders if any(space.store.walk(urls.join(space.root, name, layout.WORK, space.split)))]
-    return [*filter(None, workspace.claimed_versions(space)), *inside]
+    return [name for name in folders if any(space.store.walk(urls.join(space.root, name, layout.WORK, space.split)))]
 
 
 def _delete_version(space: Workspace) -> None:
@@ -71,5 +73,4 @@ def _delete_version(space: Workspace) -> None:
 def _delete_work(space: Workspace) -> None:
     """The work folder itself goes with the next sweep."""
     space.store.delete_tree(urls.join(space.output, layout.WORK))
-    for kind in ("owned", "claim"):
-        space.store.delete(space.record(kind))
+    space.store.delete(space.claim_url)

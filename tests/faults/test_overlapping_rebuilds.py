@@ -3,6 +3,9 @@
 import json
 import os
 import random
+import shutil
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -117,15 +120,38 @@ def test_work_that_the_first_release_abandoned_is_pruned(source, root):
 def test_the_work_of_a_live_run_is_not(source, root):
     slow = steps.Stepper(source, root, versioned=True, **B).through("convert")
     work = [path for path in files.listing(root) if "/receipts/" in path]
+    shutil.rmtree(slow.run.channel.folder)
     graph.rebuild(source, root, keep=1, **A)
     assert work and set(work) <= set(files.listing(root))
     assert (slow.finish().status, count_in(root)) == ("superseded", 10)
 
 
+def test_a_twin_that_fails_does_not_give_away_a_live_runs_work(source, output):
+    slow = steps.Stepper(source, output, versioned=True).through("convert")
+    with pytest.raises(DataError, match="--max-pixels"):
+        steps.build(source, output, versioned=True, max_pixels=1000)
+    graph.rebuild(source, output, **A)
+    assert slow.finish().status == "superseded"
+
+
+def test_a_run_in_another_process_is_alive_until_that_ends():
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as process:
+        owner = liveness.local_owner("gone", process.pid)
+        assert not liveness.has_ended(owner)
+        process.kill()
+    assert liveness.has_ended(owner)
+
+
+def test_the_work_of_a_killed_build_goes_once_the_folder_is_a_root(source, output):
+    steps.Stepper(source, output).through("convert")
+    assert {graph.rebuild(source, output).folder} == contents(output)
+
+
 @pytest.mark.parametrize(("hours_ago", "stays"), [(23, True), (25, False), (-1000, False)])
 def test_a_run_on_another_machine_counts_as_alive_for_a_day(source, output, monkeypatch, hours_ago, stays):
     with monkeypatch.context() as patch:
-        patch.setattr(liveness, "owner", lambda folder: liveness.Owner(time.time() - 3600 * hours_ago, folder, "there"))
+        since = time.time() - 3600 * hours_ago
+        patch.setattr(liveness, "local_owner", lambda folder, driver: liveness.Owner(since, folder, driver, "there"))
         steps.Stepper(source, output, versioned=True, **B).through("convert").end()
     graph.rebuild(source, output, **A)
     assert (output / "_work").exists() == stays

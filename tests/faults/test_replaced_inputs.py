@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 import beam_pipeline
-from beam_pipeline import DataError, revisions, serial
+from beam_pipeline import DataError, StorageError, revisions, serial
 from beam_pipeline.settings import digest
 from tests.support import files, graph, make, steps
 from tests.support.servers import REPOSITORY
@@ -67,6 +67,15 @@ def test_a_file_that_is_replaced_during_the_run(tmp_path, output, packing):
         stepper.finish()
 
 
+def test_a_file_that_is_written_over_or_linked_during_the_run(tmp_path, output, new_bytes):
+    stepper = steps.Stepper(source := put(tmp_path, OLD), output, shards=8).through("join")
+    os.utime(files.put(source, make.tar(NEW)), ns=(10**18, 10**18))  # As `cp -p` does.
+    with pytest.raises(StorageError, match="was touched during the run"):
+        stepper.finish()
+    graph.build(source, output)
+    assert files.digests(output) == new_bytes
+
+
 def test_a_run_on_replaced_input_gives_way_to_the_one_on_the_new(tmp_path, output, new_bytes):
     old = steps.Stepper(put(tmp_path, OLD), output, shards=8).through("verify")
     new = steps.Stepper(put(tmp_path, NEW), output, shards=8).through("claim")
@@ -111,7 +120,8 @@ def test_force_builds_what_a_sample_cannot_notice(tmp_path, output, new_bytes, m
 def test_force_keeps_the_old_split_until_the_new_one_is_checked(source, output):
     graph.build(source, output)
     forced = steps.Stepper(source, output, shards=8, force=True).through("verify")
-    assert graph.build(source, output).status == "unchanged"
+    meanwhile = graph.build(source, output)
+    assert meanwhile.status == "unchanged" and "holds the work of another build" in meanwhile.notes[-1]
     assert (forced.finish().status, files.manifest(output)["edition"]) == ("built", 1)
     assert not (output / "_work").exists()
 
@@ -137,7 +147,7 @@ def test_work_is_tied_to_the_code_that_made_it(source, output, clean, other_code
 def as_revision_1(folder, **changes):
     """Rewrites the manifest as the first release wrote it."""
     plain = files.manifest(folder) | changes
-    for key in ("checksum", "output_revision", "samples", "edition"):
+    for key in ("checksum", "output_revision", "content_samples", "edition"):
         del plain[key]
     files.put(f"{folder}/{MANIFEST}", serial.seal(plain))
 
@@ -179,4 +189,7 @@ def test_a_split_whose_fingerprint_counted_such_files_stays_unchanged(tmp_path, 
     version = f"{source} (65 files, {hashlib.sha256(listed.encode()).hexdigest()[:16]})"
     identity = files.manifest(output)["identity"] | {"inputs": {"input 1": version}}
     as_revision_1(output, identity=identity, fingerprint=digest(identity))
+    assert graph.build(source, output).status == "unchanged"
+    graph.build(source, output, force=True)
+    files.put(source / "c0/.DS_Store", "seen")
     assert graph.build(source, output).status == "unchanged"

@@ -1,0 +1,98 @@
+"""Finding the files below a folder on a disk.
+
+Symbolic links are followed, as people assemble datasets from them, but never round a loop.
+"""
+
+import glob
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+
+def files_below(folder: str, wanted: str, root: str) -> Iterator[tuple[str, os.stat_result | None]]:
+    """Each file whose path starts with `wanted`, in a bucket's order. `root` is where the whole search began.
+
+    A link that leads nowhere comes without a status, so that it is not lost in silence.
+    """
+    with os.scandir(folder) as scan:
+        entries = sorted(scan, key=_name_in_a_bucket)
+    for entry in entries:
+        if not (entry.path.startswith(wanted) or wanted.startswith(entry.path + "/")):
+            continue
+        with suppress(FileNotFoundError):
+            if entry.is_symlink() and not os.path.exists(entry.path):
+                yield entry.path, None
+            elif entry.is_dir():
+                if not _is_loop(entry.path, root):
+                    yield from files_below(entry.path, wanted, root)
+            elif entry.is_file():
+                yield entry.path, entry.stat()
+
+
+def files_matching(root: str, pattern: str) -> Iterator[tuple[str, os.stat_result | None]]:
+    """Like `files_below`, for what a glob matches and for all in the folders that it matches. Some come twice."""
+    for path in paths_matching(root, pattern):
+        if os.path.isdir(path):
+            yield from files_below(path, path, root)
+        elif os.path.isfile(path):
+            yield path, os.stat(path)
+        elif os.path.islink(path) and not os.path.exists(path):
+            yield path, None
+
+
+def paths_matching(root: str, pattern: str) -> list[str]:
+    """The sorted paths below `root` that a recursive `glob.glob` finds, less those in loops."""
+    return sorted(set(_matches(root, pattern.split("/"), root)))
+
+
+def _matches(path: str, parts: Sequence[str], root: str) -> Iterator[str]:
+    if not parts:
+        yield path
+        return
+    if not os.path.isdir(path):
+        return
+    part, *rest = parts
+    if part == "**":
+        yield from _matches(path, rest, root)
+    for name in glob.glob("*" if part == "**" else part, root_dir=path):
+        child = os.path.join(path, name)
+        if not _is_loop(child, root):
+            yield from _matches(child, parts if part == "**" else rest, root)
+
+
+def _is_loop(path: str, root: str) -> bool:
+    """Whether `path` is a link to a folder that it lies in, or one of a ring of links among the root's folders."""
+    if not (os.path.islink(path) and os.path.isdir(path)):
+        return False
+    target = _real(path)
+    if any(_real(parent).is_relative_to(target) for parent in Path(path).parents):
+        return True
+    # A folder outside the root has no other way in, so a link to it is followed even if it leads back.
+    return target.is_relative_to(_real(root)) and _leads_back(target, _real(os.path.dirname(path)))
+
+
+def _leads_back(start: Path, home: Path) -> bool:
+    """Whether `home` can be reached from `start`, other than by a link that merely points upwards."""
+    pending, seen = [start], {start}
+    while pending:
+        folder = pending.pop()
+        if home.is_relative_to(folder):
+            return True
+        with os.scandir(folder) as scan:
+            children = {_real(entry.path) for entry in scan if _is_folder(entry)}
+        pending += [child for child in children - seen if not folder.is_relative_to(child)]
+        seen |= children
+    return False
+
+
+def _real(path: str | Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    return os.path.isdir(entry.path) if entry.is_symlink() else entry.is_dir()  # A link may lead to itself.
+
+
+def _name_in_a_bucket(entry: os.DirEntry[str]) -> str:
+    return entry.name + "/" if _is_folder(entry) else entry.name
