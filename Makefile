@@ -28,7 +28,7 @@ setup: $(VENV)/.dev tools
 
 faults: $(VENV)/.dev tools
 	IMAGENET_BEAM_SWEEP=all IMAGENET_BEAM_SCHEDULES=200 IMAGENET_BEAM_KILLS=50 IMAGENET_BEAM_MUTATIONS=600 \
-		$(BIN)/python -m pytest --numprocesses 2 tests/faults \
+		$(BIN)/python -m pytest --numprocesses 2 --dist worksteal tests/faults \
 		tests/test_interruptions.py tests/test_mutations.py tests/test_baseline.py tests/test_network_faults.py
 
 large-builds: $(VENV)/.dev

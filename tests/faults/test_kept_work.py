@@ -13,14 +13,13 @@ from beam_pipeline.sources import lister
 from tests.support import files, graph, make, steps
 
 LAST = "c7/063.jpg"
-ONE_AT_A_TIME = ("--direct_num_workers=1",)
 
 
 @pytest.fixture
 def in_order(monkeypatch):
     """One task at a time, so that all before the last have finished when that one fails."""
     monkeypatch.setattr("beam_pipeline.pipeline.stages._LANES", 1)
-    monkeypatch.setattr(graph, "THREADS", ONE_AT_A_TIME)
+    monkeypatch.setattr(graph, "THREADS", graph.ONE_WORKER)
 
 
 def forbid_unpacking(monkeypatch):

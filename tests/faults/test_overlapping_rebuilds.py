@@ -256,6 +256,7 @@ def test_rebuilds_in_any_interleaving_with_kills_and_pruning(tmp_path, output, m
     def begun(*arguments):
         hold = begin(*arguments)
         model.order.append(threading.current_thread())
+        model.order[-1].owner = hold.owner
         if draw.random() < 0.2:  # As a run on another machine is after a day.
             misjudged.append(hold.owner)
         return hold
@@ -277,5 +278,7 @@ def test_rebuilds_in_any_interleaving_with_kills_and_pruning(tmp_path, output, m
 
     assert all(isinstance(run.error, Error | None) for run in model.order)
     assert sum(bool(run.outcome) for run in model.order) >= 4
+    # A run that was taken for dead may have gone on writing into its version while that was deleted.
+    excused = {run.stepper.run.space.output for run in model.order if run.owner in misjudged}
     last = steps.build(source, output, versioned=True, keep=1)
-    assert (count_in(output), contents(output)) == (4, {last.folder})
+    assert (count_in(output), contents(output) - excused) == (4, {last.folder})

@@ -43,6 +43,7 @@ class Scenario:
     store: str = "disk"
     # Whether the undisturbed run is a refusal.
     fails: bool = False
+    beam_args: tuple = graph.ONE_WORKER
 
 
 SCENARIOS = {
@@ -55,7 +56,9 @@ SCENARIOS = {
     ),
     "rebuild and prune": Scenario(make.tar(MEMBERS), graph.rebuild, {"shards": 1, "keep": 1}, earlier={"first": 2}),
     "build on GCS": Scenario(make.tar(MEMBERS), graph.build, {"shards": 1}, store="strict_gcs"),
-    "a bad image": Scenario(make.tar(WITH_A_BAD_IMAGE), graph.build, {"shards": 1}, fails=True),
+    "a bad image": Scenario(
+        make.tar(WITH_A_BAD_IMAGE), graph.build, {"shards": 1}, fails=True, beam_args=graph.THREADS
+    ),
 }
 
 
@@ -149,7 +152,7 @@ def test_any_one_fault_ends_in_the_clean_bytes_or_a_clear_error(request, tmp_pat
             shutil.copytree(start, output)
         try:
             with saboteur.at_work(output):
-                scenario.run(source, output, **scenario.options)
+                scenario.run(source, output, scenario.beam_args, **scenario.options)
         except Error as error:
             return output, saboteur, error
         return output, saboteur, None
@@ -158,7 +161,6 @@ def test_any_one_fault_ends_in_the_clean_bytes_or_a_clear_error(request, tmp_pat
     assert bool(error) == scenario.fails
     if scenario.fails:
         assert any("failure.json" in where for _, _, where, _ in undisturbed.passed)
-        undisturbed.passed.append(("result", "lost", "ListMembers 0", 0))
     corrected = scenario.options | ({"on_bad_image": "skip"} if scenario.fails else {})
     scenario.run(source, output, **corrected)
     corrected |= {"versioned": scenario.run is graph.rebuild}  # The many reruns do without Beam's start-up.

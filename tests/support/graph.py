@@ -12,6 +12,7 @@ from tests.support.servers import REPOSITORY
 OPTIONS = {"recipe": make.SMALL, "shards": 8}
 THREADS = ("--direct_running_mode=multi_threading", "--direct_num_workers=2")
 PROCESSES = ("--direct_running_mode=multi_processing", "--direct_num_workers=2")
+ONE_WORKER = ("--direct_running_mode=in_memory",)  # It starts soonest.
 _INTERRUPTED = 77
 
 
@@ -19,8 +20,8 @@ def build(input, output, beam_args=None, **options):
     return beam_pipeline.build(input, output, beam_args=beam_args or THREADS, **OPTIONS | options)
 
 
-def rebuild(input, output, **options):
-    return beam_pipeline.rebuild(input, output, beam_args=THREADS, **OPTIONS | options)
+def rebuild(input, output, beam_args=None, **options):
+    return beam_pipeline.rebuild(input, output, beam_args=beam_args or THREADS, **OPTIONS | options)
 
 
 def interrupt(command, input, output, cwd=REPOSITORY, **options):
