@@ -83,7 +83,9 @@ def test_archives(built, tmp_path_factory, kind, data):
     try:
         steps.build(source, folder / "out", label_file=files.put(folder / "list.txt", MEMBERS["list.txt"]))
     except DataError:
-        assert files.listing(folder / "out") == []
+        assert files.published(folder / "out") == {}
+        left = files.listing(folder / "out")
+        assert not left or any("/receipts/" in path or "/unpacked/" in path for path in left)  # Only finished work.
         return
     assert files.binary(folder / "out")[1].tolist() == [12, 0, 7]
     if kind != "tar":  # A plain tar has no checksum of its data, and a changed JPEG may still decode.
