@@ -9,7 +9,7 @@ from itertools import accumulate, groupby
 from beam_pipeline import storage
 from beam_pipeline.checksums import crc32c
 from beam_pipeline.concurrency import ordered_map
-from beam_pipeline.convert import IMAGES_A_BLOCK, Conversion, Receipt, makers
+from beam_pipeline.convert import IMAGES_A_BLOCK, Conversion, Receipt, code_versions
 from beam_pipeline.errors import DataError, RunnerError
 from beam_pipeline.formats import binary, index, layout
 from beam_pipeline.formats.manifest import FORMAT_VERSION, Block, File, Identity, Manifest, Statistics, file_of
@@ -195,7 +195,7 @@ def _examples(parts: Sequence[Part]) -> Iterator[list[tuple[str, int]]]:
 def _staged_url(conversion: Conversion, name: str) -> str:
     """In a folder of this build's own, since builds that differ may have the work folder in turn."""
     space = conversion.space
-    return space.url("staged", f"{space.build_key}-{digest(makers(conversion.settings))}", name)
+    return space.url("staged", f"{space.build_key}-{digest(code_versions(conversion.settings))}", name)
 
 
 def _frame(data: bytes) -> Block:

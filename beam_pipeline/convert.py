@@ -58,14 +58,15 @@ class Receipt:
     reencoded: tuple[str, ...]
 
 
-def makers(settings: Settings) -> dict[str, str]:
+def code_versions(settings: Settings) -> dict[str, str]:
     """The versions of the code that can change the bytes, as this worker has them."""
     return decoder_versions(settings) | {"imagenet-beam-source": code_revision()}
 
 
 def shared_binary(conversion: Conversion) -> str:
     # Named by all that decides its bytes, so that whoever writes into it writes the same.
-    return conversion.space.url("parts", f"images-{digest((conversion.plan.key, makers(conversion.settings)))}.bin")
+    made_from = (conversion.plan.key, code_versions(conversion.settings))
+    return conversion.space.url("parts", f"images-{digest(made_from)}.bin")
 
 
 def stems(conversion: Conversion) -> set[str]:
@@ -182,7 +183,7 @@ class _TaskOutput:
         return Receipt(
             task_key=self._task.key,
             run_id=self._conversion.run_id,
-            libraries=makers(self._conversion.settings),
+            libraries=code_versions(self._conversion.settings),
             count=self._count,
             rejects=rejects,
             records=Span(self._records_url, 0, self._records.size) if self._records else None,
@@ -211,7 +212,7 @@ def _receipt_url(conversion: Conversion, task: Task) -> str:
 
 def _stem(conversion: Conversion, task: Task) -> str:
     """Names a task's files by all that they are made from. A place in the shared binary depends on the whole plan."""
-    made_from = (task.key, conversion.plan.key if conversion.in_place else "", makers(conversion.settings))
+    made_from = (task.key, conversion.plan.key if conversion.in_place else "", code_versions(conversion.settings))
     return f"{task.number:06d}-{digest(made_from)}"
 
 

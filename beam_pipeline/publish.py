@@ -134,7 +134,7 @@ def _what_changed(found: Manifest, space: Workspace, identity: Identity) -> str 
 
 
 def _replaced_input(found: Manifest, space: Workspace) -> str | None:
-    """A manifest of output revision 1 has no samples, and so none that differ."""
+    """The first input whose content sample is not the manifest's. One of output revision 1 has none to differ."""
     return next(
         (name for name, sample in space.content_samples.items() if found.content_samples.get(name, sample) != sample),
         None,

@@ -14,7 +14,7 @@ from beam_pipeline.outcome import Outcome
 from beam_pipeline.pipeline import flush_timer, worker
 from beam_pipeline.pipeline.beam_options import BeamOptions
 from beam_pipeline.pipeline.graph import Build
-from beam_pipeline.pipeline.waiting import ended, wait
+from beam_pipeline.pipeline.waiting import result_once_ended, wait
 from beam_pipeline.progress import Progress, local_channel
 from beam_pipeline.resources import default_workers, require_descriptors, require_threads
 from beam_pipeline.settings import Settings
@@ -60,4 +60,4 @@ def run(settings: Settings, given: BeamOptions, on_progress: Callable[[Progress]
         # Named outright: DirectRunner would first try to download another engine.
         pipeline = beam.Pipeline(FnApiRunner(default_environment=environment), options)
         pipeline | Build(settings, channel)
-        return wait(lambda: ended(pipeline.run()), channel, on_progress, every=0.25, look=look)
+        return wait(lambda: result_once_ended(pipeline.run()), channel, on_progress, every=0.25, look=look)

@@ -18,7 +18,7 @@ from beam_pipeline.outcome import Outcome
 from beam_pipeline.pipeline.beam_options import BeamOptions, check_submission
 from beam_pipeline.pipeline.failures import summary
 from beam_pipeline.pipeline.graph import Build
-from beam_pipeline.pipeline.waiting import ended, wait
+from beam_pipeline.pipeline.waiting import result_once_ended, wait
 from beam_pipeline.progress import Channel, Progress
 from beam_pipeline.settings import Settings
 from beam_pipeline.storage import urls
@@ -54,7 +54,7 @@ def run(
             _announce(job_id, given, say)
             if not waits:
                 return Outcome("submitted", settings.split, settings.output, job_id=job_id)
-            outcome = wait(partial(ended, result), channel, on_progress, every=_POLL_SECONDS, cancel=cancel)
+            outcome = wait(partial(result_once_ended, result), channel, on_progress, every=_POLL_SECONDS, cancel=cancel)
         except KeyboardInterrupt:  # It may come before `wait` has begun to watch.
             cancel()
             raise

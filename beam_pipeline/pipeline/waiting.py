@@ -17,7 +17,7 @@ from beam_pipeline.progress import Channel, Progress
 _GRACE_SECONDS = 5
 
 
-def ended(result: Any) -> Any:
+def result_once_ended(result: Any) -> Any:
     """A pipeline's result, once it has ended."""
     result.wait_until_finish()
     return result

@@ -30,8 +30,8 @@ class Source:
     stamp: str = ""
     # For a finished split: a hash of a little of the content.
     sample: str = ""
-    # The version under which output revision 1 knew a folder: it counted the files that browsing leaves.
-    first_version: str = ""
+    # A folder's `version` as the first release took it, counting `.DS_Store` and the like. Empty without such files.
+    legacy_version: str = ""
 
 
 def resolve(inputs: Sequence[str], output: str) -> tuple[Source, ...]:
@@ -125,7 +125,7 @@ def _find(url: str, output: str) -> Sequence[Stat | Source]:
             size=sum(file.size for file in counted),
             stamp=_stamp(counted),
             sample=samples.sample(counted, samples.RUNS),
-            first_version=_hashed([(file.url, file.stable_version) for file in files]) if counted != files else "",
+            legacy_version=_hashed([(file.url, file.stable_version) for file in files]) if counted != files else "",
         )
     ]
 

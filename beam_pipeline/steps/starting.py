@@ -56,7 +56,7 @@ def _with_inputs(run: Run) -> Run:
         return Identity(deciding_options(settings), named | lists)
 
     identity = identity_by([source.version for source in sources])
-    first = identity_by([source.first_version or source.version for source in sources])
+    first = identity_by([source.legacy_version or source.version for source in sources])
     if first != identity and not (settings.dry_run or settings.force) and digest(first) in _fingerprints_in_use(run):
         identity = first  # So that what output revision 1 built from this folder stays unchanged.
     space = replace(

@@ -181,7 +181,10 @@ def _stat(url: str, found: os.stat_result | None) -> Stat:
 
 
 def _check_unchanged(url: str, version: str, now: str) -> None:
-    """Another inode alone does not count, since FUSE and SMB mounts number files anew on each machine."""
+    """Raises unless the file that had `version`, and has the version `now`, is the same and untouched.
+
+    Another inode alone does not count, since FUSE and SMB mounts number files anew on each machine.
+    """
     (stable, change_time, inode), (stable_now, change_time_now, inode_now) = version.split(), now.split()
     if stable != stable_now or (change_time != change_time_now and inode != inode_now):
         raise SourceChanged(url)
