@@ -102,8 +102,11 @@ def verify(
 ) -> Verdict:
     """Reads every byte of a split back, and holds it against the manifest and the index. It changes nothing.
 
+    Given TFRecord files that have no manifest, it checks what they show by themselves, and the verdict's `unchecked`
+    says what they do not.
+
     Args:
-        folder: What `build` or `rebuild` had as `output`.
+        folder: What `build` or `rebuild` had as `output`; or a TFRecord file, or a folder or glob of them.
         split: The split's name. By default the folder's only split, or else "validation".
         md5: Whether to take the binary's MD5 too.
         expect_md5: The MD5 that the binary must have.
@@ -122,6 +125,9 @@ def verify(
         True
     """
     from beam_pipeline.dataset.splits import open_split
+    from beam_pipeline.integrity import foreign
     from beam_pipeline.integrity.verify import verify_split
 
+    if shards := foreign.find(folder, split, needs_binary=md5 or expect_md5 is not None):
+        return foreign.verify(foreign.only_one(shards))
     return verify_split(open_split(folder, split), md5=md5, expect_md5=expect_md5, check_means=check_means)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 class Output:
     """The files of one kind in a split."""
 
-    kind: str  # shard, binary, index or rejects
+    kind: str  # shard (for tfrecord), index, rejects, or another value of `write`
     path: str  # The first file's path, below the split's folder.
     files: int  # How many files there are.
     size: int  # Their bytes together. For the shards of a dry run, an estimate.
@@ -62,13 +62,16 @@ class Verdict:
 
     split: str
     folder: str
-    # The number of examples, and of bytes, that the manifest lists.
+    # The number of examples, and of bytes, that the manifest lists. Without one, those that were found.
     count: int
     size: int
     # One line for each damaged file, naming the file and the examples.
     problems: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     binary_md5: str | None = None
+    # For shards without a manifest: sentences on what was found, and on what could not be checked.
+    notes: tuple[str, ...] = ()
+    unchecked: tuple[str, ...] = ()
 
     @property
     def sound(self) -> bool:

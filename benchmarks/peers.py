@@ -127,7 +127,7 @@ def plain_beam(tar: str, folder: str) -> None:
     def to_record(example: Example) -> bytes:
         from PIL import Image
 
-        from beam_pipeline.outputs.tfrecord.tf_example import serialise  # Spares it TensorFlow's import.
+        from beam_pipeline.tfrecords.tf_example import serialise  # Spares it TensorFlow's import.
 
         _, offset, size, label, name = example
         with open(tar, "rb") as source:

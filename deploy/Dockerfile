@@ -11,7 +11,7 @@ COPY --from=launcher /opt/google/dataflow/python_template_launcher /opt/google/d
 WORKDIR /opt/imagenet-beam
 COPY constraints.txt LICENSE pyproject.toml README.md source/
 COPY beam_pipeline source/beam_pipeline
-RUN pip install --no-cache-dir --constraint source/constraints.txt './source[gcp,opencv,s3]' \
+RUN pip install --no-cache-dir --constraint source/constraints.txt './source[array-record,gcp,opencv,s3]' \
     && pip check
 
 COPY deploy/dataflow/main.py main.py

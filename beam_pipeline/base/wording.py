@@ -26,7 +26,7 @@ def counted(count: int, noun: str) -> str:
     """A number with its noun, as in "1 image", "50,000 images" and "2 classes". Only for regular nouns."""
     if count == 1:
         return f"{count:,} {noun}"
-    ending = "es" if noun.endswith("s") else "s"
+    ending = "es" if noun.endswith(("s", "x")) else "s"
     return f"{count:,} {noun}{ending}"
 
 

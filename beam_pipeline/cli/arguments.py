@@ -69,7 +69,7 @@ def make_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentP
     _add_build_options(rebuild)
 
     verify = command("verify", "read a split back and check every byte")
-    _add_split(verify, "every split")
+    _add_split(verify, "every split", "; or other programs' TFRecord files, by folder or glob")
     verify.add_argument("--md5", action="store_true", help="also take the binary's MD5")
     verify.add_argument("--expect-md5", metavar="HEX", help="fail unless the binary has this MD5")
     verify.add_argument("--check-means", action="store_true", help="warn of channel means far from ImageNet's")
@@ -88,8 +88,8 @@ def make_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentP
     return parser, dict(commands.choices)
 
 
-def _add_split(parser: argparse.ArgumentParser, default: str) -> None:
-    parser.add_argument("folder", metavar="DIR", help="what `build` or `rebuild` had as --output")
+def _add_split(parser: argparse.ArgumentParser, default: str, alternatives: str = "") -> None:
+    parser.add_argument("folder", metavar="DIR", help=f"what `build` or `rebuild` had as --output{alternatives}")
     parser.add_argument("--split", metavar="NAME", help=f"(default: {default})")
 
 

@@ -30,22 +30,15 @@ def build(arguments: argparse.Namespace, beam_args: Sequence[str]) -> int:
 
 
 def verify(arguments: argparse.Namespace) -> int:
-    """Checks each split. Of several, one whose manifest is damaged does not keep the others from being checked."""
-    from beam_pipeline.integrity.verify import verify_split
+    """Checks each split, or each set of TFRecord files that has no manifest. Returns the exit code."""
+    from beam_pipeline.integrity import foreign
 
-    root, verdicts = urls.normalise(arguments.folder), []
-    names = _splits_to_verify(root, arguments)
-    for name in names:
-        try:
-            split = splits.open_split(root, name)
-        except DataError as error:
-            if name is None or len(names) == 1:
-                raise
-            verdicts.append(Verdict(name, root, 0, 0, (str(error),)))
-            continue
+    needs_binary = arguments.md5 or arguments.expect_md5 is not None
+    verdicts = []
+    for shards in foreign.find(arguments.folder, arguments.split, needs_binary=needs_binary):
         with showing_progress() as show:
-            options = {"md5": arguments.md5, "expect_md5": arguments.expect_md5, "check_means": arguments.check_means}
-            verdicts.append(verify_split(split, **options, on_progress=show))
+            verdicts.append(foreign.verify(shards, show))
+    verdicts = verdicts or _verify_splits(arguments)
     sound = all(verdict.sound for verdict in verdicts)
     if arguments.json:
         print(json.dumps({"status": "sound" if sound else "damaged", "splits": serial.to_plain(verdicts)}))
@@ -89,6 +82,26 @@ def demo(arguments: argparse.Namespace) -> int:
         ]
     )
     return code
+
+
+def _verify_splits(arguments: argparse.Namespace) -> list[Verdict]:
+    """Of several splits, one whose manifest is damaged does not keep the others from being checked."""
+    from beam_pipeline.integrity.verify import verify_split
+
+    root, verdicts = urls.normalise(arguments.folder), []
+    names = _splits_to_verify(root, arguments)
+    for name in names:
+        try:
+            split = splits.open_split(root, name)
+        except DataError as error:
+            if name is None or len(names) == 1:
+                raise
+            verdicts.append(Verdict(name, root, 0, 0, (str(error),)))
+            continue
+        with showing_progress() as show:
+            options = {"md5": arguments.md5, "expect_md5": arguments.expect_md5, "check_means": arguments.check_means}
+            verdicts.append(verify_split(split, **options, on_progress=show))
+    return verdicts
 
 
 def _splits_to_verify(root: str, arguments: argparse.Namespace) -> Sequence[str | None]:

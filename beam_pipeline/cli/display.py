@@ -17,6 +17,7 @@ _TITLES = {
     "converting": "Converting",
     "assembling": "Assembling",
     "verifying": "Verifying",
+    "reading": "Reading",
 }
 
 
@@ -30,7 +31,7 @@ class Meter:
     def describe(self, progress: Progress) -> str:
         if self._first is None or self._first[0].stage != progress.stage:
             self._first = progress, self._clock()
-        in_bytes = progress.stage.startswith("listing")
+        in_bytes = progress.stage.startswith(("listing", "reading"))
 
         def amount(value: float) -> str:
             return byte_size(value) if in_bytes else f"{value:,.0f}"

@@ -50,7 +50,9 @@ def of_verdict(verdict: Verdict) -> Iterator[str]:
     else:
         yield f"{verdict.split} in {verdict.folder} fails the check:"
         yield from (f"  {problem}" for problem in verdict.problems)
-        if verdict.binary_md5:  # It is taken only of a split without damage.
+        if verdict.unchecked:  # It is another program's.
+            yield "Copy or write those files again."
+        elif verdict.binary_md5:  # It is taken only of a split without damage.
             yield (
                 "The split is not damaged, so building it again gives the same MD5. Its images, their order, the "
                 "labels, the recipe or the JPEG decoder differ from those behind the expected value."
@@ -59,7 +61,11 @@ def of_verdict(verdict: Verdict) -> Iterator[str]:
             yield "Running the command that built it repairs a damaged split."
     if verdict.binary_md5:
         yield f"MD5 of the binary: {verdict.binary_md5}"
+    yield from verdict.notes
     yield from (f"Warning: {warning}" for warning in verdict.warnings)
+    if verdict.unchecked:
+        yield "There is no manifest, so this was not checked:"
+        yield from (f"  {line}" for line in verdict.unchecked)
 
 
 def _has_exact_estimate(output: Output) -> bool:

@@ -7,10 +7,11 @@ import re
 import string
 from collections.abc import Iterable, Mapping
 from dataclasses import fields, replace
+from decimal import Decimal
 from typing import Any
 
 from beam_pipeline.base.limits import Limits
-from beam_pipeline.config.options import Option
+from beam_pipeline.config.options import ByteSize, Option
 from beam_pipeline.config.settings import LIST_OPTIONS, OPTIONS, Settings
 from beam_pipeline.errors import UsageError
 from beam_pipeline.imaging.recipes import make_recipe
@@ -18,7 +19,10 @@ from beam_pipeline.storage import urls
 
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 _MD5 = re.compile(r"[0-9a-fA-F]{32}")
+_SIZE = re.compile(r"(\d{1,19}(?:\.\d{1,9})?) ?(?:([kmgt])(i?))?b?", re.ASCII | re.IGNORECASE)
 _MAX_NUMBER = 2**60
+_MIN_SIZE = 1000
+_MAX_QUALITY = 100
 _DEFAULTS_FOR_TRAIN = {"write": ("tfrecord",), "order": "shuffle", "shards": 1024}
 _KEEP = Option("", "", name="keep", kind=int)
 
@@ -43,6 +47,8 @@ def checked_settings(given: Mapping[str, Any], *, versioned: bool, keep: int | N
         values[name] = _file_or_member(values[name])
     if "expect_md5" in values:
         values |= {"md5": True, "expect_md5": checked_md5(values["expect_md5"])}
+    if "keep_columns" in values:
+        values["keep_columns"] = _checked_columns(_without_commas(values["keep_columns"]))
     if "encoding" in values:
         values["encoding"] = _checked_encoding(values["encoding"])
     if values.get("force"):
@@ -83,6 +89,8 @@ def checked_split(name: str) -> str:
 def _checked(option: Option, value: Any) -> Any:
     if option.kind is dict:
         return make_recipe(value)
+    if option.kind is ByteSize:
+        return _checked_size(option, value)
     if option.kind is list:
         if isinstance(value, Mapping):
             value = [f"{key}={item}" for key, item in value.items()]
@@ -101,6 +109,31 @@ def _checked(option: Option, value: Any) -> Any:
     if option.kind is int and not option.minimum <= value <= _MAX_NUMBER:
         raise UsageError(f"{option.flag} must be {option.minimum} or more, and below 2^60, not {value}.")
     return value
+
+
+def _checked_size(option: Option, value: Any) -> int:
+    """A number of bytes, from one such as 500MB, 1.5G or 256MiB."""
+    size = 0
+    if found := _SIZE.fullmatch(str(value)):
+        number, prefix, binary = found.groups()
+        power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
+        size = int(Decimal(number) * (1024 if binary else 1000) ** power)
+    if not _MIN_SIZE <= size <= _MAX_NUMBER:
+        raise UsageError(f"{option.flag} must be a size of 1kB or more, such as 500MB or 1GiB, not {value!r}.")
+    return size
+
+
+def _checked_columns(given: Iterable[str]) -> tuple[str, ...]:
+    """What --keep-columns names, each as COLUMN or NEW=COLUMN, without the spaces around them."""
+    by_feature: dict[str, str] = {}
+    for item in given:
+        parts = [part.strip() for part in item.split("=", 1)]
+        if not all(parts) or not item.isprintable():
+            raise UsageError(f"--keep-columns {item!r}: write each as COLUMN, or as NEW=COLUMN to rename it.")
+        if parts[0] in by_feature:
+            raise UsageError(f"--keep-columns names {parts[0]} twice. Name each once.")
+        by_feature[parts[0]] = "=".join(parts)
+    return tuple(by_feature.values())
 
 
 def _checked_encoding(name: str) -> str:
@@ -145,6 +178,11 @@ def _check_together(settings: Settings) -> None:
             raise UsageError("--folder-level takes labels from folders, so it excludes the options for other labels.")
     if settings.labels_from == "none" and (settings.per_class or settings.only_classes):
         raise UsageError("--per-class and --only-classes need labels, so they exclude --labels-from none.")
+    if settings.jpeg_quality > _MAX_QUALITY:
+        raise UsageError(f"--quality must be from 1 to {_MAX_QUALITY}, not {settings.quality}.")
+    for flag, value in (("--shrink", settings.shrink), ("--boxes", settings.boxes)):
+        if value and settings.store != "original":
+            raise UsageError(f"{flag} is for whole images, and --store {settings.store} stores crops. Leave one out.")
     if settings.output in settings.input:
         raise UsageError("--output must not be the folder that --input names.")
 
@@ -161,5 +199,5 @@ def _check_shard_name(settings: Settings) -> None:
         raise UsageError(f"{problem} may use only {fields_allowed}.") from error
     if not _PLAIN_NAME.fullmatch(first) or first in ("binary", "meta") or first.startswith("LATEST."):
         raise UsageError(f"{problem} must give a plain file name of letters, digits and . _ -")
-    if first == second and settings.shards > 1:
+    if first == second and (settings.shards > 1 or settings.shard_size):
         raise UsageError(f"{problem} gives every shard the same name. Add {{index}}, or pass --shards 1.")

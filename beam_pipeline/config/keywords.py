@@ -32,6 +32,8 @@ class BuildOptions(TypedDict, total=False):
     folder_level: str | int | None
     classes: Location | None
     numbering: Numbering | None
+    boxes: Location | None
+    keep_columns: str | Sequence[str] | None
 
     # What to write
     split: str | None
@@ -41,10 +43,13 @@ class BuildOptions(TypedDict, total=False):
     order: Order | None
     seed: int | None
     shards: int | None
+    shard_size: str | int | None
     shard_name: str | None
     compression: Compression | None
     tfrecord_label_offset: int | None
     store: StoredImage | None
+    shrink: int | None
+    quality: int | None
     md5: bool | None
     expect_md5: str | None
     overwrite: bool | None

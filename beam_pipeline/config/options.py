@@ -20,6 +20,10 @@ class InFingerprint(enum.Enum):
     AS_INPUT = enum.auto()
 
 
+class ByteSize(int):
+    """The type of an option that is a number of bytes, and may be given with a unit, as in 500MB."""
+
+
 @dataclass(frozen=True)
 class Option:
     """One option of a build: its help, and what the command line and the checks need to know of it."""
@@ -36,7 +40,7 @@ class Option:
     # `options_of` takes the rest from the field that the option annotates.
     name: str = ""
     default: Any = None
-    # str, int or bool; list for an option that may be repeated; dict for the recipe.
+    # str, int, bool or ByteSize; list for an option that may be repeated; dict for the recipe.
     kind: type[Any] = str
     choices: tuple[str, ...] = ()
 

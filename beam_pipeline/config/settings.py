@@ -4,12 +4,13 @@ The command line and config files follow from these declarations. Tests hold the
 Template's metadata and the manual to them. Nothing heavy is imported here, so that `--help` answers at once.
 """
 
+import re
 import typing
 from dataclasses import dataclass, field, fields
 from typing import Annotated, Literal, TypeAlias
 
 from beam_pipeline.base.limits import Limits
-from beam_pipeline.config.options import InFingerprint, Option, options_of
+from beam_pipeline.config.options import ByteSize, InFingerprint, Option, options_of
 from beam_pipeline.imaging.recipes import RECIPES, Recipe
 
 LabelsFrom: TypeAlias = Literal["auto", "list", "folders", "names", "cls", "sidecars", "none"]
@@ -22,6 +23,7 @@ FaultPolicy: TypeAlias = Literal["fail", "skip"]
 
 _INPUT, _LABELS, _OUTPUT, _FAULTS, _LIMITS = "input", "labels", "output", "faults in the input", "limits"
 _ALWAYS, _WHEN_SET, _AS_INPUT = InFingerprint.ALWAYS, InFingerprint.WHEN_SET, InFingerprint.AS_INPUT
+_TABLE_NAME = re.compile(r"\.(csv|tsv|txt)(\.(gz|bz2|xz|zst))?(\?|$)", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,11 +78,25 @@ class Settings:
         Option(_LABELS, "what integer labels mean", None, _ALWAYS, default_text="zero; an error where in doubt"),
     ] = None
 
+    boxes: Annotated[
+        str | None, Option(_LABELS, "VOC XML files, in an archive or a folder, or Kaggle's CSV", "SRC", _AS_INPUT)
+    ] = None
+    keep_columns: Annotated[
+        tuple[str, ...],
+        Option(_LABELS, "further columns of the list, or fields of the records, to store", "A,B,NEW=C", _WHEN_SET),
+    ] = ()
+
     output: Annotated[str, Option(_OUTPUT, "a folder, or a gs:// or s3:// prefix", "DIR")]
     split: Annotated[str, Option(_OUTPUT, "names the files", "NAME", _ALWAYS)] = "validation"
     write: Annotated[
         tuple[str, ...],
-        Option(_OUTPUT, "binary, tfrecord or both", "KIND,KIND", _ALWAYS, default_text="both; tfrecord for train"),
+        Option(
+            _OUTPUT,
+            "any of binary, tfrecord, webdataset, parquet, tfds and array-record",
+            "KIND,KIND",
+            _ALWAYS,
+            default_text="binary,tfrecord; tfrecord for train",
+        ),
     ] = ("binary", "tfrecord")
     recipe: Annotated[
         Recipe, Option(_OUTPUT, f"the binary's pixels: {', '.join(RECIPES)}", "NAME", _ALWAYS, default_text="paddle")
@@ -93,6 +109,9 @@ class Settings:
     shards: Annotated[
         int, Option(_OUTPUT, "never more than there are images", "N", _ALWAYS, default_text="128; 1024 for train")
     ] = 128
+    shard_size: Annotated[
+        ByteSize | None, Option(_OUTPUT, "in place of --shards: the size of each, such as 500MB", "SIZE", _WHEN_SET)
+    ] = None
     shard_name: Annotated[str, Option(_OUTPUT, "a plain file name", "TEMPLATE", _ALWAYS)] = (
         "{split}-{index:05d}-of-{count:05d}"
     )
@@ -103,6 +122,13 @@ class Settings:
     store: Annotated[
         StoredImage, Option(_OUTPUT, "what a record holds: the original file, or the recipe's crop", None, _ALWAYS)
     ] = "original"
+    shrink: Annotated[
+        int | None, Option(_OUTPUT, "store larger images as JPEGs with a short side of N", "N", _WHEN_SET)
+    ] = None
+    quality: Annotated[
+        int | None,
+        Option(_OUTPUT, "of the JPEGs that are encoded, to 100", "Q", _WHEN_SET, default_text="100; 90 with --shrink"),
+    ] = None
     md5: Annotated[bool, Option(_OUTPUT, "take the binary's MD5, in a serial pass")] = False
     expect_md5: Annotated[str | None, Option(_OUTPUT, "fail unless the binary has this MD5", "HEX")] = None
     overwrite: Annotated[bool, Option(_OUTPUT, "replace a split that was built with other options or inputs")] = False
@@ -135,7 +161,28 @@ class Settings:
     @property
     def named_lists(self) -> dict[str, str]:
         """The lists that options name, by option. Each is a URL, an absolute path or a member's name."""
-        return {name: getattr(self, name) for name in LIST_OPTIONS if getattr(self, name)}
+        named = {name: getattr(self, name) for name in LIST_OPTIONS if getattr(self, name)}
+        return {name: location for name, location in named.items() if name != "boxes" or not self.box_files}
+
+    @property
+    def named_files(self) -> tuple[str, ...]:
+        """All that the options name beside the inputs: the lists, and the XML files of --boxes."""
+        return tuple(getattr(self, name) for name in LIST_OPTIONS if getattr(self, name))
+
+    @property
+    def box_files(self) -> str | None:
+        """What --boxes names, if that is XML files rather than one table."""
+        return self.boxes if self.boxes and not _TABLE_NAME.search(self.boxes) else None
+
+    @property
+    def kept_columns(self) -> dict[str, str]:
+        """For each feature that --keep-columns adds: the column or field that it comes from."""
+        pairs = (item.partition("=") for item in self.keep_columns)
+        return {feature: column or feature for feature, _, column in pairs}
+
+    @property
+    def jpeg_quality(self) -> int:
+        return self.quality or (90 if self.shrink else 100)
 
     @property
     def is_labelled(self) -> bool:

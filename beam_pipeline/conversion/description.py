@@ -4,16 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from importlib import metadata
 
-from beam_pipeline.base.wording import counted, shorten
-from beam_pipeline.config.settings import Settings
+from beam_pipeline.conversion import tally
 from beam_pipeline.conversion.assembly import StagedFile, stage_small_file
-from beam_pipeline.conversion.image import needs_of
 from beam_pipeline.conversion.placement import PlacedTask, count_examples, count_skipped
 from beam_pipeline.conversion.work_files import Conversion
 from beam_pipeline.dataset.manifest import FORMAT_VERSION, SIDE_FILE, Manifest, Origin, Statistics, check
 from beam_pipeline.dataset.revisions import OUTPUT_REVISION
 from beam_pipeline.errors import RunnerError
-from beam_pipeline.imaging.recipes import OPENCV_FILTER, Recipe
+from beam_pipeline.imaging.recipes import Recipe
 from beam_pipeline.imaging.values import PixelTotals, value_of
 
 _MAX_REENCODED_NAMES = 100
@@ -57,8 +55,9 @@ def _manifest(
     conversion: Conversion, origin: Origin, placed: Sequence[PlacedTask], staged: Sequence[StagedFile]
 ) -> Manifest:
     settings, plan, count = conversion.settings, conversion.plan, count_examples(placed)
-    reencoded = [name for item in placed for name in item.receipt.reencoded]
-    totals = sum((item.receipt.totals for item in placed), PixelTotals())
+    tallies = [item.receipt.tally for item in placed]
+    reencoded = [name for item in tallies for name in item.reencoded]
+    totals = sum((item.totals for item in tallies), PixelTotals())
     has_tensors = any(format.needs_tensors for format in conversion.formats)
     return Manifest(
         format_version=FORMAT_VERSION,
@@ -70,39 +69,23 @@ def _manifest(
         skipped=count_skipped(conversion, placed),
         reencoded=len(reencoded),
         reencoded_examples=tuple(reencoded[:_MAX_REENCODED_NAMES]),
-        notes=(*plan.notes, *_notes_on_exif(settings, placed)),
+        notes=(*plan.notes, *tally.notes(settings, tallies, has_boxes=plan.schema.has_boxes)),
         recipe=settings.recipe,
         binary_shape=(count, *settings.recipe.shape) if has_tensors else None,
         binary_md5=None,
         statistics=_statistics(settings.recipe, totals) if has_tensors else None,
         compression=settings.compression,
         tfrecord_label_offset=settings.added_to_labels,
-        class_count=plan.class_count,
-        classes=plan.classes,
+        class_count=plan.schema.class_count,
+        classes=plan.schema.classes,
         numbering=plan.numbering,
         files=tuple(item.file for item in staged),
         output_revision=OUTPUT_REVISION,
         content_samples=origin.content_samples,
         edition=conversion.space.edition,
+        has_boxes=plan.schema.has_boxes,
+        columns=plan.schema.columns,
     )
-
-
-def _notes_on_exif(settings: Settings, placed: Sequence[PlacedTask]) -> Iterator[str]:
-    """A sentence on the images whose EXIF asks for them to be turned, if there are any."""
-    receipts = [item.receipt for item in placed if item.receipt.to_turn]
-    if not receipts:
-        return
-    count = sum(receipt.to_turn for receipt in receipts)
-    images = f"{counted(count, 'image')} ({shorten(receipts[0].first_to_turn)}{', ...' if count > 1 else ''})"
-    if settings.exif == "apply":
-        yield f"Turned {images} as EXIF asks, by --exif apply."
-    elif settings.recipe.filter == OPENCV_FILTER and needs_of(settings).crop:
-        yield (
-            f"Note: EXIF asks to turn {images}, which only this recipe's OpenCV heeds. "
-            "Pass --exif apply to have every output upright."
-        )
-    else:
-        yield f"Note: EXIF asks to turn {images}, and was ignored. Pass --exif apply to have every output upright."
 
 
 def _side_files(conversion: Conversion, manifest: Manifest) -> Iterator[StagedFile]:

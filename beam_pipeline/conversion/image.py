@@ -36,8 +36,11 @@ class ConvertedImage:
     totals: PixelTotals
     # Whether `file` is a new JPEG, because readers would not take the original, or would show it turned.
     reencoded: bool
-    # Whether its EXIF asks for it to be turned, whatever --exif says.
-    asks_to_be_turned: bool
+    # Whether `file` is a new JPEG because of --shrink.
+    shrunk: bool
+    # How its EXIF asks for it to be turned, whatever --exif says, and its width and height before any turn.
+    orientation: int
+    size: tuple[int, int]
 
 
 def needs_of(settings: Settings) -> Needs:
@@ -64,10 +67,10 @@ def convert_image(
     settings: Settings, needs: Needs, name: str, data: bytes, tensor: NDArray[np.uint8]
 ) -> ConvertedImage:
     """Decodes the file `data`, and fills `tensor` if one is needed. Raises BadImage if the file cannot be used."""
-    decoded = _decode_member(settings, name, data, check_only=not needs.crop)
-    asks_to_be_turned, applies_exif = decoded.orientation != UPRIGHT, settings.exif == "apply"
-    has_pixels = needs.crop
-    if asks_to_be_turned and applies_exif:
+    has_pixels = needs.crop or bool(settings.shrink)
+    decoded = _decode_member(settings, name, data, check_only=not has_pixels)
+    asked, size, applies_exif = decoded.orientation, (decoded.width, decoded.height), settings.exif == "apply"
+    if asked != UPRIGHT and applies_exif:
         decoded, has_pixels = upright(decoded if has_pixels else decode(data, settings.limits)), True
     totals = PixelTotals()
     if needs.crop:
@@ -78,15 +81,19 @@ def convert_image(
         crop = resize_and_crop(settings.recipe, decoded, data, is_upright=applies_exif)
         if needs.tensor:
             totals = write_tensor(settings.recipe, crop, tensor)
-    file, reencoded = None, False
+    file, reencoded, shrunk, quality = None, False, False, settings.jpeg_quality
     if needs.file and settings.store != "original":
-        file = encode.encode(pillow_of(crop), settings.store.upper())
+        file = encode.encode(pillow_of(crop), settings.store.upper(), quality)
+    elif needs.file and settings.shrink and min(size) > settings.shrink:
+        # It keeps its orientation, so that a reader which heeds EXIF treats it like the images that keep their bytes.
+        smaller = encode.shrunk(decoded.to_pillow(), settings.shrink)
+        file, shrunk = encode.encode(smaller, "JPEG", quality, UPRIGHT if applies_exif else asked), True
     elif needs.file:
         file = encode.original_if_usable(decoded, data, names.IMAGE_FORMATS.get(names.extension(name)))
         if file is None:
             with_pixels = decoded if has_pixels else decode(data, settings.limits)
-            file, reencoded = encode.encode(with_pixels.to_pillow(), "JPEG"), True
-    return ConvertedImage(file, totals, reencoded, asks_to_be_turned)
+            file, reencoded = encode.encode(with_pixels.to_pillow(), "JPEG", quality), True
+    return ConvertedImage(file, totals, reencoded, shrunk, asked, size)
 
 
 def _decode_member(settings: Settings, name: str, data: bytes, *, check_only: bool) -> Decoded:

@@ -44,10 +44,14 @@ class PartWriter:
     def __init__(self, conversion: Conversion, task: Task, format: OutputFormat, files: ExitStack) -> None:
         self._offset = _offset_of_part(conversion, task, format)
         self._sink = files.enter_context(_open_sink(conversion, task, format, self._offset))
-        self._write_batch = files.enter_context(format.write_part(conversion.settings, self._sink.write))
+        self._end_marker = format.end_marker if task.ends_shard else b""
+        self._marks = [_Mark(0, 0, 0)]
+        files.push(self._end_part)
+        self._write_batch = files.enter_context(
+            format.write_part(conversion.settings, conversion.plan.schema, self._sink.write)
+        )
         self._examples_per_block = format.examples_per_block or task.count
         self._count = 0
-        self._marks = [_Mark(0, 0, 0)]
         self._record_lengths: list[int] = []
 
     def add(self, batch: Batch) -> None:
@@ -62,6 +66,12 @@ class PartWriter:
     def part(self) -> Part:
         """What was written. Call it after `files` has closed."""
         return Part(self._offset, self._sink.size, tuple(self._blocks()), tuple(self._record_lengths))
+
+    def _end_part(self, error_type: type[BaseException] | None, *_: object) -> None:
+        """Runs between the format's last write and the closing of the file."""
+        if self._end_marker and error_type is None:
+            self._marks.append(self._mark())
+            self._sink.write(self._end_marker)
 
     def _mark(self) -> _Mark:
         return _Mark(self._sink.size, self._sink.crc32c, self._count)
@@ -82,7 +92,7 @@ def allocate_shared_files(conversion: Conversion) -> None:
     """Makes the files that tasks write into at their offsets. One that is there already keeps its content."""
     plan = conversion.plan
     for format in filter(conversion.is_in_place, conversion.formats):
-        size = format.estimate_size(conversion.settings, plan.count, plan.source_bytes)
+        size = format.estimate_size(conversion.settings, plan.count, plan.image_bytes)
         storage.DISK.allocate(work_files.in_place_url(conversion, format), size)
 
 

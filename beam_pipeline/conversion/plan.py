@@ -10,20 +10,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from beam_pipeline import storage
 from beam_pipeline.base.checksums import crc32c
 from beam_pipeline.base.serial import digest
 from beam_pipeline.config.fingerprint import deciding_options
 from beam_pipeline.config.settings import Settings
+from beam_pipeline.conversion import sizes
 from beam_pipeline.dataset import index
-from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
 from beam_pipeline.labels.join import Joined
 from beam_pipeline.outcome import Output, Sample
 from beam_pipeline.outputs import registry
+from beam_pipeline.outputs.example import Schema
 from beam_pipeline.outputs.format import OutputFormat
 from beam_pipeline.sources import members
 from beam_pipeline.sources.catalogue import Catalogue
@@ -47,10 +49,12 @@ class Task:
     # The position of its first member in the plan, and how many it has.
     first: int
     count: int
+    # Whether it is its shard's last.
+    ends_shard: bool
     # Its members and their labels in the plan's file, as an Arrow stream, and that stream's checksum.
     rows: Span
     crc32c: int
-    # A hash of its members, their labels, and the options that decide what is written of them.
+    # A hash of its place, its members, their labels, and the options that decide what is written of them.
     key: str
 
 
@@ -63,11 +67,10 @@ class Plan:
     count: int
     shards: int
     tasks: tuple[Task, ...]
-    class_count: int
-    classes: tuple[Class, ...]
+    schema: Schema
     numbering: str | None
-    # The size of all its members' files.
-    source_bytes: int
+    # About how many bytes its images take as the outputs store them.
+    image_bytes: int
     samples: tuple[Sample, ...]
     notes: tuple[str, ...]
     # What the join left out: the number for each fault, and rows for the rejects file.
@@ -78,35 +81,33 @@ class Plan:
 
 def write_plan(settings: Settings, catalogue: Catalogue, joined: Joined, url: str) -> Plan:
     """Cuts the joined members into tasks, and stores one Arrow stream for each at `url`, followed by the rejects."""
-    count, classes = len(joined.members), joined.numbering.classes
     skipped = dict(Counter(reject.fault for reject in joined.rejects))
     check_skipped(settings, skipped)
-    formats = registry.written_by(settings)
-    shards = min(settings.shards, count) if any(format.is_sharded for format in formats) else 1
+    numbering = joined.numbering
+    schema = Schema(numbering.class_count, numbering.classes, joined.boxes is not None, joined.kept.columns)
+    image_sizes = sizes.stored_sizes(settings, catalogue.table["length"].to_numpy()[joined.members])
+    shard_edges = _shard_edges(settings, image_sizes)
     tasks: list[Task] = []
-    source_bytes = 0
     # A task that met no bad image has the same bytes under either policy, so the advised `skip` reuses it.
-    options = digest((deciding_options(replace(settings, on_bad_image="skip")), classes)).encode()
+    options = digest((deciding_options(replace(settings, on_bad_image="skip")), schema))
     with storage.store(url).create(url) as sink:
-        for shard, first, end in _cuts(formats, count, shards):
-            table = members.plain(catalogue.table.take(joined.members[first:end]))
-            data = members.serialise(table.append_column("class", pa.array(joined.labels[first:end], pa.int64())))
-            rows, key = Span(url, sink.size, len(data)), hashlib.sha256(options + data).hexdigest()[:16]
-            tasks.append(Task(len(tasks), shard, first, end - first, rows, crc32c(data), key))
-            source_bytes += pc.sum(table["length"]).as_py()
+        for shard, first, end in _cuts(registry.written_by(settings), shard_edges):
+            data, ends_shard = members.serialise(_rows(catalogue, joined, first, end)), end == shard_edges[shard + 1]
+            key = hashlib.sha256(f"{options} {first} {ends_shard}".encode() + data).hexdigest()[:16]
+            rows = Span(url, sink.size, len(data))
+            tasks.append(Task(len(tasks), shard, first, end - first, ends_shard, rows, crc32c(data), key))
             sink.write(data)
         rejects = index.format_rejects(joined.rejects)
         rejects_span = Span(url, sink.size, len(rejects))
         sink.write(rejects)
     return Plan(
         key=digest([task.key for task in tasks]),
-        count=count,
-        shards=shards,
+        count=len(joined.members),
+        shards=len(shard_edges) - 1,
         tasks=tuple(tasks),
-        class_count=joined.numbering.class_count,
-        classes=classes,
-        numbering=joined.numbering.rule,
-        source_bytes=source_bytes,
+        schema=schema,
+        numbering=numbering.rule,
+        image_bytes=int(image_sizes.sum()),
         samples=tuple(_samples(catalogue, joined)),
         notes=tuple(joined.notes),
         skipped=skipped,
@@ -133,7 +134,7 @@ def expected_output(settings: Settings, plan: Plan, format: OutputFormat) -> Out
         kind=format.kind,
         path=format.path(settings, 0, plan.shards),
         files=plan.shards if format.is_sharded else 1,
-        size=format.estimate_size(settings, plan.count, plan.source_bytes),
+        size=format.estimate_size(settings, plan.count, plan.image_bytes),
     )
 
 
@@ -159,10 +160,30 @@ def _samples(catalogue: Catalogue, joined: Joined) -> Iterator[Sample]:
         yield Sample(catalogue.names[number], label, class_name)
 
 
-def _cuts(formats: Sequence[OutputFormat], count: int, shards: int) -> Iterator[tuple[int, int, int]]:
+def _rows(catalogue: Catalogue, joined: Joined, first: int, end: int) -> pa.Table:
+    """The members at these positions, with the labels, boxes and columns that the join gave them."""
+    numbers = joined.members[first:end]
+    table = members.plain(catalogue.table.take(numbers))
+    boxes = [(joined.boxes or {}).get(number, "") for number in numbers]
+    for name, cells in (("boxes", boxes), ("columns", list(map(joined.kept.to_json, range(first, end))))):
+        table = table.set_column(Member._fields.index(name), name, pa.array(cells, pa.string()))
+    return table.append_column("class", pa.array(joined.labels[first:end], pa.int64()))
+
+
+def _shard_edges(settings: Settings, image_sizes: NDArray[np.int64]) -> list[int]:
+    """The positions at which the shards start, and the last one's end."""
+    count = len(image_sizes)
+    if not any(format.is_sharded for format in registry.written_by(settings)):
+        return [0, count]
+    if settings.shard_size:
+        return sizes.edges_by_size(settings, image_sizes, settings.shard_size)
+    return _even_edges(0, count, min(settings.shards, count))
+
+
+def _cuts(formats: Sequence[OutputFormat], shard_edges: Sequence[int]) -> Iterator[tuple[int, int, int]]:
     """Each task's shard, its first position, and the position after its last."""
-    task_size = _max_task_size(formats, count)
-    for shard, (first, end) in enumerate(pairwise(_even_edges(0, count, shards))):
+    task_size = _max_task_size(formats, shard_edges[-1])
+    for shard, (first, end) in enumerate(pairwise(shard_edges)):
         for start, stop in pairwise(_even_edges(first, end, math.ceil((end - first) / task_size))):
             yield shard, start, stop
 

@@ -1,5 +1,6 @@
 """Carrying out one task: fetching its members, converting each, writing a part for each format, and a receipt."""
 
+import json
 import platform
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -12,14 +13,14 @@ from beam_pipeline import storage
 from beam_pipeline.base.concurrency import batched, cpu_turn
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.conversion import work_files
-from beam_pipeline.conversion.image import Needs, convert_image, needs_of
+from beam_pipeline.conversion.image import ConvertedImage, Needs, convert_image, needs_of
 from beam_pipeline.conversion.parts import Part, PartWriter, span_of
 from beam_pipeline.conversion.plan import Task, check_skipped, read_members
+from beam_pipeline.conversion.tally import Tally
 from beam_pipeline.conversion.work_files import Conversion
-from beam_pipeline.dataset.index import NO_LABEL, Reject
-from beam_pipeline.dataset.manifest import Class
+from beam_pipeline.dataset.index import Reject
 from beam_pipeline.errors import BadImage, DataError, RunnerError, UnsupportedImage
-from beam_pipeline.imaging.values import PixelTotals
+from beam_pipeline.imaging.boxes import Box, StatedBoxes, normalised, turned
 from beam_pipeline.outputs.example import Batch, Example
 from beam_pipeline.sources.fetch import fetch
 from beam_pipeline.sources.members import Member
@@ -39,12 +40,7 @@ class Receipt:
     rejects: tuple[Reject, ...]
     # By the format's name.
     parts: dict[str, Part]
-    totals: PixelTotals
-    # The names of the images that are stored as a new JPEG.
-    reencoded: tuple[str, ...]
-    # The number of images whose EXIF asks for them to be turned, and the name of the first.
-    to_turn: int
-    first_to_turn: str
+    tally: Tally
 
 
 def convert_once(conversion: Conversion, task: Task, between_batches: Callable[[], None] = lambda: None) -> Receipt:
@@ -73,17 +69,16 @@ def convert(conversion: Conversion, task: Task, between_batches: Callable[[], No
     _check_libraries(conversion)
     members, labels = read_members(task)
     tensors = _batch_memory(settings, needs, members)
-    count, totals = 0, PixelTotals()
+    count, tally = 0, Tally()
     rejects: list[Reject] = []
-    reencoded: list[str] = []
-    to_turn: list[str] = []
     with ExitStack() as files:
         writers = {format.name: PartWriter(conversion, task, format, files) for format in conversion.formats}
-        for fetched in batched(zip(members, labels, fetch(members), strict=True), len(tensors)):
+        numbers = range(task.first, task.first + task.count)
+        for fetched in batched(zip(numbers, members, labels, fetch(members), strict=True), len(tensors)):
             between_batches()
             examples: list[Example] = []
             with cpu_turn():
-                for member, label, data in fetched:
+                for number, member, label, data in fetched:
                     try:
                         if isinstance(data, BadImage):
                             raise data
@@ -91,28 +86,15 @@ def convert(conversion: Conversion, task: Task, between_batches: Callable[[], No
                     except BadImage as cause:
                         _reject(settings, member, cause, rejects)
                         continue
-                    examples.append(Example(member.name, label, image.file, _features(conversion.plan.classes, label)))
-                    if needs.tensor:
-                        totals += image.totals
-                    if image.reencoded:
-                        reencoded.append(member.name)
-                    if image.asks_to_be_turned:
-                        to_turn.append(member.name)
+                    tally.add_image(member.name, image)
+                    boxes = _boxes(settings, member, image, tally) if member.boxes else ()
+                    columns = json.loads(member.columns) if member.columns else {}
+                    examples.append(Example(member.name, label, image.file, number, boxes, columns))
             for writer in writers.values():
                 writer.add(Batch(examples, tensors[: len(examples)]))
             count += len(examples)
     parts = {name: writer.part() for name, writer in writers.items()}
-    receipt = Receipt(
-        task_key=task.key,
-        run_id=conversion.run_id,
-        count=count,
-        rejects=tuple(rejects),
-        parts=parts,
-        totals=totals,
-        reencoded=tuple(reencoded),
-        to_turn=len(to_turn),
-        first_to_turn=to_turn[0] if to_turn else "",
-    )
+    receipt = Receipt(task.key, conversion.run_id, count, tuple(rejects), parts, tally)
     storage.save(work_files.receipt_url(conversion, task), receipt)
     return receipt
 
@@ -144,11 +126,14 @@ def _batch_memory(settings: Settings, needs: Needs, members: Sequence[Member]) -
     return np.empty((batch_size, tensor_bytes), np.uint8)
 
 
-def _features(classes: Sequence[Class], label: int) -> dict[str, str]:
-    if not classes or label == NO_LABEL:
-        return {}
-    features = {"class/synset": classes[label].id, "class/text": classes[label].name}
-    return {key: value for key, value in features.items() if value}
+def _boxes(settings: Settings, member: Member, image: ConvertedImage, tally: Tally) -> list[Box]:
+    """The member's boxes on the image as it is stored."""
+    stated = StatedBoxes.from_json(member.boxes)
+    boxes = normalised(stated.corners, *(stated.size or image.size))
+    if settings.exif == "apply":
+        boxes = turned(boxes, image.orientation)
+    tally.add_boxes(kept=len(boxes), without_area=len(stated.corners) - len(boxes))
+    return boxes
 
 
 def _reject(settings: Settings, member: Member, cause: BadImage, rejects: list[Reject]) -> None:

@@ -44,7 +44,10 @@ class Conversion:
 
 def code_versions(settings: Settings) -> dict[str, str]:
     """The versions of the code that can change the bytes, as this worker has them."""
-    return decoder_versions(settings) | {"imagenet-beam-source": code_revision()}
+    writers = {
+        name: version for format in registry.written_by(settings) for name, version in format.libraries().items()
+    }
+    return decoder_versions(settings) | writers | {"imagenet-beam-source": code_revision()}
 
 
 def plan_url(space: Workspace) -> str:

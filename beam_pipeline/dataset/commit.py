@@ -1,6 +1,6 @@
 """Committing a split to its folder: the checked files take their final names, and the manifest comes last."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -79,12 +79,20 @@ def withdraw(space: Workspace, *, damaged: bool = False) -> None:
 
 
 def publish(
-    space: Workspace, new: Manifest, staged: Mapping[str, str], *, overwrite: bool
+    space: Workspace,
+    new: Manifest,
+    staged: Mapping[str, str],
+    *,
+    overwrite: bool,
+    describe_dataset: Callable[[Collection[str], Manifest | None], object],
 ) -> tuple[Manifest, list[str]]:
     """Withdraws the old split, gives the staged files their names, and writes the manifest.
 
     If this is cut off, there is no manifest, and a rerun goes on. If a twin is first, its manifest counts.
     Returns the manifest, and the commands whose files went with the old split.
+
+    `describe_dataset` updates the files that list all of the folder's splits. It is given the old split's paths before
+    those files change, and the new split's paths and manifest once they are all there.
     """
     origin = Origin(new.identity, new.content_samples)
     if found := existing(space, origin, overwrite=overwrite):
@@ -95,12 +103,14 @@ def publish(
     withdraw(space)
     if found := existing(space, origin, overwrite=overwrite):
         return found, []
+    describe_dataset(_owned(space).paths, None)
     outdated = [] if space.version else _clear_old_split(space, set(staged), overwrite)
     list(
         ordered_map(
             lambda file: _give_final_name(staged[file.path], urls.join(space.output, file.path), file), new.files
         )
     )
+    describe_dataset(staged.keys(), new)
     if space.store.swap(_manifest_url(space), None, manifest.serialise(new)):
         return new, outdated
     if found := existing(space, origin, overwrite=False):
@@ -112,14 +122,6 @@ def clean_up(space: Workspace) -> bool:
     """Gives up the claim of a published split, and says whether it could. `workspace.tidy` then deletes the work."""
     space.store.delete_unfinished(_manifest_url(space))
     return workspace.end_claim(space)
-
-
-def _other_splits(space: Workspace) -> Iterator[Manifest]:
-    """The sound manifests of the other splits in the output folder."""
-    for name in splits.split_names(space.output):
-        with suppress(DataError):
-            if name != space.split and (found := manifest.load(space.output, name)):
-                yield found
 
 
 def _clear_old_split(space: Workspace, paths: set[str], overwrite: bool) -> list[str]:
@@ -161,7 +163,8 @@ def _owned(space: Workspace) -> Owned:
 
 
 def _files_of_other_splits(space: Workspace) -> Iterator[tuple[str, str]]:
-    return ((file.path, other.split) for other in _other_splits(space) for file in other.files)
+    others = (other for other in splits.manifests_in(space.output) if other.split != space.split)
+    return ((file.path, other.split) for other in others for file in other.files)
 
 
 def _refuse_unlisted_files(space: Workspace, new: Manifest, overwrite: bool) -> None:

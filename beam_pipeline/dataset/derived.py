@@ -10,9 +10,6 @@ from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.dataset import layout
 from beam_pipeline.storage import urls
 
-# The dataset's name in a `dataset_info.json` that `export` wrote. A file with another name is the user's own.
-TFDS_NAME = "imagenet_beam"
-
 
 def remove(folder: str, split: str, shards: Iterable[str]) -> list[str]:
     """Deletes the exports and the report of this split. Returns the commands whose files it found.
@@ -57,7 +54,7 @@ def _info_that_lists(split: str, data: bytes | None) -> dict[str, Any] | None:
     """The parsed `dataset_info.json`, if `export` wrote it and it lists this split."""
     with suppress(ValueError, TypeError, KeyError):
         info = json.loads(data or b"")
-        if info["name"] == TFDS_NAME and split in [item["name"] for item in info["splits"]]:
+        if info["name"] == layout.DATASET_NAME and split in [item["name"] for item in info["splits"]]:
             return info
     return None
 

@@ -4,6 +4,8 @@ Shards lie at the top, and the split's other files in folders, because training 
 """
 
 DALI = "dali"
+# What TFDS and timm know a dataset of ours by. A `dataset_info.json` or `_info.json` with another name is the user's.
+DATASET_NAME = "imagenet_beam"
 MANIFEST_SUFFIX = ".manifest.json"
 META = "meta"
 POINTER_PREFIX = "LATEST."

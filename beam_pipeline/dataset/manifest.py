@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import accumulate
-from typing import Any
+from typing import Any, Literal
 
 from beam_pipeline import storage
 from beam_pipeline.base import serial
@@ -60,6 +60,16 @@ class Class:
 
     id: str = ""  # A wnid, where there is one.
     name: str = ""
+
+
+@dataclass(frozen=True)
+class Column:
+    """A further feature of every example, from --keep-columns."""
+
+    name: str
+    type: Literal["int", "float", "text"]
+    # Whether an example has any number of such values, or one.
+    is_list: bool = False
 
 
 @dataclass(frozen=True)
@@ -122,6 +132,9 @@ class Manifest:
     edition: int = 0
     # For integer labels: the value of --numbering by which they were read. Output revisions 1 and 2 lack it.
     numbering: str | None = None
+    # What the examples have beside their images and labels.
+    has_boxes: bool = False
+    columns: tuple[Column, ...] = ()
 
     @property
     def is_labelled(self) -> bool:
@@ -202,15 +215,15 @@ def check(manifest: Manifest, split: str) -> None:
 
 
 def _is_allowed_path(file: File, split: str) -> bool:
-    """Shards lie at the top, side files in any folder but `meta`, and each other kind in a folder of its name."""
+    """Shards lie at the top, side files in any folder but `meta`, and each other kind below a folder of its name."""
     fixed = {"binary": layout.binary(split), "index": layout.index(split), "rejects": layout.rejects(split)}
     if file.kind in fixed:
         return file.path == fixed[file.kind]
     if file.kind == "shard":
         return bool(_FILE_NAME.fullmatch(file.path))
-    folder, _, name = file.path.partition("/")
-    is_plain = _FILE_NAME.fullmatch(folder) and _FILE_NAME.fullmatch(name)
-    return bool(is_plain) and folder != layout.META and file.kind in (folder, SIDE_FILE)
+    folder, *below = file.path.split("/")
+    is_plain = bool(below) and all(map(_FILE_NAME.fullmatch, (folder, *below)))
+    return is_plain and folder != layout.META and file.kind in (folder, SIDE_FILE)
 
 
 def _is_possible(block: Block) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from beam_pipeline import storage
@@ -57,6 +58,14 @@ def split_names(root: str) -> list[str]:
         if path.endswith(layout.MANIFEST_SUFFIX):
             names.add(path.removesuffix(layout.MANIFEST_SUFFIX))
     return sorted(name for name in names if "/" not in name and not name.startswith("."))
+
+
+def manifests_in(folder: str) -> Iterator[Manifest]:
+    """The sound manifests that lie in the folder itself, by their splits' names. No pointer is followed."""
+    for name in split_names(folder):
+        with suppress(DataError):
+            if found := manifest.load(folder, name):
+                yield found
 
 
 def open_split(location: str | os.PathLike[str], split: str | None = None) -> Split:

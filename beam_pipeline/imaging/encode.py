@@ -2,14 +2,18 @@
 
 import io
 from dataclasses import dataclass
+from typing import Any
 
-from PIL import Image
+from PIL import ExifTags, Image
 
 from beam_pipeline.errors import BadImage
 from beam_pipeline.imaging import memory
 from beam_pipeline.imaging.decode import Decoded
+from beam_pipeline.imaging.orientation import UPRIGHT
 
 _MAX_JPEG_SIDE = 65_500
+# Below this, colour is stored at half the resolution, as cameras do.
+_MIN_FULL_COLOUR_QUALITY = 95
 
 
 @dataclass(frozen=True)
@@ -30,20 +34,32 @@ def original_if_usable(decoded: Decoded, data: bytes, named_format: str | None) 
     return Encoded(data, decoded.format, decoded.width, decoded.height, decoded.plain_channels)
 
 
-def encode(image: Image.Image, format: str) -> Encoded:
-    """Encodes `image` as RGB. A JPEG gets quality 100 and no subsampling; one too large for it raises BadImage."""
+def encode(image: Image.Image, format: str, quality: int = 100, asked: int = UPRIGHT) -> Encoded:
+    """Encodes `image` as RGB, with no metadata but the orientation `asked`. Raises BadImage if too large for a JPEG."""
     if format == "JPEG" and max(image.size) > _MAX_JPEG_SIDE:
         raise BadImage(f"it must be stored as a JPEG, which cannot hold {image.width} × {image.height} pixels")
     image = image.convert("RGB")
     image.info = {}  # A CMYK profile or a transparent colour would not apply to the new pixels.
+    options: dict[str, Any] = {}
+    if format == "JPEG":
+        options |= {"quality": quality, "subsampling": "4:4:4" if quality >= _MIN_FULL_COLOUR_QUALITY else "4:2:0"}
+    if asked != UPRIGHT:
+        options["exif"] = Image.Exif()
+        options["exif"][ExifTags.Base.Orientation] = asked
     data = memory.run_codec(
-        lambda: _save_to_bytes(image, format), memory.needed_for(format, image.width * image.height)
+        lambda: _save_to_bytes(image, format, options), memory.needed_for(format, image.width * image.height)
     )
     return Encoded(data, format, image.width, image.height, 3)
 
 
-def _save_to_bytes(image: Image.Image, format: str) -> bytes:
+def shrunk(image: Image.Image, short_side: int) -> Image.Image:
+    """The image in RGB, resized by Lanczos to this short side. The long side is rounded, halves up."""
+    shortest = min(image.size)
+    width, height = ((2 * side * short_side + shortest) // (2 * shortest) for side in image.size)
+    return image.convert("RGB").resize((width, height), Image.Resampling.LANCZOS)
+
+
+def _save_to_bytes(image: Image.Image, format: str, options: dict[str, Any]) -> bytes:
     buffer = io.BytesIO()
-    options = {"quality": 100, "subsampling": 0} if format == "JPEG" else {}
     image.save(buffer, format, **options)
     return buffer.getvalue()

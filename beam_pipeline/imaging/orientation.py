@@ -56,3 +56,10 @@ def of_jpeg(data: bytes, metadata: bytes) -> int:
 def turn(image: Image.Image, orientation: int) -> Image.Image:
     """The upright form of an image that has this orientation."""
     return image if orientation == UPRIGHT else image.transpose(_TRANSPOSITIONS[orientation])
+
+
+def turn_point(x: float, y: float, orientation: int) -> tuple[float, float]:
+    """Where `turn` moves a point, given and returned in fractions of the width and the height."""
+    if orientation in (5, 6, 7, 8):
+        x, y = y, x
+    return 1 - x if orientation in (2, 3, 6, 7) else x, 1 - y if orientation in (3, 4, 7, 8) else y

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from beam_pipeline import storage
 from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.base.progress import Progress
 from beam_pipeline.base.resources import core_count
@@ -10,11 +11,13 @@ from beam_pipeline.dataset import class_table, layout
 from beam_pipeline.dataset.manifest import Manifest
 from beam_pipeline.dataset.revisions import recall_of
 from beam_pipeline.dataset.splits import Split
+from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import UsageError
 from beam_pipeline.imaging.recipes import IMAGENET_PIXEL_MEAN
 from beam_pipeline.integrity import read_back
 from beam_pipeline.integrity.problems import describe
 from beam_pipeline.outcome import Verdict
+from beam_pipeline.outputs import dataset_files
 from beam_pipeline.storage import urls
 
 MEAN_TOLERANCE = 3.0
@@ -43,15 +46,32 @@ def verify_split(
         done += read_back.example_count(job)
         on_progress(Progress("verifying", done, manifest.count))
     problems, md5_taken = describe(faults), None
+    warnings = [*_class_warnings(split), *(mean_warnings(manifest) if check_means else ())]
+    outdated = list(_outdated_dataset_files(split))
+    if outdated and (other := _other_split_under_way(split)):
+        warnings += [f"{line} The build of {other} is not finished, and will see to that." for line in outdated]
+    else:
+        problems += outdated
     if recall := recall_of(manifest.output_revision):
         problems.append(f"{urls.join(split.folder, layout.manifest(manifest.split))}: {recall}.")
     if binary and (md5 or expected) and not problems:
         md5_taken = read_back.md5_of(split.url(binary), binary)
         if expected not in (None, md5_taken):
             problems.append(f"{split.url(binary)}: its MD5 is {md5_taken}, and {expected} was expected.")
-    warnings = (*_class_warnings(split), *(mean_warnings(manifest) if check_means else ()))
     size = sum(file.size for file in manifest.files)
-    return Verdict(manifest.split, split.folder, manifest.count, size, tuple(problems), warnings, md5_taken)
+    return Verdict(manifest.split, split.folder, manifest.count, size, tuple(problems), tuple(warnings), md5_taken)
+
+
+def _outdated_dataset_files(split: Split) -> Iterator[str]:
+    for file in dataset_files.outdated(split.folder, dataset_files.formats_among(split.locations)):
+        yield f"{file.url}: " + ("it is missing." if file.found is None else "it is not what the manifests give.")
+
+
+def _other_split_under_way(split: Split) -> str | None:
+    """A split in the same folder that is claimed, and so may be between its manifest and the files that list it."""
+    store = storage.store(split.folder)
+    names = sorted(store.names_in(urls.join(split.folder, layout.WORK)) - {split.manifest.split})
+    return next((name for name in names if store.stat(Workspace(split.folder, name, fingerprint="").claim_url)), None)
 
 
 def _class_warnings(split: Split) -> Iterator[str]:

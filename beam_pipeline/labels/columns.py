@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from beam_pipeline.base import split_names
 from beam_pipeline.base.wording import shorten
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import split_names, text
+from beam_pipeline.labels import text
 from beam_pipeline.labels.table import Table, spread
 from beam_pipeline.sources import names
 

@@ -31,7 +31,7 @@ class ListFile:
 
 def version(location: str, limits: Limits) -> str:
     """What stands for a list in the fingerprint: its content, so that moving or touching it changes nothing."""
-    return _version_of(_download(location, limits)) if _is_url(location) else f"the member {location}"
+    return _version_of(_download(location, limits)) if is_url(location) else f"the member {location}"
 
 
 def load(location: str, expected_version: str, catalogue: Catalogue, settings: Settings) -> ListFile:
@@ -39,7 +39,7 @@ def load(location: str, expected_version: str, catalogue: Catalogue, settings: S
 
     An absolute path or a URL is a file. Anything else is a member of the source, by its name or the end of it.
     """
-    if not _is_url(location):
+    if not is_url(location):
         return of_member(_member_named(location, catalogue), catalogue, settings)
     limits, shown = settings.limits, urls.display(location)
     for _ in range(storage.READ_TRIES):
@@ -66,7 +66,7 @@ def check_size(name: str, size: int, limits: Limits) -> None:
         )
 
 
-def _is_url(location: str) -> bool:
+def is_url(location: str) -> bool:
     """Whether a location is a file rather than a member. The settings have made the paths of files absolute."""
     return location.startswith("/") or not urls.is_local(location)
 

@@ -13,9 +13,10 @@ from typing import TypeAlias
 
 import pyarrow.compute as pc
 
+from beam_pipeline.base import split_names
 from beam_pipeline.base.wording import examples
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import implied, plausibility, split_names, text
+from beam_pipeline.labels import implied, plausibility, text
 from beam_pipeline.labels.images import Images
 from beam_pipeline.labels.numbering import IDS
 from beam_pipeline.labels.proposal import Evidence, Proposal, shared_pairs

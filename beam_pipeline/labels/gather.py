@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from beam_pipeline.labels import devkit, folders, found_lists, id_tables, implied, lists, sidecars, table
+from beam_pipeline.labels import devkit, folders, found_lists, id_tables, implied, lists, record_labels, sidecars, table
 from beam_pipeline.labels.files import ListFile
 from beam_pipeline.labels.found_lists import Found
 from beam_pipeline.labels.images import Images
@@ -27,6 +27,9 @@ def gather(images: Images, given: Mapping[str, ListFile]) -> Found:
         return source in ("list", "sidecars") or not settings.label_column
 
     # Nothing outdoes stored labels, so there is no need to read on.
+    allows_records = settings.labels_from in ("auto", "cls") and not settings.folder_level
+    if allows_records and (stored := record_labels.from_records(images)):
+        return Found(stored)
     if allows("cls") and (stored := implied.from_cls_members(images) or implied.from_container(images)):
         return Found(stored)
     wnid_folders = implied.from_wnid_folders(images) if allows("folders") and not settings.folder_level else []

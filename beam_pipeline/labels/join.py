@@ -9,9 +9,10 @@ from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset.class_table import ClassTable
 from beam_pipeline.dataset.index import Reject
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import labelling, left_out, lists, selection, text
+from beam_pipeline.labels import boxes, kept_columns, labelling, left_out, lists, record_labels, selection, text
 from beam_pipeline.labels.files import ListFile
 from beam_pipeline.labels.images import Images, check_stored_once, explain_no_images, find_images
+from beam_pipeline.labels.kept_columns import Kept
 from beam_pipeline.labels.numbering import Numbering
 from beam_pipeline.labels.proposal import Absent
 from beam_pipeline.labels.selection import Selection
@@ -27,16 +28,22 @@ class Joined:
     numbering: Numbering
     rejects: list[Reject]  # What was left out, as the options allow.
     notes: list[str]  # Sentences for the summary.
+    boxes: Mapping[int, str] | None  # `StatedBoxes` as JSON, by the row in the catalogue. None in a split without any.
+    kept: Kept  # From --keep-columns.
 
 
 def join(
-    settings: Settings, catalogue: Catalogue, given: Mapping[str, ListFile], tables: Sequence[ClassTable]
+    settings: Settings,
+    catalogue: Catalogue,
+    given: Mapping[str, ListFile],
+    tables: Sequence[ClassTable],
+    box_files: Catalogue | None,
 ) -> Joined:
     """Decides which members become examples, with which labels and in which order.
 
     It finds the images, applies --select and --exclude, chooses and numbers the labels, orders the examples, cuts them
     down to --per-class and --first, and leaves out those that the listing found broken. `given` holds the files that
-    the options name, by option, and `tables` the classes of the dataset's other splits.
+    the options name, by option, `tables` the classes of the dataset's other splits, and `box_files` what --boxes holds.
 
     It reads no image and writes nothing, so it may be cut off or repeated, and gives the same result each time.
     Raises `DataError` for any fault that the options do not say to skip.
@@ -46,14 +53,18 @@ def join(
         *catalogue.notes,
     ]
     try:
-        joined = _join(settings, catalogue, given, tables)
+        joined = _join(settings, catalogue, given, tables, box_files)
     except DataError as error:
         raise text.with_notes(error, on_text) from error.__cause__
     return replace(joined, notes=[*joined.notes, *on_text])
 
 
 def _join(
-    settings: Settings, catalogue: Catalogue, given: Mapping[str, ListFile], tables: Sequence[ClassTable]
+    settings: Settings,
+    catalogue: Catalogue,
+    given: Mapping[str, ListFile],
+    tables: Sequence[ClassTable],
+    box_files: Catalogue | None,
 ) -> Joined:
     images = find_images(settings, catalogue)
     check_stored_once(images)
@@ -82,9 +93,22 @@ def _join(
     if not members:
         raise DataError("No image is left once those that are excluded, unlabelled or broken are left out.")
     elsewhere = {"by --exclude": _count_excluded(selected, excluded), **labelled.left_out}
-    notes = [*labelled.notes, *left_out.notes(images, label_of, members, elsewhere), *on_pictures]
+    taken = {number: label_of[number] for number in members} if settings.boxes else {}
+    found = boxes.find(images, given.get("boxes"), box_files, taken, labelled.numbering.classes)
     return Joined(
-        members, [label_of[number] for number in members], labelled.numbering, rejects + unreadable + broken, notes
+        members=members,
+        labels=[label_of[number] for number in members],
+        numbering=labelled.numbering,
+        rejects=rejects + unreadable + broken,
+        notes=[
+            *labelled.notes,
+            *left_out.notes(images, label_of, members, elsewhere),
+            *on_pictures,
+            *record_labels.notes(images),
+            *found.notes,
+        ],
+        boxes=found.by_member,
+        kept=kept_columns.keep(images, labelled.lists, members),
     )
 
 

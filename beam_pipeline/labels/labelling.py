@@ -10,13 +10,25 @@ import numpy as np
 from beam_pipeline.dataset.class_table import ClassTable
 from beam_pipeline.dataset.index import NO_LABEL
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import choice, classes, devkit, files, numbering, only_classes, other_splits, split_rows, text
+from beam_pipeline.labels import (
+    choice,
+    classes,
+    devkit,
+    files,
+    found_lists,
+    numbering,
+    only_classes,
+    other_splits,
+    split_rows,
+    text,
+)
 from beam_pipeline.labels.classes import ClassList
 from beam_pipeline.labels.files import ListFile
 from beam_pipeline.labels.gather import gather
 from beam_pipeline.labels.images import Images
 from beam_pipeline.labels.numbering import ClassFinder, Numbering
 from beam_pipeline.labels.proposal import Absent, Kind, Mask, Proposal
+from beam_pipeline.labels.table import MatchedRows
 from beam_pipeline.sources import names
 from beam_pipeline.sources.containers import registry
 
@@ -41,6 +53,8 @@ class Labelling:
     is_listed: bool = False
     # The split that this list is named for, if any.
     named_for: str | None = None
+    # For --keep-columns: the lists that name images, that of the labels first.
+    lists: Sequence[MatchedRows] = ()
 
 
 def label(images: Images, wanted: Mask, given: Mapping[str, ListFile], tables: Sequence[ClassTable]) -> Labelling:
@@ -95,6 +109,7 @@ def label(images: Images, wanted: Mask, given: Mapping[str, ListFile], tables: S
         missing=missing,
         is_listed=chosen.source == "list",
         named_for=chosen.named_for,
+        lists=_lists_of([chosen, *found.proposals]),
         left_out={
             "of other splits": int((wanted & ~ours).sum()),
             "of other classes": chosen.count_among(ours) - len(label_of),
@@ -123,5 +138,11 @@ def _without_labels(images: Images, wanted: Mask, named: ClassList | None, table
         numbered = Numbering({}, len(named.classes), named.classes, "")
     elif len({table.version for table in tables}) == 1:
         numbered = Numbering({}, tables[0].count, tables[0].classes, "")
-    label_of = {number: NO_LABEL for number in images.by_name() if wanted[number]}
-    return Labelling("none", label_of, numbered, [f"Labels: none, so each is {NO_LABEL}."])
+    in_order = images.numbers if images.catalogue.record_schema else images.by_name()
+    label_of = {number: NO_LABEL for number in in_order if wanted[number]}
+    lists = _lists_of(found_lists.from_lists(images).proposals) if images.settings.keep_columns else []
+    return Labelling("none", label_of, numbered, [f"Labels: none, so each is {NO_LABEL}."], lists=lists)
+
+
+def _lists_of(proposals: Sequence[Proposal]) -> list[MatchedRows]:
+    return list(dict.fromkeys(listed for proposal in proposals for listed in proposal.lists))

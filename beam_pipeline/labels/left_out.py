@@ -6,12 +6,12 @@ from itertools import compress
 import numpy as np
 import pyarrow.compute as pc
 
+from beam_pipeline.base import split_names
 from beam_pipeline.base.wording import counted, examples, shorten
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset.index import Reject
 from beam_pipeline.errors import DataError
 from beam_pipeline.imaging import lookalikes
-from beam_pipeline.labels import split_names
 from beam_pipeline.labels.images import Images
 from beam_pipeline.labels.labelling import Labelling
 from beam_pipeline.labels.proposal import Absent

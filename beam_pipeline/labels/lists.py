@@ -15,7 +15,7 @@ from beam_pipeline.labels.images import Images
 from beam_pipeline.labels.numbering import IDS
 from beam_pipeline.labels.plausibility import Judgement
 from beam_pipeline.labels.proposal import Absent, Evidence, Proposal, propose
-from beam_pipeline.labels.table import Table
+from beam_pipeline.labels.table import MatchedRows, Table
 from beam_pipeline.sources import names
 
 # Cells that mean that an image has no label.
@@ -73,11 +73,13 @@ def proposals(whole: Table, file: ListFile, images: Images) -> dict[int, Proposa
     if named is None:
         rows = one_hot.as_one_column(rows, name)
     judged = _judged(rows, name, named, file)
-    if file.discovered and all(item.evidence is Evidence.IMPLAUSIBLE for item in judged.values()):
+    has_no_labels = all(item.evidence is Evidence.IMPLAUSIBLE for item in judged.values())
+    if file.discovered and has_no_labels and not settings.keep_columns:
         match = _sample_match(rows.columns[name], images, file)
     else:
         match = _match(rows, name, images, file)
     notes = text.notes_on_encoding(file) if file.discovered else ()
+    to_keep = (MatchedRows(rows, match.row_of),) if settings.keep_columns else ()
     found = {}
     for at, judgement in judged.items():
         description = (
@@ -94,6 +96,7 @@ def proposals(whole: Table, file: ListFile, images: Images) -> dict[int, Proposa
             proposal,
             title=title,
             notes=notes,
+            lists=to_keep,
             is_sole_column=is_sole,
             has_other_header=plausibility.has_other_header(rows, at),
             named_for=plausibility.named_for(rows),

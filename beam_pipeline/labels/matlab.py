@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from beam_pipeline.base import split_names
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import split_names, text
+from beam_pipeline.labels import text
 from beam_pipeline.labels.files import ListFile
 from beam_pipeline.labels.json_rows import Rows
 

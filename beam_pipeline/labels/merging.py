@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from beam_pipeline.base import split_names
 from beam_pipeline.base.wording import examples
-from beam_pipeline.labels import split_names
 from beam_pipeline.labels.proposal import Evidence, Proposal
 from beam_pipeline.sources import names
 
@@ -88,6 +88,7 @@ def _joined(parts: Sequence[ListColumn], split: str) -> Iterator[Proposal]:
         missing=tuple(item for proposal in proposals for item in proposal.missing),
         counts_rows=all(proposal.counts_rows for proposal in proposals),
         classes=classes,
+        lists=tuple(listed for proposal in proposals for listed in proposal.lists),
         named_for=splits[0] if len(set(splits)) == 1 else None,
         notes=tuple(note for proposal in proposals for note in proposal.notes),
     )

@@ -188,7 +188,7 @@ def _evident_rule(numbers: Mapping[str, int], proposal: Proposal, known: ClassLi
     if not has_map and not proposal.counts_rows and _are_numbered_from_one(numbers, proposal, known):
         return "one"
     ends_at_class_count = most == (len(known.classes) if known else _IMAGENET_CLASSES)
-    if not (least == 1 or ends_at_class_count or has_map or proposal.without_names):
+    if not (least == 1 or ends_at_class_count or has_map or proposal.without_names or proposal.may_count_from_one):
         return "zero"
     hint = " Here each is the number of its row, so this may be no label list at all." if proposal.counts_rows else ""
     ways = ["--numbering one if they count classes from 1"]

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
+from beam_pipeline.base import split_names
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import columns, split_names, text
+from beam_pipeline.labels import columns, text
 from beam_pipeline.labels.table import Table
 
 

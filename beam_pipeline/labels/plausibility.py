@@ -5,7 +5,8 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, islice
 
-from beam_pipeline.labels import columns, split_names, text
+from beam_pipeline.base import split_names
+from beam_pipeline.labels import columns, text
 from beam_pipeline.labels.proposal import Evidence
 from beam_pipeline.labels.table import Table
 from beam_pipeline.sources import names

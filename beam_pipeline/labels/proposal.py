@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.labels import text
 from beam_pipeline.labels.files import ListFile
+from beam_pipeline.labels.table import MatchedRows
 
 # One flag for each member of the source, by the member's number.
 Mask: TypeAlias = NDArray[np.bool_]
@@ -86,12 +87,16 @@ class Proposal:
     without_names: bool = False
     # The labels are just 1, 2, 3 and so on, which suggests that they are row numbers.
     counts_rows: bool = False
+    # Many writers of its format count from 1, so any labels without a 0 are in doubt.
+    may_count_from_one: bool = False
     # What its integers mean, where the source says so: a value of --numbering, or `numbering.IDS`.
     numbering: str | None = None
     # The class list that comes with it, if any.
     class_file: ListFile | None = None
     # The id and name of the class behind each label, where the source, or one that agrees with it, has them.
     classes: Mapping[str, Class] = field(default_factory=dict)
+    # For --keep-columns: the lists that it is a column of.
+    lists: tuple[MatchedRows, ...] = ()
     # Further sentences for the summary.
     notes: tuple[str, ...] = ()
 

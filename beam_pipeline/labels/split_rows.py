@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from beam_pipeline.base import split_names
 from beam_pipeline.base.wording import examples
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import plausibility, split_names
+from beam_pipeline.labels import plausibility
 from beam_pipeline.labels.proposal import Evidence, Mask, Proposal
 from beam_pipeline.labels.table import Table
 

@@ -2,11 +2,32 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from beam_pipeline.dataset.index import NO_LABEL
+from beam_pipeline.dataset.manifest import Class, Column
+from beam_pipeline.imaging.boxes import Box
 from beam_pipeline.imaging.encode import Encoded
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What holds for all examples of a split."""
+
+    class_count: int
+    # Empty where only numbers are known.
+    classes: tuple[Class, ...] = ()
+    # Whether examples have boxes. Any one of them may still have none.
+    has_boxes: bool = False
+    # From --keep-columns.
+    columns: tuple[Column, ...] = ()
+
+    def class_of(self, label: int) -> Class:
+        """What a label stands for, as far as that is known."""
+        return self.classes[label] if self.classes and label != NO_LABEL else Class()
 
 
 @dataclass(frozen=True)
@@ -19,8 +40,17 @@ class Example:
     label: int
     # The image as a file, as --store has it. None unless one of the build's formats `needs_files`.
     image: Encoded | None
-    # What else is known of it, such as "class/synset" and "class/text". A format stores those that it has room for.
-    features: Mapping[str, bytes | str | int] = field(default_factory=dict)
+    # Its place in the plan. That is its position in the split, unless an image before it is skipped.
+    number: int
+    boxes: Sequence[Box] = ()
+    # A value for each of `Schema.columns`, by name and of that column's type. A missing number is None.
+    columns: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def file(self) -> Encoded:
+        """The image, for a format that `needs_files`."""
+        assert self.image, "only a format that `needs_files` gets them"
+        return self.image
 
 
 @dataclass(frozen=True)

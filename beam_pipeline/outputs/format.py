@@ -6,14 +6,17 @@ into files, the manifest and publishing are the same for all formats, and are do
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from beam_pipeline.base.checksums import Buffer
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset.index import Row
 from beam_pipeline.dataset.manifest import Block, Manifest
-from beam_pipeline.outputs.example import Batch
+from beam_pipeline.outputs.example import Batch, Schema
+
+# Classes that are only numbers get those as their names, unless there are more than this.
+MAX_NUMBERED_CLASSES = 100_000
 
 Write: TypeAlias = Callable[[Buffer], object]
 # Writes a batch. The format that `fills_index` returns the length of each example's record.
@@ -30,6 +33,9 @@ class Region:
     blocks: tuple[Block, ...]
     # Empty where the index is damaged. The blocks are then checked by their checksums alone.
     rows: Sequence[Row] = ()
+
+    def rows_of(self, block: Block) -> list[Row]:
+        return [row for row in self.rows if block.first <= row.position < block.first + block.count]
 
 
 @dataclass(frozen=True)
@@ -56,16 +62,19 @@ class OutputFormat:
     name: str
     # The `kind` of its files in the manifest. Their paths lie in a folder of this name: see `manifest.py`.
     kind: str
-    # The path of a file below the split's folder, from the shard's number and the number of shards. It is
-    # `<kind>/<name>`, and the name holds the split's and the shard's, so that no two files share it.
+    # The path of a file below the split's folder, from the shard's number and the number of shards. It lies
+    # below `<kind>/`, and its name holds the split's and the shard's, so that no two files share it.
     path: Callable[[Settings, int, int], str]
-    # The size of all its files, from the number of examples and the size of their source files.
+    # The size of all its files, from the number of examples and the size of their image files.
     estimate_size: Callable[[Settings, int, int], int]
     # Opens one task's part. The part is complete when the block ends.
-    write_part: Callable[[Settings, Write], AbstractContextManager[BatchWriter]]
+    write_part: Callable[[Settings, Schema, Write], AbstractContextManager[BatchWriter]]
     # Reads every byte of a region, and holds it against the blocks' checksums and the rows. Nothing else reads those
     # bytes back. To keep jobs small, the manifest comes without its lists of files and classes.
     read_back: Callable[[Manifest, Region], Iterable[Fault]]
+    # For the report: the image file and the label at a position, given the file's URL and the block that holds it.
+    # Raises ValueError for damage. `blocks.py` makes this and `read_back` from one function.
+    read_example: Callable[[str, Block, int], tuple[bytes, int]] | None = None
 
     # Whether it stores the recipe's pixels, `Batch.tensors`, and whether it stores `Example.image`.
     needs_tensors: bool = False
@@ -76,6 +85,12 @@ class OutputFormat:
     can_join_parts: bool = True
     # The options that have no effect unless a format that lists them is written.
     options: tuple[str, ...] = ()
+    # The names under which it stores its own features, which --keep-columns therefore cannot use.
+    reserved_names: tuple[str, ...] = ()
+    # Raises UsageError, before anything is read, for options under which its readers would not open it.
+    check_settings: Callable[[Settings], None] = lambda settings: None
+    # The versions of the libraries that write its bytes, by name. All workers must have the same.
+    libraries: Callable[[], dict[str, str]] = dict
     # Whether the index's columns shard, offset and length describe its records. Only one format can.
     fills_index: bool = False
     # How many examples share a checksum. By default, all in a part.
@@ -86,10 +101,15 @@ class OutputFormat:
     # What comes before a file's first part, from its number of examples; and after its last, from their labels.
     header: Callable[[int], bytes] | None = None
     trailer: Callable[[Sequence[int]], bytes] | None = None
+    # What ends every shard. Unlike a trailer, a task writes it, so a shard of one task is not copied.
+    end_marker: bytes = b""
     # Small files that describe the split, by path, made from its manifest. They are then listed in the manifest, so
     # they are checked, and replaced with the split. A path is `<folder>/<name>`, outside `meta`, and its name holds
     # the split's.
     side_files: Callable[[Manifest], Mapping[str, bytes]] | None = None
+    # Small files that describe all of the folder's splits in this format, by their paths below `<kind>/`. Each is made
+    # from those splits' manifests, and None stands for no file. `dataset_files.py` keeps them up to date.
+    dataset_files: Mapping[str, Callable[[Sequence[Manifest]], str | None]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not self.is_sharded and not self.can_join_parts:

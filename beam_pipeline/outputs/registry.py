@@ -1,14 +1,22 @@
 """The output formats that there are, and those that one build writes."""
 
 from beam_pipeline.config.settings import Settings
+from beam_pipeline.outputs.array_record.output import ARRAY_RECORD
 from beam_pipeline.outputs.binary.output import BINARY
 from beam_pipeline.outputs.format import OutputFormat
+from beam_pipeline.outputs.parquet.output import PARQUET
+from beam_pipeline.outputs.tfds.output import TFDS
 from beam_pipeline.outputs.tfrecord.output import TFRECORD
+from beam_pipeline.outputs.webdataset.output import WEBDATASET
 
 # One line a format. Manifests and summaries list their files in this order.
 FORMATS: list[OutputFormat] = [
     TFRECORD,
     BINARY,
+    WEBDATASET,
+    PARQUET,
+    TFDS,
+    ARRAY_RECORD,
 ]
 
 

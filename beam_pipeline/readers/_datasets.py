@@ -18,11 +18,11 @@ from beam_pipeline.base.wording import shorten
 from beam_pipeline.dataset.splits import open_split
 from beam_pipeline.errors import BadImage, DataError, UsageError
 from beam_pipeline.imaging.decode import decode
-from beam_pipeline.outputs.tfrecord import tf_example
 from beam_pipeline.readers._names import Names
 from beam_pipeline.readers._records import Records
 from beam_pipeline.readers._shared import check_number, class_names, digest_of, digest_of_files
 from beam_pipeline.storage import urls
+from beam_pipeline.tfrecords import keys, tf_example
 
 Transform = Callable[[Image.Image], Any]
 Policy = Literal["fail", "replace"]
@@ -136,7 +136,7 @@ class ShardDataset(_Dataset):
 
     def _image(self, position: int) -> Image.Image:
         (payload,) = self._records.read(range(position, position + 1))
-        data, height, width = tf_example.parse(payload, tf_example.ENCODED, "image/height", "image/width")
+        data, height, width = tf_example.parse(payload, keys.ENCODED, keys.HEIGHT, keys.WIDTH)
         # The build let an image of this size through, whatever its limits were.
         limits = Limits(max_pixels=height * width, max_aspect=max(height, width))
         return _decode_rgb(data, limits, f"{self._folder}, example {position} ({self._names[position]})")

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from beam_pipeline import storage
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.errors import DataError
-from beam_pipeline.outputs.tfrecord import framing as tfrecord
-from beam_pipeline.outputs.tfrecord import gzip_member, tf_example
+from beam_pipeline.outputs.tfrecord import gzip_member
 from beam_pipeline.readers._names import Names
 from beam_pipeline.readers._shared import VERIFY_ADVICE, check_has_shards
+from beam_pipeline.tfrecords import framing as tfrecord
+from beam_pipeline.tfrecords import keys, tf_example
 
 
 class DamagedRecord(DataError):
@@ -86,7 +87,7 @@ class Records:
         name = self.names[position]
         try:
             payload = bytes(tfrecord.payload_of(record))
-            if tf_example.parse(payload, tf_example.FULL_PATH) != (name.encode(),):
+            if tf_example.parse(payload, keys.FULL_PATH) != (name.encode(),):
                 raise ValueError("it is not the one that the index puts there")
         except ValueError as error:
             raise DamagedRecord(f"{block.url}, example {position} ({name}): {error}. {VERIFY_ADVICE}") from error

@@ -9,19 +9,19 @@ import tensorflow as tf
 from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.errors import UsageError
-from beam_pipeline.outputs.tfrecord import tf_example
 from beam_pipeline.readers._records import Records
 from beam_pipeline.readers._shared import check_has_shards, check_number, check_size, limit_count
 from beam_pipeline.storage import urls
+from beam_pipeline.tfrecords import keys
 
 _INTERLEAVED_SHARDS = 8
 _SHUFFLE_BUFFER_RECORDS = 10_000
 _RECORDS_PER_REQUEST = 32
 _REQUESTS_PER_SHARD = 4
 _FEATURES = {
-    tf_example.FULL_PATH: tf.io.FixedLenFeature([], tf.string),
-    tf_example.ENCODED: tf.io.FixedLenFeature([], tf.string),
-    tf_example.LABEL: tf.io.FixedLenFeature([], tf.int64),
+    keys.FULL_PATH: tf.io.FixedLenFeature([], tf.string),
+    keys.ENCODED: tf.io.FixedLenFeature([], tf.string),
+    keys.LABEL: tf.io.FixedLenFeature([], tf.int64),
 }
 
 
@@ -61,7 +61,7 @@ def examples(split: Split, positions: range, shuffle_seed: int | None) -> Any:
 
     def parse(record: Any) -> tuple[Any, Any, Any]:
         features = tf.io.parse_single_example(record, _FEATURES)
-        return features[tf_example.FULL_PATH], features[tf_example.ENCODED], features[tf_example.LABEL] - offset
+        return features[keys.FULL_PATH], features[keys.ENCODED], features[keys.LABEL] - offset
 
     return records.apply(tf.data.experimental.assert_cardinality(len(positions))).map(parse)
 

@@ -17,13 +17,17 @@ from beam_pipeline import storage
 from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.base.limits import Limits
 from beam_pipeline.dataset import index
+from beam_pipeline.dataset.manifest import Manifest
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.errors import DataError, NotFound, ShortFile
 from beam_pipeline.imaging.decode import decode
 from beam_pipeline.imaging.values import lookup_table, to_pixels
+from beam_pipeline.outputs import registry
 from beam_pipeline.outputs.binary import framing as binary
-from beam_pipeline.outputs.tfrecord import tf_example
+from beam_pipeline.outputs.binary.output import BINARY
+from beam_pipeline.outputs.format import OutputFormat
 from beam_pipeline.readers._records import Records
+from beam_pipeline.tfrecords import keys, tf_example
 
 MAX_SAMPLES = 24
 MAX_REJECTS = 100
@@ -39,7 +43,7 @@ class Sample:
 
     position: int
     name: str
-    # The label and a thumbnail, read from the binary or the shards as a model would get them. None if that fails.
+    # The label and a thumbnail, read from one of the outputs as a model would get them. None if that fails.
     label: int | None = None
     jpeg: bytes | None = None
 
@@ -65,6 +69,11 @@ def gather(split: Split) -> Findings:
     if read is not None:
         samples = tuple(ordered_map(lambda at: _sample(read, at, names.get(at, "")), positions, width=4))
     return Findings(samples, histogram, _rejects(split))
+
+
+def sampled_format(manifest: Manifest) -> OutputFormat:
+    """The output that the samples are read from: the binary, or else the first that the split has."""
+    return next(format for format in (BINARY, *registry.FORMATS) if manifest.of_kind(format.kind))
 
 
 def _sample(read: _Reader, position: int, name: str) -> Sample:
@@ -93,6 +102,8 @@ def _reader(split: Split) -> _Reader | None:
     """A function from a position to its image and label. None if there are only shards and the index is damaged."""
     if split.manifest.binary:
         return partial(_from_binary, split, split.url(split.manifest.binary))
+    if not split.manifest.shards:
+        return partial(_from_other_format, split, sampled_format(split.manifest))
     with suppress(*_DAMAGE_ERRORS):
         return partial(_from_shards, Records(split), split.manifest.tfrecord_label_offset)
     return None
@@ -108,8 +119,24 @@ def _from_binary(split: Split, url: str, position: int) -> tuple[Image.Image, in
 
 def _from_shards(records: Records, label_offset: int, position: int) -> tuple[Image.Image, int]:
     (payload,) = records.read(range(position, position + 1))
-    data, label = tf_example.parse(payload, tf_example.ENCODED, tf_example.LABEL)
+    data, label = tf_example.parse(payload, keys.ENCODED, keys.LABEL)
     return decode(data, Limits()).to_pillow(), label - label_offset
+
+
+def _from_other_format(split: Split, format: OutputFormat, position: int) -> tuple[Image.Image, int]:
+    file, block = next(
+        (file, block)
+        for file in split.manifest.of_kind(format.kind)
+        for block in file.blocks
+        if block.first <= position < block.first + block.count
+    )
+    try:
+        if format.read_example is None:
+            raise ValueError("its format gives no single examples")
+        data, label = format.read_example(split.url(file), block, position)
+    except ValueError as error:
+        raise DataError(f"{split.url(file)}: {error}.") from error
+    return decode(data, Limits()).to_pillow(), label
 
 
 def _thumbnail(image: Image.Image) -> bytes:

@@ -6,13 +6,14 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from beam_pipeline.base.wording import byte_size, counted
+from beam_pipeline.base.wording import byte_size, counted, examples
 from beam_pipeline.dataset.index import NO_LABEL
 from beam_pipeline.dataset.manifest import Manifest, Statistics
 from beam_pipeline.imaging.recipes import IMAGENET_PIXEL_MEAN
 from beam_pipeline.imaging.values import value_of
 from beam_pipeline.outcome import Verdict
-from beam_pipeline.report.findings import Findings, Sample
+from beam_pipeline.outputs import registry
+from beam_pipeline.report.findings import Findings, Sample, sampled_format
 from beam_pipeline.report.markup import Content, Html, table, tag
 from beam_pipeline.report.style import STYLE
 
@@ -36,6 +37,7 @@ def render(manifest: Manifest, verdict: Verdict, findings: Findings) -> str:
         _verdict(verdict),
         _counts(manifest, verdict),
         _section("Samples", _samples(manifest, findings)),
+        _section("Outputs", _outputs(manifest)),
         _side_by_side(
             _section("Classes", _classes(manifest, findings.histogram)), _section("Channels", _channels(manifest))
         ),
@@ -67,7 +69,7 @@ def _counts(manifest: Manifest, verdict: Verdict) -> Html:
     counts = {
         "images": f"{manifest.count:,}",
         **({"classes": f"{manifest.class_count:,}"} if manifest.is_labelled else {"labels": "no"}),
-        "shards": f"{len(manifest.shards):,}",
+        "shards": f"{sum(len(manifest.of_kind(format.kind)) for format in registry.FORMATS if format.is_sharded):,}",
         "in all files": byte_size(verdict.size),
         "re-encoded": f"{manifest.reencoded:,}",
         "skipped": f"{sum(manifest.skipped.values()):,}",
@@ -76,11 +78,26 @@ def _counts(manifest: Manifest, verdict: Verdict) -> Html:
     return tag("div", tiles, id="counts", class_="counts")
 
 
+def _outputs(manifest: Manifest) -> Iterator[Html]:
+    rows = []
+    for format in registry.FORMATS:
+        if files := manifest.of_kind(format.kind):
+            size, paths = byte_size(sum(file.size for file in files)), examples((file.path for file in files), 1)
+            rows.append((format.name, f"{counted(len(files), 'file')}, {size}: {paths}"))
+    yield table((), rows, "pairs")
+    further = [column.name for column in manifest.columns]
+    if manifest.has_boxes:
+        further.append("boxes")
+    if further:
+        yield tag("p", f"Beside its image and label, each example has: {', '.join(further)}.")
+
+
 def _samples(manifest: Manifest, findings: Findings) -> Iterator[Html]:
     if not findings.samples:
         yield tag("p", "The index is damaged, so no record can be found.")
         return
-    origin = "binary" if manifest.binary else "shards"
+    format = sampled_format(manifest)
+    origin = {"binary": "binary", "tfrecord": "shards"}.get(format.name, f"{format.name} shards")
     yield tag("p", f"Evenly spaced, first to last. Pixels and labels are decoded back from the {origin}.")
     yield tag("div", (_figure(manifest, sample) for sample in findings.samples), class_="samples")
 

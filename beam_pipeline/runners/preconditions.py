@@ -76,7 +76,7 @@ def _check_dataflow(values: dict[str, Any]) -> None:
 
 
 def _refuse_local_paths(settings: Settings, runner: str) -> None:
-    lists = (name for name in settings.named_lists.values() if name.startswith("/"))  # The rest are URLs or members.
+    lists = (name for name in settings.named_files if name.startswith("/"))  # The rest are URLs or members.
     if path := next(filter(urls.is_local, (*settings.input, settings.output, *lists)), None):
         raise UsageError(
             f"{path} is a path on this machine, which the workers of {runner} cannot see. Use gs:// or s3://, "
@@ -123,7 +123,7 @@ def _refuse_missing_extras(given: BeamOptions, settings: Settings) -> None:
     has_own_workers = values["environment_type"] in ("EXTERNAL", "PROCESS") and given.runner != "dataflow"
     if has_own_image or has_own_workers or values["requirements_file"] or values["extra_packages"]:
         return
-    locations = (*settings.input, settings.output, *settings.named_lists.values())
+    locations = (*settings.input, settings.output, *settings.named_files)
     needs = {
         "boto3": next((url for url in locations if url.startswith("s3://")), None),
         "opencv-python-headless": settings.recipe.filter == OPENCV_FILTER and f"The recipe {settings.recipe.name}",

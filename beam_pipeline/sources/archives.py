@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from functools import partial
 
+from beam_pipeline.base.cursor import Cursor
 from beam_pipeline.base.limits import Limits
 from beam_pipeline.errors import DataError
 from beam_pipeline.sources import extents, names
 from beam_pipeline.sources.containers import registry
 from beam_pipeline.sources.containers.base import Container, OpenArchive
-from beam_pipeline.sources.cursor import Cursor
 from beam_pipeline.sources.extents import Extent
 from beam_pipeline.sources.inputs import Source
 from beam_pipeline.sources.members import Entry

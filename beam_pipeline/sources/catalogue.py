@@ -9,10 +9,11 @@ import pyarrow.compute as pc
 
 from beam_pipeline import storage
 from beam_pipeline.base.concurrency import ordered_map
-from beam_pipeline.sources import empty_folders, members, names
+from beam_pipeline.sources import empty_folders, members, names, record_names, records
 from beam_pipeline.sources.containers import registry
 from beam_pipeline.sources.containers.base import Container
 from beam_pipeline.sources.members import Member
+from beam_pipeline.sources.records import RecordSchema
 from beam_pipeline.sources.scans import Scan
 
 _MAX_LINK_HOPS = 40
@@ -30,6 +31,8 @@ class Catalogue:
     empty_folders: tuple[str, ...] = ()
     # Sentences for the summary.
     notes: tuple[str, ...] = ()
+    # What the files of records among the inputs say of their labels and fields. None without such files.
+    record_schema: RecordSchema | None = None
 
     def members(self, numbers: Sequence[int]) -> list[Member]:
         return members.from_table(self.table.take(pa.array(numbers, pa.int64())))
@@ -47,16 +50,20 @@ def load(scans: Sequence[Scan]) -> Catalogue:
     """Reads the tables that the scans stored, checks them, and joins them. It writes nothing."""
     in_order = sorted(scans, key=lambda scan: scan.source)
     stored = [(scan.table, scan.table_crc32c) for scan in in_order if scan.table]
-    tables = ordered_map(lambda item: members.parse(storage.read_checked(*item)), stored, width=8)
+    tables = list(ordered_map(lambda item: members.parse(storage.read_checked(*item)), stored, width=8))
+    record_schema = records.merge(filter(None, map(records.schema_of, tables)))
     table = pa.concat_tables([members.to_table([]), *tables]).combine_chunks()
+    del tables
+    table, on_names = record_names.made_distinct(table) if record_schema else (table, [])
     junk = pc.match_substring_regex(table["name"], names.JUNK.pattern)
     if junk_count := pc.sum(junk, min_count=0).as_py():
         table = table.filter(pc.invert(junk))
     member_names = table["name"].to_pylist()
     folders = [folder for scan in scans for folder in scan.empty_folders]
     empty = empty_folders.among(folders, table["name"]) if folders else ()
-    notes = tuple(scan.note_on_encoding for scan in in_order if scan.note_on_encoding)[:1]
-    return Catalogue(_with_links_resolved(table, member_names), member_names, junk_count, empty, notes)
+    on_encoding = [scan.note_on_encoding for scan in in_order if scan.note_on_encoding][:1]
+    notes = (*on_encoding, *on_names)
+    return Catalogue(_with_links_resolved(table, member_names), member_names, junk_count, empty, notes, record_schema)
 
 
 def _with_links_resolved(table: pa.Table, member_names: list[str]) -> pa.Table:

@@ -9,9 +9,10 @@ from typing import Any
 
 from isal import igzip_lib
 
+from beam_pipeline.base.cursor import Cursor
 from beam_pipeline.sources.containers import tar
-from beam_pipeline.sources.cursor import Cursor
 from beam_pipeline.sources.members import Damage
+from beam_pipeline.tfrecords import framing
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -40,7 +41,8 @@ DECOMPRESSORS: dict[str, Callable[[], Any]] = {
 
 def kind_of(head: bytes) -> str | None:
     """The compression of a file that starts with `head`, as a key of `DECOMPRESSORS`, or None."""
-    if tar.is_header(head):  # A first member's name may start like anything.
+    # A tar's first name, and a TFRecord's first length, may start like anything.
+    if tar.is_header(head) or framing.starts_with_header(head):
         return None
     return next((kind for magic, kind in _MAGIC.items() if head.startswith(magic)), None)
 

@@ -1,10 +1,14 @@
 """Lists loose files: those of a folder, a bucket prefix or a glob."""
 
 import os
+import re
+from collections.abc import Sequence
 from dataclasses import replace
 
+from beam_pipeline.dataset import layout
 from beam_pipeline.errors import SourceChanged
-from beam_pipeline.sources import archives, inputs, loose, members, names
+from beam_pipeline.sources import archives, inputs, loose, members, names, series
+from beam_pipeline.sources.archives import Archive
 from beam_pipeline.sources.containers import registry
 from beam_pipeline.sources.extents import Extent
 from beam_pipeline.sources.fetch import fetch
@@ -12,6 +16,8 @@ from beam_pipeline.sources.inputs import Source
 from beam_pipeline.sources.lister import Lister
 from beam_pipeline.sources.members import NO_CHECKSUM, NO_CONTAINER, Entry, Member
 from beam_pipeline.storage import Stat
+
+_WORK_FOLDER = re.compile(rf"(?:^|/){layout.WORK}/")
 
 
 def list_files(lister: Lister, source: Source, number: int) -> None:
@@ -25,12 +31,37 @@ def list_files(lister: Lister, source: Source, number: int) -> None:
     files = [(names.decode(content.path_of(file.url)), file) for file in content.files]
     lister.folders += [names.decode(content.path_of(url)) for url in content.empty_folders]
     archive_names = {file.url: name for name, file in files if registry.is_archive(inputs.whole_name(name))}
+    shards = _shards_of_split(files, content.root, lister.context.wanted.split)
+    if shards:  # The only archives beside them are the same images in our own WebDataset shards.
+        archive_names = {}
+        lister.inner += [_shard(file, number) for file in shards.values()]
     for archive in inputs.as_archives(file for _, file in files if file.url in archive_names):
         prefix = registry.archive_stem(inputs.whole_name(archive_names[archive.pieces[0].url]))
         lister.inner.append(replace(archives.of_source(archive, number), prefix=prefix, source_offset=None))
-    found = [_member(name, file, source) for name, file in files if file.url not in archive_names]
+    found = [
+        _member(name, file, source) for name, file in files if not (file.url in archive_names or file.url in shards)
+    ]
     labels = _read_labels(found)
     lister.tables.append(members.to_table(member._replace(label=labels.get(member.name, "")) for member in found))
+
+
+def _shards_of_split(files: Sequence[tuple[str, Stat]], root: str, split: str) -> dict[str, Stat]:
+    """The files of records that the split is built from, by URL and in order.
+
+    There are none in a folder that has images in any other form. A Parquet file there is more likely a table about
+    them, and shards an earlier conversion.
+    """
+    visible = [(name, file) for name, file in files if not (names.is_hidden(name) or _WORK_FOLDER.search(name))]
+    for name, file in visible:
+        is_archive = registry.is_archive(inputs.whole_name(name)) and not loose.is_own_tar(file.url)
+        if is_archive or (names.is_image(name) and not names.is_junk(name)):
+            return {}
+    shards = {file.url: file for name, file in visible if registry.of_shard(name)}
+    return {url: shards[url] for url in series.of_split(split, shards, root).files} if shards else {}
+
+
+def _shard(file: Stat, number: int) -> Archive:
+    return Archive(file.url, (Extent(file.url, file.version, 0, file.size),), source=number, source_offset=None)
 
 
 def _member(name: str, file: Stat, source: Source) -> Member:

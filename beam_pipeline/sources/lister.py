@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate
 
 import pyarrow as pa
 
+from beam_pipeline import storage
 from beam_pipeline.base.checksums import crc32c
+from beam_pipeline.base.cursor import Checksum, Cursor
 from beam_pipeline.base.limits import Limits
 from beam_pipeline.base.serial import digest
 from beam_pipeline.base.wording import shorten
@@ -17,9 +19,9 @@ from beam_pipeline.sources import archives, compression, extents, members, names
 from beam_pipeline.sources.archives import Archive
 from beam_pipeline.sources.containers import registry
 from beam_pipeline.sources.containers.base import HEAD_BYTES, Container, OpenArchive
-from beam_pipeline.sources.cursor import Checksum, Cursor
 from beam_pipeline.sources.extents import Extent
-from beam_pipeline.sources.members import Damage, Entry, Member
+from beam_pipeline.sources.members import Damage, Entry, Member, Unusable
+from beam_pipeline.sources.records import RecordSchema, WantedFields
 from beam_pipeline.sources.unpack import Piece
 from beam_pipeline.storage import urls
 
@@ -37,6 +39,7 @@ class Context:
     # Is told how many bytes a long read has passed, and may raise to end it.
     on_progress: Callable[[int], None] = lambda size: None
     encoding: str | None = None  # From --encoding.
+    wanted: WantedFields = field(default_factory=WantedFields)
 
 
 class Lister:
@@ -52,6 +55,7 @@ class Lister:
         # Of the input's bytes that were read, to hold against the checksum that its store has.
         self.checksums: list[Checksum] = []
         self.pieces: list[Piece] = []
+        self.record_schemas: list[RecordSchema] = []
         # The last member that was read whole, for the error if the archive turns out to be damaged.
         self.last_member = last_member
         # For the summary, if a name was not UTF-8 and its code page was a guess.
@@ -82,7 +86,15 @@ class Lister:
             if path := names.clean(f"./{name}"):  # That drops the slash at the end too.
                 self.folders.append(names.under(archive.prefix, path + "/").removesuffix("/"))
 
-        return replace(opened, on_folder=on_folder, decode_name=partial(self.decode_name, archive.name))
+        return replace(
+            opened,
+            on_folder=on_folder,
+            decode_name=partial(self.decode_name, archive.name),
+            name=archive.name,
+            stem=registry.archive_stem(names.base(archive.name)),
+            wanted=self.context.wanted,
+            on_schema=self.record_schemas.append,
+        )
 
     def decode_name(self, archive: str, raw: bytes, usual: str) -> str:
         """A member's name: by --encoding or as UTF-8, and failing both, by the code page that is `usual`."""
@@ -113,7 +125,7 @@ class Lister:
 
         def located() -> Iterator[Member]:
             for entry in entries:
-                name = names.under(archive.prefix, entry.name)
+                name = entry.name if container.holds_records else names.under(archive.prefix, entry.name)
                 if entry.link:
                     entry = entry._replace(link=names.under(archive.prefix, entry.link))
                 elif registry.is_archive(name):
@@ -133,6 +145,8 @@ class Lister:
         """Turns `Damage` into an error for the user, with the archive's name and its last good member."""
         try:
             yield
+        except Unusable as refusal:
+            raise DataError(f"{archive.name}: {refusal}.") from refusal
         except Damage as damage:
             last = "No member was read."
             if self.last_member:
@@ -146,11 +160,34 @@ class Lister:
         if container is None or not archive.extents:
             raise _not_an_archive(archive.name, head)
         opened = self.watching(archive, archives.open_in_place(archive, self.context.limits))
+        if container.copies_entries:
+            self._add_copies(archive, container, opened)
+            return
         entries = container.entries(opened)
         self.add_entries(archive, container, self._noting_last_member(entries) if container.streams else entries)
         # A container that reads only its directory gives no reason to read all the rest for a checksum.
         if opened.cursor.position:
             self.add_checksums(archive, opened.cursor.checksums())
+
+    def _add_copies(self, archive: Archive, container: Container, opened: OpenArchive) -> None:
+        """Lists an archive whose entries are copied, end to end, into one piece in the work folder."""
+        url = f"{self._stem_of_pieces(archive)}-entries"
+        size = extents.total(archive.extents)
+        with storage.store(url).create(url) as sink:
+
+            def copy(content: bytes) -> int:
+                unpack.check_size(archive.name, sink.size + len(content), size, self.context.limits)
+                self.context.on_progress(min(size, sink.size))
+                sink.write(content)
+                return sink.size - len(content)
+
+            entries = list(self._noting_last_member(container.entries(replace(opened, copy=copy))))
+        self.pieces.append(Piece(url, sink.size, sink.crc32c))
+        self.add_entries(replace(archive, extents=(Extent(url, "", 0, sink.size),)), container, entries)
+
+    def _stem_of_pieces(self, archive: Archive) -> str:
+        name = f"{self.context.key}-{digest((archive.source, archive.name, archive.prefix))}"
+        return urls.join(self.context.folder, "unpacked", name)
 
     def _unpack(self, archive: Archive) -> None:
         """Streams the archive into pieces in the work folder, and lists it on the way or afterwards."""
@@ -171,8 +208,7 @@ class Lister:
             raise _not_an_archive(archive.name, head)
 
         pieces: list[Piece] = []
-        stem = f"{context.key}-{digest((archive.source, archive.name, archive.prefix))}"
-        cursor = Cursor(unpack.storing(chunks, urls.join(context.folder, "unpacked", stem), pieces))
+        cursor = Cursor(unpack.storing(chunks, self._stem_of_pieces(archive), pieces))
         entries = None
         if container and container.streams and container.streams(head):
             opened = self.watching(archive, archives.open_stream(cursor, context.limits))
@@ -209,6 +245,8 @@ def _not_an_archive(name: str, head: bytes) -> DataError:
         return DataError(f"{name} is empty. Download it again.")
     if explanation := unreadable.explain_input(name, head):
         return DataError(explanation)
+    if head.startswith(b"version https://git-lfs"):
+        return DataError(f"{name} only points to a file in Git LFS. Fetch that with `git lfs pull`.")
     if head.lstrip().lower().startswith((b"<!doctype", b"<html", b"<?xml")):
         return DataError(f"{name} is a web page, not an archive. The download may need a login.")
     return DataError(

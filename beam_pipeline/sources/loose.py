@@ -15,6 +15,7 @@ from beam_pipeline.sources.containers import registry
 from beam_pipeline.storage import Stat, urls
 
 WILDCARD = re.compile(r"[*?\[]")
+_OWN_TAR = re.compile(r"/webdataset/[^/]+-\d{6}\.tar$")
 
 
 @dataclass(frozen=True)
@@ -40,10 +41,20 @@ def find(location: str, output: str) -> LooseFiles:
     for item in found:
         if not item.url.startswith(written_by_build):
             content.append(item)
-        elif names.is_image(item.url) or registry.is_archive(item.url):
+        elif names.is_image(item.url) or (registry.is_archive(item.url) and not is_own_tar(item.url)):
             raise UsageError(f"{item.url} is part of the input, but lies in --output. Choose another folder for that.")
     empty = tuple(url for url in _empty_folders(root, content) if not written_by_build.startswith(url + "/"))
     return LooseFiles(root, [item for item in content if not item.url.endswith("/")], empty)
+
+
+def files_at(location: str) -> list[Stat]:
+    """The files that a folder or a glob holds, or the one that `location` is."""
+    return [item for item in _root_and_content(location)[1] if not item.url.endswith("/")]
+
+
+def is_own_tar(url: str) -> bool:
+    """Whether a file is named as --write webdataset names its shards."""
+    return bool(_OWN_TAR.search(url))
 
 
 def _root_and_content(location: str) -> tuple[str, Iterable[Stat]]:

@@ -22,6 +22,10 @@ class Damage(Exception):
     """An archive is broken. The message is the cause alone: whoever catches it adds the archive's name."""
 
 
+class Unusable(Damage):
+    """An archive is sound, but cannot be used as the options ask. The message has the way out too."""
+
+
 # Entry and Member are tuples rather than dataclasses, since one of each is made for each of millions of files.
 class Entry(NamedTuple):
     """A file or a link as its container lists it."""
@@ -36,6 +40,9 @@ class Entry(NamedTuple):
     label: str = ""  # The content of a .cls file, or the label that the container stores with an image.
     link: str = ""  # For a link: the name of the entry that it leads to.
     problem: str = ""  # Why it cannot be read, if that is so: "it is encrypted".
+    # For a record, as JSON: the fields that --keep-columns names, and its `StatedBoxes`.
+    columns: str = ""
+    boxes: str = ""
 
 
 class Member(NamedTuple):
@@ -56,6 +63,8 @@ class Member(NamedTuple):
     label: str
     link: str
     problem: str
+    columns: str
+    boxes: str
 
     @property
     def extents(self) -> tuple[Extent, ...]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from beam_pipeline import storage
-from beam_pipeline.sources.cursor import Cursor
+from beam_pipeline.base.cursor import Cursor
 from beam_pipeline.storage import Stat, urls
 
 RUNS, RUN_BYTES = 256, 4 << 10

@@ -14,16 +14,28 @@ import pyarrow as pa
 from beam_pipeline import storage
 from beam_pipeline.base.checksums import combine, crc32c
 from beam_pipeline.base.concurrency import batched, ordered_map
+from beam_pipeline.base.cursor import Checksum
 from beam_pipeline.base.serial import digest
 from beam_pipeline.base.wording import examples
 from beam_pipeline.errors import DataError, StorageError, UsageError
-from beam_pipeline.sources import archives, compression, empty_folders, extents, folders, members, tar_ranges, unpack
+from beam_pipeline.sources import (
+    archives,
+    compression,
+    empty_folders,
+    extents,
+    folders,
+    members,
+    records,
+    tar_ranges,
+    unpack,
+)
 from beam_pipeline.sources.archives import Archive
+from beam_pipeline.sources.containers import registry
 from beam_pipeline.sources.containers.base import HEAD_BYTES
-from beam_pipeline.sources.cursor import Checksum
 from beam_pipeline.sources.extents import Extent
 from beam_pipeline.sources.inputs import Source
 from beam_pipeline.sources.lister import Context, Lister
+from beam_pipeline.sources.records import WantedFields
 from beam_pipeline.sources.tar_ranges import Chain
 from beam_pipeline.sources.unpack import Piece
 from beam_pipeline.storage import Span, urls
@@ -76,6 +88,8 @@ class Scan:
     # The folders that hold none of its members. They may hold those of another scan.
     empty_folders: tuple[str, ...] = ()
     note_on_encoding: str = ""
+    # If it met records: what it took from them. Other options need another scan.
+    wanted: WantedFields | None = None
 
 
 def source_jobs(sources: Sequence[Source], context: Context) -> list[ScanJob]:
@@ -95,7 +109,8 @@ def inner_jobs(scans: Sequence[Scan]) -> list[ScanJob]:
     for source, of_source in groupby(inner, lambda archive: archive.source):
         for group in batched(of_source, archives_per_job):
             size = sum(extents.total(archive.extents) for archive in group)
-            jobs.append(ScanJob(f"inner-{len(jobs)}", source, size, tuple(group), descend=True))
+            copies = all((shard := registry.of_shard(item.name)) and shard.copies_entries for item in group)
+            jobs.append(ScanJob(f"inner-{len(jobs)}", source, size, tuple(group), descend=True, unpacks=copies))
     return jobs
 
 
@@ -108,7 +123,7 @@ def scan_once(job: ScanJob, context: Context, last: str = "") -> Scan:
     expected_md5s = [context.md5s.get(urls.base_name(extent.url)) for extent in _extents_of(job)]
     record = urls.join(context.folder, "listings", f"{context.key}-{job.key}-{digest((job, expected_md5s))}.json")
     scan = storage.load(record, Scan)
-    if scan is None or not _is_intact(scan):
+    if scan is None or scan.wanted not in (None, context.wanted) or not _is_intact(scan):
         scan = _scan_with_retries(job, context, last)
         storage.save(record, scan)
     return scan
@@ -183,7 +198,8 @@ def _jobs_of(number: int, source: Source, context: Context) -> Iterator[ScanJob]
         size = (stop or source.size) - start
         yield ScanJob(f"{number}-at-{start}", number, size, (archive,), start, stop, guess=start > 0)
     if not ranges:
-        unpacks = archive.is_on_the_web or bool(compression.kind_of(head))
+        container = registry.recognise(head, archive.prefix, accept_damaged=False)
+        unpacks = archive.is_on_the_web or bool(compression.kind_of(head) or (container and container.copies_entries))
         yield ScanJob(f"{number}", number, source.size, (archive,), unpacks=unpacks)
 
 
@@ -224,7 +240,7 @@ def _scan(job: ScanJob, context: Context, last: str) -> Scan:
     if not lister.tables:
         return Scan(job.source)
     table = pa.concat_tables(lister.tables)
-    data = members.serialise(table)
+    data = members.serialise(records.with_schema(table, records.merge(lister.record_schemas)))
     # Named by content, since a garbled read in a build that overlaps may give another table.
     url = urls.join(context.folder, "listings", f"{context.key}-{job.key}-{crc32c(data):08x}.arrow")
     storage.write(url, data)
@@ -239,6 +255,7 @@ def _scan(job: ScanJob, context: Context, last: str) -> Scan:
         last=lister.last_member,
         pieces=tuple(lister.pieces),
         note_on_encoding=lister.note_on_encoding,
+        wanted=context.wanted if lister.record_schemas else None,
         empty_folders=empty_folders.among(lister.folders, table["name"]),
     )
 

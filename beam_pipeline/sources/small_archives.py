@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from beam_pipeline.base.cursor import Cursor
 from beam_pipeline.base.limits import Limits
 from beam_pipeline.sources.containers import tar, zips
 from beam_pipeline.sources.containers.base import OpenArchive
-from beam_pipeline.sources.cursor import Cursor
 from beam_pipeline.sources.members import Damage
 
 

@@ -7,11 +7,11 @@ from itertools import chain
 
 from beam_pipeline import storage
 from beam_pipeline.base.concurrency import read_ahead
+from beam_pipeline.base.cursor import Cursor
 from beam_pipeline.base.limits import Limits
 from beam_pipeline.errors import DataError
 from beam_pipeline.sources import compression, extents
 from beam_pipeline.sources.containers.base import HEAD_BYTES
-from beam_pipeline.sources.cursor import Cursor
 from beam_pipeline.sources.extents import Extent
 from beam_pipeline.storage import Stat, urls
 
@@ -78,6 +78,20 @@ def check_nesting(name: str, depth: int, limits: Limits) -> None:
         raise DataError(f"{name} is packed more than {limits.max_nesting} deep. If that is right, raise --max-nesting.")
 
 
+def check_size(name: str, size: int, packed_size: int, limits: Limits) -> None:
+    """Refuses a file of which `packed_size` bytes have unpacked to more than the limits allow."""
+    if size > limits.max_unpacked_bytes:
+        raise DataError(
+            f"{name} unpacks to more than {limits.max_unpacked_bytes:,} bytes. "
+            "If that is right, raise --max-unpacked-bytes."
+        )
+    if size > _RATIO_GRACE_BYTES + limits.max_unpack_ratio * packed_size:
+        raise DataError(
+            f"{name} unpacks to more than {limits.max_unpack_ratio:,} times its size. "
+            "If that is right, raise --max-unpack-ratio."
+        )
+
+
 def storing(chunks: Iterator[bytes], stem: str, pieces: list[Piece]) -> Iterator[bytes]:
     """Passes the chunks on, and stores them as `stem-00000`, `stem-00001` and so on.
 
@@ -110,14 +124,5 @@ def _bounded(chunks: Iterator[bytes], name: str, limits: Limits, packed_bytes: C
     size = 0
     for chunk in chunks:
         size += len(chunk)
-        if size > limits.max_unpacked_bytes:
-            raise DataError(
-                f"{name} unpacks to more than {limits.max_unpacked_bytes:,} bytes. "
-                "If that is right, raise --max-unpacked-bytes."
-            )
-        if size > _RATIO_GRACE_BYTES + limits.max_unpack_ratio * packed_bytes():
-            raise DataError(
-                f"{name} unpacks to more than {limits.max_unpack_ratio:,} times its size. "
-                "If that is right, raise --max-unpack-ratio."
-            )
+        check_size(name, size, packed_bytes(), limits)
         yield chunk

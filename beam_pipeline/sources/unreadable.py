@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Sequence
 
 from beam_pipeline.sources import names
+from beam_pipeline.sources.containers import registry
 
 # By extension: the signature, and the command that unpacks one.
 _KINDS = {"7z": (b"7z\xbc\xaf\x27\x1c", "7z x"), "rar": (b"Rar!\x1a\x07", "unrar x")}
@@ -28,4 +29,9 @@ def explain_members(member_names: Sequence[str]) -> str | None:
                 f"holds no images, and its {name} is an archive that is not read. Take it out, unpack it with "
                 f"`{kind[1]} {shlex.quote('./' + names.base(name))}`, and pass the folder as --input."
             )
+    if shard := next(filter(registry.of_shard, member_names), None):
+        return (
+            f"holds no images, and its {shard} is not opened, since it lies inside or beside an archive. "
+            "Unpack it if need be, and pass such files as --input, by their folder or a glob."
+        )
     return None

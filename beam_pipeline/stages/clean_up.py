@@ -7,6 +7,7 @@ from beam_pipeline.dataset.splits import Split
 from beam_pipeline.dataset.versions import choosing, ledger, pruning
 from beam_pipeline.errors import Error, StorageError
 from beam_pipeline.outcome import Outcome
+from beam_pipeline.outputs import dataset_files
 from beam_pipeline.stages.common.edges import Finished, Run
 from beam_pipeline.stages.common.md5 import check_md5, take_md5
 from beam_pipeline.storage import urls
@@ -21,7 +22,7 @@ def clean_up(finished: Finished) -> Outcome:
     run = finished.run
     outcome = replace(finished.outcome, labelled=run.settings.is_labelled)
     if not run.settings.dry_run:
-        outcome = _with_md5(run, outcome)
+        outcome = _with_dataset_files(run, _with_md5(run, outcome))
         run.channel.stop_if_failed()  # An MD5 may have taken minutes.
         if run.hold and not choosing.advance(run.space, run.hold):
             outcome = replace(outcome, status="superseded")
@@ -38,6 +39,21 @@ def _with_md5(run: Run, outcome: Outcome) -> Outcome:
             raise StorageError(f"{outcome.folder} changed before its MD5 was taken. Run the same command again.")
         outcome = replace(outcome, binary_md5=take_md5(manifest, Split(outcome.folder, manifest).locations))
     check_md5(run.settings, outcome.binary_md5)
+    return outcome
+
+
+def _with_dataset_files(run: Run, outcome: Outcome) -> Outcome:
+    """Brings the files that list all splits up to date: one may be damaged, or lack a split that came meanwhile."""
+    formats = dataset_files.formats_among(output.path for output in outcome.outputs)
+    try:
+        written = dataset_files.update(outcome.folder, formats)
+    except StorageError as error:
+        if outcome.status == "unchanged":
+            raise
+        # Publish has written them and read them back.
+        return _noting(outcome, f"Warning: the files that list all splits were not checked a second time. {error}")
+    if written and outcome.status == "unchanged":
+        return _noting(outcome, f"Wrote {', '.join(written)} again, to match the manifests.")
     return outcome
 
 

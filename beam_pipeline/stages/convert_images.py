@@ -37,7 +37,7 @@ def work(run: Run, job: ConvertJob) -> Done[None]:
     counts = {
         "images_converted": receipt.count,
         "images_skipped": len(receipt.rejects),
-        "images_reencoded": len(receipt.reencoded),
+        "images_reencoded": len(receipt.tally.reencoded),
         "bytes_written": sum(part.size for part in receipt.parts.values()),
     }
     return Done(None, counts)

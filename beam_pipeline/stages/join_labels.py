@@ -13,7 +13,7 @@ from beam_pipeline.outcome import Outcome
 from beam_pipeline.outputs import registry
 from beam_pipeline.outputs.format import OutputFormat
 from beam_pipeline.sources import catalogue
-from beam_pipeline.stages.common import stored
+from beam_pipeline.stages.common import box_files, stored
 from beam_pipeline.stages.common.classes import check_classes
 from beam_pipeline.stages.common.edges import Build, Finished, Listed, Planned, Run
 from beam_pipeline.stages.common.room import make_room
@@ -27,7 +27,7 @@ def join_labels(listed: Listed) -> Planned | Finished:
     The plan is made anew on every run: that is quick, and then no damage to it can outlast a run.
     """
     run, plan = listed.run, make_plan(listed)
-    own = ClassTable(run.settings.split, plan.class_count, plan.classes)
+    own = ClassTable(run.settings.split, plan.schema.class_count, plan.schema.classes)
     build = listed.build.noting(*check_classes(listed.build, own))
     if run.settings.dry_run:
         return Finished(run, _outcome_of_dry_run(build, plan))
@@ -52,7 +52,9 @@ def make_plan(listed: Listed) -> Plan:
         name: files.load(location, inputs.origin.identity.inputs[flag_of(name)], members, settings)
         for name, location in settings.named_lists.items()
     }
-    return write_plan(settings, members, join(settings, members, lists, inputs.tables), work_files.plan_url(space))
+    xml_files = box_files.list_files(listed.run, inputs.origin.identity.inputs.get(flag_of("boxes")))
+    joined = join(settings, members, lists, inputs.tables, xml_files)
+    return write_plan(settings, members, joined, work_files.plan_url(space))
 
 
 def _outcome_of_dry_run(build: Build, plan: Plan) -> Outcome:
@@ -63,7 +65,7 @@ def _outcome_of_dry_run(build: Build, plan: Plan) -> Outcome:
         folder=settings.output,
         fingerprint=build.run.space.fingerprint,
         count=plan.count,
-        class_count=plan.class_count,
+        class_count=plan.schema.class_count,
         skipped=plan.skipped,
         outputs=tuple(expected_output(settings, plan, format) for format in registry.written_by(settings)),
         samples=plan.samples,

@@ -5,6 +5,7 @@ from functools import partial
 from beam_pipeline.sources import scans
 from beam_pipeline.sources.scans import ScanJob
 from beam_pipeline.stages.common.edges import Listed, Scanned
+from beam_pipeline.stages.common.room import make_room_to_unpack
 from beam_pipeline.stages.common.scanning import FinishedScan, context_of, load_all, scan
 from beam_pipeline.stages.common.stage import FanOut
 from beam_pipeline.stages.common.stored import Stored, store
@@ -13,6 +14,8 @@ from beam_pipeline.stages.common.stored import Stored, store
 def split(scanned: Scanned) -> list[ScanJob]:
     """Jobs of a few inner archives each. A job lists whatever lies deeper too."""
     jobs = scans.inner_jobs(scanned.scans.load(scanned.run.space))
+    if needed := sum(job.size for job in jobs if job.unpacks):
+        make_room_to_unpack(scanned.run, needed)
     if jobs:
         scanned.run.channel.begin("listing-inner", sum(job.size for job in jobs))
     return jobs

@@ -5,7 +5,7 @@ from functools import partial
 from beam_pipeline.sources import scans
 from beam_pipeline.sources.scans import ScanJob
 from beam_pipeline.stages.common.edges import Claimed, Scanned
-from beam_pipeline.stages.common.room import make_room
+from beam_pipeline.stages.common.room import make_room_to_unpack
 from beam_pipeline.stages.common.scanning import FinishedScan, context_of, load_all, scan
 from beam_pipeline.stages.common.stage import FanOut
 from beam_pipeline.stages.common.stored import Stored, store
@@ -15,13 +15,7 @@ def split(claimed: Claimed) -> list[ScanJob]:
     """One job for each archive or folder, and one for each byte range of a large plain tar."""
     run = claimed.run
     jobs = scans.source_jobs(claimed.build.inputs.unpack().sources, context_of(run))
-    make_room(
-        run,
-        needed=sum(job.size for job in jobs if job.unpacks),
-        what="unpacking the input",
-        folders=("unpacked", "listings"),
-        is_current=lambda path: path.startswith(run.space.inputs_key),
-    )
+    make_room_to_unpack(run, sum(job.size for job in jobs if job.unpacks))
     run.channel.begin("listing", sum(job.size for job in jobs))
     return jobs
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from beam_pipeline.dataset import class_table, commit
 from beam_pipeline.integrity import accounting
+from beam_pipeline.outputs import dataset_files
 from beam_pipeline.stages.common.classes import check_classes
 from beam_pipeline.stages.common.edges import Checked, Finished, finished
 from beam_pipeline.stages.common.md5 import check_md5, take_md5
@@ -24,8 +25,14 @@ def publish(checked: Checked) -> Finished:
     check_md5(settings, md5)
     # The checks above may have taken minutes. There is no later look, since stopping then would leave half a split.
     checked.run.channel.stop_if_failed()
+    if not settings.may_replace:
+        dataset_files.refuse_foreign(space.output, dataset_files.formats_among(staged.locations))
     manifest, outdated = commit.publish(
-        space, replace(staged.manifest, binary_md5=md5), staged.locations, overwrite=settings.may_replace
+        space,
+        replace(staged.manifest, binary_md5=md5),
+        staged.locations,
+        overwrite=settings.may_replace,
+        describe_dataset=lambda paths, new: dataset_files.update(space.output, dataset_files.formats_among(paths), new),
     )
     if outdated:
         commands = ", ".join(f"`{command}`" for command in outdated)

@@ -15,6 +15,7 @@ from beam_pipeline.errors import StorageError
 from beam_pipeline.labels import files
 from beam_pipeline.sources import inputs
 from beam_pipeline.sources.inputs import Source
+from beam_pipeline.stages.common import box_files
 from beam_pipeline.stages.common.classes import pin_tables
 from beam_pipeline.stages.common.edges import Build, Inputs, Requested, Resolved, Run
 from beam_pipeline.stages.common.stage import Step
@@ -69,6 +70,8 @@ def _pin_inputs(run: Run) -> Build:
 def _identity(run: Run, sources: Sequence[Source]) -> Identity:
     settings = run.settings
     lists = {flag_of(name): files.version(url, settings.limits) for name, url in settings.named_lists.items()}
+    if of_box_files := box_files.version(settings):
+        lists[flag_of("boxes")] = of_box_files
 
     def identity_with(versions: Sequence[str]) -> Identity:
         named = {_title(at): f"{source.name} ({versions[at]})" for at, source in enumerate(sources)}

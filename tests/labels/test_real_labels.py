@@ -39,7 +39,7 @@ def truth(folder):
 def labels_and_classes(source, **options):
     stepper = steps.Stepper(source, "/nowhere", dry_run=True, **options)
     plan = join_labels.make_plan(stepper.through("ListInnerArchives").edge)
-    return dict(example for task in plan.tasks for example in read_names_and_labels(task)), plan.classes
+    return dict(example for task in plan.tasks for example in read_names_and_labels(task)), plan.schema.classes
 
 
 def located(folder, options):

@@ -22,7 +22,7 @@ def line_of(example):
 
 
 @contextmanager
-def write_part(settings, write):
+def write_part(settings, schema, write):
     def write_lines(batch):
         write("".join(map(line_of, batch.examples)).encode())
 
@@ -44,7 +44,7 @@ LINES = OutputFormat(
     name="lines",
     kind="lines",
     path=lambda settings, shard, shards: f"lines/{settings.split}-{shard}.jsonl",
-    estimate_size=lambda settings, count, source_bytes: source_bytes * 4 // 3,
+    estimate_size=lambda settings, count, image_bytes: image_bytes * 4 // 3,
     write_part=write_part,
     read_back=read_back,
     needs_files=True,
@@ -140,7 +140,7 @@ def test_wrong_labels_are_never_published(source, output, monkeypatch):
     ("change", "words"),
     [
         ({"side_files": lambda manifest: {"info.json": b"{}"}}, "it lists the path 'info.json'"),
-        ({"path": lambda settings, shard, shards: f"lines/deeper/{shard}"}, "it lists the path 'lines/deeper/0'"),
+        ({"path": lambda settings, shard, shards: f"lines/../{shard}"}, "it lists the path 'lines/../0'"),
         ({"path": lambda settings, shard, shards: "lines/all"}, "it lists a path twice"),
     ],
 )

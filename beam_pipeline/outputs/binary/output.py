@@ -11,14 +11,14 @@ from beam_pipeline.dataset import layout
 from beam_pipeline.dataset.manifest import Manifest
 from beam_pipeline.imaging.values import out_of_range
 from beam_pipeline.outputs.binary import framing
-from beam_pipeline.outputs.example import Batch
+from beam_pipeline.outputs.example import Batch, Schema
 from beam_pipeline.outputs.format import BatchWriter, Fault, OutputFormat, Region, Write
 
 IMAGES_PER_BLOCK = 16
 
 
 @contextmanager
-def _write_part(settings: Settings, write: Write) -> Iterator[BatchWriter]:
+def _write_part(settings: Settings, schema: Schema, write: Write) -> Iterator[BatchWriter]:
     def write_tensors(batch: Batch) -> None:
         write(batch.tensors.reshape(-1).data)
 
@@ -58,7 +58,7 @@ BINARY = OutputFormat(
     name="binary",
     kind="binary",
     path=lambda settings, shard, shards: layout.binary(settings.split),
-    estimate_size=lambda settings, count, source_bytes: framing.file_size(count, settings.recipe.image_bytes),
+    estimate_size=lambda settings, count, image_bytes: framing.file_size(count, settings.recipe.image_bytes),
     write_part=_write_part,
     read_back=_read_back,
     needs_tensors=True,

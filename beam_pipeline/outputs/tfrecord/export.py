@@ -1,6 +1,5 @@
 """Side files that let other libraries read the shards where they lie."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
@@ -9,14 +8,13 @@ from beam_pipeline import storage
 from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.base.location import Location
 from beam_pipeline.dataset import layout
-from beam_pipeline.dataset.derived import TFDS_NAME, tfds_json
+from beam_pipeline.dataset.derived import tfds_json
 from beam_pipeline.dataset.manifest import Manifest
 from beam_pipeline.dataset.splits import Split, open_split, split_names
 from beam_pipeline.errors import UsageError
-from beam_pipeline.outputs.tfrecord import tf_example
+from beam_pipeline.outputs.tfds import metadata
 from beam_pipeline.storage import urls
-
-_TFDS_FEATURES = "tensorflow_datasets.core.features"
+from beam_pipeline.tfrecords import keys
 
 
 def export(format: str, location: Location, split: str | None = None) -> list[str]:
@@ -66,24 +64,24 @@ def _tfds_files(splits: Sequence[Split]) -> Iterator[tuple[str, str]]:
     for folder in dict.fromkeys(split.folder for split in splits):
         together = [split for split in splits if split.folder == folder]
         manifest = _widest_labels(together)
-        class_count = manifest.class_count + manifest.tfrecord_label_offset
-        info = {"name": TFDS_NAME, "version": "1.0.0", "fileFormat": "tfrecord"}
-        yield urls.join(folder, layout.TFDS_CLASS_NAMES), "".join(f"{name}\n" for name in _tfds_class_names(manifest))
-        yield urls.join(folder, layout.TFDS_FEATURES), tfds_json(_tfds_features(class_count))
-        yield urls.join(folder, layout.TFDS_INFO), tfds_json({**info, "splits": list(map(_tfds_split, together))})
+        offset = manifest.tfrecord_label_offset
+        features = {
+            keys.ENCODED: metadata.image(),
+            keys.FULL_PATH: metadata.text(),
+            keys.LABEL: metadata.class_label(manifest.class_count + offset),
+        }
+        info = metadata.info("tfrecord", list(map(_tfds_split, together)))
+        yield urls.join(folder, layout.TFDS_CLASS_NAMES), metadata.class_names(manifest, offset)
+        yield urls.join(folder, layout.TFDS_FEATURES), tfds_json(metadata.features(features))
+        yield urls.join(folder, layout.TFDS_INFO), tfds_json(info)
 
 
 def _widest_labels(splits: Sequence[Split]) -> Manifest:
-    """The manifest whose classes serve all the splits. Where classes are only numbers, a split may lack the last.
-
-    An unlabelled split fits any classes, since -1 is TFDS's own label for an example that has none.
-    """
-    labelled = [split for split in splits if split.manifest.is_labelled]
-    manifests = [split.manifest for split in labelled or splits]
-    widest = max(manifests, key=lambda manifest: (bool(manifest.classes), manifest.class_count))
-    for split in labelled:
+    """The manifest whose classes serve all the splits. Raises UsageError if there is none."""
+    widest = metadata.widest([split.manifest for split in splits])
+    for split in splits:
         manifest = split.manifest
-        if (
+        if manifest.is_labelled and (
             manifest.tfrecord_label_offset != widest.tfrecord_label_offset
             or manifest.classes not in ((), widest.classes)
             or manifest.class_count > widest.class_count
@@ -95,39 +93,11 @@ def _widest_labels(splits: Sequence[Split]) -> Manifest:
     return widest
 
 
-def _tfds_class_names(manifest: Manifest) -> list[str]:
-    """TFDS refuses a name that repeats, as ImageNet's "crane" does, so ids come first and numbers are the fallback."""
-    offset = manifest.tfrecord_label_offset
-    unused = ["background", *(f"unused {number}" for number in range(1, offset))][:offset]
-    names = [*unused, *(" ".join((known.id or known.name).split()) for known in manifest.classes)]
-    if len(set(filter(None, names))) == offset + manifest.class_count:
-        return names
-    return [*unused, *map(str, range(manifest.class_count))]
-
-
 def _tfds_split(split: Split) -> dict[str, Any]:
     name, shards = split.manifest.split, split.manifest.shards
-    if not re.fullmatch(r"[\w-]+", name) or name == "all":
+    if not metadata.is_split_name(name):
         raise UsageError(f"{_named(split)}: TFDS takes no split named 'all' or with a dot. Build with another --split.")
     for number, shard in enumerate(shards):
         if shard.path != (classic := f"{name}-{number:05d}-of-{len(shards):05d}"):
             raise UsageError(f"{split.url(shard)}: TFDS would look for {classic}. Build without --shard-name.")
-    return {
-        "name": name,
-        "numBytes": str(sum(shard.size for shard in shards)),
-        "shardLengths": [str(shard.examples) for shard in shards],
-        "filepathTemplate": "{SPLIT}-{SHARD_X_OF_Y}",
-    }
-
-
-def _tfds_features(class_count: int) -> dict[str, Any]:
-    def feature(kind: str, **content: Any) -> dict[str, Any]:
-        return {"pythonClassName": f"{_TFDS_FEATURES}.{kind}", **content}
-
-    image = {"shape": {"dimensions": ["-1", "-1", "3"]}, "dtype": "uint8"}
-    features = {
-        tf_example.ENCODED: feature("image_feature.Image", image=image),
-        tf_example.FULL_PATH: feature("text_feature.Text", text={}),
-        tf_example.LABEL: feature("class_label_feature.ClassLabel", classLabel={"numClasses": str(class_count)}),
-    }
-    return feature("features_dict.FeaturesDict", featuresDict={"features": features})
+    return metadata.split_info(name, shards, "{SPLIT}-{SHARD_X_OF_Y}")

@@ -44,7 +44,7 @@ async def survey_on_a_thread(settings: Settings, paths: Sequence[str]) -> Survey
 
 def paths_to_look_for(settings: Settings) -> list[str]:
     """The inputs and lists on a disk that the driver can see. For a glob, that is the folder that it lies in."""
-    named = (path for path in (*settings.input, *settings.named_lists.values()) if path.startswith("/"))
+    named = (path for path in (*settings.input, *settings.named_files) if path.startswith("/"))
     return list(dict.fromkeys(map(_nearest_existing, named)))
 
 

@@ -6,13 +6,14 @@ and keeping finished work. Its functions run on any worker and may run twice, so
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from beam_pipeline.base.cursor import Cursor
 from beam_pipeline.base.limits import Limits
 from beam_pipeline.sources import names
-from beam_pipeline.sources.cursor import Cursor
 from beam_pipeline.sources.extents import Extent
 from beam_pipeline.sources.members import Entry
+from beam_pipeline.sources.records import RecordSchema, WantedFields
 
 # How much of a file's start is read to tell its kind. A tar's header needs this much.
 HEAD_BYTES = 512
@@ -33,6 +34,17 @@ class OpenArchive:
     on_folder: Callable[[str], None] = lambda name: None
     # Turns a stored name into text. It is given the code page that is usual in this container, for want of --encoding.
     decode_name: Callable[[bytes, str], str] = lambda raw, usual: names.decode(raw)
+
+    # For a container that `holds_records`.
+
+    # The file's path or URL, and its base name without the extension.
+    name: str = ""
+    stem: str = ""
+    wanted: WantedFields = field(default_factory=WantedFields)
+    # Is told, after the last entry, what the file says of its labels and fields.
+    on_schema: Callable[[RecordSchema], None] = lambda schema: None
+    # For one that `copies_entries`: stores an entry's content in the work folder, and returns its `Entry.offset`.
+    copy: Callable[[bytes], int] = lambda content: 0
 
 
 @dataclass(frozen=True)
@@ -92,6 +104,11 @@ class Container:
     # Whether entries have numbers in place of names. Those repeat from file to file, so they appear in a folder
     # named after the file even where that is an input itself.
     numbers_entries: bool = False
+    # Whether it is a shard of records, which bring names and labels of their own. Such a file is opened where it is an
+    # input, or in a folder without other images; never inside an archive. `sources/records.py` has what they share.
+    holds_records: bool = False
+    # Whether its entries cannot be read by range, so that `entries` passes each to `OpenArchive.copy`.
+    copies_entries: bool = False
 
     # From an entry's stored bytes to its content. Set at most one. Either may raise `Damage`, which makes a bad image.
 

@@ -1,7 +1,7 @@
 """Every kind of container that can be read, and what follows from that list for a file's name or first bytes."""
 
 from beam_pipeline.sources import names
-from beam_pipeline.sources.containers import cifar, tar, zips
+from beam_pipeline.sources.containers import cifar, parquet, tar, tfrecord, zips
 from beam_pipeline.sources.containers.base import Container
 
 # By name. The first that recognises a file reads it.
@@ -11,7 +11,9 @@ CONTAINERS: dict[str, Container] = {
         cifar.CIFAR_10,  # A batch has no signature, so it may start like any of the others.
         cifar.CIFAR_100,
         tar.CONTAINER,
+        tfrecord.CONTAINER,  # Its checksum says more than the four bytes by which the next two are known.
         zips.CONTAINER,
+        parquet.CONTAINER,
     )
 }
 
@@ -30,8 +32,15 @@ def is_archive(name: str) -> bool:
         return False
     for container in CONTAINERS.values():
         if container.matches_name(name):
-            return not names.is_junk(name)
+            return not (container.holds_records or names.is_junk(name))
     return False
+
+
+def of_shard(name: str) -> Container | None:
+    """The container of records that a file is, going by its name."""
+    if names.is_image(name) or names.is_junk(name):
+        return None
+    return next((item for item in CONTAINERS.values() if item.holds_records and item.matches_name(name)), None)
 
 
 def archive_stem(name: str) -> str:
@@ -56,8 +65,9 @@ def class_files() -> set[str]:
 
 
 def expected_kinds() -> str:
-    """What an input should be, for an error: "a tar or a zip"."""
-    return " or ".join(container.noun for container in CONTAINERS.values() if container.noun)
+    """What an input should be, for an error: "a tar, a zip or a Parquet file"."""
+    *others, last = (container.noun for container in CONTAINERS.values() if container.noun)
+    return f"{', '.join(others)} or {last}"
 
 
 def _without_extension(name: str, containers: list[Container]) -> str:

@@ -14,10 +14,10 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import NamedTuple
 
+from beam_pipeline.base.cursor import Cursor
 from beam_pipeline.base.limits import Limits
 from beam_pipeline.sources import names
 from beam_pipeline.sources.containers.base import Container, OpenArchive
-from beam_pipeline.sources.cursor import Cursor
 from beam_pipeline.sources.members import NO_CHECKSUM, Damage, Entry
 
 BLOCK = 512

@@ -1,6 +1,5 @@
 """Zip and zip64: `zipfile` reads the directory, and each entry is later fetched by its own range."""
 
-import io
 import lzma
 import posixpath
 import re
@@ -9,17 +8,14 @@ import struct
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
 
 import inflate64
 from isal import isal_zlib
 
-from beam_pipeline import storage
 from beam_pipeline.base.concurrency import REQUESTS_IN_FLIGHT, ordered_map
-from beam_pipeline.errors import StorageError
+from beam_pipeline.base.cursor import Cursor
 from beam_pipeline.sources import compression, extents, names
 from beam_pipeline.sources.containers.base import Container, OpenArchive
-from beam_pipeline.sources.cursor import Cursor
 from beam_pipeline.sources.extents import Extent
 from beam_pipeline.sources.members import Damage, Entry
 
@@ -43,7 +39,7 @@ def _entries(archive: OpenArchive) -> Iterator[Entry]:
     """The directory's files and links, in stored order. Of their content, only links and labels are read."""
     whole = archive.extents
     try:
-        with zipfile.ZipFile(_RangeReader(whole)) as file:
+        with zipfile.ZipFile(extents.as_file(whole)) as file:
             listed = sorted(file.infolist(), key=lambda info: info.header_offset)
             directory = file.start_dir
     except (zipfile.BadZipFile, ValueError, NotImplementedError, OSError, OverflowError, struct.error) as error:
@@ -136,37 +132,6 @@ def _with_content(info: zipfile.ZipInfo, entry: Entry, whole: Sequence[Extent]) 
     if is_link:
         return entry._replace(link=posixpath.normpath(posixpath.join(names.folder(entry.name), text)))
     return entry._replace(label=text)
-
-
-class _RangeReader(io.RawIOBase):
-    """An archive in storage as the file that `zipfile` expects.
-
-    A zip's directory has no checksum, so over a network it is read until two reads agree.
-    """
-
-    def __init__(self, whole: Sequence[Extent]) -> None:
-        self._whole, self._size, self._position = whole, extents.total(whole), 0
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}
-        position = origins[whence] + offset
-        if position < 0:
-            raise OSError("a place before the start of the file")
-        self._position = position
-        return position
-
-    def read(self, size: int = -1) -> Any:
-        seen: list[bytes] = []
-        for _ in range(storage.READ_TRIES):
-            data = extents.read(self._whole, self._position, self._size if size < 0 else size)
-            if data in seen or not extents.is_remote(self._whole):
-                self._position += len(data)
-                return data
-            seen.append(data)
-        raise StorageError(f"{self._whole[0].url}: every read gives other bytes. Check the network, and try again.")
 
 
 CONTAINER = Container(

@@ -1,5 +1,6 @@
 """From a user's options to the `Settings` of a build, with the checks that depend on the output formats."""
 
+import shlex
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -19,6 +20,9 @@ def make_settings(given: Mapping[str, Any], *, versioned: bool = False, keep: in
     settings = replace(settings, write=_format_names(settings.write))
     if settings.md5 and "binary" not in settings.write:
         raise UsageError("--md5 and --expect-md5 cover the binary. Add it with --write binary,tfrecord.")
+    for format in registry.written_by(settings):
+        format.check_settings(settings)
+        _check_names(settings, format)
     names_given = {name for name, value in given.items() if value is not None}
     return replace(settings, remarks=_notes_on_idle_options(settings, names_given))
 
@@ -44,16 +48,33 @@ def _format_names(given: Sequence[str]) -> tuple[str, ...]:
     known = sorted(format.name for format in registry.FORMATS)
     names = {name.strip() for text in given for name in text.replace("both", "binary,tfrecord").split(",")}
     if not names or not names.issubset(known):
-        raise UsageError(f"--write takes {', '.join(known)} or {','.join(known)}, not {','.join(given)!r}.")
+        raise UsageError(f"--write takes any of {', '.join(known)}, with commas between, not {','.join(given)!r}.")
     return tuple(sorted(names))
 
 
+def _check_names(settings: Settings, format: OutputFormat) -> None:
+    """Refuses names that the user has chosen, and the format needs for itself."""
+    for feature, column in settings.kept_columns.items():
+        if feature in format.reserved_names:
+            renamed = shlex.quote(f"source_{feature}={column}")
+            raise UsageError(
+                f"--write {format.name} has a feature {feature} of its own. Rename yours with --keep-columns {renamed}"
+            )
+    if "tfrecord" in settings.write and format.path(settings, 0, 1).startswith(settings.name_of_shard(0, 1) + "/"):
+        raise UsageError(
+            f"--shard-name {settings.shard_name!r} is the folder of --write {format.name}. Choose another."
+        )
+
+
 def _notes_on_idle_options(settings: Settings, given: Collection[str]) -> tuple[str, ...]:
-    return tuple(
+    notes = [
         f"Note: {flag_of(name)} has no effect without {lacking}."
         for name in OPTIONS
         if name in given and (lacking := _lacking_for(name, settings))
-    )
+    ]
+    if "shards" in given and settings.shard_size:
+        notes.append("Note: --shards has no effect beside --shard-size.")
+    return tuple(notes)
 
 
 def _lacking_for(name: str, settings: Settings) -> str | None:
@@ -61,6 +82,8 @@ def _lacking_for(name: str, settings: Settings) -> str | None:
     if name == "recipe" and not registry.needs_pixels(settings):
         with_tensors = [format for format in registry.FORMATS if format.needs_tensors]
         return f"{_write_flag(with_tensors)}, or --store png or jpeg"
+    if name == "quality" and settings.store == "png":
+        return "--store original or jpeg"
     if name == "seed" and settings.order != "shuffle":
         return "--order shuffle"
     if name == "tfrecord_label_offset" and not settings.is_labelled:
@@ -76,9 +99,9 @@ def _lacking_for(name: str, settings: Settings) -> str | None:
 def _options_used_by(format: OutputFormat) -> set[str]:
     names = set(format.options)
     if format.is_sharded:
-        names.add("shards")
+        names |= {"shards", "shard_size"}
     if format.needs_files:
-        names.add("store")
+        names |= {"store", "shrink", "quality", "boxes", "keep_columns"}
     return names
 
 

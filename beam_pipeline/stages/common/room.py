@@ -28,3 +28,10 @@ def make_room(run: Run, needed: int, what: str, folders: tuple[str, ...], is_cur
                 f"{space.root} has {byte_size(free)} free, and {what} needs about {byte_size(needed - used)}. "
                 f"Free some space, or choose another {'TMPDIR' if run.settings.dry_run else '--output'}."
             )
+
+
+def make_room_to_unpack(run: Run, needed: int) -> None:
+    """`make_room` for what listing stores."""
+    make_room(
+        run, needed, "unpacking the input", ("unpacked", "listings"), lambda path: path.startswith(run.space.inputs_key)
+    )

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from beam_pipeline.base.concurrency import ordered_map
+from beam_pipeline.config.settings import Settings
 from beam_pipeline.sources import scans
 from beam_pipeline.sources.lister import Context
+from beam_pipeline.sources.records import WantedFields
 from beam_pipeline.sources.scans import Scan, ScanJob
 from beam_pipeline.stages.common.edges import Run
 from beam_pipeline.stages.common.stage import Done
@@ -42,6 +44,19 @@ def context_of(run: Run, activity: str = "listing", job_key: str = "") -> Contex
         settings.input_md5,
         on_progress,
         settings.encoding,
+        wanted_fields(settings),
+    )
+
+
+def wanted_fields(settings: Settings) -> WantedFields:
+    """What listing takes from a record. With a --label-file, the options for columns mean that file's."""
+    needs_label = settings.labels_from in ("auto", "cls") and not (settings.label_file or settings.folder_level)
+    return WantedFields(
+        split=settings.split,
+        needs_label=needs_label,
+        label=settings.label_column if needs_label else None,
+        name=None if settings.label_file else settings.name_column,
+        kept=tuple(settings.kept_columns.values()),
     )
 
 

@@ -4,24 +4,33 @@ The feature map is declared as the repeated entries that it is on the wire, and 
 bytes do not hang on the order in which a protobuf version walks a map.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
 
 from beam_pipeline.base.checksums import Buffer
 
-ENCODED = "image/encoded"
-LABEL = "image/class/label"
-FULL_PATH = "image/fullpath"
+_LISTS = {"text": "bytes_list", "float": "float_list", "int": "int64_list"}
 
 
-def serialise(features: Mapping[str, bytes | str | int]) -> bytes:
+class Values(NamedTuple):
+    """A feature with any number of values. It has a type even when there are none."""
+
+    type: str  # int, float or text
+    items: Sequence[Any]
+
+
+def serialise(features: Mapping[str, bytes | str | int | Values]) -> bytes:
     example = _example_class()()
     for key, value in sorted(features.items()):
         feature = example.features.entry.add(key=key).feature
-        if isinstance(value, int):
+        if isinstance(value, Values):
+            stored = getattr(feature, _LISTS[value.type])
+            stored.SetInParent()
+            stored.value.extend([item.encode() for item in value.items] if value.type == "text" else value.items)
+        elif isinstance(value, int):
             feature.int64_list.value.append(value)
         else:
             feature.bytes_list.value.append(value.encode() if isinstance(value, str) else value)
@@ -37,6 +46,18 @@ def parse(payload: Buffer, *keys: str) -> tuple[Any, ...]:
         raise ValueError(f"it is not an Example with {' and '.join(keys)}") from None
 
 
+def parse_all(payload: Buffer) -> dict[str, Sequence[Any]]:
+    """Every feature's values, as bytes, int or float. Raises ValueError if the payload is no Example."""
+    try:
+        entries = _example_class().FromString(payload).features.entry
+    except message.DecodeError:
+        raise ValueError("it is not a tf.train.Example") from None
+    return {
+        entry.key: entry.feature.bytes_list.value or entry.feature.int64_list.value or entry.feature.float_list.value
+        for entry in entries
+    }
+
+
 @cache
 def _example_class() -> Any:
     field = descriptor_pb2.FieldDescriptorProto
@@ -44,7 +65,12 @@ def _example_class() -> Any:
     schema: dict[str, list[tuple[str, int, int, Any]]] = {
         "BytesList": [("value", 1, many, field.TYPE_BYTES)],
         "Int64List": [("value", 1, many, field.TYPE_INT64)],
-        "Feature": [("bytes_list", 1, one, "BytesList"), ("int64_list", 3, one, "Int64List")],
+        "FloatList": [("value", 1, many, field.TYPE_FLOAT)],
+        "Feature": [
+            ("bytes_list", 1, one, "BytesList"),
+            ("float_list", 2, one, "FloatList"),
+            ("int64_list", 3, one, "Int64List"),
+        ],
         "Entry": [("key", 1, one, field.TYPE_STRING), ("feature", 2, one, "Feature")],
         "Features": [("entry", 1, many, "Entry")],
         "Example": [("features", 1, one, "Features")],

@@ -1,0 +1,60 @@
+"""Bounding boxes: from the coordinates that a file states to fractions of the stored image."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from beam_pipeline.imaging import orientation
+
+
+class Box(NamedTuple):
+    """A box in fractions of the image's width and height, from 0 to 1. Each is a float32, as the outputs store it."""
+
+    xmin: float
+    ymin: float
+    xmax: float
+    ymax: float
+
+
+class StatedBoxes(NamedTuple):
+    """One image's boxes as a file states them, each as xmin, ymin, xmax and ymax."""
+
+    corners: Sequence[Sequence[float]]
+    # The width and height that they refer to. None stands for the image's own, which only decoding tells.
+    size: Sequence[float] | None
+
+    def to_json(self) -> str:
+        return json.dumps(self, separators=(",", ":"))
+
+    @classmethod
+    def from_json(cls, text: str) -> "StatedBoxes":
+        return cls(*json.loads(text))
+
+
+def normalised(stated: Iterable[Sequence[float]], width: float, height: float) -> list[Box]:
+    """Boxes from their corners `x, y, x, y` in a picture of this size: ordered, and then clamped to the picture.
+
+    A box that has no area after that is left out.
+    """
+    boxes = []
+    for x1, y1, x2, y2 in stated:
+        xmin, xmax = sorted(_fraction(x / width) for x in (x1, x2))
+        ymin, ymax = sorted(_fraction(y / height) for y in (y1, y2))
+        if xmin < xmax and ymin < ymax:
+            boxes.append(Box(xmin, ymin, xmax, ymax))
+    return boxes
+
+
+def turned(boxes: Iterable[Box], asked: int) -> list[Box]:
+    """Where the boxes lie once an image with the orientation `asked` is upright."""
+    moved = (
+        (*orientation.turn_point(box.xmin, box.ymin, asked), *orientation.turn_point(box.xmax, box.ymax, asked))
+        for box in boxes
+    )
+    return normalised(moved, 1, 1)
+
+
+def _fraction(value: float) -> float:
+    return float(np.float32(min(1.0, max(0.0, value))))

@@ -1,0 +1,172 @@
+"""`verify` for other programs' TFRecord files. With no manifest, it checks what the files show by themselves."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from beam_pipeline import storage
+from beam_pipeline.base.concurrency import ordered_map
+from beam_pipeline.base.location import Location
+from beam_pipeline.base.progress import Progress
+from beam_pipeline.base.resources import core_count
+from beam_pipeline.base.wording import counted, examples
+from beam_pipeline.dataset import layout, splits
+from beam_pipeline.dataset.index import NO_LABEL
+from beam_pipeline.errors import UsageError
+from beam_pipeline.integrity.foreign_file import Findings, check_file
+from beam_pipeline.outcome import Verdict
+from beam_pipeline.sources import braces, loose, names, series
+from beam_pipeline.sources.containers import registry, tfrecord
+from beam_pipeline.sources.series import Series
+from beam_pipeline.storage import Stat, urls
+
+_MAX_FAULTS_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Shards:
+    """One set of TFRecord files."""
+
+    series: Series
+    files: tuple[Stat, ...]
+    # Whether they are all of their set that the folder holds. A file or a glob may be meant as a part.
+    is_whole_folder: bool
+
+
+def find(location: Location, split: str | None, *, needs_binary: bool = False) -> list[Shards]:
+    """The sets of TFRecord files in a folder, in a glob, or of one file. With a `split`, only those named for it.
+
+    There are none in a folder that a build has written to, even without a manifest: its split is just not finished.
+    """
+    root = urls.normalise(location)
+    files, is_folder = _files_at(root)
+    every = series.group(files)
+    chosen = series.named_for(split, every, root if is_folder else "") if split else every
+    if every and not chosen:
+        raise UsageError(f"{root} has no shards named for {split}, only {examples(item.pattern for item in every)}.")
+    if chosen and needs_binary:
+        raise UsageError(f"{root} has no manifest, and so no binary to take the MD5 of.")
+    return [Shards(item, tuple(files[url] for url in item.files), is_folder) for item in chosen]
+
+
+def only_one(found: Sequence[Shards]) -> Shards:
+    """As for splits: the only set, or else that of the validation split."""
+    named = series.named_for("validation", [item.series for item in found], names.folder(found[0].series.pattern))
+    fitting = found if len(found) == 1 else [item for item in found if item.series in named]
+    if len(fitting) != 1:
+        patterns = examples((item.series.pattern for item in found), 8)
+        raise UsageError(f"There are several sets of shards: {patterns}. Name one by its split or its glob.")
+    return fitting[0]
+
+
+def verify(shards: Shards, on_progress: Callable[[Progress], None] = lambda progress: None) -> Verdict:
+    """Reads every record of a set, and decodes its image."""
+    size, done, found = sum(file.size for file in shards.files), 0, []
+    for file, findings in zip(shards.files, ordered_map(check_file, shards.files, core_count()), strict=True):
+        found.append(findings)
+        done += file.size
+        on_progress(Progress("reading", done, size))
+    labels: Counter[int] = sum((findings.labels for findings in found), Counter())
+    class_count = _class_count(shards, found)
+    problems = [_described(findings) for findings in found if findings.faults]
+    problems += _problems_with_labels(found, class_count)
+    warnings = list(_warnings(found, labels))
+    if gap := shards.series.gap():
+        (problems if shards.is_whole_folder else warnings).append(f"{shards.series.pattern}: {gap}.")
+    if not (problems or any(findings.count for findings in found)):
+        problems.append(f"{shards.series.pattern}: it holds no records.")
+    folder, _, pattern = (shards.series.pattern if len(found) > 1 else found[0].url).rpartition("/")
+    return Verdict(
+        split=pattern,
+        folder=folder,
+        count=sum(findings.count for findings in found),
+        size=size,
+        problems=tuple(problems),
+        warnings=tuple(warnings),
+        notes=tuple(_notes(found, labels)),
+        unchecked=tuple(_unchecked(shards, found, has_labels=bool(labels), has_class_count=class_count is not None)),
+    )
+
+
+def _files_at(root: str) -> tuple[dict[str, Stat], bool]:
+    """The files to check by their URLs, and whether `root` is a folder. A file that is named needs no usual name."""
+    if urls.is_web(root):
+        return {}, False
+    store = storage.store(root)
+    if file := store.stat(root):
+        return {root: file}, False
+    if not os.path.isdir(root) and (loose.WILDCARD.search(root) or "{" in root):
+        if matches := {file.url: file for pattern in braces.expand(root) for file in loose.files_at(pattern)}:
+            return _shards_among(matches) or matches, False
+    elif not (splits.split_names(root) or any(any(store.walk(urls.join(root, x))) for x in (layout.META, layout.WORK))):
+        return _shards_among({file.url: file for file in store.walk(root)}, root), True
+    return {}, False
+
+
+def _shards_among(files: dict[str, Stat], root: str = "") -> dict[str, Stat]:
+    return {
+        url: file
+        for url, file in files.items()
+        if registry.of_shard(url) is tfrecord.CONTAINER and not (root and names.is_hidden(url.removeprefix(root)))
+    }
+
+
+def _class_count(shards: Shards, found: Sequence[Findings]) -> int | None:
+    """The number of classes that TFDS's list beside the shards names, if there is one."""
+    key = next((findings.label_key for findings in found if findings.label_key), None)
+    url = f"{names.folder(shards.files[0].url)}{(key or '').replace('/', '.')}.labels.txt"
+    listed = storage.store(url).read_all(url) if key else None
+    return len([line for line in listed.splitlines() if line.strip()]) if listed else None
+
+
+def _described(findings: Findings) -> str:
+    hidden = findings.fault_count - _MAX_FAULTS_SHOWN
+    more = f"; and {counted(hidden, 'more record')}" if hidden > 0 else ""
+    return f"{findings.url}: {'; '.join(findings.faults[:_MAX_FAULTS_SHOWN])}{more}."
+
+
+def _problems_with_labels(found: Sequence[Findings], class_count: int | None) -> Iterator[str]:
+    for findings in found:
+        least, most = min(findings.labels, default=0), max(findings.labels, default=0)
+        if least < NO_LABEL:
+            yield f"{findings.url}: {findings.first_with[least]} has the label {least}, and no class is negative."
+        elif class_count is not None and most >= class_count:
+            yield (
+                f"{findings.url}: {findings.first_with[most]} has the label {most}, and the list of classes beside it "
+                f"names {class_count:,}, from 0."
+            )
+
+
+def _warnings(found: Sequence[Findings], labels: Counter[int]) -> Iterator[str]:
+    if empty := [findings.url for findings in found if not (findings.count or findings.faults)]:
+        yield f"No record is in {counted(len(empty), 'file')}: {examples(empty)}. A failed copy leaves such files."
+    if count := sum(findings.unusual_count for findings in found):
+        first = next(f"{findings.url}, {findings.first_unusual}" for findings in found if findings.unusual_count)
+        yield f"TensorFlow may refuse or misread {counted(count, 'image')} that Pillow decodes, such as {first}."
+    if 0 < labels[NO_LABEL] < labels.total():
+        yield f"The label is {NO_LABEL}, which stands for none, in {counted(labels[NO_LABEL], 'record')}."
+
+
+def _notes(found: Sequence[Findings], labels: Counter[int]) -> Iterator[str]:
+    images = counted(sum(findings.images for findings in found), "image")
+    yield f"Read {counted(len(found), 'file')}, checked each record's length and checksums, and decoded {images}."
+    if classes := sorted(labels.keys() - {NO_LABEL}):
+        start = " None is 0, so they may count from 1." if classes[0] > 0 else ""
+        yield f"The labels run from {classes[0]:,} to {classes[-1]:,}, with {counted(len(classes), 'value')}.{start}"
+    elif labels:
+        yield f"Every label is {NO_LABEL}, as in an unlabelled split."
+
+
+def _unchecked(shards: Shards, found: Sequence[Findings], *, has_labels: bool, has_class_count: bool) -> Iterator[str]:
+    yield "Whether records are missing: a file that is cut between two records looks whole."
+    if not shards.series.is_numbered:
+        yield "Whether files are missing: their names do not say how many there are."
+    if without := [findings.url for findings in found if findings.count and not findings.image_key]:
+        yield f"The images of {examples(without)}: the records have no image file under a usual key."
+    if not has_labels:
+        yield "The labels: the records have no whole number under a usual key."
+    elif has_class_count:
+        yield "Whether each label is its image's."
+    else:
+        yield "Whether each label is its image's, and whether the largest is one of your model's classes."

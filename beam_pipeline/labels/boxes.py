@@ -1,0 +1,185 @@
+"""--boxes: finding the image that each annotation belongs to, and leaving out the boxes of other classes."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from beam_pipeline.base.concurrency import batched
+from beam_pipeline.base.wording import counted, examples, shorten
+from beam_pipeline.dataset.class_table import loose
+from beam_pipeline.dataset.index import NO_LABEL
+from beam_pipeline.dataset.manifest import Class
+from beam_pipeline.errors import BadImage, DataError
+from beam_pipeline.imaging.boxes import StatedBoxes
+from beam_pipeline.labels import box_files, files, text
+from beam_pipeline.labels.box_files import Annotation, NamedBox
+from beam_pipeline.labels.files import ListFile
+from beam_pipeline.labels.images import Images
+from beam_pipeline.sources import fetch, names
+from beam_pipeline.sources.catalogue import Catalogue
+from beam_pipeline.sources.containers import registry
+from beam_pipeline.storage import urls
+
+_FILES_PER_BATCH = 10_000
+# Hugging Face's ImageNet adds the wnid to each image's name.
+_WNID_AT_THE_END = re.compile(r"_n\d{8}$")
+
+
+@dataclass(frozen=True)
+class Boxes:
+    """The boxes of a split's examples."""
+
+    # `StatedBoxes` as JSON, by the member's number. None if the split has no boxes.
+    by_member: Mapping[int, str] | None = None
+    notes: Sequence[str] = ()
+
+
+class _Finder:
+    """Finds the image that an annotation's name means: by its last part, and if need be by its folders."""
+
+    def __init__(self, images: Images) -> None:
+        self._names = images.names
+        self._by_stem: dict[str, list[int]] = {}
+        for number in images.everywhere:
+            self._by_stem.setdefault(_stem(self._names[number]), []).append(number)
+
+    def find(self, name: str, place: str) -> int | None:
+        name = names.clean(name)
+        found = self._by_stem.get(_stem(name), [])
+        for depth in range(2, name.count("/") + 2):
+            if len(found) > 1:
+                folder = name.split("/")[-depth]
+                found = [x for x in found if self._names[x].split("/")[-depth:][0] == folder] or found
+        if len(found) > 1:
+            raise DataError(
+                f"{place} may belong to any of {examples(self._names[number] for number in found)}. "
+                "Give it the folders that its image has."
+            )
+        return found[0] if found else None
+
+
+def find(
+    images: Images,
+    table: ListFile | None,
+    xml_files: Catalogue | None,
+    label_of: Mapping[int, int],
+    classes: Sequence[Class],
+) -> Boxes:
+    """The boxes of the members in `label_of`: those of --boxes, or else those that their records have.
+
+    --boxes has named the `table`, the `xml_files`, or with neither, a folder among the source's own members.
+    """
+    if not images.settings.boxes:
+        return _of_records(images)
+    finder, class_keys = _Finder(images), _ClassKeys(classes)
+    if table:
+        found = _of_table(table, images, finder, label_of)
+    else:
+        found = _of_xml_files(xml_files or images.catalogue, images, finder, label_of)
+    by_member, of_other_classes = {}, 0
+    for member, annotation in found:
+        kept = [box.corners for box in annotation.boxes if not class_keys.is_of_another(box, label_of[member])]
+        of_other_classes += len(annotation.boxes) - len(kept)
+        by_member[member] = StatedBoxes(kept, annotation.size).to_json()
+    notes = []
+    if of_other_classes:
+        notes.append(f"Left out {counted(of_other_classes, 'box')} of another class than the image's.")
+    if not classes and images.settings.is_labelled:
+        notes.append(
+            "Note: the classes are only numbers, so no box is known to be of another. Pass --classes for that."
+        )
+    return Boxes(by_member, notes)
+
+
+class _ClassKeys:
+    """What a box may call each class: its id, or where the classes have none, its name."""
+
+    def __init__(self, classes: Sequence[Class]) -> None:
+        has_ids = any(item.id for item in classes)
+        self._by_label = [loose(item.id if has_ids else item.name) for item in classes]
+        self._all = set(self._by_label) - {""}
+
+    def is_of_another(self, box: NamedBox, label: int) -> bool:
+        """A box with a name that is no class's stays: some of ImageNet's objects are named in words."""
+        key = loose(box.name)
+        return label != NO_LABEL and key in self._all and key != self._by_label[label]
+
+
+def _of_records(images: Images) -> Boxes:
+    if images.catalogue.record_schema is None:
+        return Boxes()
+    by_member = {at: boxes for at, boxes in enumerate(images.catalogue.table["boxes"].to_pylist()) if boxes}
+    if by_member and images.settings.store != "original":
+        return Boxes(notes=[f"Note: the records' boxes are left out, since --store {images.settings.store} crops."])
+    return Boxes(by_member or None)
+
+
+def _of_table(
+    table: ListFile, images: Images, finder: _Finder, wanted: Mapping[int, int]
+) -> Iterator[tuple[int, Annotation]]:
+    """An image may have several rows."""
+    found: dict[int, list[NamedBox]] = {}
+    listed = []
+    for name, place, annotation in box_files.parse_table(table, images):
+        listed.append(name)
+        if (member := finder.find(name, place)) is not None:
+            found.setdefault(member, []).extend(annotation.boxes)
+    _check_overlap(images, listed, bool(found))
+    return ((member, Annotation(boxes)) for member, boxes in found.items() if member in wanted)
+
+
+def _of_xml_files(
+    catalogue: Catalogue, images: Images, finder: _Finder, wanted: Mapping[int, int]
+) -> Iterator[tuple[int, Annotation]]:
+    """Only the files of wanted images are read."""
+    numbers = _xml_files_in(catalogue, images)
+    file_of: dict[int, int] = {}
+    for number in numbers:
+        name = catalogue.names[number]
+        member = finder.find(name[: -len(".xml")], name)
+        if member is not None and file_of.setdefault(member, number) != number:
+            first, second = (item.place for item in catalogue.members([file_of[member], number]))
+            raise DataError(f"{first} and {second} both describe {images.names[member]}. Pass --boxes only one.")
+    _check_overlap(images, [catalogue.names[number] for number in numbers], bool(file_of))
+    for members in batched((member for member in file_of if member in wanted), _FILES_PER_BATCH):
+        xml_files = catalogue.members([file_of[member] for member in members])
+        for file in xml_files:
+            files.check_size(file.place, file.length, images.settings.limits)
+            if file.problem:
+                raise DataError(f"{file.place}: {file.problem}.")
+        for member, file, data in zip(members, xml_files, fetch.fetch(xml_files), strict=True):
+            if isinstance(data, BadImage):
+                raise DataError(f"{file.place}: {data}. Download it again.")
+            yield member, box_files.parse_xml(data, file.place)
+
+
+def _xml_files_in(catalogue: Catalogue, images: Images) -> list[int]:
+    given = images.settings.boxes or ""
+    numbers = [at for at, name in enumerate(catalogue.names) if names.extension(name) == "xml"]
+    numbers = [number for number in numbers if not names.is_hidden(catalogue.names[number])]
+    if catalogue is images.catalogue:
+        folder = f"/{registry.archive_stem(names.clean(given)).rstrip('/')}/"
+        numbers = [number for number in numbers if folder in f"/{catalogue.names[number]}"]
+        if not numbers:
+            raise DataError(
+                f"--boxes {given} is neither a file nor a folder of XML files in the source. Check the path."
+            )
+    if not numbers:
+        raise DataError(
+            f"--boxes {urls.display(given)} holds no XML files, only {examples(catalogue.names) or 'nothing'}. "
+            "For Kaggle's table, name the .csv file itself."
+        )
+    return numbers
+
+
+def _check_overlap(images: Images, annotated: Sequence[str], has_any: bool) -> None:
+    if not has_any:
+        raise DataError(
+            f"--boxes {shorten(urls.display(images.settings.boxes or ''))} and the images have no name in common. "
+            f"It has {examples(annotated)}; the source has {examples(images.names[at] for at in images.numbers)}. "
+            "Check that they belong together."
+        )
+
+
+def _stem(name: str) -> str:
+    return _WNID_AT_THE_END.sub("", text.composed(names.without_image_extension(names.base(name))).casefold())

@@ -1,0 +1,119 @@
+"""--keep-columns: further columns of the lists, or fields of the records, with one type for each."""
+
+import json
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from beam_pipeline.base.wording import examples
+from beam_pipeline.dataset.manifest import Column
+from beam_pipeline.errors import DataError
+from beam_pipeline.labels import columns
+from beam_pipeline.labels.images import Images
+from beam_pipeline.labels.table import MatchedRows
+
+# With a leading zero or a plus, it is an id or a phone number, which stays text.
+_INTEGER = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
+_FRACTION = re.compile(r"-?(?:(?:0|[1-9]\d*)?\.\d+(?:e[+-]?\d+)?|[1-9]e[+-]\d+)", re.ASCII | re.IGNORECASE)
+# TFRecords have only float32, in which larger whole numbers lose digits.
+_MAX_EXACT_FLOAT = 2**24
+
+
+@dataclass(frozen=True)
+class Kept:
+    """The kept columns of a split's examples."""
+
+    columns: tuple[Column, ...] = ()
+    # For each column, a value for each example.
+    values: Sequence[Sequence[Any]] = ()
+
+    def to_json(self, position: int) -> str:
+        """One example's values, by their columns' names."""
+        pairs = zip(self.columns, self.values, strict=True)
+        return json.dumps({column.name: values[position] for column, values in pairs}) if self.columns else ""
+
+
+def keep(images: Images, lists: Sequence[MatchedRows], members: Sequence[int]) -> Kept:
+    """The values that --keep-columns asks for. Raises `DataError` if neither the lists nor the records have a column.
+
+    A column's type follows from all of its values, also those of images that the split does not take.
+    """
+    wanted = images.settings.kept_columns
+    if not wanted:
+        return Kept()
+    cells = images.catalogue.table["columns"].to_pylist()
+    of_records = {member: json.loads(cell) for member, cell in enumerate(cells) if cell}
+    kept, values = [], []
+    for feature, name in wanted.items():
+        by_member = _from_lists(name, lists) or {at: row[name] for at, row in of_records.items() if name in row}
+        if not by_member:
+            raise _no_such_column(name, images, lists)
+        column = _column(feature, [*by_member.values(), *(by_member.get(member) for member in members)])
+        kept.append(column)
+        values.append([_as_type(by_member.get(member), column) for member in members])
+    return Kept(tuple(kept), values)
+
+
+def _from_lists(name: str, lists: Sequence[MatchedRows]) -> dict[int, Any]:
+    """Each member's cell in the first list that has the column and names that member. Numbers become numbers."""
+    cells: dict[int, str] = {}
+    for listed in reversed(lists):
+        with suppress(columns.NoSuchColumn):
+            column = listed.table.columns[columns.named(listed.table, name, "--keep-columns")]
+            cells |= {member: column[row] for member, row in listed.row_of.items()}
+    numbers = {cell: _number(cell) for cell in set(cells.values()) if cell}
+    if None in numbers.values():
+        return cells
+    return {member: numbers.get(cell) for member, cell in cells.items()}
+
+
+def _number(cell: str) -> float | None:
+    if _INTEGER.fullmatch(cell):
+        return int(cell)
+    return float(cell) if _FRACTION.fullmatch(cell) and math.isfinite(float(cell)) else None
+
+
+def _column(name: str, values: Sequence[Any]) -> Column:
+    is_list = any(isinstance(value, list) for value in values)
+    return Column(name, _type_of([x for value in values for x in _items(value)] if is_list else values), is_list)
+
+
+def _type_of(items: Sequence[Any]) -> Literal["int", "float", "text"]:
+    """Whole numbers with gaps become floats, since a TFRecord has no null but NaN; or text, if they are too large."""
+    types = set(map(type, items))
+    if types == {int}:
+        return "int"
+    is_too_large = float not in types and any(type(item) is int and abs(item) > _MAX_EXACT_FLOAT for item in items)
+    return "text" if str in types or is_too_large or types <= {type(None)} else "float"
+
+
+def _items(value: Any) -> list[Any]:
+    if isinstance(value, list):
+        return value
+    return [] if value is None else [value]
+
+
+def _as_type(value: Any, column: Column) -> Any:
+    def converted(item: Any) -> Any:
+        if column.type == "text":
+            return "" if item is None else str(item)
+        return float(item) if column.type == "float" and item is not None else item
+
+    return list(map(converted, _items(value))) if column.is_list else converted(value)
+
+
+def _no_such_column(name: str, images: Images, lists: Sequence[MatchedRows]) -> DataError:
+    there: dict[str, Iterable[object]] = {
+        listed.table.file: listed.table.header or range(1, len(listed.table.columns) + 1) for listed in lists
+    }
+    if schema := images.catalogue.record_schema:
+        there[schema.files[0]] = schema.other_fields
+    return DataError(f"--keep-columns names {name!r}, which is in no list or record. {_choices(there)}")
+
+
+def _choices(there: Mapping[str, Iterable[object]]) -> str:
+    found = [f"{file} has {shown}." for file, names in there.items() if (shown := examples(filter(None, names), 30))]
+    return " ".join(found[:3]) or "Pass the list that has it as --label-file, or leave the option out."

@@ -1,0 +1,1 @@
+"""A TFDS dataset of ArrayRecord shards, which Grain reads at random."""

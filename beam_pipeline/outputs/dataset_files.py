@@ -1,0 +1,87 @@
+"""The files that describe all splits of a folder to another library, such as TFDS's `dataset_info.json`.
+
+No manifest can list such a file, since it changes when a split is added. It follows from the manifests alone, so it is
+checked and repaired by making it again.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from beam_pipeline import storage
+from beam_pipeline.dataset import layout, splits
+from beam_pipeline.dataset.manifest import Manifest
+from beam_pipeline.errors import StorageError
+from beam_pipeline.outputs import registry
+from beam_pipeline.outputs.format import OutputFormat
+from beam_pipeline.storage import urls
+
+_MAX_ROUNDS = 20
+
+
+@dataclass(frozen=True)
+class Outdated:
+    """A file that does not hold what the manifests give. None stands for no file."""
+
+    url: str
+    found: bytes | None
+    wanted: bytes | None
+
+
+def formats_among(paths: Iterable[str]) -> list[OutputFormat]:
+    """The formats with such files that any of these paths in a manifest belongs to."""
+    folders = {path.partition("/")[0] for path in paths}
+    return [format for format in registry.FORMATS if format.dataset_files and format.kind in folders]
+
+
+def outdated(folder: str, formats: Sequence[OutputFormat], pending: Manifest | None = None) -> list[Outdated]:
+    """The formats' files that differ from what the folder's manifests give, with `pending` counted among those."""
+    if not formats:
+        return []
+    store = storage.store(folder)
+    found = {path: store.read_all(urls.join(folder, path)) for format in formats for path in format.dataset_files}
+    # Read second: whoever publishes a split after this, and changes a file for it, makes a swap from `found` fail.
+    published = {manifest.split: manifest for manifest in splits.manifests_in(folder)}
+    if pending:
+        published[pending.split] = pending
+    wanted = dict(_contents(formats, [published[split] for split in sorted(published)]))
+    return [
+        Outdated(urls.join(folder, path), found[path], wanted[path]) for path in found if found[path] != wanted[path]
+    ]
+
+
+def update(folder: str, formats: Sequence[OutputFormat], pending: Manifest | None = None) -> list[str]:
+    """Writes or deletes the files that are `outdated`, until it reads them all back as right. Returns their URLs.
+
+    Builds of several splits may do so at once. Each does it once more after its manifest, so the last sees all.
+    """
+    store = storage.store(folder)
+    changed: list[str] = []
+    for _ in range(_MAX_ROUNDS):
+        files = outdated(folder, formats, pending)
+        if not files:
+            for path in (path for format in formats for path in format.dataset_files):
+                store.delete_unfinished(urls.join(folder, path))
+            return list(dict.fromkeys(changed))
+        changed += [file.url for file in files if store.swap(file.url, file.found, file.wanted)]
+    raise StorageError(f"{files[0].url} keeps changing, or is not stored as it was written. Run the command again.")
+
+
+def refuse_foreign(folder: str, formats: Sequence[OutputFormat]) -> None:
+    """Raises StorageError if another program's file lies at one of the formats' paths. Ours have our name."""
+    for format in formats:
+        for path in (path for path in format.dataset_files if layout.DATASET_NAME not in path):
+            data = storage.store(folder).read_all(urls.join(folder, path))
+            is_foreign = data is not None and layout.DATASET_NAME.encode() not in data
+            if is_foreign and not any(manifest.of_kind(format.kind) for manifest in splits.manifests_in(folder)):
+                raise StorageError(
+                    f"{urls.join(folder, path)} exists, and describes another program's files. Move it away or pass "
+                    "--overwrite, and run the command again: it carries on where it stopped."
+                )
+
+
+def _contents(formats: Sequence[OutputFormat], manifests: Sequence[Manifest]) -> Iterator[tuple[str, bytes | None]]:
+    for format in formats:
+        with_format = [manifest for manifest in manifests if manifest.of_kind(format.kind)]
+        for path, describe in format.dataset_files.items():
+            text = describe(with_format) if with_format else None
+            yield path, None if text is None else text.encode()

@@ -1,0 +1,60 @@
+"""Parquet as an output format. Arrow is imported where it is used, since readers of other formats do without it."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from importlib import metadata
+
+from beam_pipeline.config.settings import Settings
+from beam_pipeline.errors import UsageError
+from beam_pipeline.outputs import blocks
+from beam_pipeline.outputs.blocks import BlockReader, StoredExample
+from beam_pipeline.outputs.example import Schema
+from beam_pipeline.outputs.format import BatchWriter, OutputFormat, Write
+
+# A name, a label and their lengths.
+_ROW_OVERHEAD_BYTES = 80
+
+
+def _check_settings(settings: Settings) -> None:
+    if not re.fullmatch(r"\w+(\.\w+)*", settings.split) or settings.split == "all":
+        raise UsageError(
+            f"--split {settings.split}: Hugging Face opens no split named 'all' or with a hyphen. "
+            "Choose another name for --write parquet."
+        )
+
+
+@contextmanager
+def _write_part(settings: Settings, schema: Schema, write: Write) -> Iterator[BatchWriter]:
+    from beam_pipeline.outputs.parquet.files import Writer
+
+    writer = Writer(schema, write)
+    yield writer.add
+    writer.close()
+
+
+def _list_examples(reader: BlockReader) -> Iterator[StoredExample]:
+    from beam_pipeline.outputs.parquet.files import list_examples
+
+    # Only some columns are parsed, so all bytes are summed first.
+    if not (reader.with_images or reader.is_sound()):
+        raise ValueError("it is damaged")
+    yield from list_examples(reader)
+
+
+PARQUET = OutputFormat(
+    name="parquet",
+    kind="parquet",
+    path=lambda settings, shard, shards: f"parquet/data/{settings.split}-{shard:05d}-of-{shards:05d}.parquet",
+    estimate_size=lambda settings, count, image_bytes: image_bytes + count * _ROW_OVERHEAD_BYTES,
+    write_part=_write_part,
+    read_back=partial(blocks.read_back, _list_examples),
+    read_example=partial(blocks.read_example, _list_examples),
+    needs_files=True,
+    is_sharded=True,
+    can_join_parts=False,
+    reserved_names=("image", "label", "boxes"),
+    check_settings=_check_settings,
+    libraries=lambda: {"pyarrow": metadata.version("pyarrow")},
+)

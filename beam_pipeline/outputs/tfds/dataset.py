@@ -1,0 +1,94 @@
+"""A TFDS dataset, whichever kind of file its shards are: their paths, their examples, and the files beside them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from beam_pipeline.config.settings import Settings
+from beam_pipeline.dataset import layout
+from beam_pipeline.dataset.derived import tfds_json
+from beam_pipeline.dataset.manifest import Manifest
+from beam_pipeline.errors import UsageError
+from beam_pipeline.outputs import tf_features
+from beam_pipeline.outputs.blocks import StoredExample
+from beam_pipeline.outputs.example import Example, Schema
+from beam_pipeline.outputs.format import MAX_NUMBERED_CLASSES
+from beam_pipeline.outputs.tfds import metadata
+from beam_pipeline.tfrecords import tf_example
+from beam_pipeline.tfrecords.tf_example import Values
+
+IMAGE, LABEL, FILE_NAME, BOXES = KEYS = "image", "label", "file_name", "boxes"
+
+_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The dataset of one output format. Its `kind` is the folder that TFDS takes as `data_dir`."""
+
+    kind: str
+    # As TFDS names it: tfrecord or array_record.
+    file_format: str
+
+    def shard_path(self, settings: Settings, shard: int, shards: int) -> str:
+        return self._path(f"{layout.DATASET_NAME}-{settings.split}.{self.file_format}-{shard:05d}-of-{shards:05d}")
+
+    def check_split(self, settings: Settings) -> None:
+        if not metadata.is_split_name(settings.split):
+            raise UsageError(
+                f"--split {settings.split}: TFDS opens no split named 'all' or with a dot. "
+                f"Choose another name for --write {self.kind}."
+            )
+
+    def files(self) -> dict[str, Callable[[Sequence[Manifest]], str | None]]:
+        """For `OutputFormat.dataset_files`. TFDS takes a folder for a dataset once it has the last."""
+        return {
+            self._path(f"{LABEL}.labels.txt"): _class_names,
+            self._path(layout.TFDS_FEATURES): _features,
+            self._path(layout.TFDS_INFO): self._info,
+        }
+
+    def _path(self, name: str) -> str:
+        return f"{self.kind}/{layout.DATASET_NAME}/{metadata.VERSION}/{name}"
+
+    def _info(self, manifests: Sequence[Manifest]) -> str:
+        splits = [metadata.split_info(item.split, item.of_kind(self.kind), _TEMPLATE) for item in manifests]
+        supervised = {"tuple": {"items": [{"featureKey": IMAGE}, {"featureKey": LABEL}]}}
+        return tfds_json({**metadata.info(self.file_format, splits), "supervisedKeys": supervised})
+
+
+def serialise(schema: Schema, example: Example) -> bytes:
+    """An example as the payload of a record."""
+    features = tf_features.of_columns(schema, example)
+    if schema.has_boxes:
+        corners = [value for box in example.boxes for value in (box.ymin, box.xmin, box.ymax, box.xmax)]
+        features[BOXES] = Values("float", corners)
+    return tf_example.serialise({**features, IMAGE: example.file.data, LABEL: example.label, FILE_NAME: example.name})
+
+
+def parse(payload: bytes) -> StoredExample:
+    """What `serialise` stored. Raises ValueError for anything else."""
+    name, label, image = tf_example.parse(payload, FILE_NAME, LABEL, IMAGE)
+    if not isinstance(name, bytes):
+        raise ValueError(f"its {FILE_NAME} is not text")
+    return StoredExample(name.decode(), label, image)
+
+
+def _class_names(manifests: Sequence[Manifest]) -> str | None:
+    widest = metadata.widest(manifests)
+    has_names = widest.classes or 0 < widest.class_count <= MAX_NUMBERED_CLASSES
+    return metadata.class_names(widest) if has_names else None
+
+
+def _features(manifests: Sequence[Manifest]) -> str:
+    """TFDS has one set of features for all splits, and fails on a record that lacks one. So it gets what all have."""
+    features = {
+        IMAGE: metadata.image(),
+        LABEL: metadata.class_label(metadata.widest(manifests).class_count),
+        FILE_NAME: metadata.text(),
+    }
+    if all(manifest.has_boxes for manifest in manifests):
+        features[BOXES] = metadata.boxes()
+    for column in manifests[0].columns:
+        if all(column in manifest.columns for manifest in manifests):
+            features[column.name] = metadata.of_column(column)
+    return tfds_json(metadata.features(features))

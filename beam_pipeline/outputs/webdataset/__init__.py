@@ -1,0 +1,1 @@
+"""WebDataset shards: tars in which consecutive files with one key make a sample."""

@@ -1,0 +1,98 @@
+"""WebDataset as an output format: writing a task's samples, listing them again, and the `_info.json` of timm."""
+
+import json
+import tarfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from beam_pipeline.base.cursor import Cursor
+from beam_pipeline.config.settings import Settings
+from beam_pipeline.dataset import layout
+from beam_pipeline.dataset.manifest import Manifest
+from beam_pipeline.outputs import blocks
+from beam_pipeline.outputs.blocks import BlockReader, StoredExample
+from beam_pipeline.outputs.example import Batch, Example, Schema
+from beam_pipeline.outputs.format import BatchWriter, OutputFormat, Write
+
+_KIND = "webdataset"
+_EXTENSIONS = {"JPEG": "jpg", "PNG": "png"}
+# Three headers, the label, the JSON, and on average half a block of padding after the image.
+_SAMPLE_OVERHEAD_BYTES = 11 * tarfile.BLOCKSIZE // 2
+
+
+@contextmanager
+def _write_part(settings: Settings, schema: Schema, write: Write) -> Iterator[BatchWriter]:
+    def write_samples(batch: Batch) -> None:
+        write(b"".join(piece for example in batch.examples for piece in _sample(schema, example)))
+
+    yield write_samples
+
+
+def _sample(schema: Schema, example: Example) -> Iterator[bytes]:
+    """The sample's three tar members. Its key is a number, since a name may hold dots, which would end the key."""
+    files = {
+        _EXTENSIONS[example.file.format]: example.file.data,
+        "cls": str(example.label).encode(),
+        "json": json.dumps(_metadata(schema, example)).encode(),
+    }
+    for extension, data in files.items():
+        header = tarfile.TarInfo(f"{example.number:09d}.{extension}")
+        header.size = len(data)
+        yield from (header.tobuf(tarfile.USTAR_FORMAT), data, bytes(-len(data) % tarfile.BLOCKSIZE))
+
+
+def _metadata(schema: Schema, example: Example) -> dict[str, Any]:
+    metadata: dict[str, Any] = {"name": example.name, **example.columns}
+    if schema.has_boxes:
+        metadata["boxes"] = [box._asdict() for box in example.boxes]
+    return metadata
+
+
+def _list_examples(reader: BlockReader) -> Iterator[StoredExample]:
+    cursor = Cursor(map(bytes, reader.chunks))
+    while cursor.position < reader.block.size:
+        try:
+            image, label, metadata = (_next_file(cursor) for _ in range(3))
+            yield StoredExample(json.loads(metadata)["name"], int(label), image)
+        except (tarfile.HeaderError, ValueError, KeyError, TypeError) as error:
+            raise ValueError("a sample is not an image with its label and name") from error
+
+
+def _next_file(cursor: Cursor) -> bytes:
+    size = tarfile.TarInfo.frombuf(cursor.read(tarfile.BLOCKSIZE), "ascii", "strict").size
+    if size < 0:
+        raise ValueError("its size is negative")
+    data = cursor.read(size)
+    cursor.skip(-size % tarfile.BLOCKSIZE)
+    return data
+
+
+def _info(manifests: Sequence[Manifest]) -> str:
+    splits = {
+        manifest.split: {
+            "name": manifest.split,
+            "num_samples": manifest.count,
+            "filenames": [file.path.removeprefix(f"{_KIND}/") for file in manifest.of_kind(_KIND)],
+            "shard_lengths": [file.examples for file in manifest.of_kind(_KIND)],
+        }
+        for manifest in manifests
+    }
+    return json.dumps({"name": layout.DATASET_NAME, "splits": splits}, indent=2) + "\n"
+
+
+WEBDATASET = OutputFormat(
+    name="webdataset",
+    kind=_KIND,
+    path=lambda settings, shard, shards: f"{_KIND}/{settings.split}-{shard:06d}.tar",
+    estimate_size=lambda settings, count, image_bytes: image_bytes + count * _SAMPLE_OVERHEAD_BYTES,
+    write_part=_write_part,
+    read_back=partial(blocks.read_back, _list_examples),
+    read_example=partial(blocks.read_example, _list_examples),
+    needs_files=True,
+    is_sharded=True,
+    reserved_names=("name", "boxes"),
+    end_marker=bytes(2 * tarfile.BLOCKSIZE),
+    dataset_files={f"{_KIND}/_info.json": _info},
+)

@@ -1,0 +1,203 @@
+"""Parquet files with a column of images, as Hugging Face's `datasets` writes them.
+
+Pages may be compressed, so an image cannot be fetched by range. Listing copies the images out, a few rows at a time.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from beam_pipeline.base.checksums import crc32c
+from beam_pipeline.base.concurrency import cpu_turn
+from beam_pipeline.base.wording import examples, shorten
+from beam_pipeline.sources import extents, records
+from beam_pipeline.sources.containers.base import Container, OpenArchive
+from beam_pipeline.sources.members import Damage, Entry, Unusable
+from beam_pipeline.sources.records import RecordSchema, WantedFields
+
+if TYPE_CHECKING:
+    from pyarrow.parquet import ParquetFile
+
+_MAGIC = b"PAR1"
+_ROWS_PER_BATCH = 16
+# With a buffer, Arrow reads a column page by page. Without, it reads all that a row group has of it.
+_BUFFER_BYTES = 4 << 20
+_USUAL_IMAGES = ("image", "img", "jpg", "jpeg", "png")
+_USUAL_LABELS = ("label", "labels", "cls", "class", "target")
+_USUAL_NAMES = ("file_name", "filename", "path")
+
+
+@dataclass(frozen=True)
+class _Columns:
+    """What a file's columns are taken for. The label and the name may be empty."""
+
+    image: str
+    label: str
+    name: str
+    kept: tuple[str, ...]
+    # Where the label is one of Hugging Face's `ClassLabel`s: its names.
+    class_names: Sequence[str] | None
+
+    @property
+    def used(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, (self.image, self.label, self.name, *self.kept))))
+
+
+def _entries(archive: OpenArchive) -> Iterator[Entry]:
+    from pyarrow.parquet import ParquetFile  # It takes 40 ms to import.
+
+    size = extents.total(archive.extents)
+    with _as_damage(f"the footer at its end, byte {size:,}, is missing or damaged"):
+        file = ParquetFile(
+            extents.as_file(archive.extents),
+            buffer_size=_BUFFER_BYTES,
+            pre_buffer=False,
+            page_checksum_verification=True,
+        )
+        schema = file.schema_arrow
+    columns = _columns_of(schema, archive.wanted)
+    number = 0
+    for group in range(file.num_row_groups):
+        # A page may hold a thousand images, so the jobs of one worker take turns.
+        with cpu_turn():
+            for row in _rows(file, group, columns.used):
+                yield _entry(archive, columns, row, number)
+                number += 1
+            pa.default_memory_pool().release_unused()
+    if number != file.metadata.num_rows:
+        raise Damage(f"its footer, before byte {size:,}, counts {file.metadata.num_rows:,} rows, and it has {number:,}")
+    archive.on_schema(
+        RecordSchema(
+            files=(archive.name,),
+            label_field=columns.label,
+            numbering=None if columns.class_names is None else "zero",
+            classes=records.listed_classes(columns.class_names or ()),
+            lists_classes=True,
+            other_fields=tuple(
+                name for name in schema.names if name not in (columns.image, columns.label, columns.name)
+            ),
+        )
+    )
+
+
+def _rows(file: "ParquetFile", group: int, columns: Sequence[str]) -> Iterator[dict[str, Any]]:
+    with _as_damage(f"its footer's entry for row group {group} is damaged"):
+        start, end = _byte_range(file.metadata.row_group(group))
+    with _as_damage(f"a page of row group {group}, between byte {start:,} and byte {end:,}, is damaged"):
+        for batch in file.iter_batches(_ROWS_PER_BATCH, [group], columns, use_threads=False):
+            yield from batch.to_pylist()
+
+
+def _byte_range(group: Any) -> tuple[int, int]:
+    chunks = [group.column(number) for number in range(group.num_columns)]
+    starts = [chunk.dictionary_page_offset or chunk.data_page_offset for chunk in chunks]
+    return min(starts), max(start + chunk.total_compressed_size for start, chunk in zip(starts, chunks, strict=True))
+
+
+@contextmanager
+def _as_damage(cause: str) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+        raise Damage(f"{cause} ({shorten(' '.join(str(error).split()).rstrip('.'))})") from error
+
+
+def _entry(archive: OpenArchive, columns: _Columns, row: Mapping[str, Any], number: int) -> Entry:
+    place, cell = f"row {number:,}", row[columns.image]
+    image, path = (cell["bytes"], cell.get("path")) if isinstance(cell, dict) else (cell, None)
+    label = records.label_text(row.get(columns.label), columns.label, place)
+    if label and columns.class_names is not None and not 0 <= row[columns.label] < len(columns.class_names):
+        raise Unusable(
+            f"{place} has the label {label}, and the file names {len(columns.class_names):,} classes, from 0. "
+            "Correct it, or take the labels from a --label-file"
+        )
+    data = image or b""
+    return Entry(
+        name=records.entry_name(archive.stem, number, row.get(columns.name) or path, data),
+        offset=archive.copy(data),
+        size=len(data),
+        length=len(data),
+        checksum=crc32c(data),
+        label=label,
+        problem="" if data else f"{place} holds no image" + (", only its path; pass the image files" if path else ""),
+        columns=records.kept_json({name: row[name] for name in columns.kept}, place),
+    )
+
+
+def _columns_of(schema: pa.Schema, wanted: WantedFields) -> _Columns:
+    for flag, given in (("--label-column", wanted.label), ("--name-column", wanted.name)):
+        if given and given not in schema.names:
+            raise records.no_such_field(flag, given, schema.names)
+    if len(set(schema.names)) < len(schema.names):
+        raise Unusable(f"two of its columns have the same name: {examples(schema.names, 30)}. Rename one")
+    image, class_labels = _image_column(schema), _class_labels(schema)
+    label = (wanted.label or _label_column(schema, list(class_labels))) if wanted.needs_label else ""
+    has_paths = pa.types.is_struct(schema.field(image).type)
+    name = wanted.name or ("" if has_paths else _usual(_USUAL_NAMES, schema.names))
+    kept = tuple(column for column in wanted.kept if column in schema.names)
+    return _Columns(image, label, name, kept, class_labels.get(label))
+
+
+def _image_column(schema: pa.Schema) -> str:
+    """Bytes, alone or in a struct with their `path`."""
+
+    def holds_bytes(kind: pa.DataType) -> bool:
+        if pa.types.is_struct(kind) and kind.get_field_index("bytes") >= 0:
+            kind = kind.field("bytes").type
+        return pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or pa.types.is_binary_view(kind)
+
+    candidates = [field.name for field in schema if holds_bytes(field.type)]
+    if found := candidates[0] if len(candidates) == 1 else _usual(_USUAL_IMAGES, candidates):
+        return found
+    if candidates:
+        raise Unusable(f"any of its columns {examples(candidates, 30)} may hold the images. Name the right one `image`")
+    raise Unusable(
+        f"none of its columns, {examples(schema.names, 30)}, holds image files. If it lists images that lie "
+        "elsewhere, save it as CSV, and pass that as --label-file"
+    )
+
+
+def _label_column(schema: pa.Schema, class_labels: Sequence[str]) -> str:
+    if usual := _usual(_USUAL_LABELS, schema.names):
+        return usual
+    if len(class_labels) > 1:
+        raise Unusable(
+            f"each of its columns {examples(class_labels, 30)} has labels, and an image takes one. Choose with "
+            f"--label-column, as in --label-column {class_labels[0]}"
+        )
+    return class_labels[0] if class_labels else ""
+
+
+def _usual(usual: Sequence[str], columns: Sequence[str]) -> str:
+    return next((column for name in usual for column in columns if column.lower() == name), "")
+
+
+def _class_labels(schema: pa.Schema) -> dict[str, list[str]]:
+    """The class names of each column of integers that Hugging Face's metadata calls a `ClassLabel`."""
+    integers = {field.name for field in schema if pa.types.is_integer(field.type)}
+    with suppress(ValueError, KeyError, TypeError, AttributeError, RecursionError):  # Any program may have written it.
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        return {
+            name: list(map(str, feature["names"]))
+            for name, feature in features.items()
+            if name in integers and feature.get("_type") == "ClassLabel" and "names" in feature
+        }
+    return {}
+
+
+CONTAINER = Container(
+    name="parquet",
+    extension=re.compile(r"\.parquet$", re.IGNORECASE),
+    recognises=lambda head, folder: head.startswith(_MAGIC),
+    entries=_entries,
+    noun="a Parquet file",
+    holds_records=True,
+    copies_entries=True,
+)

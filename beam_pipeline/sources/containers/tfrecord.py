@@ -1,0 +1,143 @@
+"""TFRecord shards of `tf.train.Example`s: TensorFlow's classic ones, TFDS's and our own. Images are read in place."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+from beam_pipeline.base.checksums import crc32c
+from beam_pipeline.base.wording import examples
+from beam_pipeline.dataset.manifest import Class
+from beam_pipeline.imaging.boxes import StatedBoxes
+from beam_pipeline.sources import names, records
+from beam_pipeline.sources.containers.base import Container, OpenArchive
+from beam_pipeline.sources.members import Damage, Entry, Unusable
+from beam_pipeline.sources.records import RecordSchema, WantedFields
+from beam_pipeline.tfrecords import framing, keys, tf_example
+
+_EXTENSION = r"\.(?:tfrecords?|tfrec|records?)"
+# Classic shards have no extension.
+_FILE_NAME = re.compile(rf"(?:{_EXTENSION}(?:-\d+-of-\d+)?|(?:^|/)[^/.]*[-_]\d+-of-\d+)(?:\.gz)?$", re.IGNORECASE)
+_TFDS_SHARD = re.compile(r"\.tfrecord-\d+-of-\d+$")
+# A record has room for its other features beside an image of the largest size.
+_MAX_OTHER_BYTES = 16 << 20
+# Every output states these anew, or carries them over.
+_CLASSIC_KEYS = {*keys.ABOUT_THE_IMAGE, *keys.ABOUT_THE_CLASS, *keys.BOX_CORNERS, keys.BOX_LABELS, keys.FILE_NAME}
+
+_Features = Mapping[str, Sequence[Any]]
+
+
+@dataclass(frozen=True)
+class _Keys:
+    """Where a file's records have their image, label and name, going by its first. The last two may be empty."""
+
+    image: str
+    label: str
+    name: str
+
+
+def _entries(archive: OpenArchive) -> Iterator[Entry]:
+    found: _Keys | None = None
+    classes: dict[str, Class] = {}
+    fields: dict[str, None] = {}
+    for number in count():
+        offset = archive.cursor.position
+        place = f"record {number:,}, at byte {offset:,},"
+        payload, features = _next_record(archive, place)
+        if payload is None:
+            break
+        found = found or _keys_of(features, archive.wanted)
+        fields |= dict.fromkeys(features)
+        entry = _entry(archive, found, features, number, place)
+        if found.label == keys.LABEL and entry.label:
+            _add_class(classes, entry.label, features, place)
+        image = _only(features.get(found.image, ()))
+        if isinstance(image, bytes):
+            start = offset + framing.HEADER_BYTES + payload.index(image)
+            yield entry._replace(offset=start, size=len(image), length=len(image), checksum=crc32c(image))
+        else:
+            yield entry._replace(offset=offset, problem=f"{place} does not have one image under {found.image}")
+    if found:
+        used = {found.image, found.label, found.name, *_CLASSIC_KEYS}
+        numbering = "zero" if _TFDS_SHARD.search(archive.name) and found.label != keys.LABEL else None
+        others = tuple(sorted(fields.keys() - used))
+        archive.on_schema(RecordSchema((archive.name,), found.label, numbering, classes, other_fields=others))
+
+
+def _next_record(archive: OpenArchive, place: str) -> tuple[bytes | None, _Features]:
+    try:
+        payload = framing.read(archive.cursor, archive.limits.max_member_bytes + _MAX_OTHER_BYTES)
+    except framing.TooLong as error:
+        raise Unusable(f"{place} is too large: {error}. If that is right, raise --max-member-bytes") from error
+    except ValueError as error:
+        raise Damage(f"{place} is damaged: {error}") from error
+    try:
+        return payload, tf_example.parse_all(payload or b"")
+    except ValueError as error:
+        raise Unusable(f"{place} is sound, but {error}. Only records of that kind are read") from error
+
+
+def _keys_of(features: _Features, wanted: WantedFields) -> _Keys:
+    for flag, given in (("--label-column", wanted.label), ("--name-column", wanted.name)):
+        if given and given not in features:
+            raise records.no_such_field(flag, given, sorted(features))
+    image = keys.of_image(features)
+    if not image:
+        raise Unusable(
+            f"its records have no image under {keys.ENCODED} or image, only {examples(sorted(features), 30)}. "
+            "Each must hold one image file, such as a JPEG"
+        )
+    label = (wanted.label or keys.of_label(features)) if wanted.needs_label else ""
+    return _Keys(image, label, wanted.name or keys.of_name(features))
+
+
+def _entry(archive: OpenArchive, found: _Keys, features: _Features, number: int, place: str) -> Entry:
+    """All that a record says but where its image lies."""
+    image = _only(features.get(found.image, ()))
+    name = _only(features.get(found.name, ())[:1])
+    return Entry(
+        name=records.entry_name(archive.stem, number, name, image if isinstance(image, bytes) else b""),
+        offset=0,
+        size=0,
+        length=0,
+        label=records.label_text(_only(features.get(found.label, ())), found.label, place),
+        columns=records.kept_json({key: _only(features[key]) for key in archive.wanted.kept if key in features}, place),
+        boxes=_boxes(features, place),
+    )
+
+
+def _only(values: Sequence[Any]) -> Any:
+    """A feature's value, or a list if it does not have exactly one."""
+    return values[0] if len(values) == 1 else list(values) or None
+
+
+def _boxes(features: _Features, place: str) -> str:
+    corners = [features.get(key, ()) for key in keys.BOX_CORNERS]
+    if not any(corners):
+        return ""
+    if len(set(map(len, corners))) > 1 or any(isinstance(values[0], bytes) for values in corners):
+        raise Unusable(f"in {place} the features {keys.BOX_CORNERS[0]} and its like do not make boxes. Write it again")
+    return StatedBoxes(list(zip(*corners, strict=True)), size=(1, 1)).to_json()
+
+
+def _add_class(classes: dict[str, Class], label: str, features: _Features, place: str) -> None:
+    synset, text = (_only(features.get(key, ())) for key in (keys.SYNSET, keys.CLASS_TEXT))
+    item = Class(*(names.decode(value) if isinstance(value, bytes) else "" for value in (synset, text)))
+    if item != Class() and (conflict := records.conflict(label, classes.setdefault(label, item), item)):
+        raise Unusable(
+            f"{place} disagrees with an earlier one: {conflict}. To go by those and not by the numbers, pass "
+            f"--label-column {keys.SYNSET if item.id else keys.CLASS_TEXT}"
+        )
+
+
+CONTAINER = Container(
+    name="tfrecord",
+    extension=re.compile(rf"{_EXTENSION}(?:\.gz)?$", re.IGNORECASE),
+    recognises=lambda head, folder: framing.starts_with_header(head),
+    entries=_entries,
+    file_name=_FILE_NAME,
+    noun="a TFRecord file",
+    streams=lambda head: True,
+    holds_records=True,
+)

@@ -1,0 +1,165 @@
+"""What containers of records have in common. A record holds an image with its name, its label and further fields."""
+
+import json
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+from beam_pipeline.base import serial
+from beam_pipeline.base.wording import examples, shorten
+from beam_pipeline.dataset.manifest import Class
+from beam_pipeline.errors import DataError
+from beam_pipeline.sources import names
+from beam_pipeline.sources.members import Unusable
+
+_SCHEMA_KEY = b"records"
+_PNG = b"\x89PNG"
+_MAX_NAME_CHARACTERS = 4096
+
+
+@dataclass(frozen=True)
+class WantedFields:
+    """What a build's options ask of each record."""
+
+    # The name of the split, by which a folder's shards are chosen.
+    split: str = ""
+    # False if the labels come from elsewhere, so that the records' own need not be found.
+    needs_label: bool = True
+    # From --label-column and --name-column.
+    label: str | None = None
+    name: str | None = None
+    # The fields that --keep-columns names. Those that the records lack may be in a list.
+    kept: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class RecordSchema:
+    """What some files of records say about their labels and fields."""
+
+    files: tuple[str, ...]
+    # The field that the labels are taken from, if any.
+    label_field: str = ""
+    # What its integers mean, as a value of --numbering, where the format says so.
+    numbering: str | None = None
+    # By label. `lists_classes` says that these are all, also those without an image.
+    classes: dict[str, Class] = field(default_factory=dict)
+    lists_classes: bool = False
+    # The fields that only --keep-columns would carry over.
+    other_fields: tuple[str, ...] = ()
+
+
+def merge(schemas: Iterable[RecordSchema]) -> RecordSchema | None:
+    """The schema of all the files together. Raises `DataError` if a label means different things in two."""
+    files: list[str] = []
+    classes: dict[str, Class] = {}
+    other_fields: dict[str, None] = {}
+    first_labelled: RecordSchema | None = None
+    for schema in schemas:
+        files += schema.files
+        other_fields |= dict.fromkeys(schema.other_fields)
+        if not schema.label_field:
+            continue
+        first_labelled = first_labelled or schema
+        if difference := _difference(first_labelled, schema, classes):
+            raise DataError(
+                f"{first_labelled.files[0]} and {schema.files[0]} do not belong together: {difference}. "
+                "Pass only the shards of one dataset, or take the labels from a --label-file."
+            )
+        classes = schema.classes | classes
+    if not files:
+        return None
+    known = first_labelled or RecordSchema(())
+    return RecordSchema(
+        tuple(files), known.label_field, known.numbering, classes, known.lists_classes, tuple(other_fields)
+    )
+
+
+def with_schema(table: pa.Table, schema: RecordSchema | None) -> pa.Table:
+    """A table of members that carries its records' schema, which is too large to pass through the graph."""
+    return table.replace_schema_metadata({_SCHEMA_KEY: serial.seal(schema)}) if schema else table
+
+
+def schema_of(table: pa.Table) -> RecordSchema | None:
+    """What `with_schema` gave the table."""
+    data = (table.schema.metadata or {}).get(_SCHEMA_KEY)
+    return serial.unseal(RecordSchema, data) if data else None
+
+
+def conflict(label: str, one: Class, other: Class) -> str | None:
+    """How two records disagree on a label's class, or None. Where both have ids, names are only for show."""
+    ours, theirs = (one.id, other.id) if one.id and other.id else (one.name or one.id, other.name or other.id)
+    if ours == theirs:
+        return None
+    return f"label {label} is {shorten(ours, 60)!r} in one, and {shorten(theirs, 60)!r} in the other"
+
+
+def listed_classes(class_names: Sequence[str]) -> dict[str, Class]:
+    """The classes of labels 0, 1, 2 and so on. Names that only repeat those numbers say nothing."""
+    if all(name == str(label) for label, name in enumerate(class_names)):
+        return {}
+    return {
+        str(label): Class(id=name) if names.WNID.fullmatch(name) else Class(name=name)
+        for label, name in enumerate(class_names)
+    }
+
+
+def entry_name(stem: str, number: int, given: Any, image: bytes) -> str:
+    """A record's name, which ends like an image's. One without a name is called by its file and its number."""
+    name = names.clean(_as_text(given))[-_MAX_NAME_CHARACTERS:] or f"{stem}/{number:06d}"
+    if names.is_image(name):
+        return name
+    return name + (".png" if image.startswith(_PNG) else ".jpg")
+
+
+def label_text(value: Any, field_name: str, place: str) -> str:
+    """A record's label as a list would have it. TFDS and Hugging Face give -1 for none."""
+    if isinstance(value, list) and len(value) <= 1:
+        value = value[0] if value else None
+    if isinstance(value, list | dict):
+        raise Unusable(
+            f"{place} has {shorten(str(value), 60)} as its {field_name}, and an image takes one label. "
+            "Name another field with --label-column, or pass --labels-from none"
+        )
+    return "" if value == -1 or value != value else _as_text(int(value) if isinstance(value, bool) else value)
+
+
+def kept_json(values: Mapping[str, Any], place: str) -> str:
+    """For `Entry.columns`: the fields' values, each a number, a text, None, or a list of those."""
+    return json.dumps({name: _plain(value, name, place) for name, value in values.items()}) if values else ""
+
+
+def no_such_field(flag: str, given: str, fields: Iterable[str]) -> Unusable:
+    return Unusable(f"its records have no field {given!r}. Give {flag} one of: {examples(fields, 30)}")
+
+
+def _difference(one: RecordSchema, other: RecordSchema, classes: Mapping[str, Class]) -> str | None:
+    if (one.label_field, one.numbering) != (other.label_field, other.numbering):
+        return f"they store their labels in different ways, as {one.label_field} and as {other.label_field}"
+    conflicts = (conflict(label, classes[label], item) for label, item in other.classes.items() if label in classes)
+    return next(filter(None, conflicts), None)
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, bytes):
+        return names.decode(value)
+    return "" if value is None else str(value)
+
+
+def _plain(value: Any, name: str, place: str, *, is_item: bool = False) -> Any:
+    if isinstance(value, list) and not is_item:
+        return [_plain(item, name, place, is_item=True) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, int) and abs(value) < 2**63:
+        return int(value)
+    try:
+        if isinstance(value, list | dict | tuple):
+            raise ValueError("it is nested")
+        return value if value is None else value.decode() if isinstance(value, bytes) else str(value)
+    except ValueError as error:
+        raise Unusable(
+            f"in {place}, {name} is not a number, a text or a list of those. Leave it out of --keep-columns"
+        ) from error

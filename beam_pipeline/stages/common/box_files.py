@@ -1,0 +1,65 @@
+"""The XML files of --boxes as a further input. They come in the same archives as images do, and are listed alike."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from beam_pipeline import storage
+from beam_pipeline.base.concurrency import ordered_map
+from beam_pipeline.base.resources import core_count
+from beam_pipeline.base.serial import digest
+from beam_pipeline.config.settings import Settings
+from beam_pipeline.errors import DataError, SourceChanged
+from beam_pipeline.labels import files
+from beam_pipeline.sources import catalogue, inputs, loose, scans
+from beam_pipeline.sources.catalogue import Catalogue
+from beam_pipeline.sources.inputs import Source
+from beam_pipeline.sources.scans import Scan, ScanJob
+from beam_pipeline.stages.common.edges import Run
+from beam_pipeline.stages.common.scanning import context_of
+from beam_pipeline.storage import urls
+
+
+def version(settings: Settings) -> str | None:
+    """What stands for the files in the fingerprint. None if --boxes names none."""
+    if settings.box_files is None:
+        return None
+    if not files.is_url(settings.box_files):
+        return f"the members {settings.box_files}"
+    return _version_of(_resolve(settings.box_files, settings.output))
+
+
+def list_files(run: Run, expected_version: str | None) -> Catalogue | None:
+    """Lists the files, unless they are members of the source. Raises `SourceChanged` if they have another `version`."""
+    location = run.settings.box_files
+    if location is None or not files.is_url(location):
+        return None
+    sources = _resolve(location, run.settings.output)
+    if _version_of(sources) != expected_version:
+        raise SourceChanged(urls.display(location))
+    stop_if_failed = run.channel.stop_check()
+    context = replace(
+        context_of(run),
+        key=f"{run.space.inputs_key}-boxes-{digest([source.stamp for source in sources])}",
+        md5s={},
+        on_progress=lambda size: stop_if_failed(),
+    )
+
+    def scan_all(jobs: Sequence[ScanJob]) -> list[Scan]:
+        return list(ordered_map(lambda job: scans.scan_once(job, context), jobs, core_count()))
+
+    jobs = scans.source_jobs(sources, context)
+    outer = scans.stitch(jobs, scan_all(jobs), context)
+    every = [*outer, *scan_all(scans.inner_jobs(outer))]
+    scans.confirm(sources, every, context)
+    return catalogue.load(every)
+
+
+def _resolve(location: str, output: str) -> tuple[Source, ...]:
+    is_one_place = not urls.is_web(location) and not loose.WILDCARD.search(location) and "{" not in location
+    if is_one_place and not (storage.stat(location) or any(storage.store(location).walk(location))):
+        raise DataError(f"{location} does not exist, or holds no files. Check --boxes.")
+    return inputs.resolve([location], output)
+
+
+def _version_of(sources: Sequence[Source]) -> str:
+    return digest([(source.version, source.sample) for source in sources])
