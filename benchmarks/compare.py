@@ -22,11 +22,13 @@ from benchmarks.harness import (
     print_table,
     real_images,
     work_folder,
+    write_parquet_folder,
     write_validation_tar,
 )
 from benchmarks.on_dask import measure_on_dask
 
 IMAGE_BYTES = 602_112
+FORMATS = ("webdataset", "parquet", "tfds", "array-record")
 # The emulator holds in memory the input, the parts, and every stage of a composed binary.
 MOST_IMAGES_ON_GCS = 5000
 
@@ -69,6 +71,8 @@ def entrants(folder: Path, count: int) -> dict[str, Entrant]:
             "imagenet-beam, held to threads", shards, build_shards("--direct_running_mode=multi_threading")
         ),
         "shards-dask": Entrant(dask, shards, on_dask("val.tar", "--write=tfrecord")),
+        **{name: Entrant("imagenet-beam", f"{name}; checked", build("val.tar", f"--write={name}")) for name in FORMATS},
+        "from-parquet": Entrant("imagenet-beam from Parquet", shards, build("parquet", "--write=tfrecord")),
         "beam": Entrant("Plain Beam pipeline", "shards, unordered", peer("plain-beam")),
         "gcs": Entrant("imagenet-beam on the GCS emulator", shards, lambda output: through_gcs(tar)),
         "decode": Entrant("Floor: decoding on all cores", "nothing", peer("decode-floor")),
@@ -125,6 +129,8 @@ def ratios(found: dict[str, Measurement]) -> Iterator[tuple[str, str]]:
         (f"Shards on {CORES} cores, times as fast as on one", "shards-one", "shards"),
         ("Both outputs, time on Dask over the local time", "dask", "both"),
         ("Shards, time on Dask over the local time", "shards-dask", "shards"),
+        *((f"Time for {name} over that for tfrecord", name, "shards") for name in FORMATS),
+        ("Shards, time from Parquet over time from tar", "from-parquet", "shards"),
     ):
         if seconds.keys() >= {over, under}:
             yield title, f"{seconds[over] / seconds[under]:.2f}"
@@ -139,7 +145,10 @@ def ratios(found: dict[str, Measurement]) -> Iterator[tuple[str, str]]:
 def median(runs: list[Measurement]) -> Measurement:
     middle = sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
     return replace(
-        middle, seconds=statistics.median(x.seconds for x in runs), peak_bytes=max(x.peak_bytes for x in runs)
+        middle,
+        seconds=statistics.median(x.seconds for x in runs),
+        peak_bytes=max(x.peak_bytes for x in runs),
+        total_peak_bytes=max(x.total_peak_bytes for x in runs),
     )
 
 
@@ -150,10 +159,14 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=entrants(Path(), 0), help="(default: all)")
     arguments = parser.parse_args()
     count, distinct = arguments.images, min(arguments.images, len(real_images()))
-    with work_folder(count * 1.1e6 + 1e9) as folder:
-        chosen = {name: x for name, x in entrants(folder, count).items() if name in (arguments.only or [name])}
+    names = arguments.only or list(entrants(Path(), count))
+    bytes_per_image = 0.6e6 if set(names) <= {"shards", "from-parquet", *FORMATS} else 1.1e6
+    with work_folder(count * bytes_per_image + 1e9) as folder:
+        chosen = {name: x for name, x in entrants(folder, count).items() if name in names}
         for name, size in (("val.tar", count), ("tenth.tar", count // 10), ("hundred.tar", 100)):
             write_validation_tar(folder / name, size)
+        if "from-parquet" in chosen:
+            write_parquet_folder(folder / "parquet", count)
         if "gzip" in chosen:
             subprocess.run(["gzip", "--keep", folder / "val.tar"], check=True)
         for write in ("binary", "tfrecord"):  # Compiles the kernels.
@@ -180,6 +193,7 @@ def main() -> None:
             "Disk wait",
             "Stolen",
             "Peak MB",
+            "All processes",
             f"Same tensors, of {distinct}",
         ),
         [
@@ -191,6 +205,7 @@ def main() -> None:
                 f"{result.disk_wait:.0%}",
                 f"{result.stolen:.0%}",
                 f"{result.peak_bytes / 1e6:.0f}",
+                f"{result.total_peak_bytes / 1e6:.0f}",
                 sum(map(bytes.__eq__, hashes[name], reference)) if hashes[name] and reference else "",
             )
             for name, result in found.items()

@@ -1,21 +1,28 @@
 """Inputs, timed processes and tables."""
 
 import io
+import json
 import os
 import random
 import shutil
+import statistics
 import subprocess
 import sys
 import tarfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
 
 WORK = Path(os.environ.get("IMAGENET_BEAM_BENCHMARK_WORK", "benchmark-work")).resolve()
 CORES = len(os.sched_getaffinity(0))
 LIST = "val_list.txt"
+SAMPLE_SECONDS = 0.25
+PARQUET_FILE_BYTES = 500_000_000
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,8 @@ class Measurement:
     disk_wait: float
     stolen: float
     output: str
+    # Of all its processes together, sampled. A library that they share counts once for each.
+    total_peak_bytes: int = 0
 
 
 @contextmanager
@@ -59,6 +68,30 @@ def write_validation_tar(path: Path, count: int) -> Path:
     return path
 
 
+def write_parquet_folder(folder: Path, count: int) -> Path:
+    """The same images as Hugging Face has ImageNet: files of 500 MB, with snappy row groups of 100.
+
+    The copies of an image are further apart than that, so Parquet's dictionaries save nothing.
+    """
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    images = real_images()
+    features = {"image": {"_type": "Image"}, "label": {"_type": "ClassLabel", "names": [f"c{x}" for x in range(1000)]}}
+    columns = {"image": pa.struct({"bytes": pa.binary(), "path": pa.string()}), "label": pa.int64()}
+    schema = pa.schema(columns, {"huggingface": json.dumps({"info": {"features": features}})})
+    rows_per_file = int(PARQUET_FILE_BYTES / statistics.mean(path.stat().st_size for path in images))
+    starts = range(0, count, rows_per_file)
+    folder.mkdir()
+    for number, start in enumerate(starts):
+        numbers = range(start, min(count, start + rows_per_file))
+        with pq.ParquetWriter(folder / f"validation-{number:05d}-of-{len(starts):05d}.parquet", schema) as writer:
+            for group in (numbers[at : at + 100] for at in range(0, len(numbers), 100)):
+                cells = [{"bytes": images[x % len(images)].read_bytes(), "path": f"{x:08d}.JPEG"} for x in group]
+                writer.write_table(pa.table([cells, [x % 1000 for x in group]], schema=schema))
+    return folder
+
+
 def add(archive: tarfile.TarFile, name: str, data: bytes) -> None:
     info = tarfile.TarInfo(name)
     info.size = len(data)
@@ -73,9 +106,7 @@ def measure(command: Sequence[str], warm: Path | None = None, cores: int = CORES
     """A whole process, from a clean start: nothing left to flush, and its input in the page cache."""
     os.sync()
     if warm:
-        with warm.open("rb", buffering=0) as file:
-            while file.read(1 << 20):
-                pass
+        _read_into_cache(warm)
     allowed = sorted(os.sched_getaffinity(0))[:cores]
     start, ticks_before = time.perf_counter(), _ticks()
     with subprocess.Popen(
@@ -86,14 +117,35 @@ def measure(command: Sequence[str], warm: Path | None = None, cores: int = CORES
         preexec_fn=lambda: os.sched_setaffinity(0, allowed),
     ) as process:
         assert process.stdout
-        output = process.stdout.read()
+        with ThreadPoolExecutor(1) as pool:
+            reading, total_peak = pool.submit(process.stdout.read), 0
+            while wait([reading], SAMPLE_SECONDS).not_done:
+                total_peak = max(total_peak, _resident_bytes(process.pid))
+        output = reading.result()
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"{' '.join(command)} failed:\n{output}")
     seconds = time.perf_counter() - start
     ticks = [now - before for now, before in zip(_ticks(), ticks_before, strict=True)]
     disk_wait, stolen = ticks[4] / sum(ticks), ticks[7] / sum(ticks)
-    return Measurement(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024, disk_wait, stolen, output)
+    cpu_seconds, peak = usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024
+    return Measurement(seconds, cpu_seconds, peak, disk_wait, stolen, output, max(peak, total_peak))
+
+
+def _read_into_cache(source: Path) -> None:
+    for path in source.iterdir() if source.is_dir() else [source]:
+        with path.open("rb", buffering=0) as file:
+            while file.read(1 << 20):
+                pass
+
+
+def _resident_bytes(pid: int) -> int:
+    total = 0
+    with suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(pid)
+        for process in (parent, *parent.children(recursive=True)):
+            total += process.memory_info().rss
+    return total
 
 
 def _ticks() -> list[int]:

@@ -1,20 +1,24 @@
 """The two forms in which ImageNet's boxes are published: a PASCAL VOC XML file an image, and Kaggle's table."""
 
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from beam_pipeline.base.concurrency import batched
+from beam_pipeline.base.limits import Limits
 from beam_pipeline.base.wording import shorten
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import columns, table, text
+from beam_pipeline.labels import columns, text
 from beam_pipeline.labels.files import ListFile
-from beam_pipeline.labels.images import Images
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
-_WORDS_PER_BOX = 1 + len(_CORNERS)
+_SEPARATOR = re.compile(r"[,;|\t]")
+_NUMBER = r"-?\d{1,9}(?:\.\d{1,20})?"
+# A word and four numbers. Rows are searched for these, so that it does not matter what separates them.
+_BOX = re.compile(r"(?<![\w.-])([^\W\d][\w-]*)" + rf"[\s,;|\"]+({_NUMBER})" * len(_CORNERS) + r"(?![\w.])")
+_NUMBERS_AT_THE_END = re.compile(rf"(?:^|\s){_NUMBER}\s+{_NUMBER}$")
 
 
 class NamedBox(NamedTuple):
@@ -49,27 +53,34 @@ def parse_xml(data: bytes, place: str) -> Annotation:
     return Annotation(boxes, (width, height) if width and height and min(width, height) > 0 else None)
 
 
-def parse_table(file: ListFile, images: Images) -> Iterator[tuple[str, str, Annotation]]:
-    """Each row's image name, its place, and its boxes, which follow the name as `wnid xmin ymin xmax ymax`."""
-    whole = table.parse(file, images.settings.limits, images.knows)
-    name = columns.name_column(whole, None, images.knows) or 0
-    rows = columns.data_rows(whole, name, images.knows)
-    others = columns.beside_names(rows, name)
-    headers = [header for at in others if (header := columns.plain_header(rows, at))]
-    if len(headers) > 1 and tuple(headers[1:]) != _CORNERS:  # Such as x, y, width and height, which would parse too.
-        raise _not_boxes(f"{file.name}: its columns {shorten(', '.join(headers))} are")
-    for row in range(len(rows)):
-        place, words = rows.where(row), " ".join(rows.columns[at][row] for at in others).split()
-        if len(words) % _WORDS_PER_BOX:
-            raise _not_boxes(f"{place}: {shorten(' '.join(words), 60)!r} is")
-        boxes = [NamedBox(box[0], _corners(box[1:], place)) for box in batched(words, _WORDS_PER_BOX)]
-        yield rows.columns[name][row], place, Annotation(boxes)
+def parse_table(file: ListFile, limits: Limits) -> Iterator[tuple[str, str, list[NamedBox]]]:
+    """Each row's image name, its place, and its boxes, each written as `wnid xmin ymin xmax ymax`."""
+    has_begun = False
+    for number, line in enumerate(text.lines(text.decode(file), file.name, limits), 1):
+        place = f"{file.name}, line {number}"
+        boxes = [NamedBox(found[1], tuple(map(float, found.groups()[1:]))) for found in _BOX.finditer(line)]
+        cells = [cell for cell in (cell.strip(" \"'") for cell in _SEPARATOR.split(_BOX.sub(",", line))) if cell]
+        if len(cells) == 2 and cells[0].isdecimal():  # The row's number, as pandas writes it.
+            del cells[0]
+        if not has_begun and not boxes and len(re.findall(_NUMBER, line)) < len(_CORNERS) - 1:
+            _check_header(cells, place)
+        elif len(cells) == 1 and not _NUMBERS_AT_THE_END.search(cells[0]):
+            has_begun = True
+            yield cells[0], place, boxes
+        elif cells or boxes:
+            raise _not_boxes(f"{place}: {shorten(line.strip(), 80)!r} is")
+
+
+def _check_header(cells: Sequence[str], place: str) -> None:
+    """Refuses such columns as x, y, width and height, whose numbers would pass for corners."""
+    if len(cells) > len(_CORNERS) and tuple(map(columns.plain, cells[-len(_CORNERS) :])) != _CORNERS:
+        raise _not_boxes(f"{place}: the columns {shorten(', '.join(cells))} are")
 
 
 def _not_boxes(subject: str) -> DataError:
     return DataError(
-        f"{subject} not a class, xmin, ymin, xmax and ymax for each box, as in Kaggle's LOC_val_solution.csv. "
-        "Write it in that form, or pass VOC XML files as --boxes."
+        f"{subject} not an image with a class, xmin, ymin, xmax and ymax for each box, as in Kaggle's "
+        "LOC_val_solution.csv. Write it in that form, or pass VOC XML files as --boxes."
     )
 
 

@@ -120,10 +120,10 @@ def _of_table(
     """An image may have several rows."""
     found: dict[int, list[NamedBox]] = {}
     listed = []
-    for name, place, annotation in box_files.parse_table(table, images):
+    for name, place, boxes in box_files.parse_table(table, images.settings.limits):
         listed.append(name)
         if (member := finder.find(name, place)) is not None:
-            found.setdefault(member, []).extend(annotation.boxes)
+            found.setdefault(member, []).extend(boxes)
     _check_overlap(images, listed, bool(found))
     return ((member, Annotation(boxes)) for member, boxes in found.items() if member in wanted)
 

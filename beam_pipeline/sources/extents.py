@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from beam_pipeline import storage
 from beam_pipeline.base.concurrency import ordered_map
-from beam_pipeline.base.ranges import RangeFile
 from beam_pipeline.errors import StorageError
 from beam_pipeline.storage import urls
 
@@ -57,22 +56,15 @@ def read(extents: Sequence[Extent], offset: int, size: int) -> bytes:
     return b"".join([extent.read() for extent in cut(extents, offset, size)])
 
 
-def as_file(extents: Sequence[Extent]) -> RangeFile:
-    """The extents as a seekable file, for a library to parse.
-
-    What it reads may have no checksum, so over a network each range is read until two reads agree.
-    """
-
-    def read_until_sure(offset: int, size: int) -> bytes:
-        seen: list[bytes] = []
-        for _ in range(storage.READ_TRIES):
-            data = read(extents, offset, size)
-            if data in seen or not is_remote(extents):
-                return data
-            seen.append(data)
-        raise StorageError(f"{extents[0].url}: every read gives other bytes. Check the network, and try again.")
-
-    return RangeFile(read_until_sure, total(extents))
+def read_until_sure(extents: Sequence[Extent], offset: int, size: int) -> bytes:
+    """Like `read`, for bytes that may have no checksum. Over a network they are read until two reads agree."""
+    seen: list[bytes] = []
+    for _ in range(storage.READ_TRIES):
+        data = read(extents, offset, size)
+        if data in seen or not is_remote(extents):
+            return data
+        seen.append(data)
+    raise StorageError(f"{extents[0].url}: every read gives other bytes. Check the network, and try again.")
 
 
 def stream(extents: Sequence[Extent], offset: int = 0, needed_to: int | None = None) -> Iterator[bytes]:

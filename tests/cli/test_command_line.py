@@ -122,7 +122,7 @@ def test_a_failure_is_one_message_and_an_exit_code(source, tmp_path, flags, code
         ["--shard-name", "{split.__class__}"],
         ["--shard-name", "same"],
         ["--shard-name", "{split:05d}"],
-        ["--write", "parquet"],
+        ["--write", "lmdb"],
         ["--write", "tfrecord", "--md5"],
         ["--expect-md5", "abc"],
         ["--overwrite=perhaps"],

@@ -17,9 +17,11 @@ import pytest
 
 import beam_pipeline
 from tests.support import files, make
+from tests.support.outputs import EVERY_FORMAT
 
 COUNT, SHARDS = 400, 40
 KILLS = int(os.environ.get("IMAGENET_BEAM_KILLS", "7"))
+IN_EVERY_FORMAT = ("--write", EVERY_FORMAT, "--shards", 16)
 MANIFEST = "meta/validation.manifest.json"
 # A file that shows that each stage has begun.
 STAGES = {
@@ -49,6 +51,13 @@ def arguments(source, output, *more):
 def clean(source, tmp_path_factory):
     folder = tmp_path_factory.mktemp("clean")
     assert make.cli(*arguments(source, folder)).returncode == 0
+    return files.digests(folder)
+
+
+@pytest.fixture(scope="module")
+def clean_in_every_format(source, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("clean")
+    assert make.cli(*arguments(source, folder, *IN_EVERY_FORMAT)).returncode == 0
     return files.digests(folder)
 
 
@@ -84,8 +93,8 @@ def wait_for(process, folder, pattern, count=1):
         time.sleep(0.002)
 
 
-def rerun(source, output, clean):
-    done = make.cli(*arguments(source, output))
+def rerun(source, output, clean, *more):
+    done = make.cli(*arguments(source, output, *more))
     assert done.returncode == 0, done.stderr
     assert files.digests(output) == clean
     assert not (output / "_work").exists()
@@ -94,16 +103,16 @@ def rerun(source, output, clean):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(KILLS))
-def test_a_kill_at_a_random_moment(source, clean, start, tmp_path, seed):
+def test_a_kill_at_a_random_moment(source, clean_in_every_format, start, tmp_path, seed):
     stage, output = list(STAGES)[seed % len(STAGES)], tmp_path / "out"
-    process = start(output)
+    process = start(output, *IN_EVERY_FORMAT)
     wait_for(process, output, STAGES[stage])
     time.sleep(random.Random(seed).uniform(0, {"converting": 0.5, "assembling and verifying": 0.3}.get(stage, 0.03)))
     process.kill()
     assert process.wait() in (-signal.SIGKILL, 0)
     if (output / MANIFEST).exists():
         assert beam_pipeline.verify(output).sound
-    rerun(source, output, clean)
+    rerun(source, output, clean_in_every_format, *IN_EVERY_FORMAT)
     shutil.rmtree(output)
 
 
@@ -179,7 +188,9 @@ def test_different_builds_at_once(source, place):
 
 @pytest.mark.slow
 def test_train_and_validation_at_once(source, tmp_path):
-    runs = at_once(*(arguments(source, tmp_path, "--split", split) for split in ("train", "validation")))
+    runs = at_once(
+        *(arguments(source, tmp_path, *IN_EVERY_FORMAT, "--split", split) for split in ("train", "validation"))
+    )
     assert [done.returncode for done in runs] == [0, 0]
     assert all(beam_pipeline.verify(tmp_path, split).sound for split in ("train", "validation"))
     assert not (tmp_path / "_work").exists()

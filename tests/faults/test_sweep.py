@@ -23,6 +23,7 @@ from beam_pipeline import DataError, Error, StorageError, storage
 from beam_pipeline.pipeline import transforms
 from tests.support import files, graph, make, steps
 from tests.support.intercept import CHANGES, intercept
+from tests.support.outputs import EVERY_FORMAT
 
 EVERY_POINT = bool(os.environ.get("IMAGENET_BEAM_SWEEP"))
 SLICES = 4 if EVERY_POINT else 1
@@ -56,6 +57,12 @@ SCENARIOS = {
     ),
     "rebuild and prune": Scenario(make.tar(MEMBERS), graph.rebuild, {"shards": 1, "keep": 1}, earlier={"first": 2}),
     "build on GCS": Scenario(make.tar(MEMBERS), graph.build, {"shards": 1}, store="strict_gcs"),
+    "every format": Scenario(
+        make.tar(MEMBERS),
+        graph.build,
+        {"shards": 1, "write": EVERY_FORMAT, "overwrite": True},
+        earlier={"shards": 2, "write": EVERY_FORMAT},
+    ),
     "a bad image": Scenario(
         make.tar(WITH_A_BAD_IMAGE), graph.build, {"shards": 1}, fails=True, beam_args=graph.THREADS
     ),

@@ -18,6 +18,7 @@ from beam_pipeline import DataError, RunnerError
 from beam_pipeline.runners.dask import cluster as dask_job
 from tests.support import dask_cluster, files, make, servers, steps
 from tests.support.drivers import running, until
+from tests.support.outputs import EVERY_FORMAT
 
 pytestmark = pytest.mark.integration
 
@@ -66,11 +67,13 @@ def test_every_worker_has_a_share_and_the_bytes_are_those_of_a_local_run(cluster
     assert on(cluster, place).status == "unchanged"
 
 
-def test_a_worker_is_killed_in_each_stage(cluster, place, local_digests):
+def test_a_worker_is_killed_in_each_stage_of_a_build_of_every_format(cluster, place, tmp_path_factory):
+    options, local = {"write": EVERY_FORMAT, "shards": 12}, tmp_path_factory.mktemp("local")
     cluster.kill_in(*EVERY_STAGE)
-    assert on(cluster, place).count == COUNT
+    assert on(cluster, place, **options).count == COUNT
     assert cluster.stages_without_a_kill() == []
-    assert files.digests(f"{place}/out") == local_digests
+    steps.build(f"{place}/in.tar", local, **options)
+    assert files.digests(f"{place}/out") == files.digests(local)
 
 
 def test_a_rebuild_that_loses_workers_moves_the_pointer_and_leaves_no_hold(cluster, disk, local_digests):

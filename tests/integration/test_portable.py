@@ -21,8 +21,9 @@ import beam_pipeline
 from beam_pipeline.runners.launch import launch
 from beam_pipeline.runners.portable import PortableJob
 from beam_pipeline.stages.common.request import make_settings
-from tests.support import files, make, servers, tools, worker_pool
+from tests.support import files, make, servers, steps, tools, worker_pool
 from tests.support.drivers import running, until
+from tests.support.outputs import EVERY_FORMAT
 
 pytestmark = pytest.mark.integration
 
@@ -105,6 +106,13 @@ def test_prism_writes_the_bytes_of_a_local_run(archive, local_digests, bucket, p
     assert job_states(prism) == {outcome["job_id"]: "DONE"}
     assert list(pool.converted().values()) == [128]
     assert files.digests(f"{bucket}/out") == local_digests
+
+
+def test_prism_writes_every_format_alike(bucket, prism, pool, tmp_path):
+    source, options = files.put(f"{bucket}/in.tar", make.labelled_tar(12)), {"write": EVERY_FORMAT, "shards": 3}
+    beam_pipeline.build(source, f"{bucket}/out", beam_args=on(prism, pool), recipe=make.SMALL, **options)
+    steps.build(source, tmp_path / "local", **options)
+    assert files.digests(f"{bucket}/out") == files.digests(tmp_path / "local")
 
 
 def test_two_workers_share_a_job_and_write_the_same_bytes(archive, local_digests, bucket, pool):

@@ -2,9 +2,7 @@
 
 import io
 import json
-import os
 import re
-import subprocess
 import zlib
 
 import pytest
@@ -13,10 +11,9 @@ from PIL import Image
 import beam_pipeline
 from tests.support import files, make
 from tests.support.servers import REPOSITORY
+from tests.support.torch_env import python
 
 pytestmark = pytest.mark.integration
-
-TORCH = REPOSITORY / ".tools" / "torch"
 
 LOAD = """
 import json, sys, zlib
@@ -54,15 +51,6 @@ model, prepare = timm.create_model("resnet18.a1_in1k", pretrained=True).eval(), 
 with torch.inference_mode():
     print(model(torch.stack([prepare(Image.open(path)) for path in sys.argv[1:]])).argmax(1).tolist())
 """
-
-
-def python(*arguments):
-    assert (TORCH / ".ready").exists(), "PyTorch's environment is missing. Run `make integration`."
-    env = os.environ | {"PYTHONPATH": str(REPOSITORY), "HF_HOME": str(TORCH / "models"), "HF_HUB_OFFLINE": "1"}
-    env.pop("PYTHONDONTWRITEBYTECODE", None)  # The environment is made without bytecode, most of which is never used.
-    done = subprocess.run([TORCH / "bin/python", *arguments], capture_output=True, text=True, env=env, timeout=600)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 def classify(folder):

@@ -7,10 +7,12 @@ from collections import Counter
 import pytest
 
 import beam_pipeline
-from tests.support import files, make
+from tests.support import files, make, steps
+from tests.support.outputs import EVERY_FORMAT
 
 COUNT = 90
 OPTIONS = {"shards": 40, "recipe": {"size": 32, "resize": 36}}  # 40 tasks: more parts than one compose takes.
+EVERY_OUTPUT = OPTIONS | {"write": EVERY_FORMAT, "shards": 6}
 
 
 @pytest.fixture(scope="module")
@@ -21,6 +23,13 @@ def reference(tmp_path_factory):
     found = files.digests(folder / "out")
     assert len(found) == 42
     return source, found
+
+
+@pytest.fixture(scope="module")
+def in_every_format(reference, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("every-format")
+    steps.build(reference[0], folder, **EVERY_OUTPUT)
+    return files.digests(folder)
 
 
 @pytest.mark.slow
@@ -34,10 +43,18 @@ def reference(tmp_path_factory):
         "--direct_runner_bundle_repeat=1",
     ],
 )
-def test_workers_and_retries_change_nothing(reference, tmp_path, beam_args):
-    outcome = beam_pipeline.build(reference[0], tmp_path, beam_args=beam_args.split(), **OPTIONS)
+def test_workers_and_retries_change_nothing(reference, in_every_format, tmp_path, beam_args):
+    outcome = beam_pipeline.build(reference[0], tmp_path, beam_args=beam_args.split(), **EVERY_OUTPUT)
     assert (outcome.status, outcome.count, outcome.reused) == ("built", COUNT, 0)
-    assert files.digests(tmp_path) == reference[1]
+    assert files.digests(tmp_path) == in_every_format
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("store", ["gcs", "s3"])
+def test_object_stores_change_no_format(reference, in_every_format, request, store):
+    beam_pipeline.build(reference[0], output := request.getfixturevalue(store), **EVERY_OUTPUT)
+    assert files.digests(output) == in_every_format
+    assert beam_pipeline.verify(output).sound
 
 
 @pytest.mark.slow

@@ -63,8 +63,8 @@ def test_damage_is_located(tmp_path, monkeypatch, kind, range_bytes):
     [
         (b"", "is empty"),
         (b"<!DOCTYPE html><p>Sign in", "is a web page"),
-        (b"a.jpg 1\n", "is not a tar or a zip"),
-        (gzip.compress(b"a.jpg 1\n"), "is not a tar or a zip"),
+        (b"a.jpg 1\n", "is not a tar, a TFRecord file, a zip or a Parquet file"),
+        (gzip.compress(b"a.jpg 1\n"), "is not a tar, a TFRecord file, a zip or a Parquet file"),
         (flipped(TAR, 3), "header at byte 0 is damaged"),
         (make.tar({}), "holds no images"),
         (make.zip_of(MEMBERS)[:-30], "zip directory at its end is missing"),

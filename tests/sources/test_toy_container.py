@@ -127,7 +127,7 @@ def test_a_record_that_it_refuses_is_a_bad_image(source, tmp_path, monkeypatch):
     ("data", "words"),
     [
         (gzip.compress(DATA[:-1]), r"in\.toy: it ends inside 31\.png\. The last good member is 30\.png"),
-        (b"TOY2", r"in\.toy is not a tar or a zip or a toy"),
+        (b"TOY2", r"in\.toy is not a tar, .* or a toy"),
     ],
     ids=["cut", "another kind"],
 )

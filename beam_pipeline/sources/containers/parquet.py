@@ -5,15 +5,17 @@ Pages may be compressed, so an image cannot be fetched by range. Listing copies 
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from beam_pipeline.base.checksums import crc32c
 from beam_pipeline.base.concurrency import cpu_turn
+from beam_pipeline.base.ranges import RangeFile
 from beam_pipeline.base.wording import examples, shorten
 from beam_pipeline.sources import extents, records
 from beam_pipeline.sources.containers.base import Container, OpenArchive
@@ -48,29 +50,52 @@ class _Columns:
         return list(dict.fromkeys(filter(None, (self.image, self.label, self.name, *self.kept))))
 
 
+class _Reads:
+    """Reads an archive for Arrow, and keeps the range of its latest reads, which is where any damage lies.
+
+    Arrow's errors give no offset, and asking it for a column's place aborts the process if that is damaged.
+    """
+
+    def __init__(self, archive: OpenArchive) -> None:
+        self._extents, self.size = archive.extents, extents.total(archive.extents)
+        self.forget()
+
+    def forget(self) -> None:
+        self._start, self._end = self.size, 0
+
+    def read(self, offset: int, size: int) -> bytes:
+        self._start, self._end = min(self._start, offset), max(self._end, offset + size)
+        return extents.read_until_sure(self._extents, offset, size)
+
+    def describe_damage(self, group: int) -> str:
+        if not self._end:
+            return f"the entry for row group {group} in its footer, before byte {self.size:,}, is damaged"
+        return f"a page of row group {group}, between byte {self._start:,} and byte {self._end:,}, is damaged"
+
+
 def _entries(archive: OpenArchive) -> Iterator[Entry]:
     from pyarrow.parquet import ParquetFile  # It takes 40 ms to import.
 
-    size = extents.total(archive.extents)
-    with _as_damage(f"the footer at its end, byte {size:,}, is missing or damaged"):
+    reads = _Reads(archive)
+    with _as_damage(lambda: f"the footer at its end, byte {reads.size:,}, is missing or damaged"):
         file = ParquetFile(
-            extents.as_file(archive.extents),
+            RangeFile(reads.read, reads.size),
             buffer_size=_BUFFER_BYTES,
             pre_buffer=False,
             page_checksum_verification=True,
         )
         schema = file.schema_arrow
-    columns = _columns_of(schema, archive.wanted)
-    number = 0
+        columns = _columns_of(schema, archive.wanted)
+    number, count = 0, file.metadata.num_rows
     for group in range(file.num_row_groups):
         # A page may hold a thousand images, so the jobs of one worker take turns.
         with cpu_turn():
-            for row in _rows(file, group, columns.used):
+            for row in _rows(file, reads, group, columns.used):
                 yield _entry(archive, columns, row, number)
                 number += 1
             pa.default_memory_pool().release_unused()
-    if number != file.metadata.num_rows:
-        raise Damage(f"its footer, before byte {size:,}, counts {file.metadata.num_rows:,} rows, and it has {number:,}")
+    if number != count:
+        raise Damage(f"its footer, before byte {reads.size:,}, counts {count:,} rows, and it has {number:,}")
     archive.on_schema(
         RecordSchema(
             files=(archive.name,),
@@ -85,28 +110,22 @@ def _entries(archive: OpenArchive) -> Iterator[Entry]:
     )
 
 
-def _rows(file: "ParquetFile", group: int, columns: Sequence[str]) -> Iterator[dict[str, Any]]:
-    with _as_damage(f"its footer's entry for row group {group} is damaged"):
-        start, end = _byte_range(file.metadata.row_group(group))
-    with _as_damage(f"a page of row group {group}, between byte {start:,} and byte {end:,}, is damaged"):
+def _rows(file: "ParquetFile", reads: _Reads, group: int, columns: Sequence[str]) -> Iterator[dict[str, Any]]:
+    reads.forget()
+    with _as_damage(partial(reads.describe_damage, group)):
         for batch in file.iter_batches(_ROWS_PER_BATCH, [group], columns, use_threads=False):
+            batch.select(columns).validate()
             yield from batch.to_pylist()
 
 
-def _byte_range(group: Any) -> tuple[int, int]:
-    chunks = [group.column(number) for number in range(group.num_columns)]
-    starts = [chunk.dictionary_page_offset or chunk.data_page_offset for chunk in chunks]
-    return min(starts), max(start + chunk.total_compressed_size for start, chunk in zip(starts, chunks, strict=True))
-
-
 @contextmanager
-def _as_damage(cause: str) -> Iterator[None]:
+def _as_damage(cause: Callable[[], str]) -> Iterator[None]:
     try:
         yield
     except MemoryError:
         raise
-    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
-        raise Damage(f"{cause} ({shorten(' '.join(str(error).split()).rstrip('.'))})") from error
+    except (pa.ArrowException, OSError, ValueError, KeyError, OverflowError) as error:
+        raise Damage(f"{cause()} ({shorten(' '.join(str(error).split()).rstrip('.'))})") from error
 
 
 def _entry(archive: OpenArchive, columns: _Columns, row: Mapping[str, Any], number: int) -> Entry:

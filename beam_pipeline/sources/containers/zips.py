@@ -8,12 +8,14 @@ import struct
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 
 import inflate64
 from isal import isal_zlib
 
 from beam_pipeline.base.concurrency import REQUESTS_IN_FLIGHT, ordered_map
 from beam_pipeline.base.cursor import Cursor
+from beam_pipeline.base.ranges import RangeFile
 from beam_pipeline.sources import compression, extents, names
 from beam_pipeline.sources.containers.base import Container, OpenArchive
 from beam_pipeline.sources.extents import Extent
@@ -39,7 +41,7 @@ def _entries(archive: OpenArchive) -> Iterator[Entry]:
     """The directory's files and links, in stored order. Of their content, only links and labels are read."""
     whole = archive.extents
     try:
-        with zipfile.ZipFile(extents.as_file(whole)) as file:
+        with zipfile.ZipFile(RangeFile(partial(extents.read_until_sure, whole), extents.total(whole))) as file:
             listed = sorted(file.infolist(), key=lambda info: info.header_offset)
             directory = file.start_dir
     except (zipfile.BadZipFile, ValueError, NotImplementedError, OSError, OverflowError, struct.error) as error:

@@ -1,0 +1,106 @@
+"""The libraries that people train with, unchanged, on our output. `trainers.py` has the lines that open it."""
+
+import io
+import json
+import sysconfig
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import beam_pipeline
+from beam_pipeline.outputs.tfrecord.export import export
+from tests.support import files, graph, make, outputs, steps
+from tests.support.torch_env import python
+
+pytestmark = pytest.mark.integration
+
+CLASSES = "n02012849 crane\nn03126707 crane\nn01443537 goldfish\nn01440764 tench\n"
+MEMBERS = make.images(10) | {
+    "a.b.png": make.encoded(make.picture(10), "PNG"),
+    "grey.JPEG": make.encoded(make.picture(11).convert("L")),
+}
+LISTED = [(name, number % 3) for number, name in enumerate(reversed(MEMBERS))]
+PIXELS = [np.asarray(Image.open(io.BytesIO(MEMBERS[name])).convert("RGB")) for name, _ in LISTED]
+EXPECTED = [[zlib.crc32(pixels.tobytes()), label] for pixels, (_, label) in zip(PIXELS, LISTED, strict=True)]
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trainers")
+    listed = "file,label,weight\n" + "".join(f"{name},{label},0.5\n" for name, label in LISTED)
+    source = files.put(folder / "in.tar", make.tar(MEMBERS | {"list.csv": listed.encode()}))
+    options = {
+        "write": outputs.EVERY_FORMAT,
+        "classes": files.put(folder / "classes.txt", CLASSES),
+        "boxes": files.put(folder / "boxes.csv", "grey,n02012849 12 0 24 10\n"),
+        "keep_columns": "weight",
+    }
+    graph.build(source, folder / "out", shards=3, **options)
+    steps.build(source, folder / "out", split="train", first=5, **options)
+    steps.build(source, folder / "out", split="test", labels_from="none", first=2, **options)
+    export("dali", folder / "out")
+    return folder / "out"
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(name, folder):
+        script, packages = Path(__file__).with_name("trainers.py"), sysconfig.get_path("purelib")
+        said = python(script, name, folder, packages, HF_HOME=str(tmp_path / "cache"), HF_DATASETS_OFFLINE="1")
+        return json.loads(said.splitlines()[-1])
+
+    return run
+
+
+def assert_batches_are_the_images(batches):
+    assert [label for _, label in batches] == [label for _, label in LISTED]
+    assert [mean for mean, _ in batches] == pytest.approx([pixels.mean() for pixels in PIXELS], abs=0.5)
+
+
+def test_webdataset(run, built):
+    found = run("with_webdataset", built)
+    assert found["examples"] == EXPECTED
+    box = {"xmin": 0.25, "ymin": 0, "xmax": 0.5, "ymax": 0.25}
+    assert found["first"] == {"name": "grey.JPEG", "weight": 0.5, "boxes": [box]}
+
+
+def test_hugging_face_datasets(run, built):
+    found = run("with_datasets", built)
+    assert found["examples"] == EXPECTED
+    assert found["names"] == ["crane (n02012849)", "crane (n03126707)", "goldfish", "tench"]
+    assert found["sizes"] == {"train": 5, "validation": 12, "test": 2}
+    box = {"xmin": 0.25, "ymin": 0, "xmax": 0.5, "ymax": 0.25}
+    assert found["first"] == {"label": 0, "weight": 0.5, "boxes": [box]}
+
+
+def test_timm_reads_webdataset_parquet_and_our_dataset(run, built):
+    found = run("with_timm", built)
+    assert found["examples"] == dict.fromkeys(("wds", "hfds", "ShardDataset"), EXPECTED)
+    for batches in found["batches"].values():
+        assert_batches_are_the_images(batches)
+    assert found["training"] == sorted(label for _, label in LISTED)
+
+
+def test_timm_reads_tfds_and_grain_reads_array_records(run, built):
+    found = run("with_tensorflow", built)
+    assert found["grain"] == EXPECTED
+    assert found["timm"] == EXPECTED
+    assert_batches_are_the_images(found["batches"])
+
+
+def test_dali_reads_tfrecords_and_webdataset_on_the_cpu(run, built):
+    assert run("with_dali", built) == {"tfrecord": EXPECTED, "webdataset": EXPECTED}
+
+
+def test_parquet_that_datasets_wrote_gives_the_binary_of_a_tar(run, tmp_path):
+    members = make.in_class_folders(12, 3)
+    for name, data in members.items():
+        files.put(tmp_path / "images" / name, data)
+    assert run("parquet_by_datasets", tmp_path) == ["c0", "c1", "c2"]
+    beam_pipeline.build(tmp_path / "hub", tmp_path / "a", write="binary")
+    steps.build(files.put(tmp_path / "in.tar", make.tar(members)), tmp_path / "b", write="binary", recipe="paddle")
+    assert files.get(tmp_path / "a/binary/validation.bin") == files.get(tmp_path / "b/binary/validation.bin")
+    assert files.manifest(tmp_path / "a")["classes"] == files.manifest(tmp_path / "b")["classes"]

@@ -1,0 +1,123 @@
+"""Reads a split with each training library, as docs/reading.md says, and prints what it got as JSON.
+
+It runs in PyTorch's environment: `python trainers.py NAME FOLDER`. An image is reported by the CRC-32 of its pixels.
+"""
+
+import json
+import sys
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+
+def seen(examples):
+    return [[zlib.crc32(np.asarray(image).tobytes()), int(label)] for image, label in examples]
+
+
+def through_timms_loader(dataset):
+    """The labels, and each image's mean, as a validation loop gets them."""
+    from timm.data import create_loader
+
+    loader = create_loader(
+        dataset, (3, 32, 32), 4, mean=(0, 0, 0), std=(1, 1, 1), num_workers=0, persistent_workers=False, device="cpu",
+        use_prefetcher=False, crop_pct=1.0, crop_mode="squash",
+    )  # fmt: skip
+    return [[255 * float(image.mean()), int(label)] for batch in loader for image, label in zip(*batch, strict=True)]
+
+
+def with_webdataset(out):
+    import webdataset
+
+    shards = sorted(map(str, Path(out).glob("webdataset/validation-*.tar")))
+    samples = list(webdataset.WebDataset(shards, shardshuffle=False).decode("pil").to_tuple("jpg;png", "cls", "json"))
+    return {"examples": seen(sample[:2] for sample in samples), "first": samples[0][2]}
+
+
+def with_datasets(out):
+    import datasets
+
+    splits = datasets.load_dataset(f"{out}/parquet")
+    first = {key: value for key, value in splits["validation"][0].items() if key != "image"}
+    return {
+        "examples": seen((row["image"].convert("RGB"), row["label"]) for row in splits["validation"]),
+        "names": splits["validation"].features["label"].names,
+        "sizes": splits.num_rows,
+        "first": first,
+    }
+
+
+def with_timm(out):
+    from timm.data import create_dataset, create_loader
+
+    from beam_pipeline import readers
+
+    datasets = {
+        "wds": create_dataset("wds/imagenet_beam", f"{out}/webdataset", split="validation"),
+        "hfds": create_dataset(f"hfds/{out}/parquet", None, split="validation"),
+        "ShardDataset": readers.ShardDataset(out, "validation"),
+    }
+    training = create_loader(
+        readers.ShardDataset(out, "validation"), (3, 32, 32), 4, is_training=True, num_workers=1, device="cpu"
+    )
+    return {
+        "examples": {name: seen(dataset) for name, dataset in datasets.items()},
+        "batches": {name: through_timms_loader(dataset) for name, dataset in datasets.items()},
+        "training": sorted(int(label) for _, labels in training for label in labels),
+    }
+
+
+def with_tensorflow(out):
+    """What needs TFDS. It lies in the package's environment, which is searched last."""
+    sys.path.append(sys.argv[3])
+    import grain
+    import tensorflow_datasets as tfds
+    from timm.data import create_dataset
+
+    dataset = create_dataset("tfds/imagenet_beam", f"{out}/tfds", split="validation")
+    source = tfds.data_source("imagenet_beam", split="validation", data_dir=f"{out}/array-record")
+    return {
+        "timm": seen(dataset),
+        "batches": through_timms_loader(dataset),
+        "grain": seen((item["image"], item["label"]) for item in grain.MapDataset.source(source)),
+    }
+
+
+def with_dali(out):
+    from nvidia.dali import fn, pipeline_def, tfrecord
+
+    shards, tars = sorted(Path(out).glob("validation-*")), sorted(Path(out).glob("webdataset/validation-*.tar"))
+    features = {
+        "image/encoded": tfrecord.FixedLenFeature((), tfrecord.string, ""),
+        "image/class/label": tfrecord.FixedLenFeature([1], tfrecord.int64, -1),
+    }
+
+    @pipeline_def(batch_size=1, num_threads=1, device_id=None)
+    def both():
+        indexes = [f"{out}/dali/{shard.name}.idx" for shard in shards]
+        record = fn.readers.tfrecord(path=list(map(str, shards)), index_path=indexes, features=features, name="shards")
+        image, label = fn.readers.webdataset(paths=list(map(str, tars)), ext=["jpg;png", "cls"])
+        return fn.decoders.image(record["image/encoded"]), record["image/class/label"], fn.decoders.image(image), label
+
+    pipeline = both()
+    pipeline.build()
+    rows = [[np.array(batch[0]) for batch in pipeline.run()] for _ in range(pipeline.epoch_size("shards"))]
+    return {
+        "tfrecord": seen((image, label[0] - 1) for image, label, _, _ in rows),
+        "webdataset": seen((image, label.tobytes()) for _, _, image, label in rows),
+    }
+
+
+def parquet_by_datasets(folder):
+    """Writes the class folders in `folder`/images as Parquet, in the ways that `datasets` has."""
+    import datasets
+
+    found = datasets.load_dataset("imagefolder", data_dir=f"{folder}/images")["train"]
+    embedded = found.with_format("arrow").map(datasets.table.embed_table_storage, batched=True)
+    for number in range(2):
+        embedded.shard(2, number).to_parquet(f"{folder}/hub/data/validation-0000{number}-of-00002.parquet")
+    return found.features["label"].names
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]](sys.argv[2])))
