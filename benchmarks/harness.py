@@ -21,7 +21,7 @@ import psutil
 WORK = Path(os.environ.get("IMAGENET_BEAM_BENCHMARK_WORK", "benchmark-work")).resolve()
 CORES = len(os.sched_getaffinity(0))
 LIST = "val_list.txt"
-SAMPLE_SECONDS = 0.25
+SAMPLE_SECONDS = 0.5
 PARQUET_FILE_BYTES = 500_000_000
 
 
@@ -35,7 +35,7 @@ class Measurement:
     disk_wait: float
     stolen: float
     output: str
-    # Of all its processes together, sampled. A library that they share counts once for each.
+    # Of all its processes together, sampled, by proportional set size.
     total_peak_bytes: int = 0
 
 
@@ -141,10 +141,10 @@ def _read_into_cache(source: Path) -> None:
 
 def _resident_bytes(pid: int) -> int:
     total = 0
-    with suppress(psutil.NoSuchProcess):
+    with suppress(psutil.Error):
         parent = psutil.Process(pid)
         for process in (parent, *parent.children(recursive=True)):
-            total += process.memory_info().rss
+            total += process.memory_full_info().pss
     return total
 
 

@@ -6,9 +6,12 @@ from typing import NamedTuple, TypeAlias
 
 from beam_pipeline import storage
 from beam_pipeline.base.checksums import Buffer, crc32c
+from beam_pipeline.base.cursor import Cursor
 from beam_pipeline.dataset.index import Row
 from beam_pipeline.dataset.manifest import Block, Manifest
 from beam_pipeline.outputs.format import Fault, Region
+
+_COPY_BYTES = 1 << 20
 
 
 class StoredExample(NamedTuple):
@@ -28,6 +31,11 @@ class BlockReader:
         self._checksum = 0
         # The block's bytes. A chunk is valid only until the next is asked for.
         self.chunks = self._read_and_sum()
+
+    def cursor(self) -> Cursor:
+        """The same bytes, to be read in pieces of any size. A cursor keeps its chunks, so it gets small copies."""
+        starts = ((chunk, at) for chunk in self.chunks for at in range(0, len(chunk), _COPY_BYTES))
+        return Cursor(bytes(chunk[at : at + _COPY_BYTES]) for chunk, at in starts)
 
     def is_sound(self) -> bool:
         """Reads whatever is left, and says whether the block has its checksum."""

@@ -4,7 +4,9 @@ import io
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -19,8 +21,10 @@ from beam_pipeline.outputs.format import MAX_NUMBERED_CLASSES, Write
 # Readers load a row group whole. Hugging Face's own image datasets have this many rows in each.
 _ROWS_PER_GROUP = 100
 _MAX_GROUP_BYTES = 32 << 20
-# Arrow looks at a page's size only after this many values.
-_VALUES_PER_STEP = 8
+# A page ends only where a chunk does.
+_ROWS_PER_CHUNK = 10
+# Arrow's own allocator keeps what each thread has freed.
+_MEMORY = pa.system_memory_pool()
 _COLUMN_TYPES = {"int": pa.int64(), "float": pa.float64(), "text": pa.string()}
 
 
@@ -28,56 +32,80 @@ class Writer:
     """Turns batches of examples into a Parquet file, which goes to `write`. It is complete after `close`."""
 
     def __init__(self, schema: Schema, write: Write) -> None:
-        self._schema, self._write, self._output = schema, write, _Pieces()
-        self._held: list[Example] = []
-        self._held_bytes = 0
-        self._writer = pq.ParquetWriter(
-            self._output,
-            _arrow_schema(schema),
-            # Images do not compress, and are never equal or searched for.
-            compression="none",
-            use_dictionary=False,
-            write_statistics=["label"],
-            write_batch_size=_VALUES_PER_STEP,
-            write_page_checksum=True,
-        )
+        self._schema, self._output = schema, _Output(write)
+        # The row group so far: what Arrow has a copy of, and the few examples since.
+        self._chunks: list[pa.RecordBatch] = []
+        self._examples: list[Example] = []
+        self._rows = self._bytes = 0
+        with self._output.open():
+            self._writer = pq.ParquetWriter(
+                self._output,
+                _arrow_schema(schema),
+                # Images do not compress, and are never equal or searched for.
+                compression="none",
+                use_dictionary=False,
+                write_statistics=["label"],
+                write_page_checksum=True,
+                memory_pool=_MEMORY,
+            )
 
     def add(self, batch: Batch) -> None:
         for example in batch.examples:
-            self._held.append(example)
-            self._held_bytes += len(example.file.data)
-            if len(self._held) == _ROWS_PER_GROUP or self._held_bytes >= _MAX_GROUP_BYTES:
-                self._write_row_group()
+            self._examples.append(example)
+            self._rows, self._bytes = self._rows + 1, self._bytes + len(example.file.data)
+            if self._rows == _ROWS_PER_GROUP or self._bytes >= _MAX_GROUP_BYTES:
+                self._end_row_group()
+            elif len(self._examples) == _ROWS_PER_CHUNK:
+                self._end_chunk()
 
     def close(self) -> None:
-        if self._held:
-            self._write_row_group()
-        self._writer.close()
-        self._output.pass_on(self._write)
+        if self._rows:
+            self._end_row_group()
+        with self._output.open():
+            self._writer.close()
 
-    def _write_row_group(self) -> None:
-        self._writer.write_batch(_rows(self._held, self._schema, self._writer.schema))
-        self._held, self._held_bytes = [], 0
-        self._output.pass_on(self._write)
+    def _end_chunk(self) -> None:
+        if self._examples:
+            self._chunks.append(_rows(self._examples, self._schema, self._writer.schema))
+            self._examples = []
+
+    def _end_row_group(self) -> None:
+        self._end_chunk()
+        with self._output.open():
+            self._writer.write_table(pa.Table.from_batches(self._chunks))
+        self._chunks, self._rows, self._bytes = [], 0, 0
 
 
-class _Pieces(io.RawIOBase):
-    """Collects what Arrow writes. So a storage error is never raised inside Arrow, which would write on after it."""
+class _Output(io.RawIOBase):
+    """The file that Arrow writes to. It takes bytes only inside `open`, and keeps its errors from Arrow.
 
-    def __init__(self) -> None:
-        self._pieces: list[bytes] = []
+    Arrow writes on after an error, and adds a footer when a writer that was given up is collected.
+    """
+
+    def __init__(self, write: Write) -> None:
+        self._write, self._is_open = write, False
+        self._error: Exception | None = None
+
+    @contextmanager
+    def open(self) -> Iterator[None]:
+        self._is_open = True
+        try:
+            yield
+        finally:
+            self._is_open = False
+        if self._error:
+            raise self._error
 
     def writable(self) -> bool:
         return True
 
-    def write(self, data: bytes) -> int:  # type: ignore[override]
-        self._pieces.append(data)
+    def write(self, data: Any) -> int:
+        if self._is_open and self._error is None:
+            try:
+                self._write(data)
+            except Exception as error:
+                self._error = error
         return len(data)
-
-    def pass_on(self, write: Write) -> None:
-        pieces, self._pieces = self._pieces, []
-        for piece in pieces:
-            write(piece)
 
 
 def list_examples(reader: BlockReader) -> Iterator[StoredExample]:
@@ -126,4 +154,5 @@ def _rows(examples: Sequence[Example], schema: Schema, arrow_schema: pa.Schema) 
         columns["boxes"] = [[box._asdict() for box in example.boxes] for example in examples]
     for column in schema.columns:
         columns[column.name] = [example.columns[column.name] for example in examples]
-    return pa.RecordBatch.from_pydict(columns, arrow_schema)
+    arrays = [pa.array(columns[field.name], field.type, memory_pool=_MEMORY) for field in arrow_schema]
+    return pa.RecordBatch.from_arrays(arrays, schema=arrow_schema)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from beam_pipeline.base.cursor import Cursor
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.outputs import blocks, tf_features
 from beam_pipeline.outputs.blocks import BlockReader, StoredExample
@@ -27,7 +26,7 @@ def _write_part(settings: Settings, schema: Schema, write: Write) -> Iterator[Ba
 
 
 def _list_examples(reader: BlockReader) -> Iterator[StoredExample]:
-    cursor = Cursor(map(bytes, reader.chunks))
+    cursor = reader.cursor()
     try:
         while (payload := framing.read(cursor, reader.block.size)) is not None:
             yield dataset.parse(payload)

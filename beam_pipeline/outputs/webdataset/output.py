@@ -51,7 +51,7 @@ def _metadata(schema: Schema, example: Example) -> dict[str, Any]:
 
 
 def _list_examples(reader: BlockReader) -> Iterator[StoredExample]:
-    cursor = Cursor(map(bytes, reader.chunks))
+    cursor = reader.cursor()
     while cursor.position < reader.block.size:
         try:
             image, label, metadata = (_next_file(cursor) for _ in range(3))
