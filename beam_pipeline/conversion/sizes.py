@@ -10,7 +10,7 @@ from beam_pipeline.outputs import registry
 
 # Their numbers have five digits.
 _MAX_SHARDS = 99_999
-# Over the square of the short side. The 700 sample images take 0.46 at a short side of 256 and quality 90.
+# Over the square of the short side. The 700 sample images take 0.48 at a short side of 256 and quality 90.
 _BYTES_PER_SHRUNK_PIXEL = 0.5
 # An encoded crop takes about half of its pixels' three bytes.
 _BYTES_PER_CROP_PIXEL = 1.5

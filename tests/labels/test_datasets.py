@@ -8,7 +8,7 @@ import shlex
 import numpy as np
 import pytest
 
-from tests.support import files, make, steps
+from tests.support import files, make, shards, steps
 from tests.support.servers import REPOSITORY
 
 IMAGE = make.jpeg(size=(8, 8))
@@ -266,6 +266,18 @@ def roboflow(title):
     rows = (f"{name}, {', '.join(str(int(at == label)) for at in range(3))}" for name, label in EVERY.items())
     members = images(EVERY) | {"_classes.csv": lines(["filename, ant, bee, cat", *rows])}
     return {f"roboflow/valid/{name}": data for name, data in members.items()}, EVERY
+
+
+@stand_in("Hugging Face's Parquet files", "TensorFlow's classic shards", "A dataset that TFDS has prepared")
+def records(title):
+    download, tfds = {}, "tensorflow_datasets/imagenet2012/5.1.0"
+    for split, labels in (("train", {"9.jpg": 0}), ("validation", EVERY)):
+        rows, shard = [(name, IMAGE, label) for name, label in labels.items()], "00000-of-00001"
+        of_tfds = [{"file_name": name, "image": image, "label": label} for name, image, label in rows]
+        download[f"imagenet-1k/data/{split}-{shard}.parquet"] = shards.parquet(rows, ANIMALS)
+        download[f"tf-records/{split}-{shard}"] = shards.tfrecord([shards.classic(*row) for row in rows])
+        download[f"{tfds}/imagenet2012-{split}.tfrecord-{shard}"] = shards.tfrecord(of_tfds)
+    return download | {f"{tfds}/label.labels.txt": lines(WNIDS)}, EVERY
 
 
 @stand_in("WebDataset")
