@@ -97,11 +97,17 @@ def _files_at(root: str) -> tuple[dict[str, Stat], bool]:
     if file := store.stat(root):
         return {root: file}, False
     if not os.path.isdir(root) and (loose.WILDCARD.search(root) or "{" in root):
-        if matches := {file.url: file for pattern in braces.expand(root) for file in loose.files_at(pattern)}:
-            return _shards_among(matches) or matches, False
-    elif not (splits.split_names(root) or any(any(store.walk(urls.join(root, x))) for x in (layout.META, layout.WORK))):
-        return _shards_among({file.url: file for file in store.walk(root)}, root), True
-    return {}, False
+        matches = {file.url: file for pattern in braces.expand(root) for file in loose.files_at(pattern)}
+        return _shards_among(matches) or matches, False
+    if _is_an_output(root):
+        return {}, True
+    return _shards_among({file.url: file for file in store.walk(root)}, root), True
+
+
+def _is_an_output(folder: str) -> bool:
+    """Whether a build has written to the folder, finished or not."""
+    own_folders = (urls.join(folder, name) for name in (layout.META, layout.WORK))
+    return bool(splits.split_names(folder)) or any(any(storage.store(folder).walk(url)) for url in own_folders)
 
 
 def _shards_among(files: dict[str, Stat], root: str = "") -> dict[str, Stat]:

@@ -79,6 +79,19 @@ def refuse_foreign(folder: str, formats: Sequence[OutputFormat]) -> None:
                 )
 
 
+def notes_on_columns(folder: str, own: Manifest) -> Iterator[str]:
+    """A warning for each split beside `own` whose kept columns differ, where a reader takes one set for both."""
+    formats = [format for format in registry.FORMATS if format.has_one_schema and own.of_kind(format.kind)]
+    for other in splits.manifests_in(folder) if formats else ():
+        shared = [format.name for format in formats if other.of_kind(format.kind)]
+        differing = sorted({column.name for column in set(own.columns) ^ set(other.columns)})
+        if shared and differing and other.split != own.split:
+            yield (
+                f"Warning: this split and {other.split} differ in the presence or type of {', '.join(differing)}. "
+                f"Readers of {' and '.join(shared)} take one set of columns for a dataset, and may omit or refuse those."
+            )
+
+
 def _contents(formats: Sequence[OutputFormat], manifests: Sequence[Manifest]) -> Iterator[tuple[str, bytes | None]]:
     for format in formats:
         with_format = [manifest for manifest in manifests if manifest.of_kind(format.kind)]

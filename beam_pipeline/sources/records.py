@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from beam_pipeline.base import serial
 from beam_pipeline.base.wording import examples, shorten
+from beam_pipeline.dataset.index import NO_LABEL
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
 from beam_pipeline.sources import names
@@ -123,12 +124,22 @@ def label_text(value: Any, field_name: str, place: str) -> str:
             f"{place} has {shorten(str(value), 60)} as its {field_name}, and an image takes one label. "
             "Name another field with --label-column, or pass --labels-from none"
         )
-    return "" if value == -1 or value != value else _as_text(int(value) if isinstance(value, bool) else value)
+    if value == NO_LABEL or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    return _as_text(int(value) if isinstance(value, bool) else value)
 
 
 def kept_json(values: Mapping[str, Any], place: str) -> str:
     """For `Entry.columns`: the fields' values, each a number, a text, None, or a list of those."""
-    return json.dumps({name: _plain(value, name, place) for name, value in values.items()}) if values else ""
+    plain = {}
+    for name, value in values.items():
+        try:
+            plain[name] = list(map(_plain, value)) if isinstance(value, list) else _plain(value)
+        except ValueError as error:
+            raise Unusable(
+                f"in {place}, {name} is not a number, a text or a list of those. Leave it out of --keep-columns"
+            ) from error
+    return json.dumps(plain) if plain else ""
 
 
 def no_such_field(flag: str, given: str, fields: Iterable[str]) -> Unusable:
@@ -148,18 +159,14 @@ def _as_text(value: Any) -> str:
     return "" if value is None else str(value)
 
 
-def _plain(value: Any, name: str, place: str, *, is_item: bool = False) -> Any:
-    if isinstance(value, list) and not is_item:
-        return [_plain(item, name, place, is_item=True) for item in value]
+def _plain(value: Any) -> float | str | None:
+    """One value as JSON holds it. A date or the like becomes text. Raises ValueError if it is nested, or binary."""
+    if isinstance(value, list | dict | tuple):
+        raise ValueError("it is nested")
+    if isinstance(value, bytes):
+        return value.decode()
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if isinstance(value, int) and abs(value) < 2**63:
         return int(value)
-    try:
-        if isinstance(value, list | dict | tuple):
-            raise ValueError("it is nested")
-        return value if value is None else value.decode() if isinstance(value, bytes) else str(value)
-    except ValueError as error:
-        raise Unusable(
-            f"in {place}, {name} is not a number, a text or a list of those. Leave it out of --keep-columns"
-        ) from error
+    return None if value is None else str(value)

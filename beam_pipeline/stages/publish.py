@@ -23,10 +23,11 @@ def publish(checked: Checked) -> Finished:
     check_classes(build, class_table.of_manifest(staged.manifest))  # Another split may have come since JoinLabels.
     md5 = take_md5(staged.manifest, staged.locations) if settings.md5 else None
     check_md5(settings, md5)
-    # The checks above may have taken minutes. There is no later look, since stopping then would leave half a split.
-    checked.run.channel.stop_if_failed()
+    on_columns = list(dataset_files.notes_on_columns(space.output, staged.manifest))
     if not settings.may_replace:
         dataset_files.refuse_foreign(space.output, dataset_files.formats_among(staged.locations))
+    # The checks above may have taken minutes. There is no later look, since stopping then would leave half a split.
+    checked.run.channel.stop_if_failed()
     manifest, outdated = commit.publish(
         space,
         replace(staged.manifest, binary_md5=md5),
@@ -38,7 +39,7 @@ def publish(checked: Checked) -> Finished:
         commands = ", ".join(f"`{command}`" for command in outdated)
         note = f"Removed the files that described the replaced split. To make them again, run {commands}."
         build = build.noting(note)
-    return finished(build, "built", manifest, staged.reused)
+    return finished(build.noting(*on_columns), "built", manifest, staged.reused)
 
 
 PUBLISH: Step[Checked, Finished] = Step("Publish", publish)

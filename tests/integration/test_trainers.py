@@ -40,7 +40,7 @@ def built(tmp_path_factory):
     }
     graph.build(source, folder / "out", shards=3, **options)
     steps.build(source, folder / "out", split="train", first=5, **options)
-    steps.build(source, folder / "out", split="test", labels_from="none", first=2, **options)
+    steps.build(source, folder / "out", split="test", labels_from="none", first=2, **options | {"boxes": None})
     export("dali", folder / "out")
     return folder / "out"
 

@@ -105,6 +105,7 @@ ARRAY_RECORD = OutputFormat(
     is_sharded=True,
     can_join_parts=False,
     reserved_names=dataset.KEYS,
+    has_one_schema=True,
     check_settings=_check_settings,
     libraries=_libraries,
     dataset_files=_DATASET.files(),

@@ -80,13 +80,13 @@ def _class_names(manifests: Sequence[Manifest]) -> str | None:
 
 
 def _features(manifests: Sequence[Manifest]) -> str:
-    """TFDS has one set of features for all splits, and fails on a record that lacks one. So it gets what all have."""
+    """TFDS has one set of features for all splits. A record may lack the boxes, but TFDS fails on a lacking column."""
     features = {
         IMAGE: metadata.image(),
         LABEL: metadata.class_label(metadata.widest(manifests).class_count),
         FILE_NAME: metadata.text(),
     }
-    if all(manifest.has_boxes for manifest in manifests):
+    if any(manifest.has_boxes for manifest in manifests):
         features[BOXES] = metadata.boxes()
     for column in manifests[0].columns:
         if all(column in manifest.columns for manifest in manifests):

@@ -45,6 +45,7 @@ TFDS = OutputFormat(
     needs_files=True,
     is_sharded=True,
     reserved_names=dataset.KEYS,
+    has_one_schema=True,
     check_settings=_DATASET.check_split,
     dataset_files=_DATASET.files(),
 )
