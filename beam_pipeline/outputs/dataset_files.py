@@ -88,7 +88,7 @@ def notes_on_columns(folder: str, own: Manifest) -> Iterator[str]:
         if shared and differing and other.split != own.split:
             yield (
                 f"Warning: this split and {other.split} differ in the presence or type of {', '.join(differing)}. "
-                f"Readers of {' and '.join(shared)} take one set of columns for a dataset, and may omit or refuse those."
+                f"Readers of {' and '.join(shared)} take one schema for a dataset, and may omit or refuse those."
             )
 
 
