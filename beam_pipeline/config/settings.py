@@ -190,6 +190,11 @@ class Settings:
         return self.labels_from != "none"
 
     @property
+    def takes_labels_of_records(self) -> bool:
+        """Whether the labels that Parquet files and TFRecords store count, where there are any."""
+        return self.labels_from in ("auto", "cls") and not (self.label_file or self.folder_level)
+
+    @property
     def added_to_labels(self) -> int:
         """What the shards add to each label. Nothing in an unlabelled split, where -1 would turn into a class."""
         return self.tfrecord_label_offset if self.is_labelled else 0

@@ -12,6 +12,7 @@ POINTER_PREFIX = "LATEST."
 TFDS_CLASS_NAMES = "image.class.label.labels.txt"
 TFDS_FEATURES = "features.json"
 TFDS_INFO = "dataset_info.json"
+WEBDATASET_INFO = "_info.json"
 WORK = "_work"
 
 

@@ -20,6 +20,7 @@ from beam_pipeline.sources import braces, loose, names, series
 from beam_pipeline.sources.containers import registry, tfrecord
 from beam_pipeline.sources.series import Series
 from beam_pipeline.storage import Stat, urls
+from beam_pipeline.tfrecords import keys
 
 _MAX_FAULTS_SHOWN = 3
 
@@ -74,6 +75,8 @@ def verify(shards: Shards, on_progress: Callable[[Progress], None] = lambda prog
     warnings = list(_warnings(found, labels))
     if gap := shards.series.gap():
         (problems if shards.is_whole_folder else warnings).append(f"{shards.series.pattern}: {gap}.")
+    if repeat := shards.series.repeat():
+        problems.append(f"{repeat}.")
     if not (problems or any(findings.count for findings in found)):
         problems.append(f"{shards.series.pattern}: it holds no records.")
     folder, _, pattern = (shards.series.pattern if len(found) > 1 else found[0].url).rpartition("/")
@@ -98,7 +101,10 @@ def _files_at(root: str) -> tuple[dict[str, Stat], bool]:
         return {root: file}, False
     if not os.path.isdir(root) and (loose.WILDCARD.search(root) or "{" in root):
         matches = {file.url: file for pattern in braces.expand(root) for file in loose.files_at(pattern)}
-        return _shards_among(matches) or matches, False
+        # What has another extension, as DALI's `.idx` has, is something else.
+        shards = _shards_among(matches)
+        plain = {url: file for url, file in matches.items() if "." not in names.base(url)}
+        return shards | plain if shards else matches, False
     if _is_an_output(root):
         return {}, True
     return _shards_among({file.url: file for file in store.walk(root)}, root), True
@@ -121,8 +127,8 @@ def _shards_among(files: dict[str, Stat], root: str = "") -> dict[str, Stat]:
 def _class_count(shards: Shards, found: Sequence[Findings]) -> int | None:
     """The number of classes that TFDS's list beside the shards names, if there is one."""
     key = next((findings.label_key for findings in found if findings.label_key), None)
-    url = f"{names.folder(shards.files[0].url)}{(key or '').replace('/', '.')}.labels.txt"
-    listed = storage.store(url).read_all(url) if key else None
+    folder = names.folder(shards.files[0].url)
+    listed = storage.store(folder).read_all(folder + keys.tfds_class_file(key)) if key else None
     return len([line for line in listed.splitlines() if line.strip()]) if listed else None
 
 

@@ -38,6 +38,8 @@ class Findings:
     # Where its records have their image and label, once one has shown that.
     image_key: str = ""
     label_key: str = ""
+    # Whether earlier records went by before that.
+    has_late_key: bool = False
     # How often each label occurs, and where it first does.
     labels: Counter[int] = field(default_factory=Counter)
     first_with: dict[int, str] = field(default_factory=dict)
@@ -53,12 +55,13 @@ class Findings:
 
 def check_file(file: Stat) -> Findings:
     """Reads a file, plain or compressed, as far as it can be read. Over a network, a fault counts if it shows twice."""
-    findings = _check_once(file)
-    return _check_once(file) if findings.faults and not urls.is_local(file.url) else findings
+    first = _check_once(file, Findings(file.url))
+    if first.has_late_key or (first.faults and not urls.is_local(file.url)):
+        return _check_once(file, Findings(file.url, image_key=first.image_key, label_key=first.label_key))
+    return first
 
 
-def _check_once(file: Stat) -> Findings:
-    findings = Findings(file.url)
+def _check_once(file: Stat, findings: Findings) -> Findings:
     stored = extents.stream([Extent(file.url, file.version, 0, file.size)])
     try:
         _, chunks = unpack.decompressed(stored, file.url, _LIMITS, lambda: file.size)
@@ -91,8 +94,10 @@ def _check_records(cursor: Cursor, findings: Findings) -> None:
             continue
         if name := features.get(keys.of_name(features)):
             place += f" ({shorten(names.decode(name[0]) if isinstance(name[0], bytes) else str(name[0]), 80)})"
+        known = findings.image_key, findings.label_key
         _check_image(features, place, findings)
         _check_label(features, place, findings)
+        findings.has_late_key |= number > 0 and known != (findings.image_key, findings.label_key)
 
 
 def _check_image(features: Mapping[str, Sequence[Any]], place: str, findings: Findings) -> None:

@@ -7,17 +7,18 @@ from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.base.progress import Progress
 from beam_pipeline.base.resources import core_count
 from beam_pipeline.config.checking import checked_md5
-from beam_pipeline.dataset import class_table, layout
-from beam_pipeline.dataset.manifest import Manifest
+from beam_pipeline.dataset import class_table, layout, splits, workspace
+from beam_pipeline.dataset.manifest import Manifest, load
 from beam_pipeline.dataset.revisions import recall_of
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.dataset.workspace import Workspace
-from beam_pipeline.errors import UsageError
+from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.imaging.recipes import IMAGENET_PIXEL_MEAN
 from beam_pipeline.integrity import read_back
 from beam_pipeline.integrity.problems import describe
 from beam_pipeline.outcome import Verdict
 from beam_pipeline.outputs import dataset_files
+from beam_pipeline.outputs.format import OutputFormat
 from beam_pipeline.storage import urls
 
 MEAN_TOLERANCE = 3.0
@@ -47,11 +48,11 @@ def verify_split(
         on_progress(Progress("verifying", done, manifest.count))
     problems, md5_taken = describe(faults), None
     warnings = [*_class_warnings(split), *(mean_warnings(manifest) if check_means else ())]
-    outdated = list(_outdated_dataset_files(split))
-    if outdated and (other := _other_split_under_way(split)):
-        warnings += [f"{line} The build of {other} is not finished, and will see to that." for line in outdated]
-    else:
-        problems += outdated
+    for line, excuse in _outdated_dataset_files(split):
+        if excuse:
+            warnings.append(f"{line} {excuse}")
+        else:
+            problems.append(line)
     if recall := recall_of(manifest.output_revision):
         problems.append(f"{urls.join(split.folder, layout.manifest(manifest.split))}: {recall}.")
     if binary and (md5 or expected) and not problems:
@@ -62,16 +63,33 @@ def verify_split(
     return Verdict(manifest.split, split.folder, manifest.count, size, tuple(problems), tuple(warnings), md5_taken)
 
 
-def _outdated_dataset_files(split: Split) -> Iterator[str]:
-    for file in dataset_files.outdated(split.folder, dataset_files.formats_among(split.locations)):
-        yield f"{file.url}: " + ("it is missing." if file.found is None else "it is not what the manifests give.")
+def _outdated_dataset_files(split: Split) -> Iterator[tuple[str, str | None]]:
+    """What is wrong with each file that lists all splits, and the cause if that lies with another split."""
+    for format in dataset_files.formats_among(split.locations):
+        for file in dataset_files.outdated(split.folder, [format]):
+            if file.found is None:
+                yield f"{file.url}: it is missing.", None
+            else:
+                excuse = _other_build_under_way(split, format) or _other_manifest_damaged(split)
+                yield f"{file.url}: it is not what the manifests give.", excuse
 
 
-def _other_split_under_way(split: Split) -> str | None:
-    """A split in the same folder that is claimed, and so may be between its manifest and the files that list it."""
-    store = storage.store(split.folder)
-    names = sorted(store.names_in(urls.join(split.folder, layout.WORK)) - {split.manifest.split})
-    return next((name for name in names if store.stat(Workspace(split.folder, name, fingerprint="").claim_url)), None)
+def _other_build_under_way(split: Split, format: OutputFormat) -> str | None:
+    """A claimed split may be between the files that list it and its manifest."""
+    for name in sorted(storage.store(split.folder).names_in(urls.join(split.folder, layout.WORK))):
+        claim = workspace.holder(Workspace(split.folder, name, fingerprint=""))
+        if claim and name != split.manifest.split and format.name in claim.identity.options["write"]:
+            return f"The build of {name} is not finished, and will see to that."
+    return None
+
+
+def _other_manifest_damaged(split: Split) -> str | None:
+    for name in splits.split_names(split.folder):
+        try:
+            load(split.folder, name)
+        except DataError as error:
+            return str(error)
+    return None
 
 
 def _class_warnings(split: Split) -> Iterator[str]:

@@ -64,11 +64,16 @@ def parse_table(file: ListFile, limits: Limits) -> Iterator[tuple[str, str, list
             del cells[0]
         if not has_begun and not boxes and len(re.findall(_NUMBER, line)) < len(_CORNERS) - 1:
             _check_header(cells, place)
-        elif len(cells) == 1 and not _NUMBERS_AT_THE_END.search(cells[0]):
-            has_begun = True
+        elif cells and not _NUMBERS_AT_THE_END.search(cells[0]) and all(map(_is_remark, cells[1:])):
+            has_begun = has_begun or bool(boxes)
             yield cells[0], place, boxes
         elif cells or boxes:
             raise _not_boxes(f"{place}: {shorten(line.strip(), 80)!r} is")
+
+
+def _is_remark(cell: str) -> bool:
+    """Whether a cell is a further column's, and not what is left of a box."""
+    return not any(re.fullmatch(_NUMBER, word) or text.wnid(word) for word in cell.split())
 
 
 def _check_header(cells: Sequence[str], place: str) -> None:

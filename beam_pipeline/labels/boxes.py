@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from beam_pipeline.base import split_names
 from beam_pipeline.base.concurrency import batched
 from beam_pipeline.base.wording import counted, examples, shorten
 from beam_pipeline.dataset.class_table import loose
@@ -23,6 +24,8 @@ from beam_pipeline.storage import urls
 _FILES_PER_BATCH = 10_000
 # Hugging Face's ImageNet adds the wnid to each image's name.
 _WNID_AT_THE_END = re.compile(r"_n\d{8}$")
+# Such a name means one image wherever it lies: Imagenette, for one, moves images between splits.
+_IMAGENET_STEM = re.compile(r"n\d{8}_\d+|ilsvrc\d+_[a-z]+_\d+")
 
 
 @dataclass(frozen=True)
@@ -42,10 +45,15 @@ class _Finder:
         self._by_stem: dict[str, list[int]] = {}
         for number in images.everywhere:
             self._by_stem.setdefault(_stem(self._names[number]), []).append(number)
+        self._image_folders = {folder for number in images.everywhere for folder in _folders(self._names[number])[-1:]}
+        # How many names have meant no image.
+        self.misses = 0
 
     def find(self, name: str, place: str) -> int | None:
         name = names.clean(name)
         found = self._by_stem.get(_stem(name), [])
+        if not _IMAGENET_STEM.fullmatch(_stem(name)):
+            found = [number for number in found if not self._lies_elsewhere(name, self._names[number])]
         for depth in range(2, name.count("/") + 2):
             if len(found) > 1:
                 folder = name.split("/")[-depth]
@@ -55,7 +63,16 @@ class _Finder:
                 f"{place} may belong to any of {examples(self._names[number] for number in found)}. "
                 "Give it the folders that its image has."
             )
+        self.misses += not found
         return found[0] if found else None
+
+    def _lies_elsewhere(self, name: str, image: str) -> bool:
+        """Whether an annotation's folders show that it is of a namesake in another class or split."""
+        own, theirs = _folders(name), _folders(image)
+        if own and own[-1] in self._image_folders and own[-1] not in theirs:
+            return True
+        ours, others = ({split_names.split_of(x) for x in path if split_names.is_split(x)} for path in (own, theirs))
+        return bool(ours and others) and ours.isdisjoint(others)
 
 
 def find(
@@ -76,18 +93,22 @@ def find(
         found = _of_table(table, images, finder, label_of)
     else:
         found = _of_xml_files(xml_files or images.catalogue, images, finder, label_of)
-    by_member, of_other_classes = {}, 0
+    by_member, of_other_classes, box_names = {}, 0, set[str]()
     for member, annotation in found:
         kept = [box.corners for box in annotation.boxes if not class_keys.is_of_another(box, label_of[member])]
+        box_names.update(box.name for box in annotation.boxes)
         of_other_classes += len(annotation.boxes) - len(kept)
         by_member[member] = StatedBoxes(kept, annotation.size).to_json()
-    notes = []
+    notes = [f"Left out {counted(finder.misses, 'annotation')} of no image in the source."] if finder.misses else []
     if of_other_classes:
         notes.append(f"Left out {counted(of_other_classes, 'box')} of another class than the image's.")
     if not classes and images.settings.is_labelled:
         notes.append(
             "Note: the classes are only numbers, so no box is known to be of another. Pass --classes for that."
         )
+    elif box_names and images.settings.is_labelled and not any(map(class_keys.knows, box_names)):
+        shown = examples(sorted(box_names))
+        notes.append(f"Note: no box is named like a class, so none is known to be of another. They are {shown}.")
     return Boxes(by_member, notes)
 
 
@@ -98,6 +119,9 @@ class _ClassKeys:
         has_ids = any(item.id for item in classes)
         self._by_label = [loose(item.id if has_ids else item.name) for item in classes]
         self._all = set(self._by_label) - {""}
+
+    def knows(self, name: str) -> bool:
+        return loose(name) in self._all
 
     def is_of_another(self, box: NamedBox, label: int) -> bool:
         """A box with a name that is no class's stays: some of ImageNet's objects are named in words."""
@@ -124,6 +148,8 @@ def _of_table(
         listed.append(name)
         if (member := finder.find(name, place)) is not None:
             found.setdefault(member, []).extend(boxes)
+    if not listed:
+        raise DataError(f"{table.name} has no rows. Check --boxes.")
     _check_overlap(images, listed, bool(found))
     return ((member, Annotation(boxes)) for member, boxes in found.items() if member in wanted)
 
@@ -179,6 +205,10 @@ def _check_overlap(images: Images, annotated: Sequence[str], has_any: bool) -> N
             f"It has {examples(annotated)}; the source has {examples(images.names[at] for at in images.numbers)}. "
             "Check that they belong together."
         )
+
+
+def _folders(name: str) -> list[str]:
+    return name.split("/")[:-1]
 
 
 def _stem(name: str) -> str:

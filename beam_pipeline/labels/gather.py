@@ -27,8 +27,7 @@ def gather(images: Images, given: Mapping[str, ListFile]) -> Found:
         return source in ("list", "sidecars") or not settings.label_column
 
     # Nothing outdoes stored labels, so there is no need to read on.
-    allows_records = settings.labels_from in ("auto", "cls") and not settings.folder_level
-    if allows_records and (stored := record_labels.from_records(images)):
+    if settings.takes_labels_of_records and (stored := record_labels.from_records(images)):
         return Found(stored)
     if allows("cls") and (stored := implied.from_cls_members(images) or implied.from_container(images)):
         return Found(stored)

@@ -95,6 +95,7 @@ def _join(
     elsewhere = {"by --exclude": _count_excluded(selected, excluded), **labelled.left_out}
     taken = {number: label_of[number] for number in members} if settings.boxes else {}
     found = boxes.find(images, given.get("boxes"), box_files, taken, labelled.numbering.classes)
+    kept = kept_columns.keep(images, labelled.lists, members)
     return Joined(
         members=members,
         labels=[label_of[number] for number in members],
@@ -106,9 +107,10 @@ def _join(
             *on_pictures,
             *record_labels.notes(images),
             *found.notes,
+            *kept.notes(),
         ],
         boxes=found.by_member,
-        kept=kept_columns.keep(images, labelled.lists, members),
+        kept=kept,
     )
 
 

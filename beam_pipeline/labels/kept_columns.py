@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from beam_pipeline.base.wording import examples
+from beam_pipeline.base.wording import examples, shorten
 from beam_pipeline.dataset.manifest import Column
 from beam_pipeline.errors import DataError
 from beam_pipeline.labels import columns
@@ -18,6 +18,9 @@ from beam_pipeline.labels.table import MatchedRows
 # With a leading zero or a plus, it is an id or a phone number, which stays text.
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
 _FRACTION = re.compile(r"-?(?:(?:0|[1-9]\d*)?\.\d+(?:e[+-]?\d+)?|[1-9]e[+-]\d+)", re.ASCII | re.IGNORECASE)
+# How spreadsheets, pandas and R write a missing number. JSON has no infinity either.
+_MISSING = re.compile(r"|nan|na|#?n/a|null|none|-?inf", re.IGNORECASE)
+_TYPE_WORDS = {"int": "whole numbers", "float": "fractions", "text": "text"}
 # TFRecords have only float32, in which larger whole numbers lose digits.
 _MAX_EXACT_FLOAT = 2**24
 
@@ -29,6 +32,11 @@ class Kept:
     columns: tuple[Column, ...] = ()
     # For each column, a value for each example.
     values: Sequence[Sequence[Any]] = ()
+
+    def notes(self) -> list[str]:
+        """For the summary: each column's type, since a single odd cell decides it."""
+        described = [_described(*pair) for pair in zip(self.columns, self.values, strict=True)]
+        return [f"Kept columns: {'; '.join(described)}."] if described else []
 
     def to_json(self, position: int) -> str:
         """One example's values, by their columns' names."""
@@ -57,6 +65,16 @@ def keep(images: Images, lists: Sequence[MatchedRows], members: Sequence[int]) -
     return Kept(tuple(kept), values)
 
 
+def _described(column: Column, values: Sequence[Any]) -> str:
+    words = f"{column.name} as {'lists of ' if column.is_list else ''}{_TYPE_WORDS[column.type]}"
+    if column.type == "text" and not column.is_list:
+        cells = [cell for cell in dict.fromkeys(values) if not _MISSING.fullmatch(cell)]
+        others = [cell for cell in cells if _number(cell) is None]
+        if 0 < len(others) < len(cells):
+            return f"{words}, since {shorten(others[0], 40)!r} is no plain number"
+    return words
+
+
 def _from_lists(name: str, lists: Sequence[MatchedRows]) -> dict[int, Any]:
     """Each member's cell in the first list that has the column and names that member. Numbers become numbers."""
     cells: dict[int, str] = {}
@@ -64,8 +82,8 @@ def _from_lists(name: str, lists: Sequence[MatchedRows]) -> dict[int, Any]:
         with suppress(columns.NoSuchColumn):
             column = listed.table.columns[columns.named(listed.table, name, "--keep-columns")]
             cells |= {member: column[row] for member, row in listed.row_of.items()}
-    numbers = {cell: _number(cell) for cell in set(cells.values()) if cell}
-    if None in numbers.values():
+    numbers = {cell: _number(cell) for cell in set(cells.values()) if not _MISSING.fullmatch(cell)}
+    if not numbers or None in numbers.values():
         return cells
     return {member: numbers.get(cell) for member, cell in cells.items()}
 

@@ -109,7 +109,7 @@ def label(images: Images, wanted: Mask, given: Mapping[str, ListFile], tables: S
         missing=missing,
         is_listed=chosen.source == "list",
         named_for=chosen.named_for,
-        lists=_lists_of([chosen, *found.proposals]),
+        lists=_lists_of([chosen, *found.proposals]) or _lists_in_the_source(images),
         left_out={
             "of other splits": int((wanted & ~ours).sum()),
             "of other classes": chosen.count_among(ours) - len(label_of),
@@ -140,8 +140,14 @@ def _without_labels(images: Images, wanted: Mask, named: ClassList | None, table
         numbered = Numbering({}, tables[0].count, tables[0].classes, "")
     in_order = images.numbers if images.catalogue.record_schema else images.by_name()
     label_of = {number: NO_LABEL for number in in_order if wanted[number]}
-    lists = _lists_of(found_lists.from_lists(images).proposals) if images.settings.keep_columns else []
-    return Labelling("none", label_of, numbered, [f"Labels: none, so each is {NO_LABEL}."], lists=lists)
+    return Labelling(
+        "none", label_of, numbered, [f"Labels: none, so each is {NO_LABEL}."], lists=_lists_in_the_source(images)
+    )
+
+
+def _lists_in_the_source(images: Images) -> list[MatchedRows]:
+    """Where the labels come from no list, only --keep-columns has a use for any."""
+    return _lists_of(found_lists.from_lists(images).proposals) if images.settings.keep_columns else []
 
 
 def _lists_of(proposals: Sequence[Proposal]) -> list[MatchedRows]:

@@ -71,7 +71,10 @@ def number(proposal: Proposal, used: Collection[str], known: ClassList | None, g
         with suppress(DataError):  # The list may have other names for the same numbers.
             return look_up(classes, proposal, used, known)
     if are_integers(proposal) and (known or not _are_ids(proposal, given)):
-        return _from_integers(proposal, known, given)
+        numbered = _from_integers(proposal, known, given)
+        if known:
+            _check_against_list(classes, proposal, used, known, numbered.index_of)
+        return numbered
     return _in_sorted_order(classes, proposal)
 
 
@@ -158,9 +161,31 @@ def _from_integers(proposal: Proposal, known: ClassList | None, given: str | Non
     if known:
         return Numbering(index_of, len(known.classes), known.classes, f"{description}; classes from {known.file}", rule)
     count = max(index_of.values(), default=0) + 1
-    described = {index_of[label]: item for label, item in proposal.classes.items()}
+    described = {index_of[label]: item for label, item in proposal.classes.items() if label in index_of}
     classes = tuple(described[index] for index in range(count)) if len(described) == count else ()
     return Numbering(index_of, count, classes, description, rule)
+
+
+def _check_against_list(
+    classes: Mapping[str, Class],
+    proposal: Proposal,
+    used: Collection[str],
+    known: ClassList,
+    index_of: Mapping[str, int],
+) -> None:
+    """Refuses integers as indexes in a list that has their own classes elsewhere."""
+    finder = ClassFinder(known.classes)
+    found = {label: finder.find(item) for label, item in classes.items() if label in index_of}
+    # Two classes may share a name that the list gives to only one, as ImageNet's cranes do.
+    agreeing = {index_of[label] for label, indexes in found.items() if index_of[label] in indexes}
+    for label, indexes in found.items():
+        if label in used and indexes and agreeing.isdisjoint(indexes):
+            key = shorten(classes[label].id or classes[label].name, 60)
+            raise DataError(
+                f"{proposal.places[label]}: the label {label} stands for {key!r}, which is class {indexes[0]} of "
+                f"{known.file} and not class {index_of[label]}. Pass a list in the labels' order; or one that has "
+                "each of their classes, and no --numbering."
+            )
 
 
 def _check_not_thousands(proposal: Proposal) -> None:

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from beam_pipeline.base.wording import examples
-from beam_pipeline.dataset.manifest import Class
+from beam_pipeline.dataset import layout
 from beam_pipeline.labels import files, text
 from beam_pipeline.labels.images import Images
 from beam_pipeline.labels.proposal import Evidence, Proposal, propose
 from beam_pipeline.sources import names, records, series
 from beam_pipeline.sources.records import RecordSchema
+from beam_pipeline.tfrecords import keys
 
 
 def from_records(images: Images) -> list[Proposal]:
@@ -24,7 +25,11 @@ def from_records(images: Images) -> list[Proposal]:
         first_with.setdefault(label, number)
     members = images.catalogue.members(list(first_with.values()))
     places = {label: member.place for label, member in zip(first_with, members, strict=True)}
-    listed = schema.classes if schema.lists_classes else _classes_beside_the_shards(images, schema)
+    of_tfds = _files_of_tfds(images, schema)
+    listed = schema.classes if schema.lists_classes else {}
+    if (class_file := of_tfds.get(keys.tfds_class_file(schema.label_field))) is not None:
+        content = text.decode(files.of_member(class_file, images.catalogue, images.settings))
+        listed = records.listed_classes([line.strip() for line in content.split("\n") if line.strip()])
     places |= {label: schema.files[0] for label in listed if label not in places}  # A class may have no image.
     sets = examples(names.base(item.pattern) for item in series.group(schema.files))
     found = propose(f"the field {schema.label_field} of {sets}", "--labels-from cls", labelled, places)
@@ -35,7 +40,7 @@ def from_records(images: Images) -> list[Proposal]:
             found,
             source="cls",
             evidence=Evidence.STORED,
-            numbering=schema.numbering,
+            numbering="zero" if of_tfds else schema.numbering,
             may_count_from_one=True,
             classes=listed or schema.classes,
         )
@@ -55,13 +60,13 @@ def notes(images: Images) -> Iterator[str]:
         yield f"Not stored: the records' {examples(others, 8)}. --keep-columns keeps such fields."
 
 
-def _classes_beside_the_shards(images: Images, schema: RecordSchema) -> dict[str, Class]:
-    """TFDS names a feature's classes in a file of their own, a line each."""
-    if schema.numbering != "zero":
+def _files_of_tfds(images: Images, schema: RecordSchema) -> dict[str, int]:
+    """The members beside the shards that show them to be TFDS's, by base name. Other programs name shards alike."""
+    if schema.lists_classes or schema.label_field == keys.LABEL:
         return {}
-    url = f"{names.folder(schema.files[0])}{schema.label_field}.labels.txt"
-    for number in images.other_files():
-        if url.endswith(images.names[number]) and images.catalogue.member(number).url == url:
-            content = text.decode(files.of_member(number, images.catalogue, images.settings))
-            return records.listed_classes([line.strip() for line in content.split("\n") if line.strip()])
-    return {}
+    telling = (layout.TFDS_INFO, layout.TFDS_FEATURES, keys.tfds_class_file(schema.label_field))
+    candidates = {
+        number: name for number in images.other_files() if (name := names.base(images.names[number])) in telling
+    }
+    folder = names.folder(schema.files[0])
+    return {name: at for at, name in candidates.items() if images.catalogue.member(at).url == folder + name}

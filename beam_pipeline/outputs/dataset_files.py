@@ -4,6 +4,8 @@ No manifest can list such a file, since it changes when a split is added. It fol
 checked and repaired by making it again.
 """
 
+import random
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -16,6 +18,7 @@ from beam_pipeline.outputs.format import OutputFormat
 from beam_pipeline.storage import urls
 
 _MAX_ROUNDS = 20
+_PAUSE_SECONDS_PER_ROUND = 0.05
 
 
 @dataclass(frozen=True)
@@ -56,12 +59,14 @@ def update(folder: str, formats: Sequence[OutputFormat], pending: Manifest | Non
     """
     store = storage.store(folder)
     changed: list[str] = []
-    for _ in range(_MAX_ROUNDS):
+    for rounds_done in range(_MAX_ROUNDS):
         files = outdated(folder, formats, pending)
         if not files:
             for path in (path for format in formats for path in format.dataset_files):
                 store.delete_unfinished(urls.join(folder, path))
             return list(dict.fromkeys(changed))
+        # Builds that each count only their own `pending` undo one another's change, until one is alone for a moment.
+        time.sleep(random.uniform(0, rounds_done * _PAUSE_SECONDS_PER_ROUND))
         changed += [file.url for file in files if store.swap(file.url, file.found, file.wanted)]
     raise StorageError(f"{files[0].url} keeps changing, or is not stored as it was written. Run the command again.")
 
@@ -77,19 +82,6 @@ def refuse_foreign(folder: str, formats: Sequence[OutputFormat]) -> None:
                     f"{urls.join(folder, path)} exists, and describes another program's files. Move it away or pass "
                     "--overwrite, and run the command again: it carries on where it stopped."
                 )
-
-
-def notes_on_columns(folder: str, own: Manifest) -> Iterator[str]:
-    """A warning for each split beside `own` whose kept columns differ, where a reader takes one set for both."""
-    formats = [format for format in registry.FORMATS if format.has_one_schema and own.of_kind(format.kind)]
-    for other in splits.manifests_in(folder) if formats else ():
-        shared = [format.name for format in formats if other.of_kind(format.kind)]
-        differing = sorted({column.name for column in set(own.columns) ^ set(other.columns)})
-        if shared and differing and other.split != own.split:
-            yield (
-                f"Warning: this split and {other.split} differ in the presence or type of {', '.join(differing)}. "
-                f"Readers of {' and '.join(shared)} take one schema for a dataset, and may omit or refuse those."
-            )
 
 
 def _contents(formats: Sequence[OutputFormat], manifests: Sequence[Manifest]) -> Iterator[tuple[str, bytes | None]]:

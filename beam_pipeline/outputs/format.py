@@ -87,7 +87,7 @@ class OutputFormat:
     options: tuple[str, ...] = ()
     # The names under which it stores its own features, which --keep-columns therefore cannot use.
     reserved_names: tuple[str, ...] = ()
-    # Whether its readers take one set of columns for all of a folder's splits.
+    # Whether its readers take one set of classes and columns for all of a folder's splits.
     has_one_schema: bool = False
     # Raises UsageError, before anything is read, for options under which its readers would not open it.
     check_settings: Callable[[Settings], None] = lambda settings: None

@@ -117,7 +117,7 @@ def _our_python() -> str:
 
 
 def _refuse_missing_extras(given: BeamOptions, settings: Settings) -> None:
-    """--setup_file installs no extras, and Beam's own image has neither boto3 nor OpenCV."""
+    """--setup_file installs no extras, and Beam's own image has none of their packages."""
     values, image = given.values, _image(given)
     has_own_image = bool(image) and not image.rpartition("/")[2].startswith("beam_python")
     has_own_workers = values["environment_type"] in ("EXTERNAL", "PROCESS") and given.runner != "dataflow"
@@ -127,6 +127,7 @@ def _refuse_missing_extras(given: BeamOptions, settings: Settings) -> None:
     needs = {
         "boto3": next((url for url in locations if url.startswith("s3://")), None),
         "opencv-python-headless": settings.recipe.filter == OPENCV_FILTER and f"The recipe {settings.recipe.name}",
+        "array-record": "array-record" in settings.write and "--write array-record",
     }
     for package, user in needs.items():
         if user:

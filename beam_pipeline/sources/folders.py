@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from beam_pipeline import storage
 from beam_pipeline.dataset import layout
 from beam_pipeline.errors import SourceChanged
 from beam_pipeline.sources import archives, inputs, loose, members, names, series
@@ -52,12 +53,18 @@ def _shards_of_split(files: Sequence[tuple[str, Stat]], root: str, split: str) -
     them, and shards an earlier conversion.
     """
     visible = [(name, file) for name, file in files if not (names.is_hidden(name) or _WORK_FOLDER.search(name))]
-    for name, file in visible:
-        is_archive = registry.is_archive(inputs.whole_name(name)) and not loose.is_own_tar(file.url)
-        if is_archive or (names.is_image(name) and not names.is_junk(name)):
-            return {}
     shards = {file.url: file for name, file in visible if registry.of_shard(name)}
-    return {url: shards[url] for url in series.of_split(split, shards, root).files} if shards else {}
+    if not shards or any(names.is_image(name) and not names.is_junk(name) for name, _ in visible):
+        return {}
+    archive_urls = [file.url for name, file in visible if registry.is_archive(inputs.whole_name(name))]
+    if not (all(map(loose.is_own_tar, archive_urls)) and all(map(_is_ours, set(map(names.folder, archive_urls))))):
+        return {}
+    return {url: shards[url] for url in series.of_split(split, shards, root).files}
+
+
+def _is_ours(folder: str) -> bool:
+    """Whether --write webdataset made a folder of tars. Other programs name theirs alike."""
+    return layout.DATASET_NAME.encode() in (storage.store(folder).read_all(folder + layout.WEBDATASET_INFO) or b"")
 
 
 def _shard(file: Stat, number: int) -> Archive:

@@ -1,6 +1,9 @@
 """Giving each record a name of its own. Unlike the files of an archive, records may share one."""
 
+import os
 from collections import Counter
+from collections.abc import Collection
+from pathlib import PurePosixPath
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -29,11 +32,10 @@ def made_distinct(table: pa.Table) -> tuple[pa.Table, list[str]]:
     for row in sharing:
         sets_with.setdefault((member_names[row], checksums[row]), set()).add(pattern_of[archives[row]])
     records_before: Counter[str] = Counter()
-    renamed = []
+    stem_of, renamed = _distinct_stems({archives[row] for row in sharing}), []
     for row, (name, archive) in enumerate(zip(member_names, archives, strict=True)):
         if row in sharing and len(sets_with[name, checksums[row]]) == 1:
-            stem = registry.archive_stem(names.base(archive))
-            member_names[row] = f"{stem}/{records_before[archive]:06d}/{names.base(name)}"
+            member_names[row] = f"{stem_of[archive]}/{records_before[archive]:06d}/{names.base(name)}"
             renamed.append(member_names[row])
         records_before[archive] += 1
     if not renamed:
@@ -43,3 +45,13 @@ def made_distinct(table: pa.Table) -> tuple[pa.Table, list[str]]:
         f"too: {examples(renamed)}."
     )
     return table.set_column(Member._fields.index("name"), "name", pa.array(member_names, pa.string())), [note]
+
+
+def _distinct_stems(files: Collection[str]) -> dict[str, str]:
+    """Each file's name without its extension; with the folders that tell them apart, if two have the same."""
+    stems = {file: registry.archive_stem(names.base(file)) for file in files}
+    if len(set(stems.values())) == len(files):
+        return stems
+    paths = {file: PurePosixPath("/", names.folder(file), stem) for file, stem in stems.items()}
+    shared = os.path.commonpath([path.parent for path in paths.values()])
+    return {file: str(path.relative_to(shared)) for file, path in paths.items()}

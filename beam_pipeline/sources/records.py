@@ -13,7 +13,7 @@ from beam_pipeline.base.wording import examples, shorten
 from beam_pipeline.dataset.index import NO_LABEL
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
-from beam_pipeline.sources import names
+from beam_pipeline.sources import names, series
 from beam_pipeline.sources.members import Unusable
 
 _SCHEMA_KEY = b"records"
@@ -34,6 +34,12 @@ class WantedFields:
     name: str | None = None
     # The fields that --keep-columns names. Those that the records lack may be in a list.
     kept: tuple[str, ...] = ()
+
+    def check_among(self, fields: Sequence[str]) -> None:
+        """Raises `Unusable` if an option names a label or a name that is none of a file's fields."""
+        for flag, given in (("--label-column", self.label), ("--name-column", self.name)):
+            if given and given not in fields:
+                raise Unusable(f"its records have no field {given!r}. Give {flag} one of: {examples(fields, 30)}")
 
 
 @dataclass(frozen=True)
@@ -72,6 +78,9 @@ def merge(schemas: Iterable[RecordSchema]) -> RecordSchema | None:
         classes = schema.classes | classes
     if not files:
         return None
+    for item in series.group(files):
+        if repeat := item.repeat():
+            raise DataError(f"{repeat}. Pass each shard once, and remove any that an earlier download has left.")
     known = first_labelled or RecordSchema(())
     return RecordSchema(
         tuple(files), known.label_field, known.numbering, classes, known.lists_classes, tuple(other_fields)
@@ -140,10 +149,6 @@ def kept_json(values: Mapping[str, Any], place: str) -> str:
                 f"in {place}, {name} is not a number, a text or a list of those. Leave it out of --keep-columns"
             ) from error
     return json.dumps(plain) if plain else ""
-
-
-def no_such_field(flag: str, given: str, fields: Iterable[str]) -> Unusable:
-    return Unusable(f"its records have no field {given!r}. Give {flag} one of: {examples(fields, 30)}")
 
 
 def _difference(one: RecordSchema, other: RecordSchema, classes: Mapping[str, Class]) -> str | None:

@@ -41,6 +41,21 @@ class Series:
         verb, noun = ("is", "number") if len(missing) == 1 else ("are", "numbers")
         return f"{len(missing):,} of its {counted(count, 'shard')} {verb} missing: {noun} {examples(missing, 8)}"
 
+    def repeat(self) -> str | None:
+        """Which shard is there twice, as a sentence without its full stop. None if none is."""
+        first_with: dict[int | str, str] = {}
+        for file in self.files:
+            match = _NUMBERED.search(names.base(file))
+            key = int(match["number"]) if match else file
+            if key in first_with:
+                return (
+                    f"{file} is there twice"
+                    if first_with[key] == file
+                    else f"{first_with[key]} and {file} have the same number"
+                )
+            first_with[key] = file
+        return None
+
 
 def pattern_of(file: str) -> str:
     """The `Series.pattern` of the series that a file belongs to."""
@@ -83,6 +98,12 @@ def of_split(split: str, files: Iterable[str], root: str) -> Series:
             f"Pass another --split, or in place of the folder, the sets that you want:{choices}"
         )
     (series,) = fitting
+    meant_for = split_names.split_of(series.pattern.removeprefix(root))
+    if meant_for and split_names.is_split(split) and not named_for(split, fitting, root):
+        raise DataError(
+            f"The only shards in {root} are named for {meant_for}, and this split is {split}. "
+            f"Pass --split {meant_for}, or to take them as {split}, pass --input {shlex.quote(series.pattern)}"
+        )
     if gap := series.gap():
         raise DataError(
             f"{series.pattern}: {gap}. Download the rest, or to take just those that are there, pass "

@@ -13,7 +13,7 @@ from beam_pipeline.outcome import Outcome
 from beam_pipeline.outputs import registry
 from beam_pipeline.outputs.format import OutputFormat
 from beam_pipeline.sources import catalogue
-from beam_pipeline.stages.common import box_files, stored
+from beam_pipeline.stages.common import box_files, own_inputs, stored
 from beam_pipeline.stages.common.classes import check_classes
 from beam_pipeline.stages.common.edges import Build, Finished, Listed, Planned, Run
 from beam_pipeline.stages.common.room import make_room
@@ -54,7 +54,10 @@ def make_plan(listed: Listed) -> Plan:
     }
     xml_files = box_files.list_files(listed.run, inputs.origin.identity.inputs.get(flag_of("boxes")))
     joined = join(settings, members, lists, inputs.tables, xml_files)
-    return write_plan(settings, members, joined, work_files.plan_url(space))
+    plan = write_plan(settings, members, joined, work_files.plan_url(space))
+    shards = members.record_schema.files if members.record_schema else ()
+    own_inputs.refuse_replacing(settings, plan, {*shards, *(x.url for source in inputs.sources for x in source.pieces)})
+    return plan
 
 
 def _outcome_of_dry_run(build: Build, plan: Plan) -> Outcome:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from beam_pipeline.dataset import class_table, commit
 from beam_pipeline.integrity import accounting
-from beam_pipeline.outputs import dataset_files
+from beam_pipeline.outputs import dataset_files, one_schema
 from beam_pipeline.stages.common.classes import check_classes
 from beam_pipeline.stages.common.edges import Checked, Finished, finished
 from beam_pipeline.stages.common.md5 import check_md5, take_md5
@@ -23,7 +23,7 @@ def publish(checked: Checked) -> Finished:
     check_classes(build, class_table.of_manifest(staged.manifest))  # Another split may have come since JoinLabels.
     md5 = take_md5(staged.manifest, staged.locations) if settings.md5 else None
     check_md5(settings, md5)
-    on_columns = list(dataset_files.notes_on_columns(space.output, staged.manifest))
+    on_schema = list(one_schema.warnings(space.output, staged.manifest))
     if not settings.may_replace:
         dataset_files.refuse_foreign(space.output, dataset_files.formats_among(staged.locations))
     # The checks above may have taken minutes. There is no later look, since stopping then would leave half a split.
@@ -39,7 +39,7 @@ def publish(checked: Checked) -> Finished:
         commands = ", ".join(f"`{command}`" for command in outdated)
         note = f"Removed the files that described the replaced split. To make them again, run {commands}."
         build = build.noting(note)
-    return finished(build.noting(*on_columns), "built", manifest, staged.reused)
+    return finished(build.noting(*on_schema), "built", manifest, staged.reused)
 
 
 PUBLISH: Step[Checked, Finished] = Step("Publish", publish)

@@ -31,3 +31,8 @@ def of_label(features: Mapping[str, Sequence[Any]]) -> str:
 def of_name(features: Mapping[str, Sequence[Any]]) -> str:
     """The key of a record's name, or nothing."""
     return next((key for key in _USUAL_NAMES if key in features), "")
+
+
+def tfds_class_file(label_key: str) -> str:
+    """The name of the file in which TFDS lists the classes of a feature, a line each."""
+    return f"{label_key.replace('/', '.')}.labels.txt"

@@ -130,3 +130,22 @@ def test_the_command_checks_every_set_and_python_takes_one(tmp_path):
     assert (beam_pipeline.verify(tmp_path).sound, beam_pipeline.verify(tmp_path, "train").sound) == (True, False)
     with pytest.raises(UsageError, match="no shards named for test"):
         beam_pipeline.verify(tmp_path, "test")
+
+
+def test_faults_before_a_files_first_sound_record(tmp_path):
+    records = [{"image": b"no image"}, {"image": make.jpeg(), "label": 0}]
+    (problem,) = beam_pipeline.verify(files.put(tmp_path / "a.tfrecord", shards.tfrecord(records))).problems
+    assert "record 0, at byte 0: its image is bad" in problem and "record 0, at byte 0: it has no label" in problem
+
+
+def test_a_glob_takes_oddly_named_shards_and_no_other_kind_of_file(tmp_path):
+    files.put(write(tmp_path) / "validation-extra", shards.tfrecord(RECORDS)[:-3])
+    files.put(tmp_path / "validation-00000-of-00003.idx", "0 100")
+    done = make.cli("verify", f"{tmp_path}/validation-*")
+    assert done.returncode == 1 and "validation-extra: record 11" in done.stderr and ".idx" not in done.stderr
+
+
+def test_a_shard_number_that_is_there_twice(tmp_path):
+    for digit in "01":
+        files.put(tmp_path / f"train-00000-of-00001-{digit * 16}.tfrecord", shards.tfrecord(RECORDS))
+    assert "have the same number" in beam_pipeline.verify(f"{tmp_path}/*").problems[0]

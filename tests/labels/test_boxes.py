@@ -67,6 +67,7 @@ def test_every_format_has_them_and_the_summary_counts_what_was_left_out(source, 
     assert all(boxes_in(tmp_path / "out", format) == EXPECTED for format in WITH_FILES)
     assert {
         "Stored 4 boxes, on 2 images.",
+        "Left out 1 annotation of no image in the source.",
         "Left out 1 box of another class than the image's.",
         "Left out 1 box with no area inside the image.",
     } <= set(outcome.notes)
@@ -84,6 +85,7 @@ def test_every_format_has_them_and_the_summary_counts_what_was_left_out(source, 
         ("LOC_train_solution.csv", TABLE),
         ("as excel saves it.CSV", "\ufeff" + TABLE.replace(",", ";").replace("\n", "\r\n")),
         ("no header.txt", TABLE.partition("\n")[2].replace(",", " ")),
+        ("with a title and remarks.csv", "Exported,2024-01-02 10:30\n" + TABLE.replace("\n", ",seen twice\n")),
         ("packed.csv.gz", gzip.compress(TABLE.encode())),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "",
@@ -177,8 +179,10 @@ def test_kaggles_table_for_the_validation_set(real_data, tmp_path):
             f"b.csv, line 2: '{CAT}_2,{CAT} 1 2 3' is not",
         ),
         ("b.csv", f"file,class,x,y,w,h\n{CAT}_1.JPEG,{CAT},1,2,3,4\n", "the columns file, class, x, y, w, h are not"),
+        ("b.csv", f"{CAT}_1,{CAT} 0.9 1 2 3 4\n", "b.csv, line 1: "),
+        ("b.csv", "ImageId,PredictionString\n", "b.csv has no rows"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_faults_are_named(source, tmp_path, name, data, words):
     assert words in steps.refusal(source, boxes=files.put(tmp_path / name, data))
@@ -191,3 +195,20 @@ def test_a_wrong_path_or_stored_crops_are_refused(source):
     )
     with pytest.raises(UsageError, match="--boxes is for whole images"):
         steps.build(source, "out", boxes="b.csv", store="jpeg")
+
+
+def test_a_namesake_in_another_class_or_split_does_not_get_the_box(tmp_path):
+    names = ["val/cat/1.jpg", "val/dog/2.jpg", "val/dog/3.jpg", f"val/dog/{DOG}_7.jpg"]
+    source = files.put(tmp_path / "in.tar", make.tar(dict.fromkeys(names, make.jpeg())))
+    annotated = ["dog/1", "train/dog/2", "validation/dog/3", f"train/dog/{DOG}_7"]
+    archive = make.tar({f"{name}.xml": xml((4, 4), ("pet", 0, 0, 2, 2)) for name in annotated})
+    outcome = build(source, tmp_path, files.put(tmp_path / "b.tar", archive))
+    assert [name for name, boxes in boxes_in(tmp_path / "out").items() if boxes] == names[2:]
+    assert "Left out 2 annotations of no image in the source." in outcome.notes
+    assert any(note.startswith("Note: no box is named like a class") for note in outcome.notes)
+
+
+def test_a_split_that_differs_from_another_in_having_boxes_gets_a_warning(source, tmp_path):
+    steps.build(source, tmp_path / "out", write="parquet", split="train")
+    notes = build(source, tmp_path, in_a_folder(tmp_path), write="parquet").notes
+    assert any(note.startswith("Warning: this split and train differ in the presence of boxes") for note in notes)

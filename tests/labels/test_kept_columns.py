@@ -111,3 +111,20 @@ def test_a_column_that_is_not_there(source, tmp_path):
 def test_wrong_names(columns, words):
     with pytest.raises(UsageError, match=words):
         steps.build("in", "out", write="parquet", keep_columns=columns)
+
+
+@pytest.mark.parametrize("labels_from", ["folders", "auto"])
+def test_from_a_list_whatever_gives_the_labels(tmp_path, labels_from):
+    members = {"cat/a.jpg": make.jpeg(), "cat/a.cls": b"0", "dog/b.jpg": make.jpeg(), "dog/b.cls": b"1"}
+    source = files.put(tmp_path / "in.tar", make.tar(members | {"meta.csv": b"file,age\na.jpg,3\nb.jpg,4\n"}))
+    assert kept(tmp_path, source, "age", labels_from=labels_from) == [{"age": 3}, {"age": 4}]
+
+
+def test_missing_numbers_and_the_summarys_types(tmp_path):
+    listed = "file,label,age,size,code\na.jpg,cat,NaN,1,NA\nb.jpg,dog,#N/A,2 cm,NO\nc.jpg,cat,3,3,SE\n"
+    source = files.put(tmp_path / "in.tar", make.tar(MEMBERS | {"list.csv": listed.encode()}))
+    assert kept(tmp_path, source, "age,size,code")[0] == {"age": None, "size": "1", "code": "NA"}
+    assert (
+        "Kept columns: age as fractions; size as text, since '2 cm' is no plain number; code as text."
+        in files.manifest(tmp_path / "out")["notes"]
+    )

@@ -5,7 +5,8 @@ import json
 import pytest
 
 import beam_pipeline
-from beam_pipeline import StorageError
+from beam_pipeline import DataError, StorageError
+from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.dataset import commit
 from tests.support import files, make, steps
 
@@ -102,3 +103,42 @@ def test_each_version_of_a_rebuild_has_its_own(source, output):
     assert [listed(item.folder) for item in (first, second)] == [{"validation": [3, 3]}, {"validation": [2, 2, 2]}]
     steps.build(source, output, write=WRITE, versioned=True, shards=3, keep=1)
     assert files.listing(first.folder) == []
+
+
+def test_a_build_of_other_formats_excuses_no_damage(source, output):
+    steps.build(source, output, write=WRITE)
+    held = steps.Stepper(source, output, write="tfrecord", split="train").through("JoinLabels")
+    files.flip(output / INFO, 5)
+    assert beam_pipeline.verify(output).problems == (f"{output / INFO}: it is not what the manifests give.",)
+    held.end()
+
+
+def test_another_splits_damaged_manifest_is_named_as_the_cause(source, output):
+    for split in ("train", "validation"):
+        steps.build(source, output, write=WRITE, split=split)
+    files.flip(output / "meta/train.manifest.json", 50)
+    verdict = beam_pipeline.verify(output, "validation")
+    assert verdict.sound and all("train.manifest.json is damaged" in line for line in verdict.warnings)
+    assert len(verdict.warnings) == 2
+
+
+def test_splits_that_publish_at_once_all_get_listed(source, output):
+    names = [f"part{number}" for number in range(6)]
+    held = [steps.Stepper(source, output, write=WRITE, split=name).through("VerifyOutputs") for name in names]
+    assert [outcome.status for outcome in ordered_map(steps.Stepper.finish, held)] == ["built"] * len(names)
+    assert list(listed(output)) == names
+
+
+@pytest.mark.parametrize("format", ["parquet", "tfds"])
+def test_splits_without_a_class_in_common_cannot_share_a_schema(tmp_path, output, format):
+    sources = {
+        split: files.put(tmp_path / f"{split}.tar", make.tar({f"{name}/a.jpg": make.jpeg() for name in classes}))
+        for split, classes in (("train", ("cat", "dog")), ("validation", ("eel", "fox")))
+    }
+    steps.build(sources["train"], output, write=format, split="train")
+    with pytest.raises(DataError, match=f"no class in common, and readers of {format} take one list of classes"):
+        steps.build(sources["validation"], output, write=format)
+    classes = files.put(tmp_path / "classes.txt", "cat\ndog\neel\nfox\n")
+    outcome = steps.build(sources["validation"], output, write=format, classes=classes, overwrite=True)
+    assert any("differ in the number of classes" in note for note in outcome.notes)
+    assert files.examples(output) == [("eel/a.jpg", 2), ("fox/a.jpg", 3)]

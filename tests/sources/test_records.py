@@ -7,7 +7,7 @@ import shlex
 import pyarrow as pa
 import pytest
 
-from beam_pipeline import DataError
+from beam_pipeline import DataError, UsageError
 from beam_pipeline.sources.containers import parquet as parquet_container
 from tests.support import files, graph, make, outputs, shards, steps
 
@@ -305,3 +305,83 @@ def test_limits_hold(tmp_path):
     assert "more than --max-member-bytes" in steps.refusal(source, max_member_bytes=100)
     huge = files.put(tmp_path / "in.tfrecord", shards.tfrecord([{"image": bytes(17 << 20)}]))
     assert "record 0, at byte 0, is too large" in steps.refusal(huge, max_member_bytes=100)
+
+
+@pytest.mark.parametrize("options", [{}, {"overwrite": True}])
+def test_a_build_never_replaces_the_shards_that_it_reads(tmp_path, options):
+    folder = classic_folder(tmp_path)
+    (tmp_path / "link").symlink_to(folder)
+    before = files.get(f"{folder}/validation-00000-of-00002")
+    with pytest.raises(UsageError, match="validation-00000-of-00002 is an input, and this build would replace"):
+        steps.build(f"{tmp_path}/link/validation-*", folder, numbering="one", **options)
+    assert files.get(f"{folder}/validation-00000-of-00002") == before
+
+
+@pytest.mark.parametrize("versioned", [False, True])
+def test_a_build_never_deletes_the_split_that_it_reads(tmp_path, versioned):
+    first = steps.build(parquet_folder(tmp_path), tmp_path / "out", write="parquet", versioned=versioned)
+    with pytest.raises(UsageError, match="is an input, and this build would replace or delete it"):
+        steps.build(f"{first.folder}/parquet/data/*", tmp_path / "out", overwrite=True, versioned=versioned)
+    assert steps.build(f"{first.folder}/parquet/data/*", tmp_path / "out", split="other", versioned=versioned).count
+
+
+@pytest.mark.parametrize(
+    ("listed", "options"), [("shark\ngoldfish\nx\ny\n", {}), ("\n".join(NAMES[::-1]), {"numbering": "zero"})]
+)
+def test_a_class_list_that_contradicts_the_records_is_refused(tmp_path, listed, options):
+    message = steps.refusal(parquet_folder(tmp_path), classes=files.put(tmp_path / "c.txt", listed), **options)
+    assert re.search(r"the label \d stands for '.*', which is class \d of .*c.txt and not class \d", message)
+
+
+def test_a_class_list_may_have_other_names_for_the_same_numbers(tmp_path):
+    source = files.put(tmp_path / "in.parquet", shards.parquet(EXAMPLES, ["crane", "crane", "shark"]))
+    assert steps.planned(source, classes=files.put(tmp_path / "c.txt", "crane\nhoist\nHai\n")) == ORDER
+
+
+def test_a_name_like_those_of_tfds_does_not_settle_the_numbering(tmp_path):
+    records = [{"image": image, "label": label + 1} for _, image, label in EXAMPLES]
+    files.put(tmp_path / "train.tfrecord-00000-of-00001", shards.tfrecord(records))
+    assert "--numbering one" in steps.refusal(tmp_path, split="train")
+    files.put(tmp_path / "dataset_info.json", "{}")
+    assert set(steps.labels(tmp_path, split="train").values()) == {1, 2, 3}
+
+
+def test_a_folder_with_only_another_splits_shards_is_refused(tmp_path):
+    files.put(tmp_path / "data/train-00000-of-00001.parquet", shards.parquet(EXAMPLES, NAMES))
+    message = steps.refusal(tmp_path)
+    assert "are named for train, and this split is validation. Pass --split train, or" in message
+    assert steps.planned(shlex.split(message.partition("--input ")[2])[0]) == ORDER
+    assert steps.planned(tmp_path, split="calibration") == ORDER
+
+
+def test_a_shard_that_is_there_twice_is_refused(tmp_path):
+    stale, fresh = (f"validation-00000-of-00001-{digit * 16}.parquet" for digit in "01")
+    files.put(tmp_path / fresh, shards.parquet(EXAMPLES, NAMES))
+    assert f"{tmp_path / fresh} is there twice" in steps.refusal([tmp_path, tmp_path / fresh])
+    files.put(tmp_path / stale, shards.parquet(EXAMPLES, NAMES))
+    for given in (tmp_path, f"{tmp_path}/*.parquet"):
+        assert f"{stale} and {tmp_path / fresh} have the same number" in steps.refusal(given)
+
+
+def test_a_users_webdataset_is_read_and_not_the_table_beside_it(tmp_path):
+    files.put(tmp_path / "webdataset/train-000000.tar", make.tar({"a.jpg": make.jpeg(), "a.cls": b"0"}))
+    files.put(tmp_path / "metadata.parquet", shards.parquet_of(pa.table({"url": ["x"]})))
+    assert steps.planned(tmp_path) == [("webdataset/train-000000/a.jpg", 0)]
+
+
+def test_a_first_record_without_a_label_or_a_name_hides_none_of_the_others(tmp_path):
+    source = files.put(tmp_path / "in.tfrecord", shards.tfrecord([{"image/encoded": make.jpeg()}, *CLASSIC]))
+    assert steps.planned(source, numbering="one", on_unlabelled="skip") == ORDER
+
+
+def test_records_without_names_in_files_of_one_name(tmp_path):
+    inputs = [
+        files.put(tmp_path / folder / "data.parquet", shards.parquet([(None, make.jpeg(label), label)], NAMES))
+        for label, folder in enumerate("ab")
+    ]
+    assert steps.planned(inputs) == [("a/data/000000/000000.jpg", 0), ("b/data/000000/000000.jpg", 1)]
+
+
+def test_classes_of_records_that_are_left_out(tmp_path):
+    named = [shards.classic(".hidden/a.jpg", make.jpeg(), 5), *CLASSIC]
+    assert steps.planned(files.put(tmp_path / "in.tfrecord", shards.tfrecord(named)), numbering="one") == ORDER

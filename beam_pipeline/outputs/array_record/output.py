@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from importlib import metadata
 from typing import IO, Any
@@ -45,7 +45,9 @@ def _libraries() -> dict[str, str]:
 @contextmanager
 def _temporary_file() -> Iterator[tuple[IO[bytes], str]]:
     """A file and a path that opens it. It has no name in any folder, so a killed worker leaves nothing behind."""
-    with _failing_as_storage(), tempfile.TemporaryFile() as file:
+    with ExitStack() as stack:
+        with _failing_as_storage():
+            file = stack.enter_context(tempfile.TemporaryFile(buffering=0))
         yield file, f"/dev/fd/{file.fileno()}"
 
 
@@ -80,8 +82,9 @@ def _write_part(settings: Settings, schema: Schema, write: Write) -> Iterator[Ba
 
 def _list_examples(reader: BlockReader) -> Iterator[StoredExample]:
     with _temporary_file() as (file, path):
-        file.writelines(reader.chunks)
-        file.flush()
+        for chunk in reader.chunks:
+            with _failing_as_storage(), open(file.fileno(), "wb", closefd=False) as copy:
+                copy.write(chunk)
         if not reader.is_sound():
             raise ValueError("it is damaged")
         try:

@@ -59,9 +59,8 @@ class Dataset:
 def serialise(schema: Schema, example: Example) -> bytes:
     """An example as the payload of a record."""
     features = tf_features.of_columns(schema, example)
-    if schema.has_boxes:
-        corners = [value for box in example.boxes for value in (box.ymin, box.xmin, box.ymax, box.xmax)]
-        features[BOXES] = Values("float", corners)
+    # Also in a split without any: another may have some, and TFDS's data source fails on a record that lacks a feature.
+    features[BOXES] = Values("float", [x for box in example.boxes for x in (box.ymin, box.xmin, box.ymax, box.xmax)])
     return tf_example.serialise({**features, IMAGE: example.file.data, LABEL: example.label, FILE_NAME: example.name})
 
 
@@ -80,7 +79,7 @@ def _class_names(manifests: Sequence[Manifest]) -> str | None:
 
 
 def _features(manifests: Sequence[Manifest]) -> str:
-    """TFDS has one set of features for all splits. A record may lack the boxes, but TFDS fails on a lacking column."""
+    """TFDS has one set of features for all splits. It fails on a record that lacks a column."""
     features = {
         IMAGE: metadata.image(),
         LABEL: metadata.class_label(metadata.widest(manifests).class_count),

@@ -94,5 +94,5 @@ WEBDATASET = OutputFormat(
     is_sharded=True,
     reserved_names=("name", "boxes"),
     end_marker=bytes(2 * tarfile.BLOCKSIZE),
-    dataset_files={f"{_KIND}/_info.json": _info},
+    dataset_files={f"{_KIND}/{layout.WEBDATASET_INFO}": _info},
 )

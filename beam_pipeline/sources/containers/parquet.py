@@ -5,8 +5,9 @@ Pages may be compressed, so an image cannot be fetched by range. Listing copies 
 
 import json
 import re
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -29,6 +30,9 @@ _MAGIC = b"PAR1"
 _ROWS_PER_BATCH = 16
 # With a buffer, Arrow reads a column page by page. Without, it reads all that a row group has of it.
 _BUFFER_BYTES = 4 << 20
+# Arrow's defaults put a thousand images into a page. A process reads one file with such large row groups at a time.
+_LARGE_GROUP_BYTES = 64 << 20
+_reading_large_group = threading.Lock()
 _USUAL_IMAGES = ("image", "img", "jpg", "jpeg", "png")
 _USUAL_LABELS = ("label", "labels", "cls", "class", "target")
 _USUAL_NAMES = ("file_name", "filename", "path")
@@ -87,9 +91,9 @@ def _entries(archive: OpenArchive) -> Iterator[Entry]:
         schema = file.schema_arrow
         columns = _columns_of(schema, archive.wanted)
     number, count = 0, file.metadata.num_rows
+    has_large_groups = reads.size > file.num_row_groups * _LARGE_GROUP_BYTES
     for group in range(file.num_row_groups):
-        # A page may hold a thousand images, so the jobs of one worker take turns.
-        with cpu_turn():
+        with cpu_turn(), _reading_large_group if has_large_groups else nullcontext():
             for row in _rows(file, reads, group, columns.used):
                 yield _entry(archive, columns, row, number)
                 number += 1
@@ -151,9 +155,7 @@ def _entry(archive: OpenArchive, columns: _Columns, row: Mapping[str, Any], numb
 
 
 def _columns_of(schema: pa.Schema, wanted: WantedFields) -> _Columns:
-    for flag, given in (("--label-column", wanted.label), ("--name-column", wanted.name)):
-        if given and given not in schema.names:
-            raise records.no_such_field(flag, given, schema.names)
+    wanted.check_among(schema.names)
     if len(set(schema.names)) < len(schema.names):
         raise Unusable(f"two of its columns have the same name: {examples(schema.names, 30)}. Rename one")
     image, class_labels = _image_column(schema), _class_labels(schema)

@@ -19,7 +19,6 @@ from beam_pipeline.tfrecords import framing, keys, tf_example
 _EXTENSION = r"\.(?:tfrecords?|tfrec|records?)"
 # Classic shards have no extension.
 _FILE_NAME = re.compile(rf"(?:{_EXTENSION}(?:-\d+-of-\d+)?|(?:^|/)[^/.]*[-_]\d+-of-\d+)(?:\.gz)?$", re.IGNORECASE)
-_TFDS_SHARD = re.compile(r"\.tfrecord-\d+-of-\d+$")
 # A record has room for its other features beside an image of the largest size.
 _MAX_OTHER_BYTES = 16 << 20
 # Every output states these anew, or carries them over.
@@ -30,7 +29,7 @@ _Features = Mapping[str, Sequence[Any]]
 
 @dataclass(frozen=True)
 class _Keys:
-    """Where a file's records have their image, label and name, going by its first. The last two may be empty."""
+    """Where a file's records have their image, label and name. The last two are empty until a record has one."""
 
     image: str
     label: str
@@ -47,8 +46,8 @@ def _entries(archive: OpenArchive) -> Iterator[Entry]:
         payload, features = _next_record(archive, place)
         if payload is None:
             break
-        found = found or _keys_of(features, archive.wanted)
-        fields |= dict.fromkeys(features)
+        found = _completed(found, features, archive.wanted) if found else _keys_of(features, archive.wanted)
+        fields |= dict.fromkeys(key for key, values in features.items() if values)
         entry = _entry(archive, found, features, number, place)
         if found.label == keys.LABEL and entry.label:
             _add_class(classes, entry.label, features, place)
@@ -60,9 +59,8 @@ def _entries(archive: OpenArchive) -> Iterator[Entry]:
             yield entry._replace(offset=offset, problem=f"{place} does not have one image under {found.image}")
     if found:
         used = {found.image, found.label, found.name, *_CLASSIC_KEYS}
-        numbering = "zero" if _TFDS_SHARD.search(archive.name) and found.label != keys.LABEL else None
         others = tuple(sorted(fields.keys() - used))
-        archive.on_schema(RecordSchema((archive.name,), found.label, numbering, classes, other_fields=others))
+        archive.on_schema(RecordSchema((archive.name,), found.label, classes=classes, other_fields=others))
 
 
 def _next_record(archive: OpenArchive, place: str) -> tuple[bytes | None, _Features]:
@@ -79,17 +77,19 @@ def _next_record(archive: OpenArchive, place: str) -> tuple[bytes | None, _Featu
 
 
 def _keys_of(features: _Features, wanted: WantedFields) -> _Keys:
-    for flag, given in (("--label-column", wanted.label), ("--name-column", wanted.name)):
-        if given and given not in features:
-            raise records.no_such_field(flag, given, sorted(features))
+    wanted.check_among(sorted(features))
     image = keys.of_image(features)
     if not image:
         raise Unusable(
             f"its records have no image under {keys.ENCODED} or image, only {examples(sorted(features), 30)}. "
             "Each must hold one image file, such as a JPEG"
         )
-    label = (wanted.label or keys.of_label(features)) if wanted.needs_label else ""
-    return _Keys(image, label, wanted.name or keys.of_name(features))
+    return _completed(_Keys(image, wanted.label or "", wanted.name or ""), features, wanted)
+
+
+def _completed(found: _Keys, features: _Features, wanted: WantedFields) -> _Keys:
+    label = (found.label or keys.of_label(features)) if wanted.needs_label else ""
+    return _Keys(found.image, label, found.name or keys.of_name(features))
 
 
 def _entry(archive: OpenArchive, found: _Keys, features: _Features, number: int, place: str) -> Entry:

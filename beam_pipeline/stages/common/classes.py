@@ -9,6 +9,7 @@ from beam_pipeline.dataset.class_table import ClassTable
 from beam_pipeline.dataset.manifest import Identity, Manifest
 from beam_pipeline.errors import DataError
 from beam_pipeline.labels.other_splits import way_out
+from beam_pipeline.outputs import one_schema, registry
 from beam_pipeline.stages.common.edges import Build, Run
 
 # Its key among the inputs of an `Identity`.
@@ -59,15 +60,23 @@ def check_classes(build: Build, own: ClassTable) -> list[str]:
     if not settings.is_labelled:
         return []
     is_ordered = settings.may_replace and bool(settings.classes or settings.only_classes)
+    may_differ = is_ordered or build.inputs.unpack().is_stored
+    sharing = one_schema.splits_sharing(build.run.space.output, settings.split, registry.written_by(settings))
     notes = []
     for other in class_table.of_other_splits(settings.output, settings.split):
         if conflict := class_table.conflict(own, other):
-            if not (is_ordered or build.inputs.unpack().is_stored):
+            if not may_differ:
                 raise DataError(
                     f"{settings.output} would hold splits that disagree: {conflict}. {_advice(build, other)}"
                 )
             notes.append(f"Warning: the splits disagree on their classes: {conflict}. Build {other.split} again too.")
         elif not class_table.are_related(own, other):
+            if other.split in sharing and not may_differ:
+                raise DataError(
+                    f"This split and {other.split} have no class in common, and readers of {sharing[other.split]} take "
+                    f"one list of classes for all splits in {settings.output}. Choose another --output, or give each "
+                    "split the same --classes with the classes of all, and --overwrite."
+                )
             notes.append(f"Note: this split and {other.split} have no class in common, so each has its own labels.")
     return notes
 

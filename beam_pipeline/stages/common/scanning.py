@@ -50,7 +50,7 @@ def context_of(run: Run, activity: str = "listing", job_key: str = "") -> Contex
 
 def wanted_fields(settings: Settings) -> WantedFields:
     """What listing takes from a record. With a --label-file, the options for columns mean that file's."""
-    needs_label = settings.labels_from in ("auto", "cls") and not (settings.label_file or settings.folder_level)
+    needs_label = settings.takes_labels_of_records
     return WantedFields(
         split=settings.split,
         needs_label=needs_label,
