@@ -13,6 +13,8 @@ from beam_pipeline.dataset.manifest import Block, File, Manifest
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.storage import urls
 
+_NO_SPLITS = "Check that this is the folder which --output named, and not one below it, or run the build."
+
 
 @dataclass(frozen=True)
 class Split:
@@ -86,7 +88,7 @@ def open_split(location: str | os.PathLike[str], split: str | None = None) -> Sp
     found = manifest.load(folder, split)
     if found is None:
         others = [name for name in split_names(root) if name != split]
-        advice = f"The splits here are: {', '.join(others)}." if others else "Check the path, or run the build."
+        advice = f"The splits here are: {', '.join(others)}." if others else _NO_SPLITS
         raise DataError(
             f"{urls.join(folder, layout.manifest(split))} does not exist, so no such split is finished. {advice}"
         )

@@ -16,8 +16,9 @@ from beam_pipeline.dataset.index import NO_LABEL
 from beam_pipeline.errors import UsageError
 from beam_pipeline.integrity.foreign_file import Findings, check_file
 from beam_pipeline.outcome import Verdict
-from beam_pipeline.sources import braces, loose, names, series
+from beam_pipeline.sources import braces, loose, names, series, unreadable
 from beam_pipeline.sources.containers import registry, tfrecord
+from beam_pipeline.sources.containers.base import HEAD_BYTES
 from beam_pipeline.sources.series import Series
 from beam_pipeline.storage import Stat, urls
 from beam_pipeline.tfrecords import keys
@@ -48,6 +49,8 @@ def find(location: Location, split: str | None, *, needs_binary: bool = False) -
         raise UsageError(f"{root} has no shards named for {split}, only {examples(item.pattern for item in every)}.")
     if chosen and needs_binary:
         raise UsageError(f"{root} has no manifest, and so no binary to take the MD5 of.")
+    for item in chosen:
+        _refuse_other_kind(files[item.files[0]])
     return [Shards(item, tuple(files[url] for url in item.files), is_folder) for item in chosen]
 
 
@@ -110,6 +113,15 @@ def _files_at(root: str) -> tuple[dict[str, Stat], bool]:
     return _shards_among({file.url: file for file in store.walk(root)}, root), True
 
 
+def _refuse_other_kind(file: Stat) -> None:
+    """A sound file of another kind would pass for a damaged TFRecord file."""
+    head = storage.store(file.url).read(file.url, 0, min(file.size, HEAD_BYTES))
+    container = registry.recognise(head, "", accept_damaged=False)
+    kind = container.noun if container else "packed with ZLIB" if unreadable.is_zlib(head) else None
+    if kind and container is not tfrecord.CONTAINER:
+        raise UsageError(f"{file.url} is {kind}. Without a manifest, only plain and GZIP TFRecord files are checked.")
+
+
 def _is_an_output(folder: str) -> bool:
     """Whether a build has written to the folder, finished or not."""
     own_folders = (urls.join(folder, name) for name in (layout.META, layout.WORK))
@@ -161,6 +173,8 @@ def _warnings(found: Sequence[Findings], labels: Counter[int]) -> Iterator[str]:
 
 
 def _notes(found: Sequence[Findings], labels: Counter[int]) -> Iterator[str]:
+    if not any(findings.count for findings in found):
+        return
     images = counted(sum(findings.images for findings in found), "image")
     yield f"Read {counted(len(found), 'file')}, checked each record's length and checksums, and decoded {images}."
     if classes := sorted(labels.keys() - {NO_LABEL}):
@@ -176,7 +190,7 @@ def _unchecked(shards: Shards, found: Sequence[Findings], *, has_labels: bool, h
         yield "Whether files are missing: their names do not say how many there are."
     if without := [findings.url for findings in found if findings.count and not findings.image_key]:
         yield f"The images of {examples(without)}: the records have no image file under a usual key."
-    if not has_labels:
+    if not has_labels and any(findings.count for findings in found):
         yield "The labels: the records have no whole number under a usual key."
     elif has_class_count:
         yield "Whether each label is its image's."

@@ -100,6 +100,8 @@ def find(
         of_other_classes += len(annotation.boxes) - len(kept)
         by_member[member] = StatedBoxes(kept, annotation.size).to_json()
     notes = [f"Left out {counted(finder.misses, 'annotation')} of no image in the source."] if finder.misses else []
+    if images.settings.dry_run:  # A build counts them once it knows the images' sizes.
+        notes.append(f"Found annotations for {counted(len(by_member), 'image')}.")
     if of_other_classes:
         notes.append(f"Left out {counted(of_other_classes, 'box')} of another class than the image's.")
     if not classes and images.settings.is_labelled:

@@ -177,6 +177,11 @@ def _no_labels(passed_over: Sequence[Proposal], question: Question) -> DataError
     reasons = f" Passed over: {reasons}." if reasons else ""
     if file := urls.display(images.settings.label_file or ""):
         return DataError(f"No column looks like labels in {file}.{reasons} If one is, name it with --label-column.")
+    if (schema := images.catalogue.record_schema) and schema.label_field and not reasons:
+        return DataError(
+            f"Every record of {examples(schema.files)} has -1 or nothing as its {schema.label_field}. "
+            "Pass --labels-from none for an unlabelled split, or a list with --label-file."
+        )
     others = examples(images.names[number] for number in images.other_files())
     return DataError(
         f"No labels were found for {examples(images.names[number] for number in images.numbers)}.{reasons}"

@@ -27,7 +27,8 @@ def warnings(folder: str, own: Manifest) -> Iterator[str]:
         if differences:
             yield (
                 f"Warning: this split and {other.split} differ in {' and in '.join(differences)}. "
-                f"Readers of {shared} take one schema for a dataset, and may omit or refuse those."
+                f"Readers of {shared} take one schema for a dataset, and may omit those or open no split. "
+                "Build all with the same --boxes, --keep-columns and --classes."
             )
 
 
@@ -36,4 +37,4 @@ def _sharing(folder: str, split: str, formats: Sequence[OutputFormat]) -> Iterat
     for other in splits.manifests_in(folder) if formats else ():
         shared = [format.name for format in formats if other.of_kind(format.kind)]
         if shared and other.split != split:
-            yield other, " and ".join(shared)
+            yield other, ", ".join(shared)

@@ -148,6 +148,8 @@ class Lister:
         except Unusable as refusal:
             raise DataError(f"{archive.name}: {refusal}.") from refusal
         except Damage as damage:
+            if registry.of_shard(archive.name) and not self.last_member:
+                raise DataError(f"{archive.name}: {damage}. Download or write it again.") from damage
             last = "No member was read."
             if self.last_member:
                 last = f"The last good member is {shorten(self.last_member)}."

@@ -13,6 +13,7 @@ from beam_pipeline.base.wording import examples, shorten
 from beam_pipeline.dataset.index import NO_LABEL
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
+from beam_pipeline.imaging.boxes import StatedBoxes
 from beam_pipeline.sources import names, series
 from beam_pipeline.sources.members import Unusable
 
@@ -149,6 +150,11 @@ def kept_json(values: Mapping[str, Any], place: str) -> str:
                 f"in {place}, {name} is not a number, a text or a list of those. Leave it out of --keep-columns"
             ) from error
     return json.dumps(plain) if plain else ""
+
+
+def boxes_json(corners: Sequence[tuple[float, ...]]) -> str:
+    """For `Entry.boxes`, from each box's xmin, ymin, xmax and ymax as fractions."""
+    return StatedBoxes(list(corners), size=(1, 1)).to_json() if corners else ""
 
 
 def _difference(one: RecordSchema, other: RecordSchema, classes: Mapping[str, Class]) -> str | None:

@@ -18,7 +18,14 @@ def explain_input(name: str, head: bytes) -> str | None:
                 f"{name} is a .{extension} archive, which is not read. Unpack it with `{command} {shlex.quote(name)}`, "
                 "and pass the folder as --input."
             )
+    if is_zlib(head):
+        return f"{name} is packed with ZLIB, which is not read. If it holds TFRecords, write them plain or as GZIP."
     return None
+
+
+def is_zlib(head: bytes) -> bool:
+    """Whether a file starts as a ZLIB stream does, at any of the four levels that its header can name."""
+    return head[:2] in (b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda")
 
 
 def explain_members(member_names: Sequence[str]) -> str | None:
@@ -29,6 +36,10 @@ def explain_members(member_names: Sequence[str]) -> str | None:
                 f"holds no images, and its {name} is an archive that is not read. Take it out, unpack it with "
                 f"`{kind[1]} {shlex.quote('./' + names.base(name))}`, and pass the folder as --input."
             )
+    if found := next((name for name in member_names if ".array_record" in names.base(name)), None):
+        return (
+            f"holds no images, and its {found} is an ArrayRecord file, which is not read. Pass what it was made from."
+        )
     if shard := next(filter(registry.of_shard, member_names), None):
         return (
             f"holds no images, and its {shard} is not opened, since it lies inside or beside an archive. "

@@ -149,3 +149,11 @@ def test_a_shard_number_that_is_there_twice(tmp_path):
     for digit in "01":
         files.put(tmp_path / f"train-00000-of-00001-{digit * 16}.tfrecord", shards.tfrecord(RECORDS))
     assert "have the same number" in beam_pipeline.verify(f"{tmp_path}/*").problems[0]
+
+
+def test_a_sound_file_that_cannot_be_checked_is_not_called_damaged(tmp_path):
+    with pytest.raises(UsageError, match=r"is a Parquet file\. Without a manifest, only plain and GZIP TFRecord"):
+        beam_pipeline.verify(files.put(tmp_path / "a.parquet", shards.parquet([("a.jpg", make.jpeg(), 0)])))
+    with pytest.raises(UsageError, match="is packed with ZLIB"):
+        beam_pipeline.verify(write(tmp_path / "zlib", "ZLIB"))
+    assert "is packed with ZLIB, which is not read" in steps.refusal(tmp_path / "zlib")

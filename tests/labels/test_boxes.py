@@ -212,3 +212,15 @@ def test_a_split_that_differs_from_another_in_having_boxes_gets_a_warning(source
     steps.build(source, tmp_path / "out", write="parquet", split="train")
     notes = build(source, tmp_path, in_a_folder(tmp_path), write="parquet").notes
     assert any(note.startswith("Warning: this split and train differ in the presence of boxes") for note in notes)
+
+
+@pytest.mark.parametrize("format", ["parquet", "tfds"])
+def test_they_are_carried_over_from_our_own_output(source, tmp_path, format):
+    build(source, tmp_path, in_a_folder(tmp_path), write=format)
+    outcome = steps.build(tmp_path / "out" / format, tmp_path / "again")
+    assert boxes_in(tmp_path / "again") == EXPECTED
+    assert not any("Not stored" in note for note in outcome.notes)
+
+
+def test_a_dry_run_counts_the_annotated_images(source, tmp_path):
+    assert "Found annotations for 2 images." in build(source, tmp_path, in_a_folder(tmp_path), dry_run=True).notes

@@ -160,7 +160,7 @@ def test_a_list_may_give_other_labels(tmp_path):
 
 def test_a_test_split_needs_to_be_called_unlabelled(tmp_path):
     source = files.put(tmp_path / "test.parquet", shards.parquet([(*item[:2], -1) for item in EXAMPLES], NAMES))
-    assert "--labels-from none" in steps.refusal(source)
+    assert "has -1 or nothing as its label. Pass --labels-from none" in steps.refusal(source)
     assert steps.planned(source, labels_from="none") == [(name, -1) for name, _ in ORDER]
 
 

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from beam_pipeline import storage
 from beam_pipeline.base.ranges import RangeFile
+from beam_pipeline.dataset import layout
 from beam_pipeline.imaging.boxes import Box
 from beam_pipeline.outputs.blocks import BlockReader, StoredExample
 from beam_pipeline.outputs.example import Batch, Example, Schema
@@ -133,7 +134,7 @@ def _arrow_schema(schema: Schema) -> pa.Schema:
     features: dict[str, object] = {"image": {"_type": "Image"}}
     if schema.classes or schema.class_count <= MAX_NUMBERED_CLASSES:
         features["label"] = {"_type": "ClassLabel", "names": _class_names(schema)}
-    return pa.schema(fields, {"huggingface": json.dumps({"info": {"features": features}})})
+    return pa.schema(fields, {"huggingface": json.dumps({"info": {"features": features}}), layout.DATASET_NAME: ""})
 
 
 def _class_names(schema: Schema) -> list[str]:

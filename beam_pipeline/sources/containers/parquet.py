@@ -18,6 +18,7 @@ from beam_pipeline.base.checksums import crc32c
 from beam_pipeline.base.concurrency import cpu_turn
 from beam_pipeline.base.ranges import RangeFile
 from beam_pipeline.base.wording import examples, shorten
+from beam_pipeline.dataset import layout
 from beam_pipeline.sources import extents, records
 from beam_pipeline.sources.containers.base import Container, OpenArchive
 from beam_pipeline.sources.members import Damage, Entry, Unusable
@@ -40,18 +41,19 @@ _USUAL_NAMES = ("file_name", "filename", "path")
 
 @dataclass(frozen=True)
 class _Columns:
-    """What a file's columns are taken for. The label and the name may be empty."""
+    """What a file's columns are taken for. The label, the name and the boxes may be empty."""
 
     image: str
     label: str
     name: str
+    boxes: str
     kept: tuple[str, ...]
     # Where the label is one of Hugging Face's `ClassLabel`s: its names.
     class_names: Sequence[str] | None
 
     @property
     def used(self) -> list[str]:
-        return list(dict.fromkeys(filter(None, (self.image, self.label, self.name, *self.kept))))
+        return list(dict.fromkeys(filter(None, (self.image, self.label, self.name, self.boxes, *self.kept))))
 
 
 class _Reads:
@@ -107,9 +109,7 @@ def _entries(archive: OpenArchive) -> Iterator[Entry]:
             numbering=None if columns.class_names is None else "zero",
             classes=records.listed_classes(columns.class_names or ()),
             lists_classes=True,
-            other_fields=tuple(
-                name for name in schema.names if name not in (columns.image, columns.label, columns.name)
-            ),
+            other_fields=tuple(name for name in schema.names if name in columns.kept or name not in columns.used),
         )
     )
 
@@ -151,6 +151,7 @@ def _entry(archive: OpenArchive, columns: _Columns, row: Mapping[str, Any], numb
         label=label,
         problem="" if data else f"{place} holds no image" + (", only its path; pass the image files" if path else ""),
         columns=records.kept_json({name: row[name] for name in columns.kept}, place),
+        boxes=records.boxes_json([tuple(box.values()) for box in row.get(columns.boxes) or ()]),
     )
 
 
@@ -163,7 +164,10 @@ def _columns_of(schema: pa.Schema, wanted: WantedFields) -> _Columns:
     has_paths = pa.types.is_struct(schema.field(image).type)
     name = wanted.name or ("" if has_paths else _usual(_USUAL_NAMES, schema.names))
     kept = tuple(column for column in wanted.kept if column in schema.names)
-    return _Columns(image, label, name, kept, class_labels.get(label))
+    # Other programs' boxes may be in pixels, or have a width and a height.
+    is_ours = layout.DATASET_NAME.encode() in (schema.metadata or {})
+    boxes = "boxes" if is_ours and "boxes" in schema.names else ""
+    return _Columns(image, label, name, boxes, kept, class_labels.get(label))
 
 
 def _image_column(schema: pa.Schema) -> str:

@@ -8,8 +8,8 @@ from typing import Any
 
 from beam_pipeline.base.checksums import crc32c
 from beam_pipeline.base.wording import examples
+from beam_pipeline.dataset import layout
 from beam_pipeline.dataset.manifest import Class
-from beam_pipeline.imaging.boxes import StatedBoxes
 from beam_pipeline.sources import names, records
 from beam_pipeline.sources.containers.base import Container, OpenArchive
 from beam_pipeline.sources.members import Damage, Entry, Unusable
@@ -23,6 +23,7 @@ _FILE_NAME = re.compile(rf"(?:{_EXTENSION}(?:-\d+-of-\d+)?|(?:^|/)[^/.]*[-_]\d+-
 _MAX_OTHER_BYTES = 16 << 20
 # Every output states these anew, or carries them over.
 _CLASSIC_KEYS = {*keys.ABOUT_THE_IMAGE, *keys.ABOUT_THE_CLASS, *keys.BOX_CORNERS, keys.BOX_LABELS, keys.FILE_NAME}
+_TFDS_BOXES = "boxes"
 
 _Features = Mapping[str, Sequence[Any]]
 
@@ -58,7 +59,7 @@ def _entries(archive: OpenArchive) -> Iterator[Entry]:
         else:
             yield entry._replace(offset=offset, problem=f"{place} does not have one image under {found.image}")
     if found:
-        used = {found.image, found.label, found.name, *_CLASSIC_KEYS}
+        used = {found.image, found.label, found.name, *_CLASSIC_KEYS, _TFDS_BOXES if _is_our_tfds(archive) else ""}
         others = tuple(sorted(fields.keys() - used))
         archive.on_schema(RecordSchema((archive.name,), found.label, classes=classes, other_fields=others))
 
@@ -103,7 +104,7 @@ def _entry(archive: OpenArchive, found: _Keys, features: _Features, number: int,
         length=0,
         label=records.label_text(_only(features.get(found.label, ())), found.label, place),
         columns=records.kept_json({key: _only(features[key]) for key in archive.wanted.kept if key in features}, place),
-        boxes=_boxes(features, place),
+        boxes=_boxes_of_our_tfds(features) if _is_our_tfds(archive) else _boxes(features, place),
     )
 
 
@@ -118,7 +119,16 @@ def _boxes(features: _Features, place: str) -> str:
         return ""
     if len(set(map(len, corners))) > 1 or any(isinstance(values[0], bytes) for values in corners):
         raise Unusable(f"in {place} the features {keys.BOX_CORNERS[0]} and its like do not make boxes. Write it again")
-    return StatedBoxes(list(zip(*corners, strict=True)), size=(1, 1)).to_json()
+    return records.boxes_json(list(zip(*corners, strict=True)))
+
+
+def _is_our_tfds(archive: OpenArchive) -> bool:
+    return archive.stem.startswith(f"{layout.DATASET_NAME}-")
+
+
+def _boxes_of_our_tfds(features: _Features) -> str:
+    flat = features.get(_TFDS_BOXES, ())
+    return records.boxes_json(list(zip(flat[1::4], flat[0::4], flat[3::4], flat[2::4], strict=False)))
 
 
 def _add_class(classes: dict[str, Class], label: str, features: _Features, place: str) -> None:
