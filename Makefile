@@ -10,7 +10,7 @@ PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
 
 export NO_GCE_CHECK := true
 
-.PHONY: setup demo test lint tools integration pins faults large-builds benchmark benchmark-full benchmark-scale
+.PHONY: setup demo test lint tools integration pins faults large-builds benchmark benchmark-full benchmark-rebuild benchmark-scale
 
 demo: $(VENV)/.package
 	$(BIN)/imagenet-beam demo --output demo-output
@@ -32,7 +32,7 @@ setup: $(VENV)/.dev tools
 
 faults: $(VENV)/.dev tools
 	IMAGENET_BEAM_SWEEP=all IMAGENET_BEAM_SCHEDULES=200 IMAGENET_BEAM_KILLS=50 IMAGENET_BEAM_MUTATIONS=600 \
-		$(BIN)/python -m pytest -m 'not integration' --numprocesses 2 --dist worksteal tests/faults tests/imaging/test_baseline.py
+		$(BIN)/python -m pytest -m 'not integration' --numprocesses 2 --dist worksteal tests/faults tests/imaging/test_baseline.py tests/dataset/test_reuse.py
 
 large-builds: $(VENV)/.dev
 	IMAGENET_BEAM_LARGE_BUILDS=40 $(BIN)/python -m pytest -m 'not integration' tests/faults/test_large_builds.py -k in_a_row
@@ -43,6 +43,9 @@ benchmark: $(VENV)/.dev tools
 
 benchmark-full:
 	$(MAKE) benchmark IMAGES=50000 RUNS=1
+
+benchmark-rebuild: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.rebuild --runs $(RUNS)
 
 benchmark-scale: $(VENV)/.dev tools
 	$(BIN)/python -m benchmarks.train_shape

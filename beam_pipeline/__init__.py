@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from beam_pipeline.api import build, rebuild, verify
 from beam_pipeline.config.keywords import BuildOptions
 from beam_pipeline.errors import DataError, Error, RunnerError, StorageError, UsageError
-from beam_pipeline.outcome import Outcome, Output, Sample, Verdict
+from beam_pipeline.outcome import Changes, Outcome, Output, Sample, Verdict
 
 if TYPE_CHECKING:
     from beam_pipeline.pipeline.build_dataset import BuildDataset
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 __all__ = [
     "BuildDataset",
     "BuildOptions",
+    "Changes",
     "DataError",
     "Error",
     "Outcome",

@@ -1,7 +1,7 @@
 """The commands as functions. Each imports what it needs when it is called, so that the package itself loads at once."""
 
-from collections.abc import Sequence
-from typing import Unpack
+from collections.abc import Mapping, Sequence
+from typing import Any, Unpack
 
 from beam_pipeline.base.location import Location
 from beam_pipeline.config.keywords import BuildOptions
@@ -9,21 +9,27 @@ from beam_pipeline.outcome import Outcome, Verdict
 
 
 def build(
-    input: Location | Sequence[Location],
-    output: Location,
+    input: Location | Sequence[Location] | None = None,
+    output: Location | None = None,
     *,
+    config: Location | Mapping[str, Any] | None = None,
+    dataset: str | None = None,
     beam_args: Sequence[str] = (),
     shared_paths: bool = False,
     **options: Unpack[BuildOptions],
 ) -> Outcome:
-    """Converts labelled images into one split, checks every byte of it, and waits until it is published.
+    """Converts labelled images into one split or a whole dataset, checks every byte, and waits until it is published.
 
     It is safe to call again. A call that was cut off carries on where it stopped, and a split that is up to date is
     checked and left alone.
 
     Args:
-        input: One or more archives, folders or globs, as paths or as gs://, s3:// or https:// URLs.
-        output: The folder that the split goes to: a path, or a gs:// or s3:// prefix.
+        input: One or more archives, folders or globs, as paths or as gs://, s3:// or https:// URLs. With
+            `dataset`, the folder that holds the downloads.
+        output: The folder that the splits go to: a path, or a gs:// or s3:// prefix.
+        config: A TOML file of options, or the same as a mapping. With `splits` tables, all splits are built in one job.
+            The other arguments win over it.
+        dataset: In place of `config`: the name of one that ships in the package, such as "imagenet2012".
         beam_args: Options for Apache Beam, such as `["--runner=DataflowRunner", ...]`. Without a runner, the build
             runs on this machine's cores.
         shared_paths: Whether a cluster's workers see this machine's paths.
@@ -31,7 +37,7 @@ def build(
 
     Returns:
         What was built. Its `status` is "built", "unchanged" or "dry-run", or "submitted" where `beam_args` only
-        write a template.
+        write a template. For a whole dataset, `splits` has the outcome of each split.
 
     Raises:
         UsageError: An option is unknown or has a wrong value.
@@ -43,51 +49,62 @@ def build(
         >>> outcome = build("val.tar", "out", label_file="val.txt", recipe="torchvision")
         >>> outcome.status, outcome.count
         ('built', 50000)
+        >>> [split.count for split in build("downloads", "imagenet", dataset="imagenet2012").splits]
+        [1281167, 50000]
     """
     from beam_pipeline.runners.launch import launch
-    from beam_pipeline.stages.common.request import settings_from_keywords
+    from beam_pipeline.stages.common.dataset_request import settings_from_keywords
 
-    settings = settings_from_keywords(input, output, options, other_keywords=("beam_args", "shared_paths"))
+    given = {"input": input, "output": output, **options}
+    settings = settings_from_keywords(given, config, dataset, other_keywords=("beam_args", "shared_paths"))
     return launch(settings, beam_args, shared_paths=shared_paths)
 
 
 def rebuild(
-    input: Location | Sequence[Location],
-    output: Location,
+    input: Location | Sequence[Location] | None = None,
+    output: Location | None = None,
     *,
+    config: Location | Mapping[str, Any] | None = None,
+    dataset: str | None = None,
     keep: int | None = None,
     beam_args: Sequence[str] = (),
     shared_paths: bool = False,
     **options: Unpack[BuildOptions],
 ) -> Outcome:
-    """Builds a new version of a split if its inputs or options have changed, and then moves the pointer to it.
+    """Builds a new version if the inputs or options have changed, and then moves the pointer to it.
 
-    Readers follow the pointer, so they see a whole version at every moment. Calls may overlap or be cut off.
+    Readers follow the pointer, so they see a whole version at every moment. Calls may overlap or be cut off. Files
+    that would be the same as in the current version are taken over from it.
 
     Args:
         input: As for `build`.
         output: The root that holds the versions and the pointer.
+        config: As for `build`. With `splits` tables, one pointer, `LATEST`, covers all splits.
+        dataset: As for `build`.
         keep: How many of the newest versions stay. None keeps all.
         beam_args: As for `build`.
         shared_paths: As for `build`.
         **options: As for `build`.
 
     Returns:
-        As for `build`, with the version's folder in `folder`, and the deleted versions in `pruned`. The `status` is
-        "superseded" if a rebuild that began later holds the pointer.
+        As for `build`, with the version's folder in `folder`, what it changed in `changes`, and the deleted versions
+        in `pruned`. The `status` is "superseded" if a rebuild that began later holds the pointer, and "rolled-back" if
+        the version was rolled back and so is not published again.
 
     Raises:
-        Error: As for `build`. The pointer then stays where it was.
+        Error: As for `build`, and a DataError if more has changed than `max_change` allows. The pointer then stays
+            where it was.
 
     Example:
         >>> rebuild("gs://bucket/val.tar", "gs://bucket/imagenet", keep=3).status
         'unchanged'
     """
     from beam_pipeline.runners.launch import launch
-    from beam_pipeline.stages.common.request import settings_from_keywords
+    from beam_pipeline.stages.common.dataset_request import settings_from_keywords
 
+    given = {"input": input, "output": output, **options}
     settings = settings_from_keywords(
-        input, output, options, other_keywords=("keep", "beam_args", "shared_paths"), versioned=True, keep=keep
+        given, config, dataset, other_keywords=("keep", "beam_args", "shared_paths"), versioned=True, keep=keep
     )
     return launch(settings, beam_args, shared_paths=shared_paths)
 

@@ -1,15 +1,27 @@
 """The failures that users meet. Each message names the file, the place, the cause and the way out."""
 
 import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 # The errno values for a full disk, a used-up quota, and a file that has reached its size limit.
 NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+CARRY_ON = "Run the same command again: it carries on where it stopped."
 
 
 class Error(Exception):
     """A failure with a message for the user, and the exit code that goes with it."""
 
     exit_code = 3
+    # In a job that builds several splits: the one that has failed. The message then starts with it.
+    split = ""
+
+    def __str__(self) -> str:
+        return f"Split {self.split}: {self._message()}" if self.split else self._message()
+
+    def _message(self) -> str:
+        return super().__str__()
 
 
 class DataError(Error):
@@ -54,7 +66,7 @@ class SourceChanged(DataError):
     def __init__(self, url: str) -> None:
         super().__init__(url)
 
-    def __str__(self) -> str:
+    def _message(self) -> str:
         return f"{self.args[0]} changed during the run. Run the command again once it has settled."
 
 
@@ -64,3 +76,13 @@ class BadImage(DataError):
 
 class UnsupportedImage(BadImage):
     """An image that may be sound, in a format that cannot be decoded here. The message also says what to do."""
+
+
+@contextmanager
+def naming_split(split: str) -> Iterator[None]:
+    """Our errors leave the block with the split's name at the start of their message."""
+    try:
+        yield
+    except Error as error:
+        error.split = split
+        raise

@@ -23,11 +23,33 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """What a build came to."""
+class Changes:
+    """How a version differs from the one that it replaced."""
 
-    # built, unchanged, superseded (a newer rebuild holds the pointer), dry-run, or submitted (nobody waits).
+    previous: str
+    # Numbers of images. One that has other bytes and another class counts as changed and as relabelled.
+    added: int = 0
+    removed: int = 0
+    changed: int = 0
+    relabelled: int = 0
+    # The same bytes under another name. If its class is another too, it counts as relabelled instead.
+    renamed: int = 0
+    # The share of the earlier images that were removed, changed or relabelled. Of several splits, the largest.
+    share: float = 0.0
+    classes_added: int = 0
+    classes_removed: int = 0
+    # Classes that both versions have, under different labels.
+    classes_renumbered: int = 0
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a build came to. For a whole dataset, the counts are sums, and `splits` has each split's own."""
+
+    # built, unchanged, superseded (a newer rebuild holds the pointer), rolled-back (so not published again), dry-run,
+    # or submitted (nobody waits).
     status: str
+    # Empty for a whole dataset.
     split: str
     # Where the split lies. For `rebuild`, the version's folder.
     folder: str
@@ -54,6 +76,11 @@ class Outcome:
     job_id: str | None = None
     # False with --labels-from none. Every label is then -1, and `class_count` is that of the class table, if any.
     labelled: bool = True
+    # For `rebuild`: the shards and binaries that were taken over from the version before, as they were.
+    files_reused: int = 0
+    # For a `rebuild` that has moved the pointer from an earlier version.
+    changes: Changes | None = None
+    splits: tuple["Outcome", ...] = ()
 
 
 @dataclass(frozen=True)

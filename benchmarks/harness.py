@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tarfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -58,12 +58,16 @@ def real_images() -> list[Path]:
     return found
 
 
-def write_validation_tar(path: Path, count: int) -> Path:
-    """The real images repeated under other names, in random order like the official tar, with the list last."""
+def write_validation_tar(path: Path, count: int, replaced: Collection[int] = ()) -> Path:
+    """The real images repeated under other names, in random order like the official tar, with the list last.
+
+    Those whose numbers are `replaced` show another picture.
+    """
     images, numbers = real_images(), range(count)
     with tarfile.open(path, "w", format=tarfile.GNU_FORMAT) as archive:
         for number in random.Random(0).sample(numbers, count):
-            add(archive, f"ILSVRC2012_val_{number + 1:08d}.JPEG", images[number % len(images)].read_bytes())
+            image = images[(number + 1 if number in replaced else number) % len(images)]
+            add(archive, f"ILSVRC2012_val_{number + 1:08d}.JPEG", image.read_bytes())
         add(archive, LIST, "".join(f"ILSVRC2012_val_{x + 1:08d}.JPEG {x % 1000}\n" for x in numbers).encode())
     return path
 

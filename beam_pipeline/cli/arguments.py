@@ -42,7 +42,7 @@ def parse(given: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
     if given[0] in ("build", "rebuild"):
         arguments, rest = command.parse_known_args(spelled)
     else:
-        arguments, rest = command.parse_args(spelled), []
+        arguments, rest = command.parse_intermixed_args(spelled), []
     for name in switched_off:
         setattr(arguments, name, False)
     arguments.command = given[0]
@@ -60,13 +60,26 @@ def make_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentP
     def command(name: str, summary: str, **settings: Any) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", **settings)
 
-    usage = "%(prog)s --input SRC [--input SRC ...] --output DIR [options] [Beam options]"
-    _add_build_options(command("build", "convert a source into one checked split", usage=usage, epilog=_BEAM_NOTE))
+    usage = "%(prog)s [--config FILE.toml | --dataset NAME] [--input SRC ...] --output DIR [options] [Beam options]"
+    _add_build_options(
+        command("build", "convert one split or a whole dataset, and check it", usage=usage, epilog=_BEAM_NOTE)
+    )
     rebuild = command("rebuild", "build a new version if needed, then move the pointer", usage=usage, epilog=_BEAM_NOTE)
     rebuild.add_argument(
         "--keep", type=int, metavar="N", help="delete all but the newest N versions (default: keep all)"
     )
     _add_build_options(rebuild)
+
+    versions = command("versions", "list the versions that `rebuild` keeps, and what each changed")
+    _add_root(versions)
+    rollback = command("rollback", "check an earlier version, and make it the current one")
+    _add_root(rollback)
+    rollback.add_argument(
+        "version", nargs="?", metavar="VERSION", help="its name, or the start (default: the one before)"
+    )
+
+    datasets = command("datasets", "list the configs that --dataset takes, or print one")
+    datasets.add_argument("name", nargs="?", metavar="NAME")
 
     verify = command("verify", "read a split back and check every byte")
     _add_split(verify, "every split", "; or other programs' TFRecord files, by folder or glob")
@@ -88,6 +101,12 @@ def make_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentP
     return parser, dict(commands.choices)
 
 
+def _add_root(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("root", metavar="ROOT", help="what `rebuild` had as --output")
+    parser.add_argument("--split", metavar="NAME", help="where each split has its own pointer")
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
 def _add_split(parser: argparse.ArgumentParser, default: str, alternatives: str = "") -> None:
     parser.add_argument("folder", metavar="DIR", help=f"what `build` or `rebuild` had as --output{alternatives}")
     parser.add_argument("--split", metavar="NAME", help=f"(default: {default})")
@@ -97,9 +116,12 @@ def _add_build_options(parser: argparse.ArgumentParser) -> None:
     for title, options in groupby(OPTIONS.values(), lambda option: option.group):
         group = parser.add_argument_group(title)
         for option in options:
-            group.add_argument(option.flag, help=option.help_with_default, default=None, **_behaviour(option))
+            group.add_argument(
+                option.flag, help=option.help_with_default.replace("%", "%%"), default=None, **_behaviour(option)
+            )
     group = parser.add_argument_group("running")
-    group.add_argument("--config", metavar="FILE.toml", help="options by name, and a [recipe] table; flags win")
+    group.add_argument("--config", metavar="FILE.toml", help="options by name, and [splits.NAME] tables; flags win")
+    group.add_argument("--dataset", metavar="NAME", help="a config that `datasets` lists; --input has its downloads")
     group.add_argument("--json", action="store_true", help="print the outcome, or the error, as JSON")
     group.add_argument("--no-wait", action="store_true", help="submit the job to a cluster, and return")
     group.add_argument("--shared-paths", action="store_true", help="a cluster's workers see this machine's paths")

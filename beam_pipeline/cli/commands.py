@@ -2,15 +2,15 @@
 
 import argparse
 import json
-import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 
 from beam_pipeline.base import serial
-from beam_pipeline.base.wording import counted, examples, printable
+from beam_pipeline.base.wording import counted, examples
 from beam_pipeline.cli import config, summary
-from beam_pipeline.cli.display import showing_progress
+from beam_pipeline.cli.display import print_lines, showing_progress
+from beam_pipeline.config import files
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset import splits
 from beam_pipeline.errors import DataError
@@ -25,7 +25,7 @@ def build(arguments: argparse.Namespace, beam_args: Sequence[str]) -> int:
     if arguments.json:
         print(json.dumps(serial.to_plain(outcome)))
     else:
-        _print(summary.of_build(outcome, time.monotonic() - started))
+        print_lines(summary.of_build(outcome, time.monotonic() - started))
     return 0
 
 
@@ -44,7 +44,7 @@ def verify(arguments: argparse.Namespace) -> int:
         print(json.dumps({"status": "sound" if sound else "damaged", "splits": serial.to_plain(verdicts)}))
     else:
         for verdict in verdicts:
-            _print(summary.of_verdict(verdict), to_errors=not verdict.sound)
+            print_lines(summary.of_verdict(verdict), to_errors=not verdict.sound)
     return 0 if sound else 1
 
 
@@ -58,9 +58,20 @@ def export(arguments: argparse.Namespace) -> int:
     from beam_pipeline.outputs.tfrecord.export import export
 
     written = export(arguments.format, arguments.folder, arguments.split)
-    for folder, files in groupby(written, key=lambda url: url.rpartition("/")[0]):
-        names = [urls.base_name(url) for url in files]
-        _print([f"Wrote {counted(len(names), 'file')} in {folder}: {examples(names)}"])
+    for folder, in_folder in groupby(written, key=lambda url: url.rpartition("/")[0]):
+        names = [urls.base_name(url) for url in in_folder]
+        print_lines([f"Wrote {counted(len(names), 'file')} in {folder}: {examples(names)}"])
+    return 0
+
+
+def datasets(arguments: argparse.Namespace) -> int:
+    """Lists the configs that --dataset takes, or prints one. Returns the exit code."""
+    if arguments.name:
+        print(files.shipped_text(arguments.name), end="")
+        return 0
+    purposes = {name: files.shipped_text(name).splitlines()[0].removeprefix("# ") for name in files.shipped_names()}
+    width = max(map(len, purposes))
+    print_lines(f"{name.ljust(width)}  {purpose}" for name, purpose in purposes.items())
     return 0
 
 
@@ -70,11 +81,11 @@ def demo(arguments: argparse.Namespace) -> int:
 
     started = time.monotonic()
     settings = prepare(arguments.output)
-    _print([f"The demo's pictures and their list are in {settings.input[0]}."])
+    print_lines([f"The demo's pictures and their list are in {settings.input[0]}."])
     outcome = _launch(settings, ())
-    _print(summary.of_build(outcome, time.monotonic() - started))
+    print_lines(summary.of_build(outcome, time.monotonic() - started))
     code = _report(splits.open_split(outcome.folder, outcome.split), None)
-    _print(
+    print_lines(
         [
             "To read the binary in Python:",
             "  from beam_pipeline import readers",
@@ -88,7 +99,7 @@ def _verify_splits(arguments: argparse.Namespace) -> list[Verdict]:
     """Of several splits, one whose manifest is damaged does not keep the others from being checked."""
     from beam_pipeline.integrity.verify import verify_split
 
-    root, verdicts = urls.normalise(arguments.folder), []
+    root, verdicts = splits.current_folder(urls.normalise(arguments.folder)), []
     names = _splits_to_verify(root, arguments)
     for name in names:
         try:
@@ -108,7 +119,9 @@ def _splits_to_verify(root: str, arguments: argparse.Namespace) -> Sequence[str 
     """None stands for the split that `open_split` chooses."""
     if arguments.split or arguments.md5 or arguments.expect_md5:  # An MD5 belongs to one split.
         return [arguments.split]
-    names = splits.split_names(root)
+    # A version is published whole, so a split without a manifest is damage there, and no build under way.
+    is_a_version = root != urls.normalise(arguments.folder)
+    names = splits.names_begun(root) if is_a_version else splits.split_names(root)
     return names if len(names) > 1 else [None]
 
 
@@ -119,9 +132,9 @@ def _report(split: splits.Split, output: str | None) -> int:
     url = report_url(split, output)
     with showing_progress() as show:
         verdict = verify_split(split, on_progress=show)
-    _print(summary.of_verdict(verdict), to_errors=not verdict.sound)
+    print_lines(summary.of_verdict(verdict), to_errors=not verdict.sound)
     write_report(split, verdict, url)
-    _print([f"Wrote the report, to open in a browser: {url}"])
+    print_lines([f"Wrote the report, to open in a browser: {url}"])
     return 0 if verdict.sound else 1
 
 
@@ -135,10 +148,5 @@ def _launch(settings: Settings, beam_args: Sequence[str], waits: bool = True, sh
             waits=waits,
             shared_paths=shared_paths,
             on_progress=show,
-            report=lambda line: _print([line], to_errors=True),
+            report=lambda line: print_lines([line], to_errors=True),
         )
-
-
-def _print(lines: Iterable[str], to_errors: bool = False) -> None:
-    for line in lines:
-        print(printable(line), file=sys.stderr if to_errors else sys.stdout, flush=True)

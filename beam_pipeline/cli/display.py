@@ -1,13 +1,13 @@
-"""Progress on standard error: a bar on a terminal, and plain lines in a log."""
+"""Printing: progress on standard error, as a bar on a terminal and plain lines in a log, and a command's lines."""
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
 from beam_pipeline.base.progress import Progress
-from beam_pipeline.base.wording import byte_size
+from beam_pipeline.base.wording import byte_size, printable
 
 _LOG_EVERY_SECONDS = 10
 _TITLES = {
@@ -79,3 +79,9 @@ def _log_lines() -> Callable[[Progress], None]:
             print(_TITLES[stage] + (f": {detail}" if detail else ""), file=sys.stderr, flush=True)
 
     return show
+
+
+def print_lines(lines: Iterable[str], to_errors: bool = False) -> None:
+    """Prints what a command has to say, without any character that a terminal would act on."""
+    for line in lines:
+        print(printable(line), file=sys.stderr if to_errors else sys.stdout, flush=True)

@@ -34,11 +34,12 @@ def main(given: Sequence[str]) -> int:
         arguments, beam_args = command_line.parse(given)
         verbose = getattr(arguments, "verbose", False)
         _set_up_logging(verbose)
-        from beam_pipeline.cli import commands
+        from beam_pipeline.cli import commands, version_commands
 
         if arguments.command in ("build", "rebuild"):
             return commands.build(arguments, beam_args)
-        return getattr(commands, arguments.command)(arguments)
+        module = version_commands if arguments.command in ("versions", "rollback") else commands
+        return getattr(module, arguments.command)(arguments)
     except Error as error:
         message, code, causes = str(error), error.exit_code, causes_of(error)
     except Exception as exception:

@@ -1,43 +1,49 @@
 """What a command says when it is done."""
 
+import shlex
 from collections.abc import Iterator
 
 from beam_pipeline.base.wording import byte_size, counted
-from beam_pipeline.outcome import Outcome, Output, Verdict
+from beam_pipeline.dataset.versions.changes import describe
+from beam_pipeline.outcome import Changes, Outcome, Output, Verdict
 from beam_pipeline.outputs import registry
 
 
 def of_build(outcome: Outcome, seconds: float) -> Iterator[str]:
     """The lines that end `build` and `rebuild`."""
     if outcome.status == "submitted":
-        yield f"Not waiting. {outcome.split} is finished once its manifest is in {outcome.folder}."
+        what = f"{outcome.split} is finished once its manifest is" if outcome.split else "The dataset will be"
+        yield f"Not waiting. {what} in {outcome.folder}."
         return
-    classes = counted(outcome.class_count, "class") if outcome.labelled else "no labels"
-    what = f"{outcome.split}: {counted(outcome.count, 'image')}, {classes}"
+    name = outcome.split or " and ".join(split.split for split in outcome.splits)
+    what = f"{name}: {_counts(outcome)}"
     yield {
         "built": f"Built and checked {what}, in {seconds:.1f} s.",
         "superseded": f"Built and checked {what}. A newer rebuild holds the pointer, so it stays.",
+        "rolled-back": f"The inputs give a version that was rolled back, so the pointer stays. It has {what}.",
         "unchanged": f"Nothing to do for {what}. It is up to date, and passed the check.",
         "dry-run": f"Dry run of {what}. Nothing was converted.",
     }[outcome.status]
-    yield from outcome.notes
-    if outcome.reused:
-        yield f"Reused {counted(outcome.reused, 'image')} that an earlier run had converted."
-    if outcome.reencoded:
-        yield f"Re-encoded {counted(outcome.reencoded, 'image')} as RGB JPEG for the shards."
-    if outcome.skipped:
-        causes = ", ".join(f"{count:,} {fault}" for fault, count in outcome.skipped.items())
-        yield f"Skipped {counted(sum(outcome.skipped.values()), 'image')}: {causes}."
-    if outcome.samples:
-        yield "The first examples:"
-        yield from (f"  {sample.name}  {sample.label}  {sample.class_name}".rstrip() for sample in outcome.samples)
+    if outcome.status == "rolled-back":
+        root, _, version = outcome.folder.rpartition("/")
+        picked = ["--split", outcome.split] if outcome.split else []
+        yield f"To publish it all the same, run: {shlex.join(['imagenet-beam', 'rollback', root, version, *picked])}"
+    for split in outcome.splits:
+        yield f"{split.split}: {_counts(split)}{', up to date' if split.status == 'unchanged' else ''}."
+        yield from (f"  {line}" for line in (*_details(split), *_md5(split)))
+    yield from outcome.notes if outcome.splits else _details(outcome)
+    if outcome.splits and outcome.changes:
+        yield _on_changes(outcome.changes)
+    if outcome.files_reused:
+        files = sum(output.files for output in outcome.outputs if registry.of_kind(output.kind))
+        yield f"Reused {outcome.files_reused:,} of {counted(files, 'file')} from the version before."
     yield f"{'It would write to' if outcome.status == 'dry-run' else 'In'} {outcome.folder}:"
     for output in outcome.outputs:
-        others = f" and {counted(output.files - 1, 'more shard')}" if output.files > 1 else ""
+        noun = "more shard" if registry.of_kind(output.kind) else "more file"
+        others = f" and {counted(output.files - 1, noun)}" if output.files > 1 else ""
         about = "about " if outcome.status == "dry-run" and not _has_exact_estimate(output) else ""
         yield f"  {output.path}{others}, {about}{byte_size(output.size)}"
-    if outcome.binary_md5:
-        yield f"MD5 of the binary: {outcome.binary_md5}"
+    yield from _md5(outcome)
     if outcome.pruned:
         yield f"Pruned {', '.join(outcome.pruned)}."
 
@@ -71,3 +77,34 @@ def of_verdict(verdict: Verdict) -> Iterator[str]:
 def _has_exact_estimate(output: Output) -> bool:
     format = registry.of_kind(output.kind)
     return bool(format and format.bytes_per_example)
+
+
+def _counts(outcome: Outcome) -> str:
+    classes = counted(outcome.class_count, "class") if outcome.labelled else "no labels"
+    return f"{counted(outcome.count, 'image')}, {classes}"
+
+
+def _details(outcome: Outcome) -> Iterator[str]:
+    """What there is to say of one split's images."""
+    yield from outcome.notes
+    if outcome.reused:
+        yield f"Reused {counted(outcome.reused, 'image')} that an earlier run had converted."
+    if outcome.reencoded:
+        yield f"Re-encoded {counted(outcome.reencoded, 'image')} as RGB JPEG for the shards."
+    if outcome.skipped:
+        causes = ", ".join(f"{count:,} {fault}" for fault, count in outcome.skipped.items())
+        yield f"Skipped {counted(sum(outcome.skipped.values()), 'image')}: {causes}."
+    if outcome.changes:
+        yield _on_changes(outcome.changes)
+    if outcome.samples:
+        yield "The first examples:"
+        yield from (f"  {sample.name}  {sample.label}  {sample.class_name}".rstrip() for sample in outcome.samples)
+
+
+def _on_changes(changes: Changes) -> str:
+    return f"Since {changes.previous}: {describe(changes)}."
+
+
+def _md5(outcome: Outcome) -> Iterator[str]:
+    if outcome.binary_md5:
+        yield f"MD5 of the binary: {outcome.binary_md5}"

@@ -11,7 +11,7 @@ from decimal import Decimal
 from typing import Any
 
 from beam_pipeline.base.limits import Limits
-from beam_pipeline.config.options import ByteSize, Option
+from beam_pipeline.config.options import ByteSize, Option, Share
 from beam_pipeline.config.settings import LIST_OPTIONS, OPTIONS, Settings
 from beam_pipeline.errors import UsageError
 from beam_pipeline.imaging.recipes import make_recipe
@@ -20,6 +20,7 @@ from beam_pipeline.storage import urls
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 _MD5 = re.compile(r"[0-9a-fA-F]{32}")
 _SIZE = re.compile(r"(\d{1,19}(?:\.\d{1,9})?) ?(?:([kmgt])(i?))?b?", re.ASCII | re.IGNORECASE)
+_SHARE = re.compile(r"(\d{0,3}\.?\d{1,20}(?:e-\d\d?)?) ?(%?)", re.ASCII)
 _MAX_NUMBER = 2**60
 _MIN_SIZE = 1000
 _MAX_QUALITY = 100
@@ -49,12 +50,14 @@ def checked_settings(given: Mapping[str, Any], *, versioned: bool, keep: int | N
         values |= {"md5": True, "expect_md5": checked_md5(values["expect_md5"])}
     if "keep_columns" in values:
         values["keep_columns"] = _checked_columns(_without_commas(values["keep_columns"]))
+    if "holdout" in values:
+        values["holdout"] = checked_holdout(values["holdout"])
     if "encoding" in values:
         values["encoding"] = _checked_encoding(values["encoding"])
     if values.get("force"):
         values["overwrite"] = True
     limits = Limits(**{item.name: values.pop(item.name) for item in fields(Limits) if item.name in values})
-    settings = Settings(**values, limits=limits, versioned=versioned, keep=keep)
+    settings = Settings(**values, limits=limits, versioned=versioned, keep=keep, keeps_hashes=versioned)
     _check_together(settings)
     return settings
 
@@ -86,11 +89,26 @@ def checked_split(name: str) -> str:
     return name
 
 
+def checked_holdout(given: Any) -> dict[str, float]:
+    """The share of each split that --holdout names, in the order of their names."""
+    option, shares = OPTIONS["holdout"], {}
+    for item in _without_commas(_checked(option, given)):
+        name, equals, share = (part.strip() for part in item.partition("="))
+        if not equals or not _PLAIN_NAME.fullmatch(name) or name in shares:
+            raise UsageError(f"--holdout {item!r}: name each split once, with its share, as in validation=0.1.")
+        shares[name] = _checked_share(option, share)
+    if not all(shares.values()) or sum(shares.values()) >= 1:
+        raise UsageError("--holdout takes shares above 0 that add up to less than 1, as in validation=0.1.")
+    return dict(sorted(shares.items()))
+
+
 def _checked(option: Option, value: Any) -> Any:
     if option.kind is dict:
         return make_recipe(value)
     if option.kind is ByteSize:
         return _checked_size(option, value)
+    if option.kind is Share:
+        return _checked_share(option, value)
     if option.kind is list:
         if isinstance(value, Mapping):
             value = [f"{key}={item}" for key, item in value.items()]
@@ -121,6 +139,15 @@ def _checked_size(option: Option, value: Any) -> int:
     if not _MIN_SIZE <= size <= _MAX_NUMBER:
         raise UsageError(f"{option.flag} must be a size of 1kB or more, such as 500MB or 1GiB, not {value!r}.")
     return size
+
+
+def _checked_share(option: Option, value: Any) -> float:
+    """A number from 0 to 1, from one such as 0.05 or 5%."""
+    if found := _SHARE.fullmatch(str(value)):
+        share = float(Decimal(found[1]) / (100 if found[2] else 1))
+        if share <= 1:
+            return share
+    raise UsageError(f"{option.flag} takes a share from 0 to 1, such as 0.05 or 5%, not {value!r}.")
 
 
 def _checked_columns(given: Iterable[str]) -> tuple[str, ...]:
@@ -183,6 +210,8 @@ def _check_together(settings: Settings) -> None:
     for flag, value in (("--shrink", settings.shrink), ("--boxes", settings.boxes)):
         if value and settings.store != "original":
             raise UsageError(f"{flag} is for whole images, and --store {settings.store} stores crops. Leave one out.")
+    if settings.order == "hash" and settings.shard_size:
+        raise UsageError("--order hash deals the images to a fixed number of --shards, so it excludes --shard-size.")
     if settings.output in settings.input:
         raise UsageError("--output must not be the folder that --input names.")
 

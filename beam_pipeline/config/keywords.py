@@ -23,6 +23,9 @@ class BuildOptions(TypedDict, total=False):
     per_class: int | None
     only_classes: Location | None
     encoding: str | None
+    holdout: Mapping[str, float | str] | str | Sequence[str] | None
+    expect_images: int | None
+    expect_classes: int | None
 
     # Labels
     label_file: Location | None
@@ -62,6 +65,10 @@ class BuildOptions(TypedDict, total=False):
     on_unlabelled: FaultPolicy | None
     max_bad_images: int | None
     max_skipped: int | None
+
+    # What `rebuild` may publish
+    max_change: float | str | None
+    allow_renumbering: bool | None
 
     # Limits
     max_pixels: int | None

@@ -24,6 +24,10 @@ class ByteSize(int):
     """The type of an option that is a number of bytes, and may be given with a unit, as in 500MB."""
 
 
+class Share(float):
+    """The type of an option that is a part of a whole, and may be given as 0.05 or as 5%."""
+
+
 @dataclass(frozen=True)
 class Option:
     """One option of a build: its help, and what the command line and the checks need to know of it."""
@@ -40,7 +44,7 @@ class Option:
     # `options_of` takes the rest from the field that the option annotates.
     name: str = ""
     default: Any = None
-    # str, int, bool or ByteSize; list for an option that may be repeated; dict for the recipe.
+    # str, int, bool, ByteSize or Share; list for an option that may be repeated; dict for the recipe.
     kind: type[Any] = str
     choices: tuple[str, ...] = ()
 

@@ -10,18 +10,19 @@ from dataclasses import dataclass, field, fields
 from typing import Annotated, Literal, TypeAlias
 
 from beam_pipeline.base.limits import Limits
-from beam_pipeline.config.options import ByteSize, InFingerprint, Option, options_of
+from beam_pipeline.config.options import ByteSize, InFingerprint, Option, Share, options_of
 from beam_pipeline.imaging.recipes import RECIPES, Recipe
 
 LabelsFrom: TypeAlias = Literal["auto", "list", "folders", "names", "cls", "sidecars", "none"]
 Numbering: TypeAlias = Literal["zero", "one", "devkit"]
-Order: TypeAlias = Literal["labels", "source", "shuffle"]
+Order: TypeAlias = Literal["labels", "source", "shuffle", "hash"]
 Compression: TypeAlias = Literal["none", "gzip"]
 StoredImage: TypeAlias = Literal["original", "png", "jpeg"]
 Exif: TypeAlias = Literal["ignore", "apply"]
 FaultPolicy: TypeAlias = Literal["fail", "skip"]
 
 _INPUT, _LABELS, _OUTPUT, _FAULTS, _LIMITS = "input", "labels", "output", "faults in the input", "limits"
+_VERSIONS = "what `rebuild` may publish"
 _ALWAYS, _WHEN_SET, _AS_INPUT = InFingerprint.ALWAYS, InFingerprint.WHEN_SET, InFingerprint.AS_INPUT
 _TABLE_NAME = re.compile(r"\.(csv|tsv|txt)(\.(gz|bz2|xz|zst))?(\?|$)", re.IGNORECASE)
 
@@ -51,6 +52,16 @@ class Settings:
     ] = None
     encoding: Annotated[
         str | None, Option(_INPUT, "of lists and of names in archives, where they are not Unicode", "NAME", _WHEN_SET)
+    ] = None
+    holdout: Annotated[
+        dict[str, float],
+        Option(_INPUT, "move this share of each class into another split; may be repeated", "NAME=SHARE", _WHEN_SET),
+    ] = field(default_factory=dict)
+    expect_images: Annotated[
+        int | None, Option(_INPUT, "fail unless the input has N images for the split; 0 for any", "N", minimum=0)
+    ] = None
+    expect_classes: Annotated[
+        int | None, Option(_INPUT, "fail unless the split has N classes; 0 for any", "N", minimum=0)
     ] = None
 
     label_file: Annotated[
@@ -87,7 +98,9 @@ class Settings:
     ] = ()
 
     output: Annotated[str, Option(_OUTPUT, "a folder, or a gs:// or s3:// prefix", "DIR")]
-    split: Annotated[str, Option(_OUTPUT, "names the files", "NAME", _ALWAYS)] = "validation"
+    split: Annotated[str, Option(_OUTPUT, "names the files, or picks one split of a config", "NAME", _ALWAYS)] = (
+        "validation"
+    )
     write: Annotated[
         tuple[str, ...],
         Option(
@@ -105,7 +118,7 @@ class Settings:
     order: Annotated[
         Order, Option(_OUTPUT, "of the examples", None, _ALWAYS, default_text="labels; shuffle for train")
     ] = "labels"
-    seed: Annotated[int, Option(_OUTPUT, "for --order shuffle", "N", _ALWAYS, minimum=0)] = 0
+    seed: Annotated[int, Option(_OUTPUT, "for --order shuffle or hash, and --holdout", "N", _ALWAYS, minimum=0)] = 0
     shards: Annotated[
         int, Option(_OUTPUT, "never more than there are images", "N", _ALWAYS, default_text="128; 1024 for train")
     ] = 128
@@ -145,6 +158,12 @@ class Settings:
         int | None, Option(_FAULTS, "the same for all causes together", "N", minimum=0, default_text="no limit")
     ] = None
 
+    max_change: Annotated[
+        Share | None,
+        Option(_VERSIONS, "fail if more of a split is removed, changed or relabelled, such as 5%", "SHARE"),
+    ] = None
+    allow_renumbering: Annotated[bool, Option(_VERSIONS, "let a dataset's classes get other labels")] = False
+
     # Each of its fields is an option too.
     limits: Limits = field(default_factory=Limits)
     # For `rebuild`: the output is a root of versions, of which `keep` stay.
@@ -152,6 +171,26 @@ class Settings:
     keep: int | None = None
     # A note for the summary about each option that was given and has no effect.
     remarks: tuple[str, ...] = ()
+    # Whether the split gets side files with its sources' hashes, by which a later version reuses its files.
+    keeps_hashes: bool = False
+    # For a split that --holdout fills: the split that its images are taken from.
+    held_out_of: str = ""
+    # For a split that is built in one job with others: the names of them all.
+    siblings: tuple[str, ...] = ()
+    # `rebuild --split` has picked another split, so this one is taken over from the current version as it is.
+    is_carried: bool = False
+    # For a whole dataset: the settings of its splits. `split` is then empty, and `input` and `write` cover them all.
+    splits: tuple["Settings", ...] = ()
+
+    @property
+    def to_build(self) -> tuple["Settings", ...]:
+        """The settings of each split whose inputs are read."""
+        return tuple(split for split in self.splits or (self,) if not split.is_carried)
+
+    @property
+    def split_in_source(self) -> str:
+        """The split whose rows, lists and shards are taken, where the source holds several."""
+        return self.held_out_of or self.split
 
     @property
     def may_replace(self) -> bool:
@@ -167,7 +206,8 @@ class Settings:
     @property
     def named_files(self) -> tuple[str, ...]:
         """All that the options name beside the inputs: the lists, and the XML files of --boxes."""
-        return tuple(getattr(self, name) for name in LIST_OPTIONS if getattr(self, name))
+        named = (getattr(split, name) for split in self.to_build for name in LIST_OPTIONS)
+        return tuple(filter(None, named))
 
     @property
     def box_files(self) -> str | None:

@@ -2,30 +2,33 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import accumulate, groupby
 
 from beam_pipeline import storage
 from beam_pipeline.base.checksums import crc32c
 from beam_pipeline.base.concurrency import batched, ordered_map
-from beam_pipeline.conversion import work_files
+from beam_pipeline.base.serial import digest
+from beam_pipeline.conversion import hash_files, reuse, work_files
 from beam_pipeline.conversion.parts import span_of
 from beam_pipeline.conversion.placement import PlacedTask, count_examples, count_skipped, written_examples
 from beam_pipeline.conversion.work_files import Conversion
 from beam_pipeline.dataset import index, layout
-from beam_pipeline.dataset.manifest import Block, File, file_of
+from beam_pipeline.dataset.manifest import SIDE_FILE, Block, File, file_of
 from beam_pipeline.outputs import registry
 from beam_pipeline.outputs.format import OutputFormat
 from beam_pipeline.storage import Span
 
-# Stands in a job for the index and the rejects file, which belong to no output format.
+# Stands in a job for the index, the rejects file and the files of hashes, which belong to no output format.
 INDEX = "index"
 
 # A job has a fixed cost, and most shards need little or no joining, so small ones share a job.
 _MIN_JOB_BYTES = 64 << 20
 _MAX_JOBS_PER_FORMAT = 128
 _FILES_AT_ONCE = 4
+_SIDE_BLOCK_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -57,9 +60,12 @@ def assemble(conversion: Conversion, placed: Sequence[PlacedTask], job: Assembly
         staged = [_write_index(conversion, placed)]
         if count_skipped(conversion, placed):
             staged.append(_write_rejects(conversion, placed))
-        return staged
-    format = registry.named(job.output)
-    return list(ordered_map(lambda tasks: _join_parts(conversion, format, placed[tasks]), job.files, _FILES_AT_ONCE))
+        if conversion.settings.keeps_hashes:
+            staged += (_write_side_file(conversion, *file) for file in hash_files.contents(conversion, placed).items())
+    else:
+        join = partial(_join_parts, conversion, registry.named(job.output))
+        staged = list(ordered_map(join, (placed[tasks] for tasks in job.files), _FILES_AT_ONCE))
+    return [replace(item, url=reuse.same_file_in_basis(conversion, item.file, item.url) or item.url) for item in staged]
 
 
 def stage_small_file(conversion: Conversion, path: str, kind: str, data: bytes) -> StagedFile:
@@ -90,14 +96,18 @@ def _join_parts(conversion: Conversion, format: OutputFormat, placed: Sequence[P
     trailer = format.trailer(_labels(placed)) if format.trailer else b""
     spans = [span_of(conversion, item.task, format, item.receipt.parts[format.name]) for item in placed]
     is_in_place = conversion.is_in_place(format)
-    if is_in_place and count == conversion.plan.count:  # A skipped image leaves a gap, which only a copy closes.
+    borrowed_from = [item.receipt.borrowed_from for item in placed]
+    if all(borrowed_from) and _is_all_of_one_file(spans, len(header), len(trailer)):
+        url = spans[0].url
+    elif is_in_place and count == conversion.plan.count:  # A skipped image leaves a gap, which only a copy closes.
         url = spans[0].url
         _fill(url, 0, header)
         _fill(url, spans[-1].offset + spans[-1].size, trailer)
-    elif len(spans) == 1 and not (is_in_place or header or trailer):
+    elif len(spans) == 1 and not (is_in_place or header or trailer or any(borrowed_from)):
         url = spans[0].url
     else:
-        url = work_files.staged_url(conversion, path)
+        # A basis may be damaged, so a twin that borrows otherwise must not write to the same name.
+        url = work_files.staged_url(conversion, f"{path}.{digest(borrowed_from)}" if any(borrowed_from) else path)
         pieces = [*_as_file(f"{url}.header", header), *spans, *_as_file(f"{url}.trailer", trailer)]
         conversion.space.store.concatenate([piece for piece in pieces if piece.size], url)
     blocks = [
@@ -106,6 +116,16 @@ def _join_parts(conversion: Conversion, format: OutputFormat, placed: Sequence[P
         for block in item.receipt.parts[format.name].blocks
     ]
     return StagedFile(file_of(path, format.kind, [*_frame(header), *blocks, *_frame(trailer)]), url)
+
+
+def _is_all_of_one_file(spans: Sequence[Span], header_size: int, trailer_size: int) -> bool:
+    """Whether these ranges, in this order, are all that lies between a file's header and its trailer."""
+    url, end = spans[0].url, header_size
+    for span in spans:
+        if (span.url, span.offset) != (url, end):
+            return False
+        end += span.size
+    return storage.store(url).require(url).size == end + trailer_size
 
 
 def _labels(placed: Sequence[PlacedTask]) -> list[int]:
@@ -159,6 +179,21 @@ def _index_rows(conversion: Conversion, placed: Sequence[PlacedTask]) -> Iterato
             index.Row(position, name, label, shard, next(offsets), length)
             for position, ((name, label), length) in enumerate(zip(examples, lengths, strict=True), item.first)
         ]
+
+
+def _write_side_file(conversion: Conversion, path: str, pieces: Iterable[bytes]) -> StagedFile:
+    """Its blocks end where pieces do, and are small enough to read whole."""
+    url, blocks = work_files.staged_url(conversion, path), []
+    with conversion.space.store.create(url) as sink:
+        start, checksum = 0, 0
+        for piece in pieces:
+            if sink.size - start >= _SIDE_BLOCK_BYTES:
+                blocks.append(Block(start, sink.size - start, checksum))
+                start, checksum = sink.size, 0
+            sink.write(piece)
+            checksum = crc32c(piece, checksum)
+        blocks.append(Block(start, sink.size - start, checksum))
+    return StagedFile(file_of(path, SIDE_FILE, blocks), url)
 
 
 def _write_rejects(conversion: Conversion, placed: Sequence[PlacedTask]) -> StagedFile:

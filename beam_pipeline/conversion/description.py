@@ -13,6 +13,8 @@ from beam_pipeline.dataset.revisions import OUTPUT_REVISION
 from beam_pipeline.errors import RunnerError
 from beam_pipeline.imaging.recipes import Recipe
 from beam_pipeline.imaging.values import PixelTotals, value_of
+from beam_pipeline.outputs import registry
+from beam_pipeline.storage import urls
 
 _MAX_REENCODED_NAMES = 100
 # Recorded for people to read. Unlike the decoders, they do not change the bytes.
@@ -28,6 +30,8 @@ class StagedSplit:
     locations: dict[str, str]
     # The number of images that an earlier run had converted.
     reused: int
+    # The number of shards and binaries that lie in the version before, and not in the work folder.
+    files_reused: int = 0
 
 
 def describe(
@@ -44,10 +48,12 @@ def describe(
             f"--write {','.join(conversion.settings.write)} would give a manifest that nothing can read: {error}. "
             "This is a bug in an output format. Please report it."
         ) from error
+    basis = urls.join(conversion.basis.folder, "") if conversion.basis else ""
     return StagedSplit(
         manifest=manifest,
         locations={item.file.path: item.url for item in files},
         reused=count_examples([item for item in placed if item.receipt.run_id != conversion.run_id]),
+        files_reused=sum(item.url.startswith(basis) for item in files if basis and registry.of_kind(item.file.kind)),
     )
 
 

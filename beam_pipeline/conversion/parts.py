@@ -14,7 +14,7 @@ from beam_pipeline.conversion.work_files import Conversion
 from beam_pipeline.dataset.manifest import Block
 from beam_pipeline.outputs.example import Batch
 from beam_pipeline.outputs.format import OutputFormat
-from beam_pipeline.storage import Sink, Span
+from beam_pipeline.storage import Sink, Span, urls
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class Part:
     blocks: tuple[Block, ...]
     # For the format that fills the index: the length of each example's record.
     record_lengths: tuple[int, ...]
+    # For a part that is borrowed: the path of the file in the basis that it lies in instead.
+    path: str = ""
 
 
 class _Mark(NamedTuple):
@@ -85,6 +87,9 @@ class PartWriter:
 
 def span_of(conversion: Conversion, task: Task, format: OutputFormat, part: Part) -> Span:
     """Where a part's bytes lie."""
+    if part.path:
+        assert conversion.basis
+        return Span(urls.join(conversion.basis.folder, part.path), part.offset, part.size)
     return Span(work_files.part_url(conversion, task, format), part.offset, part.size)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.conversion.plan import Task, check_skipped, read_names_and_labels
-from beam_pipeline.conversion.tasks import Receipt
+from beam_pipeline.conversion.receipts import Receipt
 from beam_pipeline.conversion.work_files import Conversion
 from beam_pipeline.errors import DataError, RunnerError
 from beam_pipeline.storage import urls

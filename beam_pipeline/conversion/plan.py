@@ -6,9 +6,9 @@ The cuts depend on the input and the options, never on the workers, so neither d
 import hashlib
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -16,13 +16,13 @@ from numpy.typing import NDArray
 
 from beam_pipeline import storage
 from beam_pipeline.base.checksums import crc32c
-from beam_pipeline.base.serial import digest
-from beam_pipeline.config.fingerprint import deciding_options
+from beam_pipeline.base.serial import canonical, digest
+from beam_pipeline.config.fingerprint import deciding_options, options_for_an_example
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.conversion import sizes
 from beam_pipeline.dataset import index
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels.join import Joined
+from beam_pipeline.labels.join import Joined, shuffle_key
 from beam_pipeline.outcome import Output, Sample
 from beam_pipeline.outputs import registry
 from beam_pipeline.outputs.example import Schema
@@ -37,6 +37,7 @@ _WANTED_TASKS = 64
 _MIN_TASK_IMAGES = 16
 _MAX_TASK_IMAGES = 2048
 _MAX_TASK_IMAGES_WITH_TENSORS = 512
+_TASK_IMAGES_WITH_SHARD_SIZE = 512
 _SAMPLE_COUNT = 5
 
 
@@ -56,6 +57,8 @@ class Task:
     crc32c: int
     # A hash of its place, its members, their labels, and the options that decide what is written of them.
     key: str
+    # If the split `keeps_hashes`: a hash of all that decides its parts, but for its images' content and the libraries.
+    outline: str = ""
 
 
 @dataclass(frozen=True)
@@ -86,16 +89,18 @@ def write_plan(settings: Settings, catalogue: Catalogue, joined: Joined, url: st
     numbering = joined.numbering
     schema = Schema(numbering.class_count, numbering.classes, joined.boxes is not None, joined.kept.columns)
     image_sizes = sizes.stored_sizes(settings, catalogue.table["length"].to_numpy()[joined.members])
-    shard_edges = _shard_edges(settings, image_sizes)
+    shard_edges = _shard_edges(settings, image_sizes, (catalogue.names[number] for number in joined.members))
     tasks: list[Task] = []
     # A task that met no bad image has the same bytes under either policy, so the advised `skip` reuses it.
     options = digest((deciding_options(replace(settings, on_bad_image="skip")), schema))
     with storage.store(url).create(url) as sink:
-        for shard, first, end in _cuts(registry.written_by(settings), shard_edges):
-            data, ends_shard = members.serialise(_rows(catalogue, joined, first, end)), end == shard_edges[shard + 1]
-            key = hashlib.sha256(f"{options} {first} {ends_shard}".encode() + data).hexdigest()[:16]
+        for shard, first, end in _cuts(settings, shard_edges):
+            table, ends_shard = _rows(catalogue, joined, first, end), end == shard_edges[shard + 1]
+            data = members.serialise(table)
+            outline = _outline(settings, schema, table, first, ends_shard) if settings.keeps_hashes else ""
+            key = hashlib.sha256(f"{options} {first} {ends_shard} {outline}".encode() + data).hexdigest()[:16]
             rows = Span(url, sink.size, len(data))
-            tasks.append(Task(len(tasks), shard, first, end - first, ends_shard, rows, crc32c(data), key))
+            tasks.append(Task(len(tasks), shard, first, end - first, ends_shard, rows, crc32c(data), key, outline))
             sink.write(data)
         rejects = index.format_rejects(joined.rejects)
         rejects_span = Span(url, sink.size, len(rejects))
@@ -170,28 +175,52 @@ def _rows(catalogue: Catalogue, joined: Joined, first: int, end: int) -> pa.Tabl
     return table.append_column("class", pa.array(joined.labels[first:end], pa.int64()))
 
 
-def _shard_edges(settings: Settings, image_sizes: NDArray[np.int64]) -> list[int]:
-    """The positions at which the shards start, and the last one's end."""
+def _outline(settings: Settings, schema: Schema, rows: pa.Table, first: int, ends_shard: bool) -> str:
+    """`Task.outline`. It leaves out where the members lie, so it is the same when they come from another archive."""
+    formats = registry.written_by(settings)
+    cells = {column: rows[column].to_pylist() for column in ("name", "length", "class", "boxes", "columns")}
+    surroundings = (
+        options_for_an_example(replace(settings, on_bad_image="skip")),
+        [schema.class_of(label) for label in sorted(set(cells["class"]))],
+        (schema.has_boxes, schema.columns, settings.added_to_labels),
+        schema if any(format.depends_on_all_classes for format in formats) else None,
+        first if any(format.depends_on_position for format in formats) else None,
+        ends_shard and any(format.end_marker for format in formats),
+    )
+    return hashlib.sha256(canonical([digest(surroundings), cells])).hexdigest()
+
+
+def _shard_edges(settings: Settings, image_sizes: NDArray[np.int64], names: Iterable[str]) -> list[int]:
+    """The positions at which the shards start, and the last one's end. `names` are the examples', in order."""
     count = len(image_sizes)
     if not any(format.is_sharded for format in registry.written_by(settings)):
         return [0, count]
     if settings.shard_size:
         return sizes.edges_by_size(settings, image_sizes, settings.shard_size)
+    if settings.order == "hash":  # Each shard has a fixed range of hashes. One that no image falls in is left out.
+        ranges = Counter(int.from_bytes(shuffle_key(settings.seed, name)) * settings.shards >> 256 for name in names)
+        return list(accumulate(ranges.values(), initial=0))
     return _even_edges(0, count, min(settings.shards, count))
 
 
-def _cuts(formats: Sequence[OutputFormat], shard_edges: Sequence[int]) -> Iterator[tuple[int, int, int]]:
+def _cuts(settings: Settings, shard_edges: Sequence[int]) -> Iterator[tuple[int, int, int]]:
     """Each task's shard, its first position, and the position after its last."""
-    task_size = _max_task_size(formats, shard_edges[-1])
+    task_size = _max_task_size(settings, shard_edges[-1])
     for shard, (first, end) in enumerate(pairwise(shard_edges)):
         for start, stop in pairwise(_even_edges(first, end, math.ceil((end - first) / task_size))):
             yield shard, start, stop
 
 
-def _max_task_size(formats: Sequence[OutputFormat], count: int) -> int:
+def _max_task_size(settings: Settings, count: int) -> int:
+    formats = registry.written_by(settings)
     if not all(format.can_join_parts for format in formats):
         return count
     limit = _MAX_TASK_IMAGES_WITH_TENSORS if any(format.needs_tensors for format in formats) else _MAX_TASK_IMAGES
+    # Under these two, a shard can stay as it is while the split grows. So must its tasks, to be reused.
+    if settings.order == "hash":
+        return limit
+    if settings.shard_size and settings.order != "shuffle":
+        return _TASK_IMAGES_WITH_SHARD_SIZE
     return min(limit, max(_MIN_TASK_IMAGES, math.ceil(count / _WANTED_TASKS)))
 
 

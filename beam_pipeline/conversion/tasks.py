@@ -4,7 +4,6 @@ import json
 import platform
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,10 +11,11 @@ from numpy.typing import NDArray
 from beam_pipeline import storage
 from beam_pipeline.base.concurrency import batched, cpu_turn
 from beam_pipeline.config.settings import Settings
-from beam_pipeline.conversion import work_files
+from beam_pipeline.conversion import receipts, reuse, source_hashes, work_files
 from beam_pipeline.conversion.image import ConvertedImage, Needs, convert_image, needs_of
-from beam_pipeline.conversion.parts import Part, PartWriter, span_of
+from beam_pipeline.conversion.parts import PartWriter
 from beam_pipeline.conversion.plan import Task, check_skipped, read_members
+from beam_pipeline.conversion.receipts import Receipt
 from beam_pipeline.conversion.tally import Tally
 from beam_pipeline.conversion.work_files import Conversion
 from beam_pipeline.dataset.index import Reject
@@ -29,34 +29,12 @@ _MAX_BATCH_IMAGES = 16
 _MAX_BATCH_BYTES = 32 << 20
 
 
-@dataclass(frozen=True)
-class Receipt:
-    """The record of a finished task. It is stored only once the task's parts are durable."""
-
-    task_key: str
-    run_id: str
-    # The number of examples written. With the rejects, that is all of the task's members.
-    count: int
-    rejects: tuple[Reject, ...]
-    # By the format's name.
-    parts: dict[str, Part]
-    tally: Tally
-
-
 def convert_once(conversion: Conversion, task: Task, between_batches: Callable[[], None] = lambda: None) -> Receipt:
-    """The task's receipt: that of an earlier run if its parts are still there, and else that of a new conversion."""
-    receipt = stored_receipt(conversion, task)
-    if receipt and _parts_are_there(conversion, task, receipt):
+    """The task's receipt: an earlier run's, one for parts that the version before has, or a new conversion's."""
+    receipt = receipts.stored_receipt(conversion, task)
+    if receipt and receipts.is_usable(conversion, task, receipt):
         return receipt
-    return convert(conversion, task, between_batches)
-
-
-def stored_receipt(conversion: Conversion, task: Task) -> Receipt | None:
-    """None if there is none, if it is damaged, or if it skipped images that this build may not skip."""
-    receipt = storage.load(work_files.receipt_url(conversion, task), Receipt)
-    if receipt and receipt.rejects and conversion.settings.on_bad_image == "fail":
-        return None
-    return receipt
+    return reuse.borrow(conversion, task, between_batches) or convert(conversion, task, between_batches)
 
 
 def convert(conversion: Conversion, task: Task, between_batches: Callable[[], None] = lambda: None) -> Receipt:
@@ -71,6 +49,7 @@ def convert(conversion: Conversion, task: Task, between_batches: Callable[[], No
     tensors = _batch_memory(settings, needs, members)
     count, tally = 0, Tally()
     rejects: list[Reject] = []
+    hashes: list[str] = []
     with ExitStack() as files:
         writers = {format.name: PartWriter(conversion, task, format, files) for format in conversion.formats}
         numbers = range(task.first, task.first + task.count)
@@ -78,6 +57,8 @@ def convert(conversion: Conversion, task: Task, between_batches: Callable[[], No
             between_batches()
             examples: list[Example] = []
             with cpu_turn():
+                if settings.keeps_hashes:
+                    hashes += (source_hashes.hash_of(data) for *_, data in fetched)
                 for number, member, label, data in fetched:
                     try:
                         if isinstance(data, BadImage):
@@ -94,19 +75,10 @@ def convert(conversion: Conversion, task: Task, between_batches: Callable[[], No
                 writer.add(Batch(examples, tensors[: len(examples)]))
             count += len(examples)
     parts = {name: writer.part() for name, writer in writers.items()}
-    receipt = Receipt(task.key, conversion.run_id, count, tuple(rejects), parts, tally)
+    stored = source_hashes.store(conversion, task, members, hashes, rejects) if settings.keeps_hashes else None
+    receipt = Receipt(task.key, conversion.run_id, count, tuple(rejects), parts, tally, stored)
     storage.save(work_files.receipt_url(conversion, task), receipt)
     return receipt
-
-
-def _parts_are_there(conversion: Conversion, task: Task, receipt: Receipt) -> bool:
-    """By their sizes alone. Damage inside a part is found when the output is read back."""
-    for format in conversion.formats:
-        span = span_of(conversion, task, format, receipt.parts[format.name])
-        found = storage.stat(span.url)
-        if found is None or found.size < span.offset + span.size:
-            return False
-    return True
 
 
 def _check_libraries(conversion: Conversion) -> None:

@@ -14,9 +14,21 @@ from beam_pipeline.dataset.revisions import code_revision
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.outputs import registry
 from beam_pipeline.outputs.format import OutputFormat
+from beam_pipeline.storage import Span
 
 # The folders that a conversion fills, below the work folder.
 FOLDERS = ("plans", "parts", "receipts", "staged")
+
+
+@dataclass(frozen=True)
+class Basis:
+    """What a rebuild may reuse of the split in the version before."""
+
+    folder: str
+    # By the number of each task that has the outline of one there: where that one's record lies, and its CRC32C.
+    records: dict[int, tuple[Span, int]]
+    # The path of each file, by its size and CRC32C.
+    paths: dict[tuple[int, int], str]
 
 
 @dataclass(frozen=True)
@@ -32,6 +44,7 @@ class Conversion:
     libraries: dict[str, str]
     # Whether the output is on a disk where all workers may write into one file at once.
     shares_a_disk: bool
+    basis: Basis | None = None
 
     @property
     def formats(self) -> tuple[OutputFormat, ...]:
@@ -39,7 +52,8 @@ class Conversion:
 
     def is_in_place(self, format: OutputFormat) -> bool:
         """Whether tasks write at their offsets in the format's one file, so that no parts need joining."""
-        return self.shares_a_disk and format.bytes_per_example is not None
+        may_borrow_parts = bool(self.basis and self.basis.records)
+        return self.shares_a_disk and not may_borrow_parts and format.bytes_per_example is not None
 
 
 def code_versions(settings: Settings) -> dict[str, str]:
@@ -63,6 +77,10 @@ def part_url(conversion: Conversion, task: Task, format: OutputFormat) -> str:
 
 def in_place_url(conversion: Conversion, format: OutputFormat) -> str:
     return conversion.space.url("parts", f"{_in_place_stem(conversion)}.{format.name}")
+
+
+def hashes_url(conversion: Conversion, task: Task) -> str:
+    return conversion.space.url("parts", f"{_task_stem(conversion, task)}.sha256")
 
 
 def receipt_url(conversion: Conversion, task: Task) -> str:

@@ -2,7 +2,7 @@
 
 import unicodedata
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from beam_pipeline.base.serial import digest
 from beam_pipeline.base.wording import counted, shorten
@@ -24,6 +24,10 @@ class ClassTable:
     classes: tuple[Class, ...]
     # For a split that was built from integers: the value of --numbering by which they were read.
     numbering: str | None = None
+    # That of its split. It stands for the table where that is not known yet.
+    fingerprint: str = field(default="", compare=False)
+    # Whether the split is built in one job with those that take its table.
+    is_in_this_job: bool = field(default=False, compare=False)
 
     @property
     def version(self) -> str:
@@ -32,14 +36,18 @@ class ClassTable:
 
 
 def of_manifest(manifest: Manifest) -> ClassTable:
-    stated = manifest.identity.options.get("numbering")
-    numbering = manifest.numbering or (None if manifest.classes else stated or "zero")
-    return ClassTable(manifest.split, manifest.class_count, manifest.classes, numbering)
+    own = ClassTable(manifest.split, manifest.class_count, manifest.classes, manifest.numbering, manifest.fingerprint)
+    return with_stated_numbering(own, manifest.identity.options.get("numbering"))
+
+
+def with_stated_numbering(table: ClassTable, stated: str | None) -> ClassTable:
+    """Plain numbers whose rule is not on record were read as --numbering `stated`, or else from 0."""
+    return table if table.numbering or table.classes else replace(table, numbering=stated or "zero")
 
 
 def of_other_splits(root: str, split: str) -> list[ClassTable]:
     """The tables of the labelled splits beside `split`, by name. One whose manifest is damaged has none."""
-    tables = []
+    tables, root = [], splits.current_folder(root)
     for name in splits.split_names(root):
         with suppress(DataError):
             if name != split and (manifest := splits.open_split(root, name).manifest).is_labelled:
@@ -74,6 +82,20 @@ def conflict(one: ClassTable, other: ClassTable) -> str | None:
             first, second = (shorten(x.classes[label].name or x.classes[label].id, 60) for x in (one, other))
             return f"label {label} is {first} in {one.split}, and {second} in {other.split}"
     return None
+
+
+def new_labels(old: ClassTable, new: ClassTable) -> list[int | None]:
+    """For each label of `old`: the label that `new` gives its class, or None if `new` lacks that class.
+
+    Where the tables cannot be compared by id or name, a class is known by its number.
+    """
+    keys = _keys(old, new)
+    if keys is None:
+        return [label if label < new.count else None for label in range(old.count)]
+    before, after = keys
+    label_of = {key: label for label, key in enumerate(after)}
+    # Two classes may share a name, as ImageNet's cranes do.
+    return [label if after[label : label + 1] == [key] else label_of.get(key) for label, key in enumerate(before)]
 
 
 def _doubt_about_numbers(numbers: ClassTable, other: ClassTable) -> str | None:

@@ -51,12 +51,25 @@ def existing(space: Workspace, origin: Origin, *, overwrite: bool) -> Manifest |
     return found if found and _is_up_to_date(found, space) else None
 
 
-def refuse_root_of_versions(space: Workspace) -> None:
-    """Readers would follow the pointer, and never see what `build` wrote beside it."""
-    if not space.version and (pointer := space.store.stat(urls.join(space.root, layout.pointer(space.split)))):
+def refuse_other_kind_of_root(space: Workspace, *, versioned: bool) -> None:
+    """Refuses to write where readers would follow a pointer, and never see what was written."""
+    root, pointed = space.root, splits.names_with_pointers(space.root)
+    if versioned and not space.split:
+        if pointed:
+            raise DataError(
+                f"{urls.join(root, layout.pointer(pointed[0]))} shows that each split has its own versions here, and "
+                "this config would publish all behind one pointer. Choose another --output, or go on rebuilding each "
+                "split with its own options."
+            )
+    elif splits.current_folder(root) != root:
         raise DataError(
-            f"{pointer.url} shows that `rebuild` keeps versions of {space.split} here, and readers follow it. "
-            "Run `rebuild` in place of `build`, or choose another --output."
+            f"{urls.join(root, layout.DATASET_POINTER)} shows that `rebuild` keeps versions of a whole dataset here, "
+            "and readers follow it. Run `rebuild` with the dataset's config, or choose another --output."
+        )
+    elif not versioned and space.split in pointed:
+        raise DataError(
+            f"{urls.join(root, layout.pointer(space.split))} shows that `rebuild` keeps versions of {space.split} "
+            "here, and readers follow it. Run `rebuild` in place of `build`, or choose another --output."
         )
 
 
@@ -98,7 +111,8 @@ def publish(
     if found := existing(space, origin, overwrite=overwrite):
         return found, []
     workspace.confirm(space, origin)
-    refuse_root_of_versions(space)
+    if not space.version:
+        refuse_other_kind_of_root(space, versioned=False)
     _refuse_unlisted_files(space, new, overwrite)
     withdraw(space)
     if found := existing(space, origin, overwrite=overwrite):

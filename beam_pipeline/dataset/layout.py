@@ -4,8 +4,13 @@ Shards lie at the top, and the split's other files in folders, because training 
 """
 
 DALI = "dali"
+# The pointer to a version that holds every split.
+DATASET_POINTER = "LATEST"
+# Below `WORK`: what concerns all splits. No split's name starts with an underscore.
+DATASET_WORK = "_dataset"
 # What TFDS and timm know a dataset of ours by. A `dataset_info.json` or `_info.json` with another name is the user's.
 DATASET_NAME = "imagenet_beam"
+INDEX_SUFFIX = ".index.tsv"
 MANIFEST_SUFFIX = ".manifest.json"
 META = "meta"
 POINTER_PREFIX = "LATEST."
@@ -21,7 +26,7 @@ def binary(split: str) -> str:
 
 
 def index(split: str) -> str:
-    return f"{META}/{split}.index.tsv"
+    return f"{META}/{split}{INDEX_SUFFIX}"
 
 
 def rejects(split: str) -> str:
@@ -30,6 +35,14 @@ def rejects(split: str) -> str:
 
 def manifest(split: str) -> str:
     return f"{META}/{split}{MANIFEST_SUFFIX}"
+
+
+def source_hashes(split: str) -> str:
+    return f"hashes/{split}.sha256.txt"
+
+
+def task_records(split: str) -> str:
+    return f"hashes/{split}.tasks.jsonl"
 
 
 def report(split: str) -> str:
@@ -41,4 +54,5 @@ def dali_index(shard: str) -> str:
 
 
 def pointer(split: str) -> str:
-    return POINTER_PREFIX + split
+    """The empty name stands for the whole dataset."""
+    return POINTER_PREFIX + split if split else DATASET_POINTER

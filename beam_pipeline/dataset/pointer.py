@@ -1,38 +1,77 @@
-"""The format of `LATEST.<split>`, the file that tells readers which version `rebuild` made current.
+"""The format of `LATEST` and `LATEST.<split>`, the files that tell readers which version `rebuild` made current.
 
-Its first line is that version's folder. Its second line is JSON with the other fields of `Pointer`.
+The first line is that version's folder. The second is JSON with the other fields of `Pointer`.
 """
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from beam_pipeline.base import serial
 from beam_pipeline.errors import DataError
+from beam_pipeline.outcome import Changes
 
 # A version's folder: its fingerprint, and a number if that fingerprint was built again.
 VERSION = re.compile(r"[0-9a-f]{16}(?:-\d{1,9})?")
 
 
 @dataclass(frozen=True)
+class Publication:
+    """When a rebuild made a version current, and how that differed from the one before."""
+
+    # In UTC, as ISO 8601.
+    time: str
+    # Of all splits together. None for the first version.
+    changes: Changes | None = None
+
+
+@dataclass(frozen=True)
 class Pointer:
-    """Says which version of a split readers get."""
+    """Says which version readers get."""
 
     current: str
     # `Hold.started` of the last run that chose `current`. A run that started earlier may not move the pointer.
     started: int = 0
-    # Earlier versions, newest first.
+    # The other versions, newest first. Those that were rolled back come last, so they are the first to be pruned.
     history: tuple[str, ...] = ()
+    # By version. One that was never current, or that the first release published, has none.
+    publications: dict[str, Publication] = field(default_factory=dict)
+    # The `contents.digest_of` each version that was rolled back, or "" if it was too damaged to tell. An entry outlasts
+    # its version, since the same input would give that version again.
+    rolled_back: dict[str, str] = field(default_factory=dict)
 
     @property
     def versions(self) -> tuple[str, ...]:
-        """Newest first, each once. After a roll-back by hand, the history may name the current one."""
+        """The current one first, and each once. After a roll-back by hand, the history may name the current one."""
         return tuple(dict.fromkeys((self.current, *self.history)))
+
+    def rolled_back_as(self, version: str, content: str) -> list[str]:
+        """The rolled-back versions that this one would bring back."""
+        return [
+            other
+            for other, its_content in self.rolled_back.items()
+            if (its_content == content if its_content else fingerprint_of(other) == fingerprint_of(version))
+        ]
+
+    def moved_to(self, version: str, content: str, started: int) -> "Pointer":
+        """The pointer with this version as the current one, which then no longer counts as rolled back."""
+        pardoned = self.rolled_back_as(version, content)
+        return replace(
+            self,
+            current=version,
+            started=started,
+            history=tuple(other for other in self.versions if other != version),
+            rolled_back={other: digest for other, digest in self.rolled_back.items() if other not in pardoned},
+        )
+
+
+def fingerprint_of(version: str) -> str:
+    return version.partition("-")[0]
 
 
 def serialise(pointer: Pointer) -> bytes:
-    details = json.dumps({"started": pointer.started, "history": pointer.history})
-    return f"{pointer.current}\n{details}\n".encode()
+    details = serial.to_plain(pointer)
+    return f"{details.pop('current')}\n{json.dumps(details)}\n".encode()
 
 
 def parse(data: bytes, url: str) -> Pointer:

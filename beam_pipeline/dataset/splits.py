@@ -22,7 +22,7 @@ class Split:
 
     folder: str
     manifest: Manifest
-    # The output folder that it was found in. For `rebuild`, that is the root above `folder`.
+    # The output folder that it was found in. Behind a `LATEST.<split>`, that is the root above `folder`.
     root: str = ""
 
     def url(self, file: File) -> str:
@@ -49,34 +49,57 @@ class Split:
                 yield from index.parse_rows(self.read_block(file, block))
 
 
+def current_folder(root: str) -> str:
+    """The folder that `LATEST` names, or else `root` itself. What is opened there is all of one version.
+
+    Raises DataError if `LATEST` is damaged.
+    """
+    url = urls.join(root, layout.DATASET_POINTER)
+    data = storage.store(root).read_all(url)
+    # Beside splits of its own, a folder may have a file of that name that is the user's.
+    if data is None or names_with_pointers(root):
+        return root
+    try:
+        return urls.join(root, pointer.parse(data, url).current)
+    except DataError:
+        if _names_with_manifests(root):
+            return root
+        raise
+
+
 def split_names(root: str) -> list[str]:
-    """The sorted names of the splits that have a manifest or a pointer in `root`."""
-    store, meta = storage.store(root), urls.join(root, layout.META)
-    names = set()
-    for file in store.walk(root, layout.POINTER_PREFIX):
-        names.add(urls.base_name(file.url).removeprefix(layout.POINTER_PREFIX))
-    for file in store.walk(meta):
-        path = file.url[len(meta) + 1 :]
-        if path.endswith(layout.MANIFEST_SUFFIX):
-            names.add(path.removesuffix(layout.MANIFEST_SUFFIX))
-    return sorted(name for name in names if "/" not in name and not name.startswith("."))
+    """The sorted names of the splits that readers find in `root`: by their manifests, or behind a pointer."""
+    return sorted({*names_with_pointers(root), *_names_with_manifests(current_folder(root))})
+
+
+def names_with_pointers(root: str) -> list[str]:
+    """The sorted names of the splits that have a `LATEST.<split>`."""
+    paths = (
+        file.url.removeprefix(urls.join(root, "")) for file in storage.store(root).walk(root, layout.POINTER_PREFIX)
+    )
+    return sorted(filter(_is_a_name, (path.removeprefix(layout.POINTER_PREFIX) for path in paths)))
+
+
+def names_begun(folder: str) -> list[str]:
+    """The sorted names of the splits that have a manifest or an index in the folder, so also those that lost one."""
+    return sorted({*_names_with_manifests(folder), *_names_in_meta(folder, layout.INDEX_SUFFIX)})
 
 
 def manifests_in(folder: str) -> Iterator[Manifest]:
     """The sound manifests that lie in the folder itself, by their splits' names. No pointer is followed."""
-    for name in split_names(folder):
+    for name in _names_with_manifests(folder):
         with suppress(DataError):
             if found := manifest.load(folder, name):
                 yield found
 
 
 def open_split(location: str | os.PathLike[str], split: str | None = None) -> Split:
-    """Loads the manifest of a split in an output folder, following the split's pointer if there is one.
+    """Loads the manifest of a split in an output folder, following a pointer if there is one.
 
     Without a name, it opens the folder's only split, or else `validation`. Raises UsageError if that leaves a choice,
     and DataError if the split is not finished or its manifest or pointer is damaged.
     """
-    root = urls.normalise(location)
+    root = current_folder(urls.normalise(location))
     if split is None:
         names = split_names(root)
         if len(names) > 1 and "validation" not in names:
@@ -93,3 +116,18 @@ def open_split(location: str | os.PathLike[str], split: str | None = None) -> Sp
             f"{urls.join(folder, layout.manifest(split))} does not exist, so no such split is finished. {advice}"
         )
     return Split(folder, found, root)
+
+
+def _names_with_manifests(folder: str) -> list[str]:
+    return _names_in_meta(folder, layout.MANIFEST_SUFFIX)
+
+
+def _names_in_meta(folder: str, suffix: str) -> list[str]:
+    meta = urls.join(folder, layout.META)
+    paths = (file.url[len(meta) + 1 :] for file in storage.store(folder).walk(meta))
+    names = (path.removesuffix(suffix) for path in paths if path.endswith(suffix))
+    return sorted(filter(_is_a_name, names))
+
+
+def _is_a_name(text: str) -> bool:
+    return "/" not in text and not text.startswith(".")

@@ -36,6 +36,7 @@ class Workspace:
 
     # What --output names. It holds `_work`.
     root: str
+    # Empty for a whole dataset.
     split: str
     fingerprint: str
     # For `rebuild`: the folder below the root that the split goes to.
@@ -49,6 +50,15 @@ class Workspace:
     # The work folder's name, once the split is claimed, and whether it comes from a build that differed.
     name: str = ""
     inherited: bool = False
+    # For `rebuild`: the version that was current when the run began, if any. Its files may be reused.
+    basis: str = ""
+    # For a whole dataset: the workspace of each split. Use `of_splits`.
+    splits: tuple["Workspace", ...] = ()
+
+    @property
+    def of_splits(self) -> tuple["Workspace", ...]:
+        """The workspace of each split that goes into `output`. For one split, that is this one."""
+        return tuple(replace(split, version=self.version) for split in self.splits) or (self,)
 
     @property
     def output(self) -> str:
@@ -66,7 +76,7 @@ class Workspace:
 
     def shared(self, *names: str) -> str:
         """A URL in the split's part of `_work`."""
-        return urls.join(self.root, layout.WORK, self.split, *names)
+        return urls.join(self.root, layout.WORK, self.split or layout.DATASET_WORK, *names)
 
     @property
     def claim_url(self) -> str:
@@ -182,6 +192,14 @@ def claimed_versions(space: Workspace) -> list[str]:
     return [found[1] or "" for found in map(_CLAIM_FILE.fullmatch, names) if found]
 
 
+def with_work(space: Workspace) -> list[Workspace]:
+    """For one split, its workspace. For a dataset, one for each split with work, even if the config has dropped it."""
+    if space.split:
+        return [space]
+    names = space.store.names_in(urls.join(space.root, layout.WORK)) - {layout.DATASET_WORK}
+    return [Workspace(space.root, name, "", space.version) for name in sorted(names) if not name.startswith(".")]
+
+
 def drop_stale(space: Workspace, folders: tuple[str, ...], is_current: Callable[[str], bool]) -> None:
     """Deletes the files in these parts of the work folder, but those whose path there `is_current`."""
     for folder in map(space.url, folders):
@@ -206,6 +224,11 @@ def sweep(space: Workspace) -> None:
 
 def tidy(space: Workspace) -> None:
     """Leaves in `_work` only what a build may still use. For when this build's workers have stopped."""
+    if not space.split:
+        # A plain build leaves other splits' work alone. Behind one pointer, all splits are this dataset's.
+        ours = {split.split: split for split in (*(with_work(space) if space.version else ()), *space.splits)}
+        for split in ours.values():
+            tidy(replace(split, version=space.version))
     data, held = _read(space)
     if held and held.released and not _holds_finished_work(replace(space, name=held.folder)):
         space.store.swap(space.claim_url, data, None)

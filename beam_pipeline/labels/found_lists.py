@@ -46,7 +46,7 @@ def from_lists(images: Images) -> Found:
             found.unrelated.append(text.with_notes(error, text.notes_on_encoding(file)))
         except DataError as error:
             found.faults.append(text.with_notes(error, text.notes_on_encoding(file)))
-    return replace(found, proposals=merging.merge(read, images.settings.split))
+    return replace(found, proposals=merging.merge(read, images.settings.split_in_source))
 
 
 def from_devkit(images: Images) -> list[Proposal]:

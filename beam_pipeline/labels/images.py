@@ -103,7 +103,7 @@ def explain_no_images(settings: Settings, catalogue: Catalogue) -> str:
     if settings.include and (there := examples(name for name in catalogue.names if names.is_image(name))):
         return f"--include {' '.join(settings.include)} matches no image. {source} has {there}."
     if splits := _own_splits(catalogue):
-        return f"{source} {splits.explain_absent(settings.split)}"
+        return f"{source} {splits.explain_absent(settings.split_in_source)}"
     for name in catalogue.names:
         if cause := lookalikes.cause_for(name):
             return f"{source} holds no images that can be read. As for {name}, {cause}."
@@ -119,7 +119,7 @@ def _inclusion(settings: Settings, catalogue: Catalogue) -> Callable[[str], bool
         pattern = re.compile(f"(?:^|/)(?:{'|'.join(globs)})(?:/|$)", re.DOTALL)
         return lambda name: bool(pattern.search(name))
     if splits := _own_splits(catalogue):
-        return lambda name: splits.contains(name, settings.split)
+        return lambda name: splits.contains(name, settings.split_in_source)
     return lambda name: True
 
 

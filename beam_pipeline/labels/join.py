@@ -9,7 +9,18 @@ from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset.class_table import ClassTable
 from beam_pipeline.dataset.index import Reject
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import boxes, kept_columns, labelling, left_out, lists, record_labels, selection, text
+from beam_pipeline.labels import (
+    boxes,
+    expected,
+    holdout,
+    kept_columns,
+    labelling,
+    left_out,
+    lists,
+    record_labels,
+    selection,
+    text,
+)
 from beam_pipeline.labels.files import ListFile
 from beam_pipeline.labels.images import Images, check_stored_once, explain_no_images, find_images
 from beam_pipeline.labels.kept_columns import Kept
@@ -41,9 +52,10 @@ def join(
 ) -> Joined:
     """Decides which members become examples, with which labels and in which order.
 
-    It finds the images, applies --select and --exclude, chooses and numbers the labels, orders the examples, cuts them
-    down to --per-class and --first, and leaves out those that the listing found broken. `given` holds the files that
-    the options name, by option, `tables` the classes of the dataset's other splits, and `box_files` what --boxes holds.
+    It finds the images, applies --select and --exclude, chooses and numbers the labels, takes this split's side of
+    --holdout, orders the examples, cuts them down to --per-class and --first, and leaves out those that the listing
+    found broken. `given` holds the files that the options name, by option, `tables` the classes of the dataset's other
+    splits, and `box_files` what --boxes holds.
 
     It reads no image and writes nothing, so it may be cut off or repeated, and gives the same result each time.
     Raises `DataError` for any fault that the options do not say to skip.
@@ -86,6 +98,14 @@ def _join(
     rejects = left_out.missing_images(settings, missing) + left_out.unlabelled_images(images, labelled)
     unreadable, on_pictures = left_out.unreadable_pictures(images, labelled)
     label_of = labelled.label_of
+    expected.check_counts(settings, len(label_of), labelled.numbering.class_count)
+    rejects, on_holdout = rejects + unreadable, []
+    if settings.holdout:
+        label_of = {x: label for x, label in label_of.items() if holdout.belongs_here(settings, images.names[x])}
+        rejects = [reject for reject in rejects if holdout.belongs_here(settings, reject.name)]
+        on_holdout = list(holdout.notes(settings, labelled.label_of, label_of, labelled.numbering))
+        if not label_of:
+            raise DataError("--holdout leaves this split no image. Choose another share, or another --seed.")
     members = _ordered(images, [x for x in selected.numbers if x in label_of] if selected else list(label_of))
     if settings.per_class:
         members = _first_of_each_class(members, label_of, settings.per_class)
@@ -100,10 +120,11 @@ def _join(
         members=members,
         labels=[label_of[number] for number in members],
         numbering=labelled.numbering,
-        rejects=rejects + unreadable + broken,
+        rejects=rejects + broken,
         notes=[
             *labelled.notes,
-            *left_out.notes(images, label_of, members, elsewhere),
+            *on_holdout,
+            *left_out.notes(images, labelled.label_of, members, elsewhere),
             *on_pictures,
             *record_labels.notes(images),
             *found.notes,
@@ -142,16 +163,16 @@ def _check_overlap(file: ListFile, listed: Selection, images: Images) -> None:
         raise lists.nothing_in_common(file.name, [item.name for item in listed.missing], images)
 
 
+def shuffle_key(seed: int, name: str) -> bytes:
+    """What --order shuffle and hash sort by. It is the same however the input is packed, and on any Python."""
+    return hashlib.sha256(f"{seed}:{name}".encode()).digest()
+
+
 def _ordered(images: Images, members: list[int]) -> list[int]:
     """The members in the order that --order asks for. They arrive in that of their labels."""
     settings = images.settings
-
-    def shuffle_key(number: int) -> bytes:
-        # A hash of the name gives the same order however the input is packed, and with any version of Python.
-        return hashlib.sha256(f"{settings.seed}:{images.names[number]}".encode()).digest()
-
-    if settings.order == "shuffle":
-        return sorted(members, key=shuffle_key)
+    if settings.order in ("shuffle", "hash"):
+        return sorted(members, key=lambda number: shuffle_key(settings.seed, images.names[number]))
     return sorted(members) if settings.order == "source" else members
 
 

@@ -49,7 +49,7 @@ def unlabelled_images(images: Images, labelled: Labelling) -> list[Reject]:
         raise DataError(
             f"{counted(len(unlabelled), 'image')} of {total:,} {'has' if len(unlabelled) == 1 else 'have'} no "
             f"label: {examples(unlabelled)} (labels: {labelled.description}). "
-            + _way_past_unlabelled(labelled.named_for, images.settings.split)
+            + _way_past_unlabelled(labelled.named_for, images.settings.split_in_source)
         )
     return [Reject(name, "unlabelled", "it has no label") for name in unlabelled]
 

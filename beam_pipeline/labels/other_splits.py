@@ -55,6 +55,8 @@ def with_their_rule(proposal: Proposal, known: ClassList | None, tables: Sequenc
 
 def way_out(table: ClassTable) -> str:
     """How to go on when a split's classes do not fit those of another."""
+    if table.is_in_this_job:
+        return "List the classes of all splits in one file, and name that as `classes` at the top of the config."
     return (
         f"Build the split with the most classes first, into an empty folder. Or keep the numbers of {table.split}: "
         "pass --classes with a file that lists its classes in their order, and then the others. To change the classes "

@@ -35,7 +35,7 @@ def read(file: ListFile, images: Images, *, repeats_allowed: bool) -> Selection:
             by_number.setdefault(image_number(images.names[image]), []).append(image)
         by_number.pop(None, None)
     selection = Selection({}, [])
-    for row in split_rows.rows_of_split(rows, name, images.settings.split):
+    for row in split_rows.rows_of_split(rows, name, images.settings.split_in_source):
         given = listed[row]
         found = by_number.get(text.integer(given), [])
         if len(found) > 1:

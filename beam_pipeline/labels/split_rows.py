@@ -36,16 +36,18 @@ def other_splits(proposals: Sequence[Proposal], wanted: Mask, settings: Settings
         present, title = proposal.labels_among(wanted), proposal.title
         if 2 * proposal.count_among(wanted) <= wanted.sum():  # It must be about most of them.
             continue
-        if ours := _labels_of_split(proposal.labels, settings.split) & present:
+        if ours := _labels_of_split(proposal.labels, settings.split_in_source) & present:
             return _all_but(ours, proposal, len(wanted))
-        if len(present) > 1 and (proposal.evidence is Evidence.WEAK or not split_names.is_split(settings.split)):
+        if len(present) > 1 and (
+            proposal.evidence is Evidence.WEAK or not split_names.is_split(settings.split_in_source)
+        ):
             note = f"Note: this split mixes {examples(sorted(present))} ({title}). --split picks one."
             return OtherSplits(np.zeros(len(wanted), bool), frozenset(), note)
         if len(present) > 1:
             choices = " or ".join(f"--split {name}" for name in sorted(present) if name.isalnum())
             raise DataError(
                 f"The images belong to the splits {examples(sorted(present), 6)} ({title}), and none is "
-                f"{settings.split}. Pass {choices or '--select'}. To take them all, pass --split all."
+                f"{settings.split_in_source}. Pass {choices or '--select'}. To take them all, pass --split all."
             )
     return None
 

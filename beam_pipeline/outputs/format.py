@@ -87,6 +87,10 @@ class OutputFormat:
     options: tuple[str, ...] = ()
     # The names under which it stores its own features, which --keep-columns therefore cannot use.
     reserved_names: tuple[str, ...] = ()
+    # Whether a part's bytes may depend on its examples' positions, and on the classes that none of them has. If not, a
+    # later version reuses the part although those have changed.
+    depends_on_position: bool = True
+    depends_on_all_classes: bool = True
     # Whether its readers take one set of classes and columns for all of a folder's splits.
     has_one_schema: bool = False
     # Raises UsageError, before anything is read, for options under which its readers would not open it.

@@ -1,6 +1,6 @@
 """The build as a transform for a user's own pipeline."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
 import apache_beam as beam
@@ -12,11 +12,11 @@ from beam_pipeline.outcome import Outcome
 from beam_pipeline.pipeline import flush_timer, stepwise
 from beam_pipeline.pipeline.transforms import RunGraph, Start
 from beam_pipeline.stages.common.channel import Channel
-from beam_pipeline.stages.common.request import settings_from_keywords
+from beam_pipeline.stages.common.dataset_request import settings_from_keywords
 
 
 class BuildDataset(beam.PTransform):
-    """Builds one split inside your own pipeline, and emits its `Outcome` once it is published.
+    """Builds one split or a whole dataset inside your own pipeline, and emits its `Outcome` once it is published.
 
     Apply it to the pipeline to start at once. Apply it to a bounded PCollection, or a tuple of them, to start when
     that is complete, so that the pipeline can first fetch or make the input. The elements are ignored. A pipeline may
@@ -27,6 +27,8 @@ class BuildDataset(beam.PTransform):
     Args:
         input: One or more archives, folders or globs. They need not exist until the build starts.
         output: The folder that the split goes to. All workers must see it.
+        config: As for `beam_pipeline.build`. It is read at once.
+        dataset: As for `beam_pipeline.build`.
         **options: As for `beam_pipeline.build`. Name a list that the pipeline has yet to make by an absolute path or a
             URL: a relative name that is no file is taken for a member of the input.
 
@@ -41,15 +43,24 @@ class BuildDataset(beam.PTransform):
         ...     validation = fetched | BuildDataset("data/val", "out")
     """
 
-    def __init__(self, input: Location | Sequence[Location], output: Location, **options: Unpack[BuildOptions]) -> None:
-        self._settings = settings_from_keywords(input, output, options)
+    def __init__(
+        self,
+        input: Location | Sequence[Location] | None = None,
+        output: Location | None = None,
+        *,
+        config: Location | Mapping[str, Any] | None = None,
+        dataset: str | None = None,
+        **options: Unpack[BuildOptions],
+    ) -> None:
+        self._settings = settings_from_keywords({"input": input, "output": output, **options}, config, dataset)
         super().__init__()
         flush_timer.turn_off()
 
     def default_label(self) -> str:
         """Labels must be unique in a pipeline, and no two of its builds write the same split to the same folder."""
         settings = self._settings
-        return f"BuildDataset({settings.split}-{digest((settings.output, settings.dry_run))[:6]})"
+        names = "+".join(split.split for split in settings.to_build)
+        return f"BuildDataset({names}-{digest((settings.output, settings.dry_run))[:6]})"
 
     def expand(self, before: Any) -> Any:
         if self._settings.dry_run:  # It may not touch the output, and workers share no other place, so one does it.

@@ -12,17 +12,14 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from beam_pipeline.base.resources import shortage
-from beam_pipeline.errors import Error, RunnerError
+from beam_pipeline.errors import CARRY_ON, Error, RunnerError
 from beam_pipeline.outcome import Outcome
 from beam_pipeline.stages.common import recovery
 from beam_pipeline.stages.common.channel import Stopped
 from beam_pipeline.stages.common.edges import Edge, Finished, Run
-from beam_pipeline.stages.common.stage import Done, FanOut, Step
+from beam_pipeline.stages.common.stage import AnyFanOut, Done, Step
 
 T = TypeVar("T")
-AnyFanOut = FanOut[Any, Any, Any, Any]
-
-_CARRY_ON = "Run the same command again: it carries on where it stopped."
 
 
 @dataclass(frozen=True)
@@ -49,11 +46,6 @@ class JobResult(NamedTuple):
     result: Any
 
 
-@dataclass(frozen=True)
-class Overtaken:
-    """Stands for the result of a job that failed after another build had published or claimed the split."""
-
-
 def apply(step: Step[Any, Any], edge: Edge) -> Edge:
     """The edge after a step. A build that is finished passes through."""
     if isinstance(edge, Finished):
@@ -78,7 +70,7 @@ def work(stage: AnyFanOut, numbered: NumberedJob) -> tuple[JobResult, Mapping[st
 
     def on_error(error: Error) -> Done[Any]:
         if recovery.is_overtaken(run):
-            return Done(Overtaken())
+            return Done(recovery.Overtaken())
         raise recovery.give_up(run, error)
 
     done = _guarded(run, partial(stage.work, run, numbered.job), on_error)
@@ -90,12 +82,11 @@ def gather(stage: AnyFanOut, delivered: Iterable[Header | JobResult]) -> Edge:
     items = list(delivered)
     headers = [item for item in items if isinstance(item, Header)]
     if len(headers) != 1:
-        raise RunnerError(f"The runner delivered the input of {stage.name} {len(headers)} times. {_CARRY_ON}")
+        raise RunnerError(f"The runner delivered the input of {stage.name} {len(headers)} times. {CARRY_ON}")
     arrived = [item for item in items if isinstance(item, JobResult)]
 
     def gather_in_order(edge: Edge) -> Edge:
-        if any(isinstance(item.result, Overtaken) for item in arrived):
-            raise RunnerError(f"Another build took over while {stage.name} ran. {_CARRY_ON}")  # `recover` says which.
+        recovery.refuse_overtaken(stage.name, (item.result for item in arrived))
         return stage.gather(edge, _in_job_order(stage.name, headers[0].job_count, arrived))
 
     return apply(Step(stage.name, gather_in_order), headers[0].edge)
@@ -115,7 +106,7 @@ def _in_job_order(stage: str, job_count: int, arrived: Sequence[JobResult]) -> l
     for problem, at_fault in (("no result", expected - numbers), ("a result too many", numbers - expected)):
         if at_fault:
             raise RunnerError(
-                f"The runner delivered {problem} for job {min(at_fault)} of the {job_count:,} in {stage}. {_CARRY_ON}"
+                f"The runner delivered {problem} for job {min(at_fault)} of the {job_count:,} in {stage}. {CARRY_ON}"
             )
     return [item.result for item in sorted(arrived, key=lambda item: item.number)]
 

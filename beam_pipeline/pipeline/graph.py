@@ -3,11 +3,14 @@
 Everything happens inside it, checking and publishing too, so a job needs no driver that waits.
 """
 
+from beam_pipeline.config.settings import Settings
 from beam_pipeline.stages.assemble_files import ASSEMBLE_FILES
 from beam_pipeline.stages.check_published import CHECK_PUBLISHED
 from beam_pipeline.stages.clean_up import clean_up
-from beam_pipeline.stages.common.stage import START
+from beam_pipeline.stages.common.stage import START, Graph
 from beam_pipeline.stages.convert_images import CONVERT_IMAGES
+from beam_pipeline.stages.datasets import carrying, claiming, one_class_table, publishing, resolving, shared_listing
+from beam_pipeline.stages.datasets.each_split import for_each_split
 from beam_pipeline.stages.join_labels import JOIN_LABELS
 from beam_pipeline.stages.list_inner_archives import LIST_INNER_ARCHIVES
 from beam_pipeline.stages.list_members import LIST_MEMBERS
@@ -27,3 +30,22 @@ GRAPH = (
     .then(PUBLISH)  # → Finished
     .finally_("CleanUp", clean_up)  # → Outcome
 )
+
+# The same stages for all splits of a dataset at once. Each edge is a `Together` of the edges above.
+DATASET_GRAPH = (
+    START.then(resolving.RESOLVE_INPUTS)
+    .then(claiming.CHECK_PUBLISHED)
+    .then(for_each_split(LIST_MEMBERS))
+    .then(for_each_split(LIST_INNER_ARCHIVES, then=shared_listing.hand_out))
+    .then(one_class_table.JOIN_LABELS)
+    .then(for_each_split(CONVERT_IMAGES))
+    .then(for_each_split(ASSEMBLE_FILES))
+    .then(carrying.VERIFY_OUTPUTS)
+    .then(publishing.PUBLISH)
+    .finally_("CleanUp", clean_up)
+)
+
+
+def graph_for(settings: Settings) -> Graph:
+    """Only the settings of a whole dataset name no split."""
+    return GRAPH if settings.split else DATASET_GRAPH

@@ -10,7 +10,7 @@ from beam_pipeline.base.resources import core_count
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.outcome import Outcome
 from beam_pipeline.pipeline import execution
-from beam_pipeline.pipeline.graph import GRAPH
+from beam_pipeline.pipeline.graph import graph_for
 from beam_pipeline.stages.common.channel import local_channel
 from beam_pipeline.stages.common.edges import Edge, Finished, request
 from beam_pipeline.stages.common.stage import Stage, Step
@@ -18,12 +18,13 @@ from beam_pipeline.stages.common.stage import Stage, Step
 
 def run_graph(settings: Settings) -> Outcome:
     """Runs every stage, with this machine's temporary folder for the channel."""
+    graph = graph_for(settings)
     with local_channel() as channel:
         edge: Edge = request(settings, channel)
-        for stage in GRAPH.stages:
+        for stage in graph.stages:
             edge = run_stage(stage, edge, threads=core_count())
         assert isinstance(edge, Finished)
-        return execution.finish(GRAPH.last, edge)
+        return execution.finish(graph.last, edge)
 
 
 def run_stage(stage: Stage, edge: Edge, threads: int = 1) -> Edge:

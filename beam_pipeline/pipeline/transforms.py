@@ -23,7 +23,7 @@ from beam_pipeline.outcome import Outcome
 from beam_pipeline.pipeline import execution
 from beam_pipeline.pipeline.execution import JobResult, NumberedJob
 from beam_pipeline.pipeline.failures import marking_errors
-from beam_pipeline.pipeline.graph import GRAPH
+from beam_pipeline.pipeline.graph import DATASET_GRAPH, GRAPH, graph_for
 from beam_pipeline.stages.common.channel import Channel
 from beam_pipeline.stages.common.edges import request
 from beam_pipeline.stages.common.stage import Step
@@ -34,7 +34,6 @@ _NAMESPACE, _OUTCOME = "imagenet-beam", "outcome"
 # Jobs that a worker has under way. With fewer, its core idles whenever storage stalls, as a disk does on a flush.
 _LANES = 4
 _HEADER_KEY, _ONE_KEY = -1, 0
-_STAGES: dict[str, Any] = {stage.name: stage for stage in GRAPH.stages}
 
 _logger = logging.getLogger(__name__)
 
@@ -44,13 +43,19 @@ class _StageCall:
     """A stage as a transform holds it. Workers look it up by name, which keeps its code out of the serialised graph."""
 
     name: str
+    of_a_dataset: bool
     # Whether a driver waits, to which errors must get through the runner.
     for_a_driver: bool
+
+    @property
+    def stage(self) -> Any:
+        graph = DATASET_GRAPH if self.of_a_dataset else GRAPH
+        return next(stage for stage in graph.stages if stage.name == self.name)
 
     def run(self, piece: Callable[[Any, Any], T], element: Any) -> T:
         """Runs one of `execution`'s functions for this stage."""
         with marking_errors(self.for_a_driver):
-            return piece(_STAGES[self.name], element)
+            return piece(self.stage, element)
 
 
 class RunGraph(beam.PTransform):
@@ -62,14 +67,14 @@ class RunGraph(beam.PTransform):
 
     def expand(self, before: Any) -> Any:
         edge = before | "Start" >> Start(request(self._settings, self._channel))
-        for_a_driver = bool(self._channel.folder)
-        for stage in GRAPH.stages:
-            call = _StageCall(stage.name, for_a_driver)
+        graph, for_a_driver = graph_for(self._settings), bool(self._channel.folder)
+        for stage in graph.stages:
+            call = _StageCall(stage.name, graph is DATASET_GRAPH, for_a_driver)
             if isinstance(stage, Step):
                 edge = edge | stage.name >> beam.Map(_apply, call)
             else:
                 edge = edge | stage.name >> _FanOut(call, stage.nodes(self._settings), self._channel.local)
-        return edge | GRAPH.last_name >> _Finish()
+        return edge | graph.last_name >> _Finish()
 
 
 class Start(beam.PTransform):
@@ -150,7 +155,7 @@ class _Work(beam.DoFn):
         self._lanes: Lanes[_EndedJob] = Lanes(_LANES)
 
     def process(self, item: Any) -> Iterator[Any]:
-        if isinstance(item, NumberedJob) and _STAGES[self._stage.name].node_of(item.job) == self._node:
+        if isinstance(item, NumberedJob) and self._stage.stage.node_of(item.job) == self._node:
             yield from self._results(self._lanes.start(partial(self._run, item)))
         else:
             yield item
@@ -199,7 +204,7 @@ def _finish(group: Any) -> Outcome:
     finished = _only(group)
     for_a_driver = bool(finished.run.channel.folder)
     with marking_errors(for_a_driver):
-        outcome = execution.finish(GRAPH.last, finished)
+        outcome = execution.finish(graph_for(finished.run.settings).last, finished)
     if for_a_driver:
         Metrics.string_set(_NAMESPACE, _OUTCOME).add(serial.seal(outcome).decode())
     return outcome

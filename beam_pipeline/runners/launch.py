@@ -31,8 +31,9 @@ def launch(
         report(f"Warning: {warning}")
     # Dask's workers must have what this process has. Those of other clusters bring their own packages.
     needs_decoders_here = given.runner in ("", "dask") or settings.dry_run
-    if needs_decoders_here and settings.recipe.filter == OPENCV_FILTER and not importlib.util.find_spec("cv2"):
-        raise UsageError(f"The recipe {settings.recipe.name} needs OpenCV. Run: pip install opencv-python-headless")
+    for recipe in (split.recipe for split in settings.to_build):
+        if needs_decoders_here and recipe.filter == OPENCV_FILTER and not importlib.util.find_spec("cv2"):
+            raise UsageError(f"The recipe {recipe.name} needs OpenCV. Run: pip install opencv-python-headless")
     if given.runner and not settings.dry_run:
         return remote.run_on_cluster(settings, given, on_progress, report, waits=waits, shared_paths=shared_paths)
     if not waits and not settings.dry_run:

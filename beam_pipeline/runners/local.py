@@ -32,7 +32,7 @@ _BASE_SOCKETS, _SOCKETS_PER_WORKER = 12, 4
 
 def prefers_processes(settings: Settings, workers: int) -> bool:
     """Whether this build is quicker with its workers as processes than as threads."""
-    if workers != _MAX_THREADS or needs_pixels(settings) or settings.dry_run:
+    if workers != _MAX_THREADS or any(map(needs_pixels, settings.to_build)) or settings.dry_run:
         return workers > _MAX_THREADS
     # Only files on a disk tell their size before they are listed.
     return sum(map(os.path.getsize, filter(os.path.isfile, settings.input))) > _MAX_BYTES_WITHOUT_PIXELS

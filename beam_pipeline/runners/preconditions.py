@@ -124,9 +124,10 @@ def _refuse_missing_extras(given: BeamOptions, settings: Settings) -> None:
     if has_own_image or has_own_workers or values["requirements_file"] or values["extra_packages"]:
         return
     locations = (*settings.input, settings.output, *settings.named_files)
+    with_opencv = (split.recipe.name for split in settings.to_build if split.recipe.filter == OPENCV_FILTER)
     needs = {
         "boto3": next((url for url in locations if url.startswith("s3://")), None),
-        "opencv-python-headless": settings.recipe.filter == OPENCV_FILTER and f"The recipe {settings.recipe.name}",
+        "opencv-python-headless": next((f"The recipe {name}" for name in with_opencv), None),
         "array-record": "array-record" in settings.write and "--write array-record",
     }
     for package, user in needs.items():

@@ -63,7 +63,7 @@ def submit(
 
 
 def _options(settings: Settings, given: BeamOptions) -> PipelineOptions:
-    name = re.sub(r"[^a-z0-9]+", "-", f"imagenet-beam-{settings.split}-{uuid.uuid4().hex[:8]}".lower())
+    name = re.sub(r"[^a-z0-9]+", "-", f"imagenet-beam-{settings.split or 'dataset'}-{uuid.uuid4().hex[:8]}".lower())
     # The main session is the command line, which workers do not need.
     options = PipelineOptions(list(given.arguments), job_name=given.values["job_name"] or name, save_main_session=False)
     if setup_file := given.values["setup_file"]:

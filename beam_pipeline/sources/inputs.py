@@ -57,6 +57,13 @@ def resolve(inputs: Sequence[str], output: str) -> tuple[Source, ...]:
     return tuple(ordered_map(sampled, distinct))
 
 
+def exists(pattern: str, output: str) -> bool:
+    """Whether an input names at least one file, and with braces, whether each of its names does."""
+    return all(
+        storage.stat(url) or (not urls.is_web(url) and loose.find(url, output).files) for url in _expand(pattern)
+    )
+
+
 def as_archives(files: Iterable[Stat]) -> list[Source]:
     """A source for each archive among `files`. Pieces such as `a.partaa` and `a.partab` make one."""
     # A whole file `a` is another archive than `a.001` and `a.002`, so the key says whether it comes in pieces.

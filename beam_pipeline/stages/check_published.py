@@ -39,7 +39,7 @@ def gather(resolved: Resolved, results: list[list[Fault]]) -> Claimed | Finished
     if published and (results or not run.hold) and not _is_still_damaged(run, published, results):
         has_passed = bool(results) and not any(results)
         return finished(resolved.build, "unchanged" if has_passed else "built", published)
-    return _claim(resolved.build, describe(chain.from_iterable(results)))
+    return claim(resolved.build, describe(chain.from_iterable(results)))
 
 
 def _is_still_damaged(run: Run, published: Manifest, results: Sequence[list[Fault]]) -> bool:
@@ -50,7 +50,7 @@ def _is_still_damaged(run: Run, published: Manifest, results: Sequence[list[Faul
     return len(jobs) != len(results) or any(map(read_back.check, compress(jobs, results)))
 
 
-def _claim(build: Build, problems: Sequence[str]) -> Claimed | Finished:
+def claim(build: Build, problems: Sequence[str]) -> Claimed | Finished:
     """Claims the split, and withdraws the published one if it has `problems`.
 
     A second call joins the claim of the first. If this is cut off, the same command joins it too.

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 from beam_pipeline.dataset import commit, layout, workspace
 from beam_pipeline.dataset.splits import Split
-from beam_pipeline.dataset.versions import choosing, ledger, pruning
-from beam_pipeline.errors import Error, StorageError
+from beam_pipeline.dataset.versions import ledger, pruning
+from beam_pipeline.errors import Error, StorageError, naming_split
 from beam_pipeline.outcome import Outcome
 from beam_pipeline.outputs import dataset_files
+from beam_pipeline.stages.common.advancing import advance
 from beam_pipeline.stages.common.edges import Finished, Run
 from beam_pipeline.stages.common.md5 import check_md5, take_md5
 from beam_pipeline.storage import urls
@@ -20,15 +21,25 @@ def clean_up(finished: Finished) -> Outcome:
     folder, so it may run twice. If it is cut off, the next run of the command deletes what is left.
     """
     run = finished.run
-    outcome = replace(finished.outcome, labelled=run.settings.is_labelled)
+    outcome = _completed(finished)
     if not run.settings.dry_run:
-        outcome = _with_dataset_files(run, _with_md5(run, outcome))
         run.channel.stop_if_failed()  # An MD5 may have taken minutes.
-        if run.hold and not choosing.advance(run.space, run.hold):
-            outcome = replace(outcome, status="superseded")
+        if run.hold:
+            outcome = advance(finished, outcome, run.hold)
         outcome = _delete_what_is_out_of_date(run, outcome)
     run.channel.finish(outcome)
     return outcome
+
+
+def _completed(finished: Finished) -> Outcome:
+    """The outcome, once each split has what this run asks for, whichever run has built it."""
+    run = finished.run
+    if finished.splits:
+        return replace(finished.outcome, splits=tuple(map(_completed, finished.splits)))
+    if run.settings.dry_run:
+        return finished.outcome
+    with naming_split(run.settings.split if run.settings.siblings else ""):
+        return _with_dataset_files(run, _with_md5(run, finished.outcome))
 
 
 def _with_md5(run: Run, outcome: Outcome) -> Outcome:
@@ -59,9 +70,10 @@ def _with_dataset_files(run: Run, outcome: Outcome) -> Outcome:
 
 def _delete_what_is_out_of_date(run: Run, outcome: Outcome) -> Outcome:
     try:
-        if not commit.clean_up(run.space):
-            note = f"Note: {run.space.shared()} holds the work of another build that runs or was interrupted."
-            outcome = _noting(outcome, note)
+        for space in run.space.of_splits:
+            if not commit.clean_up(space):
+                note = f"Note: {space.shared()} holds the work of another build that runs or was interrupted."
+                outcome = _noting(outcome, note)
         if run.hold:
             if outcome.status != "superseded":
                 outcome = _prune_versions(run, outcome)
@@ -74,9 +86,10 @@ def _delete_what_is_out_of_date(run: Run, outcome: Outcome) -> Outcome:
 
 
 def _prune_versions(run: Run, outcome: Outcome) -> Outcome:
-    if shadowed := run.space.store.stat(urls.join(run.space.root, layout.manifest(outcome.split))):
-        note = f"Note: readers follow the pointer, and no longer see the split that {shadowed.url} describes."
-        outcome = _noting(outcome, note)
+    for space in run.space.of_splits:
+        if shadowed := space.store.stat(urls.join(space.root, layout.manifest(space.split))):
+            note = f"Note: readers follow the pointer, and no longer see the split that {shadowed.url} describes."
+            outcome = _noting(outcome, note)
     pruned = pruning.prune(run.space, run.channel.owner(), run.settings.keep)
     if pruned.abandoned:
         outcome = _noting(outcome, f"Removed the unfinished work of {', '.join(pruned.abandoned)}.")

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from beam_pipeline.base.concurrency import ordered_map
-from beam_pipeline.conversion import parts, placement, tasks
+from beam_pipeline.conversion import parts, placement, receipts, tasks
 from beam_pipeline.conversion.plan import Task
-from beam_pipeline.conversion.tasks import Receipt
+from beam_pipeline.conversion.receipts import Receipt
 from beam_pipeline.conversion.work_files import Conversion
 from beam_pipeline.stages.common.edges import Converted, Planned, Run
 from beam_pipeline.stages.common.stage import Done, FanOut
@@ -35,10 +35,10 @@ def work(run: Run, job: ConvertJob) -> Done[None]:
     receipt = tasks.convert_once(conversion, task, run.channel.stop_check())
     run.channel.advance("converting", str(task.number), task.count)
     counts = {
-        "images_converted": receipt.count,
+        "images_reused" if receipt.borrowed_from else "images_converted": receipt.count,
         "images_skipped": len(receipt.rejects),
         "images_reencoded": len(receipt.tally.reencoded),
-        "bytes_written": sum(part.size for part in receipt.parts.values()),
+        "bytes_written": sum(part.size for part in receipt.parts.values() if not part.path),
     }
     return Done(None, counts)
 
@@ -50,7 +50,7 @@ def gather(planned: Planned, results: list[None]) -> Converted:
 
     def receipt_of(task: Task) -> Receipt:
         # One that was damaged since its job ended is made again.
-        return tasks.stored_receipt(conversion, task) or tasks.convert_once(conversion, task)
+        return receipts.stored_receipt(conversion, task) or tasks.convert_once(conversion, task)
 
     placed = placement.place(conversion, list(ordered_map(receipt_of, conversion.plan.tasks)))
     return Converted(planned.build, planned.conversion, store(run.space, placed))

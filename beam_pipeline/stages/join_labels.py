@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from beam_pipeline.config.options import flag_of
-from beam_pipeline.conversion import work_files
+from beam_pipeline.conversion import reuse, work_files
 from beam_pipeline.conversion.plan import Plan, expected_output, write_plan
 from beam_pipeline.conversion.work_files import Conversion
 from beam_pipeline.dataset.class_table import ClassTable
@@ -11,12 +11,11 @@ from beam_pipeline.labels import files
 from beam_pipeline.labels.join import join
 from beam_pipeline.outcome import Outcome
 from beam_pipeline.outputs import registry
-from beam_pipeline.outputs.format import OutputFormat
 from beam_pipeline.sources import catalogue
 from beam_pipeline.stages.common import box_files, own_inputs, stored
 from beam_pipeline.stages.common.classes import check_classes
 from beam_pipeline.stages.common.edges import Build, Finished, Listed, Planned, Run
-from beam_pipeline.stages.common.room import make_room
+from beam_pipeline.stages.common.room import CONVERSION_FOLDERS, bytes_to_convert, make_room
 from beam_pipeline.stages.common.stage import Step
 from beam_pipeline.storage import urls
 
@@ -26,18 +25,25 @@ def join_labels(listed: Listed) -> Planned | Finished:
 
     The plan is made anew on every run: that is quick, and then no damage to it can outlast a run.
     """
-    run, plan = listed.run, make_plan(listed)
+    return prepare(listed, make_plan(listed))
+
+
+def prepare(listed: Listed, plan: Plan) -> Planned | Finished:
+    """All that follows the plan: holding its classes against other splits, finding what to reuse, and making room."""
+    run = listed.run
     own = ClassTable(run.settings.split, plan.schema.class_count, plan.schema.classes)
     build = listed.build.noting(*check_classes(listed.build, own))
     if run.settings.dry_run:
         return Finished(run, _outcome_of_dry_run(build, plan))
+    libraries = work_files.code_versions(run.settings)
     conversion = Conversion(
         run.settings,
         run.space,
         plan,
         run_id=run.channel.run_id(),
-        libraries=work_files.code_versions(run.settings),
+        libraries=libraries,
         shares_a_disk=urls.is_local(run.space.output) and (run.channel.local or run.channel.has_coherent_disk),
+        basis=None if run.settings.force else reuse.find_basis(run.space, plan, libraries),
     )
     _make_room_for(conversion, run)
     return Planned(build, stored.store(run.space, conversion))
@@ -72,25 +78,19 @@ def _outcome_of_dry_run(build: Build, plan: Plan) -> Outcome:
         skipped=plan.skipped,
         outputs=tuple(expected_output(settings, plan, format) for format in registry.written_by(settings)),
         samples=plan.samples,
+        labelled=settings.is_labelled,
         notes=(*plan.notes, *build.notes),
     )
 
 
 def _make_room_for(conversion: Conversion, run: Run) -> None:
-    needed = sum(_bytes_at_the_peak(conversion, format) for format in conversion.formats)
+    needed = bytes_to_convert(conversion)
     stems = work_files.stems(conversion)
 
     def is_current(path: str) -> bool:
         return path.startswith(run.space.build_key) or path.partition(".")[0] in stems
 
-    make_room(run, needed, "the output", (*work_files.FOLDERS, stored.FOLDER), is_current)
-
-
-def _bytes_at_the_peak(conversion: Conversion, format: OutputFormat) -> int:
-    """A file that is joined from parts is there twice for a while."""
-    output = expected_output(conversion.settings, conversion.plan, format)
-    parts_are_whole_files = len(conversion.plan.tasks) == output.files and not (format.header or format.trailer)
-    return output.size if conversion.is_in_place(format) or parts_are_whole_files else 2 * output.size
+    make_room(run, needed, "the output", CONVERSION_FOLDERS, is_current)
 
 
 JOIN_LABELS: Step[Listed, Planned] = Step("JoinLabels", join_labels)

@@ -15,6 +15,7 @@ def split(claimed: Claimed) -> list[ScanJob]:
     """One job for each archive or folder, and one for each byte range of a large plain tar."""
     run = claimed.run
     jobs = scans.source_jobs(claimed.build.inputs.unpack().sources, context_of(run))
+    jobs = [job for job in jobs if job.source not in claimed.listed_by_others]
     make_room_to_unpack(run, sum(job.size for job in jobs if job.unpacks))
     run.channel.begin("listing", sum(job.size for job in jobs))
     return jobs

@@ -39,7 +39,7 @@ def publish(checked: Checked) -> Finished:
         commands = ", ".join(f"`{command}`" for command in outdated)
         note = f"Removed the files that described the replaced split. To make them again, run {commands}."
         build = build.noting(note)
-    return finished(build.noting(*on_schema), "built", manifest, staged.reused)
+    return finished(build.noting(*on_schema), "built", manifest, staged.reused, staged.files_reused)
 
 
 PUBLISH: Step[Checked, Finished] = Step("Publish", publish)

@@ -1,7 +1,7 @@
 """ResolveInputs: pins each input to its version, takes the fingerprint, and looks for a split that spares the build."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from beam_pipeline.base.serial import digest
@@ -9,14 +9,15 @@ from beam_pipeline.config.fingerprint import deciding_options
 from beam_pipeline.config.options import flag_of
 from beam_pipeline.dataset import commit, manifest, workspace
 from beam_pipeline.dataset.manifest import Identity, Origin
+from beam_pipeline.dataset.pointer import fingerprint_of
 from beam_pipeline.dataset.revisions import code_revision, recall_of
 from beam_pipeline.dataset.versions import choosing, current, ledger
-from beam_pipeline.errors import StorageError
+from beam_pipeline.dataset.versions.ledger import Hold
 from beam_pipeline.labels import files
 from beam_pipeline.sources import inputs
 from beam_pipeline.sources.inputs import Source
 from beam_pipeline.stages.common import box_files
-from beam_pipeline.stages.common.classes import pin_tables
+from beam_pipeline.stages.common.classes import Pinned, pin_tables
 from beam_pipeline.stages.common.edges import Build, Inputs, Requested, Resolved, Run
 from beam_pipeline.stages.common.stage import Step
 from beam_pipeline.stages.common.stored import pack
@@ -28,30 +29,38 @@ def resolve(requested: Requested) -> Resolved:
     It writes nothing but a rebuild's entry in the ledger. An entry whose run was cut off is removed by a later one.
     """
     run = requested.run
-    if run.settings.dry_run:  # Its work goes to the temporary folder, and the output is not touched.
-        build = _pin_inputs(run)
-        temporary = replace(build.run.space, root=run.channel.folder or "", name="dry-run")
-        return Resolved(build.with_space(temporary), is_published=False)
+    if run.settings.dry_run:
+        return for_a_dry_run(pin_inputs(run))
     if not run.settings.versioned:
-        build = _pin_inputs(run)
-        commit.refuse_root_of_versions(run.space)
-        return _look_for_published(build)
+        build = pin_inputs(run)
+        commit.refuse_other_kind_of_root(run.space, versioned=False)
+        return look_for_published(build)
+    with entering_the_ledger(run) as (run, hold):
+        build = pin_inputs(run)
+        return look_for_published(build.with_space(choosing.hold_latest(build.run.space, hold)))
+
+
+@contextmanager
+def entering_the_ledger(run: Run) -> Iterator[tuple[Run, Hold]]:
+    """Begins a `rebuild`, and yields its run and its hold. If the block fails, the run leaves the ledger again."""
+    commit.refuse_other_kind_of_root(run.space, versioned=True)
     hold = ledger.begin(run.space, run.channel.run_id(), run.channel.owner())
-    try:
-        build = _pin_inputs(replace(run, hold=hold))
-        return _look_for_published(build.with_space(choosing.hold_latest(build.run.space, hold)))
-    except Exception:
-        with suppress(StorageError):
-            ledger.leave(run.space, hold.id)
-            workspace.tidy(run.space)
-        raise
+    with ledger.leaving_on_error(run.space, hold):
+        yield replace(run, hold=hold, space=replace(run.space, basis=hold.basis)), hold
 
 
-def _pin_inputs(run: Run) -> Build:
+def for_a_dry_run(build: Build) -> Resolved:
+    """Its work goes to the temporary folder, and the output is not touched."""
+    temporary = replace(build.run.space, root=build.run.channel.folder or "", name="dry-run")
+    return Resolved(build.with_space(temporary), is_published=False)
+
+
+def pin_inputs(run: Run, pin: Callable[[Run, Identity], Pinned] = pin_tables) -> Build:
+    """Finds one split's inputs, and takes its fingerprint. `pin` adds the class tables that it follows."""
     settings = run.settings
     sources = inputs.resolve(settings.input, settings.output)
     samples = {_title(position): source.sample for position, source in enumerate(sources) if source.sample}
-    pinned = pin_tables(run, _identity(run, sources))
+    pinned = pin(run, _identity(run, sources))
     origin = Origin(pinned.identity, samples)
     stamps = [(source.name, source.stamp, source.sample) for source in sources]
     space = replace(
@@ -93,14 +102,15 @@ def _fingerprints_in_use(run: Run) -> set[str]:
     space = run.space
     if run.settings.versioned:
         pointer = current.read(space)
-        return {pointer.current.partition("-")[0]} if pointer else set()
+        return {fingerprint_of(pointer.current)} if pointer else set()
     found = None
     with suppress(manifest.DamagedManifest):
         found = manifest.load(space.output, space.split)
     return {item.fingerprint for item in (found, workspace.holder(space)) if item}
 
 
-def _look_for_published(build: Build) -> Resolved:
+def look_for_published(build: Build) -> Resolved:
+    """Says whether the output has a split that spares the build if it is sound."""
     settings, space = build.run.settings, build.run.space
     found = commit.existing(space, build.inputs.unpack().origin, overwrite=settings.may_replace)
     if found is None:

@@ -6,10 +6,10 @@ from itertools import chain
 
 from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.base.resources import core_count
-from beam_pipeline.conversion import assembly, parts, placement, tasks, work_files
+from beam_pipeline.conversion import assembly, parts, placement, tasks
 from beam_pipeline.conversion.description import StagedSplit, describe
 from beam_pipeline.conversion.placement import PlacedTask
-from beam_pipeline.conversion.tasks import Receipt
+from beam_pipeline.conversion.receipts import Receipt
 from beam_pipeline.conversion.work_files import Conversion
 from beam_pipeline.errors import StorageError
 from beam_pipeline.integrity import problems
@@ -65,13 +65,13 @@ def _convert_again(
     """Converts the tasks that the faults may lie in, and keeps the receipts of the others."""
     parts.allocate_shared_files(conversion)
     positions_at_fault = {fault.first for fault in faults if fault.count}
-    urls_at_fault = {fault.url for fault in faults}
+    urls_at_fault = {fault.url for fault in faults if not fault.count}
     with_own_files = [format for format in conversion.formats if not conversion.is_in_place(format)]
 
     def receipt_of(item: PlacedTask) -> Receipt:
         positions = range(item.first, item.first + item.receipt.count)
         # A fault outside any example, such as a wrong size, lies in a part only if that part is the whole file.
-        part_urls = (work_files.part_url(conversion, item.task, format) for format in with_own_files)
+        part_urls = (parts.span_of(conversion, item.task, x, item.receipt.parts[x.name]).url for x in with_own_files)
         if positions and positions_at_fault.isdisjoint(positions) and urls_at_fault.isdisjoint(part_urls):
             return item.receipt
         return tasks.convert(conversion, item.task, run.channel.stop_check())

@@ -104,8 +104,12 @@ class LocalStore(Store):
             _make_folder(os.path.dirname(target))
             temporary = _temporary_beside(source)
             try:
-                os.link(source, temporary)
-                os.replace(temporary, target)
+                try:
+                    os.link(source, target)
+                except FileExistsError:
+                    if not os.path.samefile(source, target):
+                        os.link(source, temporary)
+                        os.replace(temporary, target)
                 _sync_folder(os.path.dirname(target))
             except FileNotFoundError:
                 raise

@@ -19,6 +19,7 @@ from beam_pipeline.base import liveness
 from beam_pipeline.dataset.versions import choosing, ledger
 from tests.support import files, graph, make, steps
 from tests.support.intercept import intercept
+from tests.support.turns import TakingTurns
 
 SEEDS = int(os.environ.get("IMAGENET_BEAM_SCHEDULES", "8"))
 A, B = {"first": 10}, {"first": 20}
@@ -191,43 +192,13 @@ def test_rebuild_says_that_it_hides_a_split_of_build(source, output):
     assert "no longer see the split" in graph.rebuild(source, output, **B).notes[-1]
 
 
-class Killed(BaseException):
-    pass
-
-
-class Rebuild(threading.Thread):
+class Rebuild(TakingTurns):
     """A rebuild of the first `count` images that moves only when told to, by one storage call at a time."""
 
     def __init__(self, source, root, count, **options):
-        super().__init__(daemon=True)
-        self.count, self.outcome, self.error, self.has_ended = count, None, None, False
+        self.count = count
         self.stepper = steps.Stepper(source, root, versioned=True, first=count, shards=1, write="tfrecord", **options)
-        self._turn, self._paused, self._is_killed = threading.Semaphore(0), threading.Semaphore(0), False
-        self.start()
-        self._paused.acquire()
-
-    def run(self):
-        try:
-            self.outcome = self.stepper.finish()
-        except Killed:
-            pass
-        except Exception as error:
-            self.error = error
-        self.stepper.end()
-        self.has_ended = True
-        self._paused.release()
-
-    def pause(self):
-        if not self._is_killed:
-            self._paused.release()
-            self._turn.acquire()
-        if self._is_killed:
-            raise Killed
-
-    def move(self, kill=False):
-        self._is_killed = kill
-        self._turn.release()
-        assert self._paused.acquire(timeout=60)
+        super().__init__(self.stepper.finish, self.stepper.end)
 
 
 class Model:
@@ -238,10 +209,10 @@ class Model:
 
     def check(self):
         for rank, run in enumerate(self.order):
-            if run.outcome:  # Whatever its status, no run before it may have the pointer now.
+            if run.result:  # Whatever its status, no run before it may have the pointer now.
                 self.earliest = max(self.earliest, rank)
         if not (self.root / "LATEST.validation").exists():
-            assert not any(run.outcome for run in self.order)
+            assert not any(run.result for run in self.order)
             return
         count = count_in(self.root)
         ranks = [rank for rank, run in enumerate(self.order) if run.count == count and rank >= self.earliest]
@@ -288,7 +259,7 @@ def test_rebuilds_in_any_interleaving_with_kills_and_pruning(tmp_path, output, m
         running = [run for run in running if not run.has_ended]
 
     assert all(isinstance(run.error, Error | None) for run in model.order)
-    assert sum(bool(run.outcome) for run in model.order) >= 4
+    assert sum(bool(run.result) for run in model.order) >= 4
     # A run that was taken for dead may have gone on writing into its version while that was deleted.
     excused = {run.stepper.run.space.output for run in model.order if run.owner in misjudged}
     last = steps.build(source, output, versioned=True, keep=1)

@@ -58,6 +58,7 @@ variables {{
 run "defaults" {{}}
 run "chosen" {{
   variables {{
+    config       = "gs://configs/dataset.toml"
     num_workers  = 2
     read_buckets = ["more"]
   }}
@@ -117,7 +118,8 @@ def test_the_request_that_cloud_scheduler_sends(applied):
     assert target["uri"].endswith("/v1b3/projects/my-project/locations/us-central1/flexTemplates:launch")
     assert launch.container_spec_gcs_path == "gs://templates/imagenet-beam.json"
     assert (launch.parameters["command"], launch.parameters["split"]) == ("rebuild", "train")
-    assert set(launch.parameters) <= set(dataflow.PARAMETERS)
+    assert set(launch.parameters) <= set(dataflow.PARAMETERS) - {"config"}
+    assert launch_parameter(applied["chosen"]).parameters["config"] == "gs://configs/dataset.toml"
     assert made['google_storage_bucket_iam_member.worker["input"]']["bucket"] == "archives"
     assert made["google_artifact_registry_repository_iam_member.worker"]["repository"] == "images"
 
@@ -144,6 +146,7 @@ def test_the_worker_reaches_only_the_buckets_that_it_needs(applied):
     ]
     assert sorted(grants) == [
         ("archives", "objectViewer"),
+        ("configs", "objectViewer"),
         ("labels", "objectViewer"),
         ("more", "objectViewer"),
         ("my-project-imagenet-beam", "objectUser"),

@@ -18,7 +18,7 @@ import beam_pipeline
 from beam_pipeline.cli import arguments, config
 from beam_pipeline.config.settings import OPTIONS
 from beam_pipeline.runners import beam_options, preconditions
-from tests.support import dataflow, files, make
+from tests.support import dataflow, datasets, files, make
 from tests.support.servers import REPOSITORY
 
 DEPLOY = REPOSITORY / "deploy"
@@ -65,9 +65,17 @@ def assert_rebuilds(command, root):
     assert_current(root)
 
 
+def put_dataset(folder):
+    """The schedules' config, and its inputs in `folder`/sources. Returns the config's URL."""
+    for split in ("train", "validation"):
+        files.put(f"{folder}/sources/{split}.tar", make.labelled_tar(4))
+    return files.put(f"{folder}/dataset.toml", (DEPLOY / "schedule/dataset.toml").read_text())
+
+
 def assert_current(root):
-    verdict, current = beam_pipeline.verify(root), files.get(f"{root}/LATEST.validation").decode().split()[0]
-    assert (verdict.sound, verdict.count, verdict.folder) == (True, 4, f"{root}/{current}")
+    for split in ("train", "validation"):
+        verdict = beam_pipeline.verify(root, split)
+        assert (verdict.sound, verdict.count, verdict.folder) == (True, 4, datasets.current(root))
 
 
 def test_images_have_the_packages_versions():
@@ -93,7 +101,7 @@ def test_the_template_offers_every_option():
     TemplateMetadata.from_json((dataflow.TEMPLATE / "metadata.json").read_text())  # Refuses an unknown field.
     # A dry run would stay in the launcher, which expects a job.
     options = OPTIONS.keys() - {"dry_run"}
-    assert dataflow.PARAMETERS.keys() == options | {"command", "keep", "config", "sdk_container_image"}
+    assert dataflow.PARAMETERS.keys() == options | {"command", "keep", "config", "dataset", "sdk_container_image"}
     for option in map(OPTIONS.get, options - {"output"}):
         choices = option.choices or (("true", "false") if option.kind is bool else ())
         regexes = [f"^({'|'.join(choices)})$"] if choices else ["^[0-9]+$"] if option.kind is int else None
@@ -111,15 +119,15 @@ def test_the_flink_jobs_command_passes_every_check():
 
 @pytest.mark.slow
 def test_the_cronjobs_command(gcs):
-    files.put(f"{gcs}/images.tar", make.labelled_tar(4))
+    put_dataset(gcs)
     command = [word.replace("gs://my-bucket", gcs) for word in pod_command("schedule/kubernetes/cronjob.yaml")]
     assert_rebuilds(command, f"{gcs}/dataset")
 
 
 @pytest.mark.slow
 def test_the_systemd_services_command(tmp_path):
-    archive = files.put(tmp_path / "my images.tar", make.labelled_tar(4))
-    command, _ = service_command(Path(sys.executable).parent, INPUT=str(archive), OUTPUT=str(tmp_path / "out"))
+    paths = {"CONFIG": put_dataset(tmp_path / "my data"), "INPUT": f"{tmp_path}/my data/sources"}
+    command, _ = service_command(Path(sys.executable).parent, **paths, OUTPUT=str(tmp_path / "out"))
     # Without RETRY_PAUSES in its environment, a failure shows at once.
     assert_rebuilds(command, tmp_path / "out")
 
@@ -160,7 +168,8 @@ def test_the_systemd_service_can_always_be_started_by_hand():
 def test_the_parameters_that_cloud_scheduler_sends(gcs):
     """tests/integration/test_validators.py checks the whole request, as Terraform renders it."""
     values = {
-        "${var.input}": files.put(f"{gcs}/images.tar", make.labelled_tar(4)),
+        "${var.config}": put_dataset(gcs),
+        "${var.input}": f"{gcs}/sources",
         "${var.image}": dataflow.IMAGE,
         "${tostring(var.keep)}": "3",
         "${google_storage_bucket.datasets.url}": gcs,

@@ -13,12 +13,12 @@ from beam_pipeline.config.settings import OPTIONS
 from beam_pipeline.conversion.plan import read_names_and_labels
 from beam_pipeline.dataset import workspace
 from beam_pipeline.pipeline import execution, stepwise
-from beam_pipeline.pipeline.graph import GRAPH
+from beam_pipeline.pipeline.graph import GRAPH, graph_for
 from beam_pipeline.sources import catalogue
 from beam_pipeline.stages import join_labels
 from beam_pipeline.stages.common.channel import local_channel
+from beam_pipeline.stages.common.dataset_request import settings_from_keywords
 from beam_pipeline.stages.common.edges import request
-from beam_pipeline.stages.common.request import make_settings
 from tests.support import make
 
 STAGES = [stage.name for stage in GRAPH.stages]
@@ -27,13 +27,14 @@ STAGES = [stage.name for stage in GRAPH.stages]
 class Stepper:
     """A build that a test can hold between any two stages. `edge` is the value that the last one gave."""
 
-    def __init__(self, input, output, *, versioned=False, keep=None, **options):
+    def __init__(self, input, output, *, versioned=False, keep=None, config=None, dataset=None, **options):
         options = {"recipe": make.SMALL, "shards": 2} | options
         alive = ExitStack()
         channel = alive.enter_context(local_channel())
         self.end = weakref.finalize(self, alive.close)  # As if its process had gone.
-        settings = make_settings({"input": input, "output": output, **options}, versioned=versioned, keep=keep)
-        self.edge, self._stages_done = request(settings, channel), 0
+        given = {"input": input, "output": output, **options}
+        settings = settings_from_keywords(given, config, dataset, versioned=versioned, keep=keep)
+        self.edge, self._graph, self._stages_done = request(settings, channel), graph_for(settings), 0
 
     @property
     def run(self):
@@ -44,7 +45,7 @@ class Stepper:
         return getattr(self.edge, field).load(self.run.space)
 
     def through(self, last):
-        for stage in GRAPH.stages[self._stages_done : STAGES.index(last) + 1]:
+        for stage in self._graph.stages[self._stages_done : STAGES.index(last) + 1]:
             self._stages_done += 1
             with self._as_the_driver():
                 self.edge = stepwise.run_stage(stage, self.edge)
@@ -53,7 +54,7 @@ class Stepper:
     def finish(self):
         self.through(STAGES[-1])
         with self._as_the_driver():
-            return execution.finish(GRAPH.last, self.edge)
+            return execution.finish(self._graph.last, self.edge)
 
     @contextmanager
     def _as_the_driver(self):

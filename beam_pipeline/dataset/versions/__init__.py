@@ -1,7 +1,8 @@
-"""`rebuild`: versions side by side under a root, and a pointer that moves only forwards.
+"""`rebuild`: versions side by side under a root, and a pointer that only a later run moves.
 
-A version is a folder with one split in it. The pointer, `LATEST.<split>`, names the current one. The ledger is a file
-in which a run records a hold on the version that it uses, and a mark on those that it is pruning.
+A version is a folder with all splits of a dataset in it, or with one. The pointer, `LATEST` or `LATEST.<split>`, names
+the current one. The ledger is a file in which a run records a hold on the versions that it uses, and a mark on those
+that it is pruning.
 
 Runs overlap, and stores offer only compare-and-swap on one file. Three rules keep the pointer on a whole version:
 

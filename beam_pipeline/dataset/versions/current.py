@@ -1,4 +1,4 @@
-"""Reading and changing the pointer, `LATEST.<split>`."""
+"""Reading and changing the pointer: `LATEST` for a whole dataset's workspace, and `LATEST.<split>` for a split's."""
 
 from collections.abc import Callable
 

@@ -1,17 +1,19 @@
 """The ledger of the rebuilds under way: the order in which they began, what they hold, and what they are deleting.
 
-It is one file for each split, and every change is one compare-and-swap. A missing or damaged file counts as empty.
+It is one file for each pointer, and every change is one compare-and-swap. A missing or damaged file counts as empty.
 """
 
 import time
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from beam_pipeline.base import serial
 from beam_pipeline.base.liveness import Owner, has_ended
+from beam_pipeline.dataset import workspace
 from beam_pipeline.dataset.versions import current
 from beam_pipeline.dataset.workspace import Workspace
+from beam_pipeline.errors import StorageError
 
 _FILE = "rebuilds.json"
 
@@ -25,6 +27,8 @@ class Hold:
     # Higher than that of every run that began before. It is the time in nanoseconds, unless some clock was ahead.
     started: int
     version: str = ""
+    # The version that was current when it began. It reuses that one's files, so no pruner deletes that either.
+    basis: str = ""
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class Deletion:
 
 @dataclass(frozen=True)
 class Ledger:
-    """The rebuilds and the deletions of versions that are under way for one split."""
+    """The rebuilds and the deletions of versions that are under way for one pointer."""
 
     holds: tuple[Hold, ...] = ()
     deletions: tuple[Deletion, ...] = ()
@@ -62,9 +66,23 @@ def begin(space: Workspace, id: str, owner: Owner) -> Hold:
     def with_run(old: Ledger) -> Ledger:
         pointer = current.read(space)
         latest = max([pointer.started if pointer else 0, *(hold.started for hold in old.holds)])
-        return replace(old, holds=(*old.without(id).holds, Hold(id, owner, max(time.time_ns(), latest + 1))))
+        basis = pointer.current if pointer and not old.is_deleting(pointer.current) else ""
+        ours = Hold(id, owner, max(time.time_ns(), latest + 1), basis=basis)
+        return replace(old, holds=(*old.without(id).holds, ours))
 
     return _update(space, with_run).holds[-1]
+
+
+@contextmanager
+def leaving_on_error(space: Workspace, hold: Hold) -> Iterator[None]:
+    """For the first steps of a run, whose failure nothing else would tidy up after."""
+    try:
+        yield
+    except Exception:
+        with suppress(StorageError):
+            leave(space, hold.id)
+            workspace.tidy(space)
+        raise
 
 
 def take_hold(space: Workspace, hold: Hold) -> bool:
@@ -104,7 +122,7 @@ def mark(space: Workspace, id: str, owner: Owner, versions: Iterable[str], point
         left_by_dead_pruners = [
             version for deletion in old.deletions if deletion not in live_deletions for version in deletion.versions
         ]
-        taken = {hold.version for hold in holds} | {
+        taken = {version for hold in holds for version in (hold.version, hold.basis)} | {
             version for deletion in live_deletions for version in deletion.versions
         }
         deletable = tuple(

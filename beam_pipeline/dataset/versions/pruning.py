@@ -26,15 +26,18 @@ def prune(space: Workspace, owner: Owner, keep: int | None) -> Pruned:
     It marks the versions in the ledger, takes them out of the pointer, and then deletes their files. Versions that a
     run holds are spared. If this is cut off, the marks stay, and a later run finishes the deletion.
     """
-    claimed = workspace.claimed_versions(space)
-    unfinished = [version for version in claimed if version] + _versions_with_work_inside(space)
+    claimed = [
+        (split, version) for split in workspace.with_work(space) for version in workspace.claimed_versions(split)
+    ]
+    unfinished = [version for _, version in claimed if version] + _versions_with_work_inside(space)
     before = current.read(space)  # Read second: a run ends its claim after it has put its version there.
     if before is None:
         return Pruned()
     for version in set(unfinished) & set(before.versions):
         _delete_work(replace(space, version=version))
-    if "" in claimed:  # The claim of a plain `build`, which can no longer publish here.
-        space.store.delete(replace(space, version="").claim_url)
+    for split, version in claimed:
+        if not version:  # The claim of a plain `build`, which can no longer publish here.
+            space.store.delete(replace(split, version="").claim_url)
     id, kept = uuid.uuid4().hex, _kept(before, keep)
     unwanted = [version for version in (*before.history, *unfinished) if version not in kept]
     marked = ledger.mark(space, id, owner, unwanted, before.started)
@@ -45,7 +48,8 @@ def prune(space: Workspace, owner: Owner, keep: int | None) -> Pruned:
         old = old or before
         kept_now = _kept(old, keep)  # The pointer may have moved between reading it and marking.
         history = tuple(version for version in old.history if version not in marked or version in kept_now)
-        return replace(old, history=history)
+        publications = {name: item for name, item in old.publications.items() if name in (old.current, *history)}
+        return replace(old, history=history, publications=publications)
 
     listed = current.update(space, without_marked).versions
     deleted = [version for version in marked if version not in listed]
@@ -64,13 +68,15 @@ def _kept(pointer: Pointer, keep: int | None) -> tuple[str, ...]:
 
 def _versions_with_work_inside(space: Workspace) -> list[str]:
     """The versions with a `_work` folder of their own, where output revision 1 kept its work."""
-    folders = sorted(filter(VERSION.fullmatch, space.store.names_in(space.root)))
+    folders = sorted(filter(VERSION.fullmatch, space.store.names_in(space.root))) if space.split else []
     return [name for name in folders if any(space.store.walk(urls.join(space.root, name, layout.WORK, space.split)))]
 
 
 def _delete_version(space: Workspace) -> None:
-    # The manifest first, so that no reader takes what is left for a split.
-    space.store.delete(urls.join(space.output, layout.manifest(space.split)))
+    # The manifests first, so that no reader takes what is left for a split.
+    for file in list(space.store.walk(urls.join(space.output, layout.META))):
+        if file.url.endswith(layout.MANIFEST_SUFFIX):
+            space.store.delete(file.url)
     space.store.delete_tree(space.output)
     if left := next(space.store.walk(space.output), None):
         raise StorageError(f"{left.url} could not be deleted. Check its permissions.")
@@ -78,6 +84,7 @@ def _delete_version(space: Workspace) -> None:
 
 
 def _delete_work(space: Workspace) -> None:
-    """Deletes the version's claim and any work inside its folder. `workspace.sweep` then deletes the rest."""
+    """Deletes the version's claims and any work inside its folder. `workspace.sweep` then deletes the rest."""
     space.store.delete_tree(urls.join(space.output, layout.WORK))
-    space.store.delete(space.claim_url)
+    for split in workspace.with_work(space):
+        space.store.delete(split.claim_url)

@@ -55,6 +55,7 @@ PARQUET = OutputFormat(
     is_sharded=True,
     can_join_parts=False,
     reserved_names=("image", "label", "boxes"),
+    depends_on_position=False,
     has_one_schema=True,
     check_settings=_check_settings,
     libraries=lambda: {"pyarrow": metadata.version("pyarrow")},

@@ -10,7 +10,7 @@ from beam_pipeline.base.location import Location
 from beam_pipeline.dataset import layout
 from beam_pipeline.dataset.derived import tfds_json
 from beam_pipeline.dataset.manifest import Manifest
-from beam_pipeline.dataset.splits import Split, open_split, split_names
+from beam_pipeline.dataset.splits import Split, current_folder, open_split, split_names
 from beam_pipeline.errors import UsageError
 from beam_pipeline.outputs.tfds import metadata
 from beam_pipeline.storage import urls
@@ -31,6 +31,7 @@ def export(format: str, location: Location, split: str | None = None) -> list[st
 
 
 def _splits_with_shards(root: str, split: str | None) -> list[Split]:
+    root = current_folder(root)
     names: Sequence[str | None] = [] if split else split_names(root)
     splits = [open_split(root, name) for name in names or [split]]
     if not any(found.manifest.shards for found in splits):
@@ -60,7 +61,7 @@ def _dali_files(splits: Sequence[Split]) -> Iterator[tuple[str, str]]:
 
 
 def _tfds_files(splits: Sequence[Split]) -> Iterator[tuple[str, str]]:
-    """A dataset a folder: `rebuild` gives each split its own."""
+    """A dataset a folder: behind a `LATEST.<split>`, each split has its own."""
     for folder in dict.fromkeys(split.folder for split in splits):
         together = [split for split in splits if split.folder == folder]
         manifest = _widest_labels(together)

@@ -112,5 +112,7 @@ TFRECORD = OutputFormat(
         *keys.BOX_CORNERS,
         keys.BOX_LABELS,
     ),
+    depends_on_position=False,
+    depends_on_all_classes=False,
     fills_index=True,
 )

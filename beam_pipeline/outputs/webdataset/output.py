@@ -93,6 +93,7 @@ WEBDATASET = OutputFormat(
     needs_files=True,
     is_sharded=True,
     reserved_names=("name", "boxes"),
+    depends_on_all_classes=False,
     end_marker=bytes(2 * tarfile.BLOCKSIZE),
     dataset_files={f"{_KIND}/{layout.WEBDATASET_INFO}": _info},
 )

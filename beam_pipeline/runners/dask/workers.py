@@ -32,7 +32,9 @@ class Survey:
 def survey(settings: Settings, paths: Sequence[str] = ()) -> Survey:
     """Looks at this process, and for `paths`, which the driver can see."""
     python = f"{sys.version_info.major}.{sys.version_info.minor}"
-    versions = {"Python": python, "apache-beam": metadata.version("apache-beam"), **code_versions(settings)}
+    versions = {"Python": python, "apache-beam": metadata.version("apache-beam")}
+    for split in settings.to_build:
+        versions |= code_versions(split)
     has_coherent_disk = urls.is_local(settings.output) and mounts.is_coherent(settings.output)
     return Survey(versions, has_coherent_disk, tuple(filter(None, map(_problem_with, paths))))
 

@@ -4,18 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from beam_pipeline import storage
-from beam_pipeline.base.concurrency import ordered_map
-from beam_pipeline.base.resources import core_count
 from beam_pipeline.base.serial import digest
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.errors import DataError, SourceChanged
 from beam_pipeline.labels import files
-from beam_pipeline.sources import catalogue, inputs, loose, scans
+from beam_pipeline.sources import catalogue, inputs, loose
 from beam_pipeline.sources.catalogue import Catalogue
 from beam_pipeline.sources.inputs import Source
-from beam_pipeline.sources.scans import Scan, ScanJob
 from beam_pipeline.stages.common.edges import Run
-from beam_pipeline.stages.common.scanning import context_of
+from beam_pipeline.stages.common.scanning import context_of, list_here
 from beam_pipeline.storage import urls
 
 
@@ -43,15 +40,7 @@ def list_files(run: Run, expected_version: str | None) -> Catalogue | None:
         md5s={},
         on_progress=lambda size: stop_if_failed(),
     )
-
-    def scan_all(jobs: Sequence[ScanJob]) -> list[Scan]:
-        return list(ordered_map(lambda job: scans.scan_once(job, context), jobs, core_count()))
-
-    jobs = scans.source_jobs(sources, context)
-    outer = scans.stitch(jobs, scan_all(jobs), context)
-    every = [*outer, *scan_all(scans.inner_jobs(outer))]
-    scans.confirm(sources, every, context)
-    return catalogue.load(every)
+    return catalogue.load(list_here(sources, context))
 
 
 def _resolve(location: str, output: str) -> tuple[Source, ...]:

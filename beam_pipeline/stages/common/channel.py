@@ -85,14 +85,16 @@ class Channel:
     driver: int = 0
     # Whether the driver has found that a cluster's workers may write into one file of the output at once.
     has_coherent_disk: bool = False
+    # In a job that builds several splits: which of them speaks. Their progress is added up.
+    split_number: int = 0
 
     def begin(self, stage: str, total: int) -> None:
         """Says that one of the ACTIVITIES begins, and how much there is to do."""
-        self._mark(stage, "total", total)
+        self._mark(stage, f"total-{self.split_number}", total)
 
     def advance(self, stage: str, key: str, done: int) -> None:
         """Says how far the job `key` has come. Saying it twice does no harm."""
-        self._mark(stage, f"job-{key}", done)
+        self._mark(stage, f"job-{self.split_number}-{key}", done)
 
     def progress(self) -> Progress | None:
         """For the driver: the latest activity that any worker has reached, and the sum of its jobs' progress."""
@@ -108,8 +110,8 @@ class Channel:
         if not furthest:
             return None
         stage = max(furthest, key=ACTIVITIES.index)
-        total = furthest[stage].pop("total", 0)
-        return Progress(stage, furthest[stage].total(), total)
+        total = sum(amount for key, amount in furthest[stage].items() if key.startswith("total-"))
+        return Progress(stage, furthest[stage].total() - total, total)
 
     def fail(self, error: Error, to_tidy: Workspace | None = None) -> None:
         """Tells the driver and the other workers sooner than the runner would. The first failure counts."""

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from beam_pipeline.dataset import class_table, splits, workspace
+from beam_pipeline.config.settings import Settings
+from beam_pipeline.dataset import class_table, commit, splits, workspace
 from beam_pipeline.dataset.class_table import ClassTable
 from beam_pipeline.dataset.manifest import Identity, Manifest
+from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import DataError
 from beam_pipeline.labels.other_splits import way_out
 from beam_pipeline.outputs import one_schema, registry
@@ -32,7 +34,7 @@ def pin_tables(run: Run, identity: Identity) -> Pinned:
     date. Only a change to a table that it took does.
     """
     settings = run.settings
-    others = class_table.of_other_splits(settings.output, settings.split)
+    others = _stored_tables(settings)
     if not settings.force:
         if (stored := _stored(run)) and _without_tables(stored.identity) == identity:
             own = class_table.of_manifest(stored)
@@ -50,6 +52,25 @@ def pin_tables(run: Run, identity: Identity) -> Pinned:
     return Pinned(replace(identity, inputs=identity.inputs | {_INPUT: versions}), tuple(others))
 
 
+def pin_to_leader(leader: Workspace, run: Run, identity: Identity) -> Pinned:
+    """Adds to a split's identity that it takes the class table of `leader`, which is built in the same job.
+
+    That table is not known yet, so the leader's fingerprint stands for it. A split that was stored by itself, before
+    the leader or after it, stays up to date.
+    """
+    stored = None if run.settings.force else _stored(run)
+    if stored and _without_tables(stored.identity) == identity:
+        published = commit.up_to_date(leader)
+        names_of_table = {leader.fingerprint, published and class_table.of_manifest(published).version}
+        if names_of_table.issuperset(stored.identity.inputs.get(_INPUT, "").split()):
+            return Pinned(stored.identity, (), is_stored=True)
+    return Pinned(replace(identity, inputs=identity.inputs | {_INPUT: leader.fingerprint}), ())
+
+
+def follows_a_table(identity: Identity) -> bool:
+    return _INPUT in identity.inputs
+
+
 def check_classes(build: Build, own: ClassTable) -> list[str]:
     """Refuses a table that disagrees with that of a split which is in the folder now. Returns notes for the summary.
 
@@ -63,7 +84,7 @@ def check_classes(build: Build, own: ClassTable) -> list[str]:
     may_differ = is_ordered or build.inputs.unpack().is_stored
     sharing = one_schema.splits_sharing(build.run.space.output, settings.split, registry.written_by(settings))
     notes = []
-    for other in class_table.of_other_splits(settings.output, settings.split):
+    for other in _stored_tables(settings):
         if conflict := class_table.conflict(own, other):
             if not may_differ:
                 raise DataError(
@@ -87,7 +108,22 @@ def _advice(build: Build, other: ClassTable) -> str:
     return way_out(other)
 
 
+def _stored_tables(settings: Settings) -> list[ClassTable]:
+    """The tables of the splits that are stored beside this one, and that this job will leave as they are."""
+    if _is_in_a_version_of_a_dataset(settings):
+        return []
+    others = class_table.of_other_splits(settings.output, settings.split)
+    return [table for table in others if table.split not in settings.siblings]
+
+
+def _is_in_a_version_of_a_dataset(settings: Settings) -> bool:
+    """Such a version follows from its config and inputs alone, whatever the root held before."""
+    return settings.versioned and bool(settings.siblings)
+
+
 def _stored(run: Run) -> Manifest | None:
+    if _is_in_a_version_of_a_dataset(run.settings):
+        return None
     with suppress(DataError):
         return splits.open_split(run.settings.output, run.settings.split).manifest
     return None
@@ -100,5 +136,5 @@ def _without_tables(identity: Identity) -> Identity:
 def _still_there(identity: Identity, others: Sequence[ClassTable]) -> tuple[ClassTable, ...] | None:
     """The tables that an identity names, or None if no split has one of them any more."""
     versions = set(identity.inputs.get(_INPUT, "").split())
-    taken = tuple(table for table in others if table.version in versions)
-    return taken if {table.version for table in taken} == versions else None
+    taken = tuple(table for table in others if versions & {table.version, table.fingerprint})
+    return taken if versions <= {name for table in taken for name in (table.version, table.fingerprint)} else None

@@ -3,9 +3,10 @@
     Requested → Resolved → Claimed → Scanned → Listed → Planned → Converted → Staged → Checked → Finished
 
 Any stage may end the build early with `Finished`, which the later ones pass on. No value here grows with the number of
-images: what does is `Stored`.
+images: what does is `Stored`. A job for a whole dataset has one such edge for each split, inside a `Together`.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from beam_pipeline.config.settings import Settings
@@ -31,7 +32,7 @@ class Run:
     settings: Settings
     channel: Channel
     space: Workspace
-    # For `rebuild`: this run's entry in the ledger.
+    # For `rebuild`: this run's entry in the ledger. In a dataset, only the run of the whole has it.
     hold: Hold | None = None
 
 
@@ -95,6 +96,9 @@ class Resolved(UnderWay):
 class Claimed(UnderWay):
     """The split is claimed, and the build has a work folder."""
 
+    # The numbers of the inputs that another split of the job lists for this one.
+    listed_by_others: frozenset[int] = frozenset()
+
 
 @dataclass(frozen=True)
 class Scanned(UnderWay):
@@ -144,14 +148,35 @@ class Checked(UnderWay):
 
 
 @dataclass(frozen=True)
+class Carried(UnderWay):
+    """The split is claimed, and is to be taken over from the version before as it is."""
+
+
+@dataclass(frozen=True)
 class Finished:
     """The split is published, by this build or another, or the dry run is over. Only cleaning up is left."""
 
     run: Run
     outcome: Outcome
+    # For a whole dataset: the end of each split.
+    splits: tuple["Finished", ...] = ()
 
 
-Edge = Requested | UnderWay | Finished
+@dataclass(frozen=True)
+class Together:
+    """A whole dataset between two stages: its own run, and an edge for each split."""
+
+    run: Run
+    edges: tuple[UnderWay | Finished, ...]
+
+    def with_edges(self, edges: Iterable[UnderWay | Finished]) -> "Together":
+        """The dataset once its splits have come this far. Its workspace lists theirs, for when one fails."""
+        reached = tuple(edges)
+        space = replace(self.run.space, splits=tuple(edge.run.space for edge in reached))
+        return Together(replace(self.run, space=space), reached)
+
+
+Edge = Requested | UnderWay | Together | Finished
 
 
 def request(settings: Settings, channel: Channel) -> Requested:
@@ -159,7 +184,7 @@ def request(settings: Settings, channel: Channel) -> Requested:
     return Requested(Run(settings, channel, Workspace(settings.output, settings.split, fingerprint="")))
 
 
-def finished(build: Build, status: str, manifest: Manifest, reused: int = 0) -> Finished:
+def finished(build: Build, status: str, manifest: Manifest, reused: int = 0, files_reused: int = 0) -> Finished:
     """The end of a build whose split has this manifest."""
     by_kind = (manifest.of_kind(kind) for kind in dict.fromkeys(file.kind for file in manifest.files))
     outputs = (Output(files[0].kind, files[0].path, len(files), sum(file.size for file in files)) for files in by_kind)
@@ -171,10 +196,12 @@ def finished(build: Build, status: str, manifest: Manifest, reused: int = 0) -> 
         count=manifest.count,
         class_count=manifest.class_count,
         reused=reused,
+        files_reused=files_reused,
         reencoded=manifest.reencoded,
         skipped=manifest.skipped,
         outputs=tuple(outputs),
         binary_md5=manifest.binary_md5,
+        labelled=manifest.is_labelled,
         notes=(*manifest.notes, *build.notes),
     )
     return Finished(build.run, outcome)

@@ -4,30 +4,63 @@ A step may fail only because another build has overtaken this one and deleted it
 is published, and this build has succeeded too.
 """
 
+from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 
 from beam_pipeline.dataset import commit, workspace
 from beam_pipeline.dataset.versions import ledger
-from beam_pipeline.errors import DataError, Error, NoRoom, NotFound, ShortFile, StaleListing, StorageError, UsageError
+from beam_pipeline.dataset.workspace import Workspace
+from beam_pipeline.errors import (
+    CARRY_ON,
+    DataError,
+    Error,
+    NoRoom,
+    NotFound,
+    RunnerError,
+    ShortFile,
+    StaleListing,
+    StorageError,
+    UsageError,
+)
 from beam_pipeline.stages.common.edges import Build, Edge, Finished, Run, UnderWay, finished
 
 _NO_RETRY_HELPS = (DataError, UsageError, NoRoom)
 
 
+@dataclass(frozen=True)
+class Overtaken:
+    """Stands for the result of a job that failed after another build had published or claimed the split."""
+
+
 def recover(edge: Edge, error: Error) -> Finished:
     """The finished build, if a twin has published the split. Otherwise gives up, and raises the error."""
+    ending = explain(edge, error)
+    if isinstance(ending, Finished):
+        return ending
+    raise give_up(edge.run, ending)
+
+
+def explain(edge: Edge, error: Error) -> Finished | Error:
+    """What a failure comes to: success if a twin has published, a refusal if another build took over, or itself."""
     if isinstance(edge, UnderWay) and _has_claimed(edge.run):
         with suppress(StorageError):
             if published := commit.up_to_date(edge.run.space):
                 return finished(edge.build, "built", published)
-            error = _refusal_if_taken_over(edge.build) or error
-    raise give_up(edge.run, error)
+            return _refusal_if_taken_over(edge.build) or error
+    return error
+
+
+def refuse_overtaken(stage: str, results: Iterable[object]) -> None:
+    """Raises RunnerError if a job was `Overtaken`. `explain` then says by what."""
+    if any(isinstance(result, Overtaken) for result in results):
+        raise RunnerError(f"Another build took over while {stage} ran. {CARRY_ON}")
 
 
 def is_overtaken(run: Run) -> bool:
     """Whether another build has published or claimed the split. It needs no more than a job knows."""
     with suppress(StorageError):
-        if _has_claimed(run):
+        if run.space.split and _has_claimed(run):
             space = run.space
             return bool(commit.up_to_date(space)) or workspace.is_held_by_another(space, workspace.holder(space))
     return False
@@ -42,7 +75,8 @@ def give_up(run: Run, error: Error, *, holds_work: bool = True) -> Error:
     holds_work = holds_work and _has_claimed(run)
     if holds_work and isinstance(error, StaleListing):
         with suppress(StorageError):
-            run.space.store.delete_tree(run.space.url("listings"))
+            for space in _claimed(run):
+                space.store.delete_tree(space.url("listings"))
     if holds_work and isinstance(error, NotFound | ShortFile):
         error = _as_lost_work(error)
     is_final = isinstance(error, _NO_RETRY_HELPS)
@@ -52,7 +86,11 @@ def give_up(run: Run, error: Error, *, holds_work: bool = True) -> Error:
 
 
 def _has_claimed(run: Run) -> bool:
-    return bool(run.space.name) and not run.settings.dry_run
+    return bool(_claimed(run))
+
+
+def _claimed(run: Run) -> list[Workspace]:
+    return [] if run.settings.dry_run else [space for space in run.space.of_splits if space.name]
 
 
 def _as_lost_work(error: Error) -> StorageError:
@@ -65,7 +103,10 @@ def _end(run: Run, error: Error, *, releases_claim: bool) -> None:
     if releases_claim:
         with suppress(Error):
             if not (run.hold and ledger.has_live_twin(run.space, run.hold)):
-                workspace.release(run.space)
+                for space in _claimed(run):
+                    # Of a version that is published in part, only such a claim tells a pruner that it is there.
+                    if not (run.space.splits and commit.up_to_date(space)):
+                        workspace.release(space)
     if run.hold:
         with suppress(Error):
             ledger.leave(run.space, run.hold.id)

@@ -5,8 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from beam_pipeline.base.location import Location
-from beam_pipeline.config.checking import check_name, checked_settings
+from beam_pipeline.config.checking import checked_settings
 from beam_pipeline.config.options import flag_of
 from beam_pipeline.config.settings import OPTIONS, Settings
 from beam_pipeline.errors import UsageError
@@ -15,7 +14,7 @@ from beam_pipeline.outputs.format import OutputFormat
 
 
 def make_settings(given: Mapping[str, Any], *, versioned: bool = False, keep: int | None = None) -> Settings:
-    """Checks options by name, and raises UsageError for a wrong one. None stands for an option that was not given."""
+    """Checks one split's options by name, and raises UsageError for a wrong one. None stands for "not given"."""
     settings = checked_settings(given, versioned=versioned, keep=keep)
     settings = replace(settings, write=_format_names(settings.write))
     if settings.md5 and "binary" not in settings.write:
@@ -24,23 +23,7 @@ def make_settings(given: Mapping[str, Any], *, versioned: bool = False, keep: in
         format.check_settings(settings)
         _check_names(settings, format)
     names_given = {name for name, value in given.items() if value is not None}
-    return replace(settings, remarks=_notes_on_idle_options(settings, names_given))
-
-
-def settings_from_keywords(
-    input: Location | Sequence[Location],
-    output: Location,
-    options: Mapping[str, Any],
-    *,
-    other_keywords: Collection[str] = (),
-    versioned: bool = False,
-    keep: int | None = None,
-) -> Settings:
-    """For the Python API. A misspelt keyword may be meant for one of the function's `other_keywords`."""
-    for name, value in options.items():
-        if value is not None:
-            check_name(name, other_keywords)
-    return make_settings({"input": input, "output": output, **options}, versioned=versioned, keep=keep)
+    return replace(settings, remarks=notes_on_idle_options(settings, names_given))
 
 
 def _format_names(given: Sequence[str]) -> tuple[str, ...]:
@@ -66,7 +49,8 @@ def _check_names(settings: Settings, format: OutputFormat) -> None:
         )
 
 
-def _notes_on_idle_options(settings: Settings, given: Collection[str]) -> tuple[str, ...]:
+def notes_on_idle_options(settings: Settings, given: Collection[str]) -> tuple[str, ...]:
+    """A note for each of the `given` options that has no effect on this split."""
     notes = [
         f"Note: {flag_of(name)} has no effect without {lacking}."
         for name in OPTIONS
@@ -84,8 +68,10 @@ def _lacking_for(name: str, settings: Settings) -> str | None:
         return f"{_write_flag(with_tensors)}, or --store png or jpeg"
     if name == "quality" and settings.store == "png":
         return "--store original or jpeg"
-    if name == "seed" and settings.order != "shuffle":
+    if name == "seed" and settings.order not in ("shuffle", "hash") and not settings.holdout:
         return "--order shuffle"
+    if name in ("max_change", "allow_renumbering") and not settings.versioned:
+        return "`rebuild`"
     if name == "tfrecord_label_offset" and not settings.is_labelled:
         return "labels"
     if name == "max_bad_images" and settings.on_bad_image != "skip":

@@ -1,13 +1,21 @@
 """Making sure that the disk has room before work starts, so that a build fails at once and not after an hour."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 
 from beam_pipeline import storage
 from beam_pipeline.base.wording import byte_size
+from beam_pipeline.conversion import work_files
+from beam_pipeline.conversion.plan import expected_output
+from beam_pipeline.conversion.work_files import Conversion
 from beam_pipeline.dataset import workspace
+from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import NoRoom
-from beam_pipeline.stages.common.edges import Run
+from beam_pipeline.stages.common import stored
+from beam_pipeline.stages.common.edges import Planned, Run
 from beam_pipeline.storage import urls
+
+CONVERSION_FOLDERS = (*work_files.FOLDERS, stored.FOLDER)
 
 
 def make_room(run: Run, needed: int, what: str, folders: tuple[str, ...], is_current: Callable[[str], bool]) -> None:
@@ -22,12 +30,29 @@ def make_room(run: Run, needed: int, what: str, folders: tuple[str, ...], is_cur
     if space.inherited or is_tight:
         workspace.drop_stale(space, folders, is_current)
     if is_tight:
-        used = sum(file.size for folder in folders for file in storage.DISK.walk(space.url(folder)))
-        if needed - used > (free := storage.DISK.free_bytes(space.root)):
-            raise NoRoom(
-                f"{space.root} has {byte_size(free)} free, and {what} needs about {byte_size(needed - used)}. "
-                f"Free some space, or choose another {'TMPDIR' if run.settings.dry_run else '--output'}."
-            )
+        _require(run, needed - _bytes_in(space, folders), what)
+
+
+def require_room_for_all(planned: Sequence[Planned]) -> None:
+    """Raises NoRoom unless the splits of one job fit together. Each has made room for itself."""
+    if len(planned) > 1 and urls.is_local(planned[0].run.space.root):
+        needed = sum(bytes_to_convert(edge.conversion.load(edge.run.space)) for edge in planned)
+        used = sum(_bytes_in(edge.run.space, CONVERSION_FOLDERS) for edge in planned)
+        _require(planned[0].run, needed - used, "the output of all splits")
+
+
+def bytes_to_convert(conversion: Conversion) -> int:
+    """The most that the work folder holds. Tasks that look like those of the version before are expected to be."""
+    plan, reusable = conversion.plan, conversion.basis.records if conversion.basis else {}
+    new_share = sum(task.count for task in plan.tasks if task.number not in reusable) / plan.count
+    needed = 0.0
+    for format in conversion.formats:
+        output = expected_output(conversion.settings, plan, format)
+        needed += output.size * new_share
+        parts_are_whole_files = len(plan.tasks) == output.files and not (format.header or format.trailer)
+        if not (conversion.is_in_place(format) or parts_are_whole_files):  # Joined, they are there twice for a while.
+            needed += output.size * (new_share if format.is_sharded else math.ceil(new_share))
+    return round(needed)
 
 
 def make_room_to_unpack(run: Run, needed: int) -> None:
@@ -35,3 +60,15 @@ def make_room_to_unpack(run: Run, needed: int) -> None:
     make_room(
         run, needed, "unpacking the input", ("unpacked", "listings"), lambda path: path.startswith(run.space.inputs_key)
     )
+
+
+def _bytes_in(space: Workspace, folders: Sequence[str]) -> int:
+    return sum(file.size for folder in folders for file in storage.DISK.walk(space.url(folder)))
+
+
+def _require(run: Run, needed: int, what: str) -> None:
+    if needed > (free := storage.DISK.free_bytes(run.space.root)):
+        raise NoRoom(
+            f"{run.space.root} has {byte_size(free)} free, and {what} needs about {byte_size(needed)}. "
+            f"Free some space, or choose another {'TMPDIR' if run.settings.dry_run else '--output'}."
+        )

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from beam_pipeline.base.concurrency import ordered_map
+from beam_pipeline.base.resources import core_count
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.sources import scans
+from beam_pipeline.sources.inputs import Source
 from beam_pipeline.sources.lister import Context
 from beam_pipeline.sources.records import WantedFields
 from beam_pipeline.sources.scans import Scan, ScanJob
@@ -52,7 +54,7 @@ def wanted_fields(settings: Settings) -> WantedFields:
     """What listing takes from a record. With a --label-file, the options for columns mean that file's."""
     needs_label = settings.takes_labels_of_records
     return WantedFields(
-        split=settings.split,
+        split=settings.split_in_source,
         needs_label=needs_label,
         label=settings.label_column if needs_label else None,
         name=None if settings.label_file else settings.name_column,
@@ -69,3 +71,16 @@ def scan(activity: str, run: Run, job: ScanJob) -> Done[Stored[FinishedScan]]:
 
 def load_all(run: Run, results: Sequence[Stored[FinishedScan]]) -> list[FinishedScan]:
     return list(ordered_map(lambda result: result.load(run.space), results))
+
+
+def list_here(sources: Sequence[Source], context: Context) -> list[Scan]:
+    """Does both listing stages on this worker's cores, for inputs that are small or turn up late."""
+
+    def scan_all(jobs: Sequence[ScanJob]) -> list[Scan]:
+        return list(ordered_map(lambda job: scans.scan_once(job, context), jobs, core_count()))
+
+    jobs = scans.source_jobs(sources, context)
+    outer = scans.stitch(jobs, scan_all(jobs), context)
+    every = [*outer, *scan_all(scans.inner_jobs(outer))]
+    scans.confirm(sources, every, context)
+    return every

@@ -46,7 +46,8 @@ class FanOut(Generic[In, Job, Result, Out]):
     node_of: Callable[[Job], str] = lambda job: "Work"
 
 
-Stage = Step[Any, Any] | FanOut[Any, Any, Any, Any]
+AnyFanOut = FanOut[Any, Any, Any, Any]
+Stage = Step[Any, Any] | AnyFanOut
 Next = TypeVar("Next")
 
 

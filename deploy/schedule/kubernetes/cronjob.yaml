@@ -1,8 +1,8 @@
-# A nightly rebuild inside one pod. Set the image, the input and the output.
+# A nightly rebuild inside one pod. Set the image, the config, the input and the output.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: imagenet-beam # Give this identity read access to the input, and write access to the output.
+  name: imagenet-beam # Give this identity read access to the config and the input, and write access to the output.
 ---
 apiVersion: batch/v1
 kind: CronJob
@@ -36,7 +36,8 @@ spec:
               image: imagenet-beam:0.1.0
               command: [imagenet-beam, rebuild]
               args:
-                - --input=gs://my-bucket/images.tar
+                - --config=gs://my-bucket/dataset.toml # A copy of ../dataset.toml.
+                - --input=gs://my-bucket/sources
                 - --output=gs://my-bucket/dataset
                 - --keep=3
                 - --json

@@ -5,8 +5,8 @@ locals {
   template_bucket = split("/", var.template)[2]
   repository      = regex("^(?P<location>.+)-docker\\.pkg\\.dev/(?P<project>[^/]+)/(?P<name>[^/]+)/", var.image)
 
-  # Options such as label_file and config may name files in further buckets.
-  option_buckets = [for value in values(var.options) : split("/", value)[2] if can(regex("^gs://[^/]+", value))]
+  # The config, and options such as label_file, may name files in further buckets.
+  option_buckets = [for value in concat(values(var.options), [var.config]) : split("/", value)[2] if can(regex("^gs://[^/]+", value))]
   further_buckets = setsubtract(
     concat([local.template_bucket], local.option_buckets, var.read_buckets),
     [local.input_bucket],

@@ -22,6 +22,7 @@ locals {
 
   parameters = {
     command             = "rebuild"
+    config              = var.config
     input               = var.input
     output              = google_storage_bucket.datasets.url
     keep                = tostring(var.keep)
@@ -77,7 +78,7 @@ resource "google_cloud_scheduler_job" "rebuild" {
         # Dataflow refuses a second running job of one name, so runs do not pile up.
         jobName              = var.name
         containerSpecGcsPath = var.template
-        parameters           = merge(var.options, local.parameters)
+        parameters           = merge(var.options, { for name, value in local.parameters : name => value if value != null })
         environment = {
           serviceAccountEmail = google_service_account.worker.email
           tempLocation        = "${google_storage_bucket.temp.url}/temp"

@@ -39,8 +39,19 @@ variable "template" {
   }
 }
 
+variable "config" {
+  description = "The dataset's config, such as a copy of ../dataset.toml. Without one, a single split is rebuilt."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.config == null || can(regex("^gs://[^/]+/.+", var.config))
+    error_message = "Write it as gs://BUCKET/NAME.toml."
+  }
+}
+
 variable "input" {
-  description = "The archives, with a glob or a range if there are several. Workers may read this whole bucket."
+  description = "The prefix that {input} stands for in the config, or else the archives. Workers may read this whole bucket."
   type        = string
 
   validation {

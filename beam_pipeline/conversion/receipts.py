@@ -1,0 +1,56 @@
+"""A receipt: the record of a finished task, by which a later stage or a later run finds its parts."""
+
+from dataclasses import dataclass
+
+from beam_pipeline import storage
+from beam_pipeline.conversion import work_files
+from beam_pipeline.conversion.parts import Part, span_of
+from beam_pipeline.conversion.plan import Task
+from beam_pipeline.conversion.source_hashes import StoredHashes
+from beam_pipeline.conversion.tally import Tally
+from beam_pipeline.conversion.work_files import Conversion
+from beam_pipeline.dataset.index import Reject
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """What became of a task. It is stored only once the task's parts are durable."""
+
+    task_key: str
+    run_id: str
+    # The number of examples written. With the rejects, that is all of the task's members.
+    count: int
+    rejects: tuple[Reject, ...]
+    # By the format's name.
+    parts: dict[str, Part]
+    tally: Tally
+    # None unless the split `keeps_hashes`.
+    hashes: StoredHashes | None = None
+    # The version that its parts are borrowed from, if they are.
+    borrowed_from: str = ""
+
+
+def stored_receipt(conversion: Conversion, task: Task) -> Receipt | None:
+    """None if there is none, if it is damaged, or if this build may not use it."""
+    receipt = storage.load(work_files.receipt_url(conversion, task), Receipt)
+    return receipt if receipt and _is_allowed(conversion, receipt) else None
+
+
+def is_usable(conversion: Conversion, task: Task, receipt: Receipt) -> bool:
+    """Whether the parts are there, by their sizes alone. Damage inside one is found when the output is read back."""
+    if not _is_allowed(conversion, receipt):
+        return False
+    for format in conversion.formats:
+        span = span_of(conversion, task, format, receipt.parts[format.name])
+        found = storage.stat(span.url)
+        if found is None or found.size < span.offset + span.size:
+            return False
+    hashes = receipt.hashes
+    return not hashes or storage.holds(work_files.hashes_url(conversion, task), hashes.size, hashes.crc32c)
+
+
+def _is_allowed(conversion: Conversion, receipt: Receipt) -> bool:
+    """Not if it skipped images that this build may not skip, or borrows from a version that this run does not hold."""
+    if receipt.rejects and conversion.settings.on_bad_image == "fail":
+        return False
+    return not receipt.borrowed_from or bool(conversion.basis and receipt.borrowed_from == conversion.space.basis)

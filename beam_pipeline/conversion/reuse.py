@@ -1,0 +1,127 @@
+"""Taking over what the version before, the basis, has already converted.
+
+Each version keeps a record of every task. A task borrows the parts of a record that has its outline, if its images
+also have the same SHA-256. Nothing is copied then: a borrowed part is a range of a file in the basis.
+"""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from beam_pipeline import storage
+from beam_pipeline.base import serial
+from beam_pipeline.base.checksums import crc32c
+from beam_pipeline.conversion import receipts, source_hashes, work_files
+from beam_pipeline.conversion.parts import Part
+from beam_pipeline.conversion.plan import Plan, Task, read_members
+from beam_pipeline.conversion.receipts import Receipt
+from beam_pipeline.conversion.tally import Tally
+from beam_pipeline.conversion.work_files import Basis, Conversion
+from beam_pipeline.dataset import layout, manifest
+from beam_pipeline.dataset.index import Reject
+from beam_pipeline.dataset.manifest import File
+from beam_pipeline.dataset.splits import Split
+from beam_pipeline.dataset.workspace import Workspace
+from beam_pipeline.errors import DataError, NotFound, ShortFile, StorageError
+from beam_pipeline.sources.fetch import fetch
+from beam_pipeline.storage import Span, urls
+
+_COMPARED_BYTES = 8 << 20
+
+
+@dataclass(frozen=True)
+class TaskRecord:
+    """One line of `hashes/<split>.tasks.jsonl`: a receipt without anything of the run that made it."""
+
+    outline: str
+    content_key: str
+    count: int
+    rejects: tuple[Reject, ...]
+    # By the format's name, each with its path and offset in the published split.
+    parts: dict[str, Part]
+    tally: Tally
+
+
+def find_basis(space: Workspace, plan: Plan, libraries: dict[str, str]) -> Basis | None:
+    """What the plan may reuse of the version before. Whatever is damaged there is simply not reused."""
+    folder, found = urls.join(space.root, space.basis), None
+    with suppress(DataError):
+        found = manifest.load(folder, space.split) if space.basis else None
+    if found is None:
+        return None
+    places: dict[str, tuple[Span, int]] = {}
+    if libraries.items() <= found.libraries.items():  # Other code might write other bytes.
+        with suppress(DataError, NotFound, ShortFile, ValueError):
+            places = dict(_places_of_records(Split(folder, found)))
+    return Basis(
+        folder,
+        records={task.number: places[task.outline] for task in plan.tasks if task.outline in places},
+        paths={(file.size, file.crc32c): file.path for file in found.files},
+    )
+
+
+def borrow(conversion: Conversion, task: Task, between_images: Callable[[], None]) -> Receipt | None:
+    """Stores and returns a receipt for parts in the basis, if those are what the task would write.
+
+    It reads the task's images, and decodes none. `between_images` may raise to stop it.
+    """
+    record = _record_for(conversion, task)
+    if record is None:
+        return None
+    members, hashes = read_members(task)[0], []
+    for data in fetch(members):
+        between_images()
+        hashes.append(source_hashes.hash_of(data))
+    if source_hashes.content_key(hashes) != record.content_key:
+        return None
+    receipt = Receipt(
+        task_key=task.key,
+        run_id=conversion.run_id,
+        count=record.count,
+        rejects=record.rejects,
+        parts=record.parts,
+        tally=record.tally,
+        hashes=source_hashes.store(conversion, task, members, hashes, record.rejects),
+        borrowed_from=conversion.space.basis,
+    )
+    if not receipts.is_usable(conversion, task, receipt):
+        return None
+    storage.save(work_files.receipt_url(conversion, task), receipt)
+    return receipt
+
+
+def same_file_in_basis(conversion: Conversion, file: File, url: str) -> str | None:
+    """The URL of a file in the basis with the very bytes of the new one at `url`, so that the disk holds them once.
+
+    That happens where a task was converted for the sake of another format. A bucket would gain nothing.
+    """
+    basis = conversion.basis
+    path = basis.paths.get((file.size, file.crc32c)) if basis and urls.is_local(url) else None
+    if basis is None or path is None:
+        return None
+    other = urls.join(basis.folder, path)
+    found = storage.stat(other)
+    if found is None or found.size != file.size:
+        return None
+    ranges = ((start, min(_COMPARED_BYTES, file.size - start)) for start in range(0, file.size, _COMPARED_BYTES))
+    is_same = other == url or all(storage.DISK.read(url, *at) == storage.DISK.read(other, *at) for at in ranges)
+    return other if is_same else None
+
+
+def _places_of_records(split: Split) -> Iterator[tuple[str, tuple[Span, int]]]:
+    """Each record's outline, with where it lies and its CRC32C."""
+    for file in split.manifest.files:
+        if file.path == layout.task_records(split.manifest.split):
+            for block in file.blocks:
+                offset = block.offset
+                for line in split.read_block(file, block).splitlines(keepends=True):
+                    yield json.loads(line)["outline"], (Span(split.url(file), offset, len(line)), crc32c(line))
+                    offset += len(line)
+
+
+def _record_for(conversion: Conversion, task: Task) -> TaskRecord | None:
+    if conversion.basis and (place := conversion.basis.records.get(task.number)):
+        with suppress(StorageError, ValueError):
+            return serial.unseal(TaskRecord, storage.read_checked(*place))
+    return None

@@ -1,0 +1,153 @@
+"""How one version of a split differs from another, from their indexes, their sources' hashes and their classes."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import repeat
+
+from beam_pipeline.base.wording import counted, examples, shorten
+from beam_pipeline.dataset import class_table, layout
+from beam_pipeline.dataset.class_table import ClassTable
+from beam_pipeline.dataset.index import NO_LABEL
+from beam_pipeline.dataset.manifest import File
+from beam_pipeline.dataset.splits import Split
+from beam_pipeline.outcome import Changes
+
+# Of a hash's 64 hex digits, as many as are held in memory for each image.
+_HASH_DIGITS = 32
+
+
+@dataclass(frozen=True)
+class ClassChanges:
+    """How one class table differs from an earlier one. Classes are given as a message names them."""
+
+    added: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+    # Each as in "cat from 3 to 4".
+    renumbered: tuple[str, ...] = ()
+
+    def notes(self) -> Iterator[str]:
+        for what, classes in (("added", self.added), ("removed", self.removed)):
+            if classes:
+                yield f"Classes {what}: {examples(classes)}."
+        if self.renumbered:
+            yield f"Warning: {self.on_renumbering()}. A model trained on the earlier version no longer fits."
+
+    def on_renumbering(self) -> str:
+        return f"this version renumbers {counted(len(self.renumbered), 'class')}: {examples(self.renumbered)}"
+
+
+def of_classes(old: ClassTable, new: ClassTable) -> ClassChanges:
+    labels = class_table.new_labels(old, new)
+    kept = set(labels)
+    return ClassChanges(
+        added=tuple(_name(new, label) for label in range(new.count) if label not in kept),
+        removed=tuple(_name(old, label) for label, now in enumerate(labels) if now is None),
+        renumbered=tuple(
+            f"{_name(old, label)} from {label} to {now}" for label, now in enumerate(labels) if now not in (None, label)
+        ),
+    )
+
+
+def of_split(previous: str, old: Split | None, new: Split | None) -> tuple[Changes, ClassChanges]:
+    """Compares a split in the version `previous` with its successor. None stands for a split that a version lacks.
+
+    Raises DataError or StorageError if an index or a file of hashes cannot be read.
+    """
+    if old is None or new is None:
+        added, removed = (split.manifest.count if split else 0 for split in (new, old))
+        return Changes(previous, added, removed, share=float(bool(removed))), ClassChanges()
+    tables = class_table.of_manifest(old.manifest), class_table.of_manifest(new.manifest)
+    classes = of_classes(*tables)
+    changes = replace(
+        _of_images(previous, old, new, class_table.new_labels(*tables)),
+        classes_added=len(classes.added),
+        classes_removed=len(classes.removed),
+        classes_renumbered=len(classes.renumbered),
+    )
+    return changes, classes
+
+
+def total(previous: str, of_splits: Sequence[Changes]) -> Changes:
+    """The changes of a whole dataset. Its splits share their classes, so those are not added up."""
+    sums = ("added", "removed", "changed", "relabelled", "renamed")
+    largest = ("share", "classes_added", "classes_removed", "classes_renumbered")
+    return Changes(
+        previous,
+        **{name: sum(getattr(changes, name) for changes in of_splits) for name in sums},
+        **{name: max(getattr(changes, name) for changes in of_splits) for name in largest},
+    )
+
+
+def describe(changes: Changes) -> str:
+    """As in "2 images added, 1 relabelled; 1 class added"."""
+    images = {name: getattr(changes, name) for name in ("added", "removed", "changed", "relabelled", "renamed")}
+    classes = {name: getattr(changes, f"classes_{name}") for name in ("added", "removed", "renumbered")}
+    clauses = []
+    for noun, counts in (("image", images), ("class", classes)):
+        found = [(what, count) for what, count in counts.items() if count]
+        words = [f"{f'{count:,}' if at else counted(count, noun)} {what}" for at, (what, count) in enumerate(found)]
+        if words:
+            clauses.append(", ".join(words))
+    return "; ".join(clauses) or "the same images and labels"
+
+
+def has_hashes(split: Split) -> bool:
+    """Without them in both versions, an image that kept its name cannot be told to have changed."""
+    return _file_of_hashes(split) is not None
+
+
+def _of_images(previous: str, old: Split, new: Split, new_labels: Sequence[int | None]) -> Changes:
+    """An image is known by its name, or failing that, by its bytes."""
+    can_compare_bytes = has_hashes(old) and has_hashes(new)
+
+    def images_of(split: Split) -> Iterator[tuple[str, int, bytes]]:
+        hashes = _hashes(split) if can_compare_bytes else repeat(b"")
+        return ((row.name, row.label, hash) for row, hash in zip(split.rows(), hashes, strict=can_compare_bytes))
+
+    unmatched = {
+        name: (label if label == NO_LABEL else new_labels[label], hash) for name, label, hash in images_of(old)
+    }
+    with_new_names, changed, relabelled, changed_or_relabelled = [], 0, 0, 0
+    for name, label, hash in images_of(new):
+        if (before := unmatched.pop(name, None)) is None:
+            with_new_names.append((label, hash))
+        else:
+            relabelled += before[0] != label
+            changed += before[1] != hash
+            changed_or_relabelled += before != (label, hash)
+    renamed, moved = _match_by_bytes(list(unmatched.values()), with_new_names) if can_compare_bytes else (0, 0)
+    removed = len(unmatched) - renamed - moved
+    return Changes(
+        previous,
+        added=len(with_new_names) - renamed - moved,
+        removed=removed,
+        changed=changed,
+        relabelled=relabelled + moved,
+        renamed=renamed,
+        share=(removed + moved + changed_or_relabelled) / old.manifest.count,
+    )
+
+
+def _match_by_bytes(gone: Sequence[tuple[int | None, bytes]], come: Sequence[tuple[int, bytes]]) -> tuple[int, int]:
+    """How many images have gone and come under another name: in their class, and in another, as by a move of folder."""
+    same_class = (Counter(gone) & Counter(come)).total()
+    same_bytes = (Counter(hash for _, hash in gone) & Counter(hash for _, hash in come)).total()
+    return same_class, same_bytes - same_class
+
+
+def _file_of_hashes(split: Split) -> File | None:
+    path = layout.source_hashes(split.manifest.split)
+    return next((file for file in split.manifest.files if file.path == path), None)
+
+
+def _hashes(split: Split) -> Iterator[bytes]:
+    file = _file_of_hashes(split)
+    assert file
+    for block in file.blocks:  # Each ends with a line.
+        yield from (line[:_HASH_DIGITS] for line in split.read_block(file, block).splitlines())
+
+
+def _name(table: ClassTable, label: int) -> str:
+    known = table.classes[label] if table.classes else None
+    return shorten(known.name or known.id, 60) if known else str(label)

@@ -1,0 +1,19 @@
+"""--expect-images and --expect-classes, which tell a whole download from part of one."""
+
+from beam_pipeline.base.wording import counted, examples
+from beam_pipeline.config.settings import Settings
+from beam_pipeline.errors import DataError
+from beam_pipeline.storage import urls
+
+
+def check_counts(settings: Settings, images: int, classes: int) -> None:
+    """Raises DataError unless the labelled images, before any are held out or cut, are as many as the options say."""
+    for flag, noun, found, expected in (
+        ("--expect-images", "image", images, settings.expect_images),
+        ("--expect-classes", "class", classes, settings.expect_classes),
+    ):
+        if expected and found != expected:
+            raise DataError(
+                f"{examples(map(urls.display, settings.input))} gives {counted(found, noun)}, and should give "
+                f"{expected:,}. Check that it is the right download, and whole. To take it as it is, pass {flag} 0."
+            )

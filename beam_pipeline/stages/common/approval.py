@@ -1,0 +1,100 @@
+"""Whether a checked version may replace the current one: what has changed, --max-change, and renumbered classes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from beam_pipeline.config.settings import Settings
+from beam_pipeline.dataset import manifest, splits
+from beam_pipeline.dataset.pointer import fingerprint_of
+from beam_pipeline.dataset.splits import Split
+from beam_pipeline.dataset.versions import changes
+from beam_pipeline.dataset.versions.changes import ClassChanges
+from beam_pipeline.dataset.workspace import Workspace
+from beam_pipeline.errors import DataError, NotFound, ShortFile, StorageError
+from beam_pipeline.outcome import Changes
+from beam_pipeline.stages.common.edges import Run
+from beam_pipeline.storage import urls
+
+
+class Refused(DataError):
+    """The version is sound, and the options do not let it become the current one."""
+
+
+@dataclass(frozen=True)
+class Approval:
+    """How a version that may be published differs from the current one."""
+
+    # By split. One that could not be compared is missing.
+    changes: dict[str, Changes]
+    notes: tuple[str, ...]
+
+
+def approve(run: Run, of_splits: Sequence[Settings], previous: str) -> Approval:
+    """Compares the run's version with `previous`, split by split. Raises `Refused` if it must not replace that."""
+    space, limits = run.space, {settings.split: settings.max_change for settings in of_splits}
+    if previous != space.basis and any(settings.is_carried for settings in of_splits):
+        raise StorageError(
+            f"Another run has made {previous} current, and this one took the other splits from before that. "
+            "Run the same command again."
+        )
+    dropped = [] if space.split else splits.names_begun(urls.join(space.root, previous))
+    found: dict[str, Changes] = {}
+    notes: list[str] = []
+    for split in dict.fromkeys([*limits, *dropped]):
+        limit = limits.get(split, run.settings.max_change)
+        try:
+            found[split], classes, on_hashes = _compare(space, previous, split)
+        except (DataError, NotFound, ShortFile) as damage:
+            notes += _on_damage(space, previous, limit, damage)
+            continue
+        _refuse_too_much(space, split, found[split], limit)
+        refuse_renumbering(run.settings, classes, previous)
+        notes += [*classes.notes(), *on_hashes]
+    return Approval(found, tuple(dict.fromkeys(notes)))
+
+
+def refuse_renumbering(settings: Settings, classes: ClassChanges, previous: str) -> None:
+    """For a whole dataset. Behind a `LATEST.<split>`, where it has always been allowed, it is a warning."""
+    if classes.renumbered and not settings.split and not settings.allow_renumbering:
+        raise Refused(
+            f"The pointer stays on {previous}, since {classes.on_renumbering()}. To keep their labels, list the "
+            "classes in their old order, then any new ones, in a file that `classes` names. Or pass "
+            "--allow-renumbering."
+        )
+
+
+def _compare(space: Workspace, previous: str, split: str) -> tuple[Changes, ClassChanges, list[str]]:
+    folder = urls.join(space.root, previous)
+    old, new, there = _open(folder, split), _open(space.output, split), splits.names_begun(folder)
+    if old is None and (split in there or not there):
+        raise NotFound(f"{previous} has lost the manifest of {split}.")
+    lacks_hashes = old and new and not (changes.has_hashes(old) and changes.has_hashes(new))
+    note = "Note: an earlier release built one of the two versions, so changed and renamed images cannot be told."
+    return *changes.of_split(previous, old, new), [note] if lacks_hashes else []
+
+
+def _open(folder: str, split: str) -> Split | None:
+    found = manifest.load(folder, split)
+    return Split(folder, found) if found else None
+
+
+def _is_a_repair(space: Workspace, previous: str) -> bool:
+    return fingerprint_of(previous) == space.fingerprint
+
+
+def _on_damage(space: Workspace, previous: str, limit: float | None, damage: Exception) -> Iterator[str]:
+    if limit is not None and limit < 1 and not _is_a_repair(space, previous):
+        raise Refused(
+            f"The pointer stays on {previous}: that version is damaged, so --max-change has nothing to compare with. "
+            f"Run the command once with --max-change 1. The damage: {damage}"
+        ) from damage
+    yield f"Note: {previous} is damaged, so not all changes could be counted."
+
+
+def _refuse_too_much(space: Workspace, split: str, found: Changes, limit: float | None) -> None:
+    if limit is not None and found.share > limit:
+        raise Refused(
+            f"The pointer stays on {found.previous}, since {100 * found.share:.3g}% of {split} was removed, changed or "
+            f"relabelled, and --max-change allows {100 * limit:g}%: {changes.describe(found)}. The new version is in "
+            f"{space.output}. If the input is whole, run the command once with --max-change 1, which publishes it."
+        )
