@@ -18,6 +18,7 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.transforms.environments import ExternalEnvironment
 
 import beam_pipeline
+from beam_pipeline import storage
 from beam_pipeline.runners.launch import launch
 from beam_pipeline.runners.portable import PortableJob
 from beam_pipeline.stages.common.request import make_settings
@@ -53,6 +54,7 @@ def bucket(tmp_path, monkeypatch):
     tools.required("fake-gcs-server")
     with servers.gcs_emulator() as url:
         monkeypatch.setenv("STORAGE_EMULATOR_HOST", url)
+        monkeypatch.setattr(storage, "_clients", {})  # A client keeps the endpoint that it began with.
         files._gcs.cache_clear()
         yield servers.make_gcs_bucket(url)
     files._gcs.cache_clear()
@@ -108,11 +110,12 @@ def test_prism_writes_the_bytes_of_a_local_run(archive, local_digests, bucket, p
     assert files.digests(f"{bucket}/out") == local_digests
 
 
-def test_prism_writes_every_format_alike(bucket, prism, pool, tmp_path):
-    source, options = files.put(f"{bucket}/in.tar", make.labelled_tar(12)), {"write": EVERY_FORMAT, "shards": 3}
-    beam_pipeline.build(source, f"{bucket}/out", beam_args=on(prism, pool), recipe=make.SMALL, **options)
+def test_prism_writes_a_dataset_in_every_format_alike(bucket, prism, pool, tmp_path):
+    source = files.put(f"{bucket}/in.tar", make.labelled_tar(24))
+    options = {"write": EVERY_FORMAT, "shards": 2, "holdout": "validation=0.3"}
+    outcome = beam_pipeline.rebuild(source, f"{bucket}/out", beam_args=on(prism, pool), recipe=make.SMALL, **options)
     steps.build(source, tmp_path / "local", **options)
-    assert files.digests(f"{bucket}/out") == files.digests(tmp_path / "local")
+    assert (len(outcome.splits), files.digests(outcome.folder)) == (2, files.digests(tmp_path / "local"))
 
 
 def test_two_workers_share_a_job_and_write_the_same_bytes(archive, local_digests, bucket, pool):
