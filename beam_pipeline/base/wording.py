@@ -1,6 +1,6 @@
 """Small pieces of wording that messages, summaries and the report share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from rich import filesize
@@ -10,6 +10,11 @@ def examples(items: Iterable[object], most: int = 3) -> str:
     """The first `most` items, joined by commas for a message, with "..." if there are more."""
     shown = [shorten(str(item)) for item in islice(items, most + 1)]
     return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
+
+
+def listed(names: Sequence[str]) -> str:
+    """As in "train, validation and test"."""
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
 
 
 def shorten(text: str, most: int = 200) -> str:

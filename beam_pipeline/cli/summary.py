@@ -3,9 +3,9 @@
 import shlex
 from collections.abc import Iterator
 
-from beam_pipeline.base.wording import byte_size, counted
+from beam_pipeline.base.wording import byte_size, counted, listed
 from beam_pipeline.dataset.versions.changes import describe
-from beam_pipeline.outcome import Changes, Outcome, Output, Verdict
+from beam_pipeline.outcome import Outcome, Output, Verdict
 from beam_pipeline.outputs import registry
 
 
@@ -15,7 +15,7 @@ def of_build(outcome: Outcome, seconds: float) -> Iterator[str]:
         what = f"{outcome.split} is finished once its manifest is" if outcome.split else "The dataset will be"
         yield f"Not waiting. {what} in {outcome.folder}."
         return
-    name = outcome.split or " and ".join(split.split for split in outcome.splits)
+    name = outcome.split or listed([split.split for split in outcome.splits])
     what = f"{name}: {_counts(outcome)}"
     yield {
         "built": f"Built and checked {what}, in {seconds:.1f} s.",
@@ -33,7 +33,7 @@ def of_build(outcome: Outcome, seconds: float) -> Iterator[str]:
         yield from (f"  {line}" for line in (*_details(split), *_md5(split)))
     yield from outcome.notes if outcome.splits else _details(outcome)
     if outcome.splits and outcome.changes:
-        yield _on_changes(outcome.changes)
+        yield f"In all, since {outcome.changes.previous}: {describe(outcome.changes)}."
     if outcome.files_reused:
         files = sum(output.files for output in outcome.outputs if registry.of_kind(output.kind))
         yield f"Reused {outcome.files_reused:,} of {counted(files, 'file')} from the version before."
@@ -95,14 +95,10 @@ def _details(outcome: Outcome) -> Iterator[str]:
         causes = ", ".join(f"{count:,} {fault}" for fault, count in outcome.skipped.items())
         yield f"Skipped {counted(sum(outcome.skipped.values()), 'image')}: {causes}."
     if outcome.changes:
-        yield _on_changes(outcome.changes)
+        yield f"Since {outcome.changes.previous}: {describe(outcome.changes)}."
     if outcome.samples:
         yield "The first examples:"
         yield from (f"  {sample.name}  {sample.label}  {sample.class_name}".rstrip() for sample in outcome.samples)
-
-
-def _on_changes(changes: Changes) -> str:
-    return f"Since {changes.previous}: {describe(changes)}."
 
 
 def _md5(outcome: Outcome) -> Iterator[str]:

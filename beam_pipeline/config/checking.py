@@ -109,6 +109,8 @@ def _checked(option: Option, value: Any) -> Any:
         return _checked_size(option, value)
     if option.kind is Share:
         return _checked_share(option, value)
+    if option.name == "holdout" and isinstance(value, float):
+        raise UsageError(f"--holdout needs the split's name too, as in holdout = {{validation = {value}}}.")
     if option.kind is list:
         if isinstance(value, Mapping):
             value = [f"{key}={item}" for key, item in value.items()]

@@ -1,6 +1,5 @@
 """Reading a config: a user's TOML file, one that ships in the package, or the same tables as a mapping."""
 
-import difflib
 import re
 import tomllib
 from collections.abc import Mapping
@@ -9,6 +8,7 @@ from importlib import resources
 from typing import Any
 
 from beam_pipeline import storage
+from beam_pipeline.base import split_names
 from beam_pipeline.base.location import Location
 from beam_pipeline.base.wording import shorten
 from beam_pipeline.config.checking import check_name, check_option, checked_split
@@ -71,15 +71,17 @@ def shipped_text(name: str) -> str:
     """The file that --dataset names. Its first line is a comment that says what it is for."""
     names = shipped_names()
     if name.lower() not in names:
-        nearest = "".join(f" Did you mean {other}?" for other in difflib.get_close_matches(name.lower(), names, n=1))
-        raise UsageError(f"There is no dataset {shorten(name)!r}.{nearest} There are {', '.join(names)}.")
+        own = " Pass a file of your own as --config." if name.lower().endswith(".toml") else ""
+        raise UsageError(f"There is no dataset {shorten(name)!r}. There are {', '.join(names)}.{own}")
     return (_SHIPPED / f"{name.lower()}.toml").read_text("utf-8")
 
 
 def _read(url: str) -> Config:
     file = storage.store(url).stat(url)
     if file is None or file.size > _MAX_CONFIG_BYTES:
-        raise UsageError(f"--config {url} " + ("is too large for a config file." if file else "does not exist."))
+        name = storage.urls.base_name(url)
+        hint = f" For the one that ships in the package, pass --dataset {name}." if name in shipped_names() else ""
+        raise UsageError(f"--config {url} " + ("is too large for a config file." if file else f"does not exist.{hint}"))
     data = storage.store(url).read_all(url) or b""
     try:
         text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
@@ -112,8 +114,9 @@ def _check_depth(text: str, url: str) -> None:
 def _checked(table: Mapping[str, Any], name: str) -> Config:
     defaults = _with_underscores(table)
     keep, tables = defaults.pop("keep", None), defaults.pop("splits", {})
-    if isinstance(defaults.get("split"), Mapping):
-        raise UsageError(f"{name}: write a split's table as [splits.NAME], with an s.")
+    for key, value in defaults.items():
+        if isinstance(value, Mapping) and (key == "split" or split_names.is_split(key)):
+            raise UsageError(f"{name}: write a split's table as [splits.{'NAME' if key == 'split' else key}].")
     if not isinstance(tables, Mapping) or not all(isinstance(own, Mapping) for own in tables.values()):
         raise UsageError(f"{name}: write each split as a table, such as [splits.train], with its options below it.")
     if len(tables) > _MAX_SPLITS:

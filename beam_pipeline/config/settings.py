@@ -55,7 +55,7 @@ class Settings:
     ] = None
     holdout: Annotated[
         dict[str, float],
-        Option(_INPUT, "move this share of each class into another split; may be repeated", "NAME=SHARE", _WHEN_SET),
+        Option(_INPUT, "move about this share of each class to another split; may repeat", "NAME=SHARE", _WHEN_SET),
     ] = field(default_factory=dict)
     expect_images: Annotated[
         int | None, Option(_INPUT, "fail unless the input has N images for the split; 0 for any", "N", minimum=0)

@@ -1,14 +1,12 @@
 """The splits in one output folder are one dataset, in which a label means the same class everywhere."""
 
 import unicodedata
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from beam_pipeline.base.serial import digest
 from beam_pipeline.base.wording import counted, shorten
 from beam_pipeline.dataset import splits
 from beam_pipeline.dataset.manifest import Class, Manifest
-from beam_pipeline.errors import DataError
 
 # In place of a value of --numbering: the integers were taken to count from 0, though none of them was 0.
 ASSUMED_ZERO = "assumed-zero"
@@ -47,12 +45,7 @@ def with_stated_numbering(table: ClassTable, stated: str | None) -> ClassTable:
 
 def of_other_splits(root: str, split: str) -> list[ClassTable]:
     """The tables of the labelled splits beside `split`, by name. One whose manifest is damaged has none."""
-    tables, root = [], splits.current_folder(root)
-    for name in splits.split_names(root):
-        with suppress(DataError):
-            if name != split and (manifest := splits.open_split(root, name).manifest).is_labelled:
-                tables.append(of_manifest(manifest))
-    return tables
+    return [of_manifest(manifest) for manifest in splits.manifests_except(root, (split,)) if manifest.is_labelled]
 
 
 def loose(name: str) -> str:

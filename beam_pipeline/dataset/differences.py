@@ -5,17 +5,22 @@ from typing import Any
 
 from beam_pipeline.base.wording import shorten
 from beam_pipeline.config.options import flag_of
-from beam_pipeline.dataset.manifest import Identity
+from beam_pipeline.dataset.manifest import CLASS_TABLE_INPUT, Identity
 
 _MAX_CHANGES_SHOWN = 4
 
 
 def difference(old: Identity, new: Identity) -> str:
     """The first few changes from `old` to `new`, as in "--shards was 2, and is now 4"."""
+    inputs = dict(_changes(old.inputs, new.inputs))
+    # The user has not given that, and it may only be named in another way. So it is the last resort.
+    table_change = inputs.pop(CLASS_TABLE_INPUT, None)
     found = [
         *(f"{flag_of(name)} {change}" for name, change in _changes(old.options, new.options)),
-        *(f"{name} {change}" for name, change in _changes(old.inputs, new.inputs)),
+        *(f"{name} {change}" for name, change in inputs.items()),
     ]
+    if not found and table_change:
+        return f"{CLASS_TABLE_INPUT} {table_change}"
     if not found:
         return "it has another version of imagenet-beam, other content or --force"
     shown = found[:_MAX_CHANGES_SHOWN]

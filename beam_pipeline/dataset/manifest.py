@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import Any, Literal
 
@@ -18,6 +18,10 @@ FORMAT_VERSION = 1
 # The kind of a small file in which an output format describes the split.
 SIDE_FILE = "side"
 
+# Among the inputs of an `Identity`: the class tables that the split has taken.
+CLASS_TABLE_INPUT = "the class table of the other splits"
+
+_HASH_FILES = "hash_files"
 _FILE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
 _KINDS_WITHOUT_EXAMPLES = ("rejects", SIDE_FILE)
 # The binary has one such number before its images, and one for each image after them.
@@ -169,7 +173,11 @@ def file_of(path: str, kind: str, blocks: Iterable[Block]) -> File:
 
 
 def serialise(manifest: Manifest) -> bytes:
-    return serial.seal(manifest, indent=1)
+    """The files of hashes go under a key of their own. Readers of the first release would refuse them in `files`."""
+    paths = (layout.source_hashes(manifest.split), layout.task_records(manifest.split))
+    hashes = [file for file in manifest.files if file.path in paths]
+    plain = serial.to_plain(replace(manifest, files=tuple(file for file in manifest.files if file.path not in paths)))
+    return serial.seal(plain | {_HASH_FILES: hashes} if hashes else plain, indent=1)
 
 
 def load(folder: str, split: str) -> Manifest | None:
@@ -186,6 +194,8 @@ def parse(data: bytes, url: str, split: str) -> Manifest:
         if (version := plain.get("format_version")) != FORMAT_VERSION:
             raise DataError(f"{url} has format version {version!r:.20}. Upgrade imagenet-beam to read it.")
         manifest: Manifest = serial.from_plain(Manifest, plain)
+        hashes = serial.from_plain(tuple[File, ...], plain.get(_HASH_FILES, ()))
+        manifest = replace(manifest, files=(*manifest.files, *hashes))
         check(manifest, split)
     except (ValueError, UsageError) as error:
         raise DamagedManifest(f"{url} is damaged: {str(error).rstrip('.')}. Run the build again.") from error

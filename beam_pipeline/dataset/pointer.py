@@ -5,6 +5,7 @@ The first line is that version's folder. The second is JSON with the other field
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from beam_pipeline.base import serial
@@ -34,34 +35,43 @@ class Pointer:
     started: int = 0
     # The other versions, newest first. Those that were rolled back come last, so they are the first to be pruned.
     history: tuple[str, ...] = ()
+    # Whether the run that `started` stands for read only some splits' inputs.
+    is_partial: bool = False
     # By version. One that was never current, or that the first release published, has none.
     publications: dict[str, Publication] = field(default_factory=dict)
-    # The `contents.digest_of` each version that was rolled back, or "" if it was too damaged to tell. An entry outlasts
-    # its version, since the same input would give that version again.
-    rolled_back: dict[str, str] = field(default_factory=dict)
+    # Those in `history` that a run finished too late to make current, so that nothing has approved them.
+    superseded: tuple[str, ...] = ()
+    # For each version that was rolled back: the `contents.digests` of the splits in which it differed from the one
+    # that took its place. Empty if it was too damaged to tell. An entry outlasts its version, since the same input
+    # would give that version again.
+    rolled_back: dict[str, dict[str, str]] = field(default_factory=dict)
 
     @property
     def versions(self) -> tuple[str, ...]:
         """The current one first, and each once. After a roll-back by hand, the history may name the current one."""
         return tuple(dict.fromkeys((self.current, *self.history)))
 
-    def rolled_back_as(self, version: str, content: str) -> list[str]:
-        """The rolled-back versions that this one would bring back."""
-        return [
-            other
-            for other, its_content in self.rolled_back.items()
-            if (its_content == content if its_content else fingerprint_of(other) == fingerprint_of(version))
-        ]
+    def rolled_back_as(self, version: str, digests: Mapping[str, str]) -> list[str]:
+        """The rolled-back versions whose whole difference this one would bring back."""
 
-    def moved_to(self, version: str, content: str, started: int) -> "Pointer":
+        def brings_back(other: str) -> bool:
+            if difference := self.rolled_back[other]:
+                return all(digests.get(split, "") == digest for split, digest in difference.items())
+            return fingerprint_of(other) == fingerprint_of(version)
+
+        return list(filter(brings_back, self.rolled_back))
+
+    def moved_to(self, version: str, digests: Mapping[str, str], started: int) -> "Pointer":
         """The pointer with this version as the current one, which then no longer counts as rolled back."""
-        pardoned = self.rolled_back_as(version, content)
+        pardoned = self.rolled_back_as(version, digests)
         return replace(
             self,
             current=version,
             started=started,
+            is_partial=False,
             history=tuple(other for other in self.versions if other != version),
-            rolled_back={other: digest for other, digest in self.rolled_back.items() if other not in pardoned},
+            superseded=tuple(other for other in self.superseded if other != version),
+            rolled_back={other: found for other, found in self.rolled_back.items() if other not in pardoned},
         )
 
 

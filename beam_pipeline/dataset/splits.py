@@ -1,7 +1,7 @@
 """Finding a finished split, in a folder that `build` wrote or behind the pointer that `rebuild` moves."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -91,6 +91,16 @@ def manifests_in(folder: str) -> Iterator[Manifest]:
         with suppress(DataError):
             if found := manifest.load(folder, name):
                 yield found
+
+
+def manifests_except(root: str, names: Collection[str]) -> list[Manifest]:
+    """The sound manifests of the splits that readers find in `root`, but for those with these names."""
+    found, root = [], current_folder(root)
+    for name in split_names(root):
+        with suppress(DataError):
+            if name not in names:
+                found.append(open_split(root, name).manifest)
+    return found
 
 
 def open_split(location: str | os.PathLike[str], split: str | None = None) -> Split:

@@ -8,12 +8,18 @@ from beam_pipeline.storage import urls
 
 def check_counts(settings: Settings, images: int, classes: int) -> None:
     """Raises DataError unless the labelled images, before any are held out or cut, are as many as the options say."""
-    for flag, noun, found, expected in (
+    counts = (
         ("--expect-images", "image", images, settings.expect_images),
         ("--expect-classes", "class", classes, settings.expect_classes),
-    ):
-        if expected and found != expected:
-            raise DataError(
-                f"{examples(map(urls.display, settings.input))} gives {counted(found, noun)}, and should give "
-                f"{expected:,}. Check that it is the right download, and whole. To take it as it is, pass {flag} 0."
-            )
+    )
+    wrong = {
+        flag: f"{counted(found, noun)} in place of {wanted:,}"
+        for flag, noun, found, wanted in counts
+        if wanted and found != wanted
+    }
+    if wrong:
+        gives = ", and ".join(wrong.values())
+        raise DataError(
+            f"{examples(map(urls.display, settings.input))} gives {gives}. Check that it is the right download, and "
+            f"whole. To take it as it is, pass {' '.join(f'{flag} 0' for flag in wrong)}."
+        )

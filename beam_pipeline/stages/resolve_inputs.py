@@ -17,8 +17,9 @@ from beam_pipeline.labels import files
 from beam_pipeline.sources import inputs
 from beam_pipeline.sources.inputs import Source
 from beam_pipeline.stages.common import box_files
-from beam_pipeline.stages.common.classes import Pinned, pin_tables
+from beam_pipeline.stages.common.classes import Pinned, pin_tables, stored_beside
 from beam_pipeline.stages.common.edges import Build, Inputs, Requested, Resolved, Run
+from beam_pipeline.stages.common.holdouts import refuse_overlap
 from beam_pipeline.stages.common.stage import Step
 from beam_pipeline.stages.common.stored import pack
 
@@ -45,6 +46,7 @@ def entering_the_ledger(run: Run) -> Iterator[tuple[Run, Hold]]:
     """Begins a `rebuild`, and yields its run and its hold. If the block fails, the run leaves the ledger again."""
     commit.refuse_other_kind_of_root(run.space, versioned=True)
     hold = ledger.begin(run.space, run.channel.run_id(), run.channel.owner())
+    hold = replace(hold, is_partial=any(split.is_carried for split in run.settings.splits))
     with ledger.leaving_on_error(run.space, hold):
         yield replace(run, hold=hold, space=replace(run.space, basis=hold.basis)), hold
 
@@ -58,6 +60,7 @@ def for_a_dry_run(build: Build) -> Resolved:
 def pin_inputs(run: Run, pin: Callable[[Run, Identity], Pinned] = pin_tables) -> Build:
     """Finds one split's inputs, and takes its fingerprint. `pin` adds the class tables that it follows."""
     settings = run.settings
+    refuse_overlap(settings, (other.identity for other in stored_beside(settings)))
     sources = inputs.resolve(settings.input, settings.output)
     samples = {_title(position): source.sample for position, source in enumerate(sources) if source.sample}
     pinned = pin(run, _identity(run, sources))

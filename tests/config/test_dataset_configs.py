@@ -67,7 +67,9 @@ def test_a_held_out_split_reads_like_its_source_and_writes_as_it_likes(tmp_path)
         ('[[splits]]\ninput = "a"', [], "write each split as a table"),
         ('[splits."a/b"]', [], "may hold only letters"),
         ("".join(f"[splits.s{at}]\n" for at in range(101)), [], "101 splits, and one job builds up to 100"),
-        (TWO + "[splits.test]", [], "Split test: --input is required"),
+        (TWO + "[splits.test]", [], r"Split test: --input is required.* under \[splits\.test\]"),
+        (TWO.replace("splits.", ""), [], r"write a split's table as \[splits\.train\]"),
+        (TWO + "holdout = 0.1", [], r"as in holdout = \{validation = 0\.1\}"),
         (TWO, ["--split", "val"], "has no split 'val'. Its splits are train, validation"),
         (TWO, ["--input", "/c"], r'--input would hold for all .* write input = "\{input\}/NAME"'),
         (TWO, ["--holdout", "validation=0.1"], "validation is held out of train, so it cannot have its own input"),
@@ -149,7 +151,7 @@ def test_a_named_config_finds_its_downloads_and_checks_their_counts(name, tmp_pa
     for path, data in stand_in().items():
         files.put(tmp_path / "downloads" / path, data)
     for split, count in counts.items():
-        with pytest.raises(DataError, match=f"gives 2 images, and should give {count:,}\\. .* pass --expect-images 0"):
+        with pytest.raises(DataError, match=f"gives 2 images in place of {count:,}\\b.* pass --expect-images 0"):
             steps.build(tmp_path / "downloads", tmp_path / "out", dataset=name, split=split)
     steps.build(tmp_path / "downloads", tmp_path / "out", dataset=name, expect_images=0, expect_classes=0)
     for split in counts:
@@ -163,7 +165,7 @@ def test_counts_are_those_before_any_cut_and_do_not_hold_for_another_choice_of_i
     assert steps.build(archive, "/nowhere", first=3, **counted).count == 3
     assert steps.build(archive, "/nowhere", holdout="dev=0.4", **counted).count == 16
     assert steps.build(archive, "/nowhere", include="c[01]/*", **counted).count == 8
-    assert "gives 4 classes, and should give 5" in steps.refusal(archive, expect_classes=5)
+    assert "gives 4 classes in place of 5" in steps.refusal(archive, expect_classes=5)
 
 
 def test_all_that_is_missing_is_named_at_once(place):
@@ -174,6 +176,8 @@ def test_all_that_is_missing_is_named_at_once(place):
         "ILSVRC2012_img_train.tar, for train",
         "ILSVRC2012_devkit_t12.tar.gz, for train and validation",
     ]
+    with pytest.raises(DataError, match=r"val\.tar is a file, .* Name its folder with --input"):
+        steps.build(f"{place}/downloads/ILSVRC2012_img_val.tar", f"{place}/out", dataset="imagenet2012")
 
 
 def test_a_printed_config_is_a_config_file(tmp_path, capsys):

@@ -35,10 +35,8 @@ def test_each_kind_of_change_is_counted_once(two_splits, root):
     assert outcome.changes == replace(in_train, removed=2)
     said = list(summary.of_build(outcome, 1))
     assert "Classes added: fox." in said
-    assert (
-        f"Since {first.fingerprint}: 1 image added, 2 removed, 2 changed, 2 relabelled, 1 renamed; 1 class added."
-        in said
-    )
+    counts = "1 image added, 2 removed, 2 changed, 2 relabelled, 1 renamed; 1 class added"
+    assert f"In all, since {first.fingerprint}: {counts}." in said
     assert two_splits.rebuild(root).changes is None
 
 
@@ -56,7 +54,7 @@ def test_too_much_change_in_any_split_keeps_the_pointer_and_the_advice_publishes
         two_splits.edit("train", number, data=image(number), label="cat")
     allowed = two_splits.remove("validation", 0, 1, 2).rebuild(root, max_change=3 / 24)
     with pytest.raises(
-        DataError, match=r"14\.3% of validation was .* allows 12\.5%: 3 images removed\. .*--max-change 1"
+        DataError, match=r"14\.3% of validation was .* allows 12\.5%: 3 images removed\. .*--max-change 100%"
     ):
         two_splits.remove("validation", 3, 4, 5).rebuild(root, max_change="12.5%")
     assert current(root) == allowed.folder
@@ -97,7 +95,9 @@ def test_renumbering_is_refused_before_converting_and_both_ways_out_work(two_spl
     first = two_splits.rebuild(root)
     two_splits.edit("train", 50, data=image(50), label="bee")
     decoded = datasets.watch_decoding(monkeypatch)
-    with pytest.raises(DataError, match="renumbers 3 classes: cat from 1 to 2, dog from 2 to 3, elk from 3 to 4"):
+    with pytest.raises(
+        DataError, match=r"renumbers 3 classes: cat from 1 to 2, dog from 2 to 3, .* Classes added: bee"
+    ):
         two_splits.rebuild(root)
     assert (current(root), decoded) == (first.folder, [])
     appended = two_splits.rebuild(root, classes=files.put(tmp_path / "classes.txt", "ant\ncat\ndog\nelk\nbee\n"))
@@ -198,3 +198,50 @@ def test_versions_and_rollback_where_each_split_has_its_pointer(two_splits, root
     assert main(["rollback", str(root)]) == 2 and "Name one with --split" in capsys.readouterr().err
     assert main(["rollback", str(root), "--split", "train"]) == 0
     assert [beam_pipeline.verify(root, split).count for split in datasets.SPLITS] == [24, 23]
+
+
+def test_a_split_under_a_new_name_cannot_renumber_unnoticed(two_splits, root):
+    two_splits.rebuild(root)
+    config = {"splits": {"all": two_splits.edit("train", 50, data=image(50), label="bee").config["splits"]["train"]}}
+    with pytest.raises(DataError, match="renumbers 3 classes"):
+        two_splits.rebuild(root, config=config)
+
+
+def test_a_bare_rollback_goes_only_back_and_only_to_a_version_that_was_current(two_splits, root, capsys):
+    first = two_splits.rebuild(root)
+    late = two_splits.stepper(root, first=8).through("Publish")
+    two_splits.remove("train", 0).rebuild(root)
+    two_splits.remove("train", 1).rebuild(root)
+    assert late.finish().status == "superseded"
+    main(["rollback", str(root), first.fingerprint])
+    os.utime(f"{two_splits.folder}/train.tar")
+    assert two_splits.rebuild(root).status == "rolled-back"
+    assert sorted(x["state"] for x in listed(capsys, root)) == ["current", *["rolled-back"] * 3, "superseded"]
+    assert (main(["rollback", str(root)]), current(root)) == (1, first.folder)
+
+
+def test_a_change_to_another_split_does_not_bring_a_rolled_back_one_back(two_splits, root):
+    two_splits.rebuild(root)
+    two_splits.remove("train", 0).rebuild(root)
+    main(["rollback", str(root)])
+    assert two_splits.edit("validation", 0, label="dog").rebuild(root).status == "rolled-back"
+    assert two_splits.edit("train", 0, data=image(0), label="ant").rebuild(root).status == "built"
+
+
+def test_a_version_that_lost_a_manifest_stays_rolled_back_too(two_splits, root):
+    good, bad = two_splits.rebuild(root), two_splits.remove("train", 0).rebuild(root)
+    files.delete(f"{bad.folder}/meta/train.manifest.json")
+    main(["rollback", str(root)])
+    assert (two_splits.rebuild(root).status, current(root)) == ("rolled-back", good.folder)
+
+
+def test_naming_the_current_version_stops_a_rebuild_under_way(two_splits, root):
+    good = two_splits.rebuild(root)
+    running = two_splits.remove("train", 1).stepper(root).through("Publish")
+    assert (main(["rollback", str(root), good.fingerprint]), running.finish().status) == (0, "superseded")
+
+
+def test_a_new_version_says_that_it_lacks_the_exports(two_splits, root):
+    two_splits.rebuild(root)
+    main(["export", "dali", str(root)])
+    assert "lacks the files of `export dali`" in two_splits.remove("train", 0).rebuild(root).notes[-1]

@@ -252,3 +252,42 @@ def test_the_commands_follow_the_pointer(two_splits, tmp_path):
         ("train", True),
         ("validation", False),
     ]
+
+
+def test_a_rebuild_of_one_split_does_not_silence_an_earlier_one_of_all(two_splits, tmp_path):
+    root = tmp_path / "root"
+    two_splits.rebuild(root)
+    whole = two_splits.remove("train", 0).stepper(root).through("Publish")
+    assert (two_splits.rebuild(root, split="validation").status, whole.finish().status) == ("unchanged", "built")
+    whole = two_splits.remove("train", 1).stepper(root).through("Publish")
+    two_splits.remove("validation", 0).rebuild(root, split="validation")
+    with pytest.raises(beam_pipeline.StorageError, match="A rebuild of one split has moved the pointer"):
+        whole.finish()
+    assert two_splits.rebuild(root).count == 45
+
+
+def test_first_rebuilds_of_single_splits_say_what_they_lack_and_drop_nothing(two_splits, tmp_path):
+    earlier, later = (two_splits.stepper(tmp_path / "root", split=split).through("Publish") for split in SPLITS)
+    assert earlier.finish().notes[-1].startswith("Warning: this version lacks validation")
+    with pytest.raises(beam_pipeline.StorageError, match="Run the same command again"):
+        later.finish()
+    assert two_splits.rebuild(tmp_path / "root", split="validation").count == 48
+
+
+def test_one_split_cannot_change_the_classes_of_all(two_splits, tmp_path):
+    two_splits.rebuild(tmp_path / "root")
+    with pytest.raises(DataError, match="The classes of train have changed, and all splits share them"):
+        two_splits.edit("train", 0, label="fox").rebuild(tmp_path / "root", split="train")
+
+
+def test_a_wrong_md5_in_the_last_split_publishes_none(two_splits, tmp_path):
+    config = two_splits.config
+    config["splits"]["validation"] |= {"write": "binary", "expect_md5": "0" * 32}
+    with pytest.raises(DataError, match="--expect-md5"):
+        two_splits.build(tmp_path / "out", config=config)
+    assert files.published(tmp_path / "out") == {}
+
+
+def test_the_manifest_lists_its_hashes_where_the_first_release_does_not_look(two_splits, tmp_path):
+    manifest = files.manifest(two_splits.rebuild(tmp_path / "root").folder)
+    assert ({file["kind"] for file in manifest["files"]}, len(manifest["hash_files"])) == ({"shard", "index"}, 2)

@@ -20,7 +20,7 @@ def through_timms_loader(dataset):
     from timm.data import create_loader
 
     loader = create_loader(
-        dataset, (3, 32, 32), 4, mean=(0, 0, 0), std=(1, 1, 1), num_workers=0, persistent_workers=False, device=torch.device("cpu"),
+        dataset, (3, 32, 32), 4, mean=(0, 0, 0), std=(1, 1, 1), num_workers=0, persistent_workers=False, device="cpu",
         use_prefetcher=False, crop_pct=1.0, crop_mode="squash",
     )  # fmt: skip
     return [[255 * float(image.mean()), int(label)] for batch in loader for image, label in zip(*batch, strict=True)]
@@ -48,6 +48,7 @@ def with_datasets(out):
 
 
 def with_timm(out):
+    import torch
     from timm.data import create_dataset, create_loader
 
     from beam_pipeline import readers
@@ -58,7 +59,12 @@ def with_timm(out):
         "ShardDataset": readers.ShardDataset(out, "validation"),
     }
     training = create_loader(
-        readers.ShardDataset(out, "validation"), (3, 32, 32), 4, is_training=True, num_workers=1, device=torch.device("cpu")
+        readers.ShardDataset(out, "validation"),
+        (3, 32, 32),
+        4,
+        is_training=True,
+        num_workers=1,
+        device=torch.device("cpu"),
     )
     return {
         "examples": {name: seen(dataset) for name, dataset in datasets.items()},

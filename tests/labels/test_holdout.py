@@ -77,3 +77,24 @@ def test_a_class_or_a_split_that_gets_no_image_is_named(pack, tmp_path):
 def test_a_wrong_holdout_is_refused(holdout):
     with pytest.raises(UsageError, match=r"^--holdout.*0\.\d"):
         steps.Stepper("in", "out", holdout=holdout)
+
+
+@pytest.mark.parametrize("versioned", [False, True])
+@pytest.mark.parametrize("other", [{"seed": 1}, {"holdout": "validation=0.5"}])
+def test_one_side_is_not_dealt_anew_by_itself(pack, tmp_path, versioned, other):
+    options = {
+        "input": pack(*names(24)),
+        "output": tmp_path / "out",
+        "holdout": "validation=0.3",
+        "versioned": versioned,
+    }
+    steps.build(**options)
+    with pytest.raises(DataError, match=r"train was built with --holdout validation=0\.3 --seed 0, so it would share"):
+        steps.build(**options | other, split="validation", overwrite=True)
+    assert steps.build(**options | other, overwrite=True).status == "built"
+
+
+def test_a_held_out_split_is_not_left_beside_a_source_that_has_its_images_back(pack, tmp_path):
+    steps.build(pack(*names(24)), tmp_path / "out", holdout="test=0.3")
+    with pytest.raises(DataError, match=r"share images with train\. Choose another --output, or delete meta/test\."):
+        steps.build(pack(*names(24)), tmp_path / "out", split="train", overwrite=True)

@@ -12,6 +12,7 @@ from beam_pipeline.pipeline.graph import GRAPH
 from beam_pipeline.pipeline.transforms import RunGraph
 from beam_pipeline.stages.check_published import CHECK_PUBLISHED
 from beam_pipeline.stages.common.channel import Channel
+from beam_pipeline.stages.common.recovery import Overtaken
 from beam_pipeline.stages.common.request import make_settings
 from beam_pipeline.stages.convert_images import CONVERT_IMAGES
 from tests.support import files, make, steps
@@ -101,7 +102,7 @@ def test_jobs_that_a_twin_overtakes_end_in_its_split(source, tmp_path):
     header, jobs = execution.split(CONVERT_IMAGES, slow.edge)
     steps.build(source, tmp_path / "out")
     results = [execution.work(CONVERT_IMAGES, job)[0] for job in jobs]
-    assert {type(item.result) for item in results} == {execution.Overtaken}
+    assert {type(item.result) for item in results} == {Overtaken}
     assert execution.gather(CONVERT_IMAGES, [*results, header]).outcome.count == 20
 
 

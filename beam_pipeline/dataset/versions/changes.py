@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import repeat
+from typing import NamedTuple
 
 from beam_pipeline.base.wording import counted, examples, shorten
 from beam_pipeline.dataset import class_table, layout
@@ -17,6 +18,14 @@ from beam_pipeline.outcome import Changes
 _HASH_DIGITS = 32
 
 
+class _Image(NamedTuple):
+    """A tuple, since there is one for each of millions."""
+
+    # In the new version's table. None for a class that it lacks.
+    label: int | None
+    content: bytes
+
+
 @dataclass(frozen=True)
 class ClassChanges:
     """How one class table differs from an earlier one. Classes are given as a message names them."""
@@ -26,10 +35,17 @@ class ClassChanges:
     # Each as in "cat from 3 to 4".
     renumbered: tuple[str, ...] = ()
 
-    def notes(self) -> Iterator[str]:
+    def counted_in(self, changes: Changes) -> Changes:
+        added, removed, renumbered = map(len, (self.added, self.removed, self.renumbered))
+        return replace(changes, classes_added=added, classes_removed=removed, classes_renumbered=renumbered)
+
+    def added_and_removed(self) -> Iterator[str]:
         for what, classes in (("added", self.added), ("removed", self.removed)):
             if classes:
                 yield f"Classes {what}: {examples(classes)}."
+
+    def notes(self) -> Iterator[str]:
+        yield from self.added_and_removed()
         if self.renumbered:
             yield f"Warning: {self.on_renumbering()}. A model trained on the earlier version no longer fits."
 
@@ -52,20 +68,14 @@ def of_classes(old: ClassTable, new: ClassTable) -> ClassChanges:
 def of_split(previous: str, old: Split | None, new: Split | None) -> tuple[Changes, ClassChanges]:
     """Compares a split in the version `previous` with its successor. None stands for a split that a version lacks.
 
-    Raises DataError or StorageError if an index or a file of hashes cannot be read.
+    The classes' changes are not yet `counted_in` the others. Raises DataError or StorageError if an index or a file of
+    hashes cannot be read.
     """
     if old is None or new is None:
         added, removed = (split.manifest.count if split else 0 for split in (new, old))
         return Changes(previous, added, removed, share=float(bool(removed))), ClassChanges()
     tables = class_table.of_manifest(old.manifest), class_table.of_manifest(new.manifest)
-    classes = of_classes(*tables)
-    changes = replace(
-        _of_images(previous, old, new, class_table.new_labels(*tables)),
-        classes_added=len(classes.added),
-        classes_removed=len(classes.removed),
-        classes_renumbered=len(classes.renumbered),
-    )
-    return changes, classes
+    return _of_images(previous, old, new, class_table.new_labels(*tables)), of_classes(*tables)
 
 
 def total(previous: str, of_splits: Sequence[Changes]) -> Changes:
@@ -85,10 +95,11 @@ def describe(changes: Changes) -> str:
     classes = {name: getattr(changes, f"classes_{name}") for name in ("added", "removed", "renumbered")}
     clauses = []
     for noun, counts in (("image", images), ("class", classes)):
-        found = [(what, count) for what, count in counts.items() if count]
-        words = [f"{f'{count:,}' if at else counted(count, noun)} {what}" for at, (what, count) in enumerate(found)]
-        if words:
-            clauses.append(", ".join(words))
+        if found := [(what, count) for what, count in counts.items() if count]:
+            (first, first_count), *others = found
+            clauses.append(
+                ", ".join([f"{counted(first_count, noun)} {first}", *(f"{n:,} {what}" for what, n in others)])
+            )
     return "; ".join(clauses) or "the same images and labels"
 
 
@@ -101,21 +112,21 @@ def _of_images(previous: str, old: Split, new: Split, new_labels: Sequence[int |
     """An image is known by its name, or failing that, by its bytes."""
     can_compare_bytes = has_hashes(old) and has_hashes(new)
 
-    def images_of(split: Split) -> Iterator[tuple[str, int, bytes]]:
+    def images_of(split: Split) -> Iterator[tuple[str, _Image]]:
         hashes = _hashes(split) if can_compare_bytes else repeat(b"")
-        return ((row.name, row.label, hash) for row, hash in zip(split.rows(), hashes, strict=can_compare_bytes))
+        for row, content in zip(split.rows(), hashes, strict=can_compare_bytes):
+            is_renumbered = split is old and row.label != NO_LABEL
+            yield row.name, _Image(new_labels[row.label] if is_renumbered else row.label, content)
 
-    unmatched = {
-        name: (label if label == NO_LABEL else new_labels[label], hash) for name, label, hash in images_of(old)
-    }
+    unmatched = dict(images_of(old))
     with_new_names, changed, relabelled, changed_or_relabelled = [], 0, 0, 0
-    for name, label, hash in images_of(new):
+    for name, image in images_of(new):
         if (before := unmatched.pop(name, None)) is None:
-            with_new_names.append((label, hash))
+            with_new_names.append(image)
         else:
-            relabelled += before[0] != label
-            changed += before[1] != hash
-            changed_or_relabelled += before != (label, hash)
+            relabelled += before.label != image.label
+            changed += before.content != image.content
+            changed_or_relabelled += before != image
     renamed, moved = _match_by_bytes(list(unmatched.values()), with_new_names) if can_compare_bytes else (0, 0)
     removed = len(unmatched) - renamed - moved
     return Changes(
@@ -129,10 +140,10 @@ def _of_images(previous: str, old: Split, new: Split, new_labels: Sequence[int |
     )
 
 
-def _match_by_bytes(gone: Sequence[tuple[int | None, bytes]], come: Sequence[tuple[int, bytes]]) -> tuple[int, int]:
+def _match_by_bytes(gone: Sequence[_Image], come: Sequence[_Image]) -> tuple[int, int]:
     """How many images have gone and come under another name: in their class, and in another, as by a move of folder."""
     same_class = (Counter(gone) & Counter(come)).total()
-    same_bytes = (Counter(hash for _, hash in gone) & Counter(hash for _, hash in come)).total()
+    same_bytes = (Counter(image.content for image in gone) & Counter(image.content for image in come)).total()
     return same_class, same_bytes - same_class
 
 

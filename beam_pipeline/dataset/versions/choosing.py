@@ -44,11 +44,9 @@ def hold_unpublished(space: Workspace, hold: Hold, *, damaged: bool) -> Workspac
         # Read in this order, since a twin ends its claims after it has moved the pointer.
         claims = [workspace.holder(split) for split in candidate.of_splits]
         pointer = current.read(space)
-        # Only what has just been checked will do: an older split with this name may be damaged too.
         is_trusted = candidate.version in (space.version, pointer and pointer.current)
-        is_listed = candidate.version in _versions_in(pointer)
         if all(
-            (is_trusted or claim) and commit.up_to_date(split) if _is_published(split) else not is_listed
+            _may_use(split, pointer, is_trusted=is_trusted or claim is not None)
             for split, claim in zip(candidate.of_splits, claims, strict=True)
         ):
             return candidate
@@ -67,27 +65,38 @@ def advance(
     """
     version = space.version
     has_all_files = ledger.take_hold(space, hold) and all(map(_has_all_files, space.of_splits))
-    content = contents.digest_of(space.output)
-    # Even if the version is current already, an older run must not move the pointer afterwards. Recording this run's
-    # start prevents that. Without such a run, the pointer is not rewritten.
-    has_older_run = ledger.has_older_run(space, hold)
+    digests = contents.digests(space.output)
+    # Even if the pointer stays, an older run must not move it afterwards. Recording this run's start prevents that.
+    # Without such a run, the pointer is not rewritten. A run that read only some inputs says nothing of the others.
+    outranks = ledger.has_older_run(space, hold) and not hold.is_partial
 
-    def listed(old: Pointer) -> Pointer:
-        """So that it is pruned in its turn."""
-        return old if version in old.versions else replace(old, history=(*old.history, version))
+    def confirmed(old: Pointer) -> Pointer:
+        return replace(old, started=hold.started, is_partial=False) if outranks else old
 
     def moved(old: Pointer | None) -> Pointer:
         if old and old.started > hold.started:
-            return listed(old) if has_all_files else old
+            if old.is_partial and old.current != version:
+                raise StorageError(
+                    f"A rebuild of one split has moved the pointer to {old.current} since this one began, so the "
+                    "other splits may be out of date there. Run the same command again."
+                )
+            if not has_all_files or version in old.versions:
+                return old
+            return replace(old, history=(*old.history, version), superseded=(*old.superseded, version))
         if not has_all_files:
             raise StorageError(
                 f"{space.output} lost files after it was checked, so the pointer stays. Run the same command again."
             )
-        if old and (old.current == version or (old.rolled_back_as(version, content) and not is_forced)):
-            return replace(listed(old), started=hold.started) if has_older_run else listed(old)
+        if old and old.current == version:
+            return confirmed(old)
+        if old and not is_forced and (same := old.rolled_back_as(version, digests)):
+            history = old.history if version in old.history else (*old.history, version)  # To be pruned in its turn.
+            return confirmed(
+                replace(old, history=history, rolled_back=old.rolled_back | {version: old.rolled_back[same[0]]})
+            )
         publication = approve(old.current if old else None)
-        new = (old or Pointer(version)).moved_to(version, content, hold.started)
-        return replace(new, publications=new.publications | {version: publication})
+        new = (old or Pointer(version)).moved_to(version, digests, hold.started)
+        return replace(new, is_partial=hold.is_partial, publications=new.publications | {version: publication})
 
     return current.update(space, moved)
 
@@ -103,8 +112,12 @@ def _hold_in_turn(space: Workspace, hold: Hold, first: int) -> Iterator[Workspac
             yield candidate
 
 
-def _is_published(space: Workspace) -> bool:
-    return space.store.stat(urls.join(space.output, layout.manifest(space.split))) is not None
+def _may_use(space: Workspace, pointer: Pointer | None, *, is_trusted: bool) -> bool:
+    """Whether a split may be built in this version, or is there already and has just been checked, by a twin."""
+    if not space.store.stat(urls.join(space.output, layout.manifest(space.split))):
+        return space.version not in _versions_in(pointer)
+    # An older split with this name may be damaged too.
+    return is_trusted and commit.up_to_date(space) is not None
 
 
 def _has_all_files(space: Workspace) -> bool:

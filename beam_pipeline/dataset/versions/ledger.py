@@ -29,6 +29,8 @@ class Hold:
     version: str = ""
     # The version that was current when it began. It reuses that one's files, so no pruner deletes that either.
     basis: str = ""
+    # Whether it reads the inputs of only some splits, as `rebuild --split` does.
+    is_partial: bool = False
 
 
 @dataclass(frozen=True)

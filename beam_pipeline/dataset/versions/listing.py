@@ -19,7 +19,7 @@ class Version:
     name: str
     # The name of the pointer's file.
     pointer: str
-    # current, earlier or rolled-back.
+    # current, earlier, rolled-back, or superseded if it was finished too late to become current.
     state: str
     # When a rebuild last made it current, in UTC. None if none did, or the first release did.
     time: str | None
@@ -58,10 +58,11 @@ def versions(root: str, split: str | None) -> list[Version]:
 def _describe(space: Workspace, pointer: Pointer, name: str) -> Version:
     manifests = list(splits.manifests_in(urls.join(space.root, name)))
     publication = pointer.publications.get(name)
+    states = {"current": (pointer.current,), "rolled-back": pointer.rolled_back, "superseded": pointer.superseded}
     return Version(
         name=name,
         pointer=layout.pointer(space.split),
-        state="current" if name == pointer.current else "rolled-back" if name in pointer.rolled_back else "earlier",
+        state=next((state for state, names in states.items() if name in names), "earlier"),
         time=publication.time if publication else None,
         counts={manifest.split: manifest.count for manifest in manifests},
         class_count=max((manifest.class_count for manifest in manifests), default=0),

@@ -49,7 +49,8 @@ def prune(space: Workspace, owner: Owner, keep: int | None) -> Pruned:
         kept_now = _kept(old, keep)  # The pointer may have moved between reading it and marking.
         history = tuple(version for version in old.history if version not in marked or version in kept_now)
         publications = {name: item for name, item in old.publications.items() if name in (old.current, *history)}
-        return replace(old, history=history, publications=publications)
+        superseded = tuple(name for name in old.superseded if name in history)
+        return replace(old, history=history, publications=publications, superseded=superseded)
 
     listed = current.update(space, without_marked).versions
     deleted = [version for version in marked if version not in listed]

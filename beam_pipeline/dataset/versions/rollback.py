@@ -42,33 +42,43 @@ def roll_back(
         if not ledger.take_hold(space, hold):
             raise DataError(f"A rebuild is pruning {space.version}. Choose another version.")
         check(space.output)
-        content, content_before = (contents.digest_of(urls.join(root, name)) for name in (space.version, seen.current))
-        # A step forward again is no verdict on the version that it leaves.
-        is_held_back = content != content_before and not seen.rolled_back_as(space.version, content)
+        digests = contents.digests(space.output)
+        held_back = _to_hold_back(space, seen, digests)
 
         def moved(old: Pointer | None) -> Pointer:
-            if old and old.current == space.version:
-                return old
-            if old is None or old.current != seen.current:
+            if old is None or old.current not in (seen.current, space.version):
                 raise StorageError(f"A rebuild has moved {current.url_of(space)} meanwhile. Look at `versions` again.")
-            new = old.moved_to(space.version, content, max(hold.started, old.started + 1))
-            if not is_held_back:
-                return new
-            history = (*(name for name in new.history if name != old.current), old.current)
-            return replace(new, history=history, rolled_back=new.rolled_back | {old.current: content_before})
+            new = old.moved_to(space.version, digests, max(hold.started, old.started + 1))
+            history = tuple(sorted(new.history, key=lambda name: name in held_back))
+            return replace(new, history=history, rolled_back=new.rolled_back | held_back)
 
         current.update(space, moved)
     ledger.leave(space, hold.id)
     workspace.tidy(space)
-    return RolledBack(space.version, seen.current, is_held_back)
+    return RolledBack(space.version, seen.current, seen.current in held_back)
+
+
+def _to_hold_back(space: Workspace, pointer: Pointer, digests: dict[str, str]) -> dict[str, dict[str, str]]:
+    """The entries of `Pointer.rolled_back` for the versions that came after this one, and differ from it."""
+    if pointer.rolled_back_as(space.version, digests):  # A step forward again is no verdict on the version it leaves.
+        return {}
+    later = pointer.versions[: 1 if space.version in pointer.superseded else pointer.versions.index(space.version)]
+    entries = {}
+    for name in later:
+        theirs = contents.digests(urls.join(space.root, name))
+        if theirs != digests:
+            differing = (split for split in theirs | digests if theirs.get(split) != digests.get(split))
+            entries[name] = {split: theirs.get(split, "") for split in differing} if theirs else {}
+    return entries
 
 
 def _choose(space: Workspace, pointer: Pointer, wanted: str | None) -> str:
     """A version may be named by its folder, or by the start of its name."""
     if wanted is None:
-        earlier = [name for name in pointer.versions[1:] if name not in pointer.rolled_back]
+        earlier = [name for name in pointer.versions[1:] if name not in (*pointer.rolled_back, *pointer.superseded)]
         if not earlier:
-            raise DataError(f"{current.url_of(space)} lists no earlier version. With --keep 2 or more, one stays.")
+            cause = "The current one is the first, or --keep has pruned those before it."
+            raise DataError(f"{current.url_of(space)} lists no earlier version. {cause}")
         return earlier[0]
     start = urls.base_name(wanted.rstrip("/"))
     matches = [start] if start in pointer.versions else [name for name in pointer.versions if name.startswith(start)]

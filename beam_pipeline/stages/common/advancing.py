@@ -46,7 +46,9 @@ def advance(finished: Finished, outcome: Outcome, hold: Hold) -> Outcome:
         status="built" if finished.splits else outcome.status,
         changes=published.changes,
         notes=(*outcome.notes, *approvals[-1].notes),
-        splits=tuple(replace(split, changes=approvals[-1].changes.get(split.split)) for split in outcome.splits),
+        splits=tuple(
+            replace(split, status="built", changes=approvals[-1].changes.get(split.split)) for split in outcome.splits
+        ),
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from beam_pipeline.config.settings import Settings
-from beam_pipeline.dataset import manifest, splits
+from beam_pipeline.dataset import class_table, layout, manifest, splits
 from beam_pipeline.dataset.pointer import fingerprint_of
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.dataset.versions import changes
@@ -32,7 +32,7 @@ class Approval:
 def approve(run: Run, of_splits: Sequence[Settings], previous: str) -> Approval:
     """Compares the run's version with `previous`, split by split. Raises `Refused` if it must not replace that."""
     space, limits = run.space, {settings.split: settings.max_change for settings in of_splits}
-    if previous != space.basis and any(settings.is_carried for settings in of_splits):
+    if previous != space.basis and run.hold and run.hold.is_partial:
         raise StorageError(
             f"Another run has made {previous} current, and this one took the other splits from before that. "
             "Run the same command again."
@@ -50,16 +50,17 @@ def approve(run: Run, of_splits: Sequence[Settings], previous: str) -> Approval:
         _refuse_too_much(space, split, found[split], limit)
         refuse_renumbering(run.settings, classes, previous)
         notes += [*classes.notes(), *on_hashes]
-    return Approval(found, tuple(dict.fromkeys(notes)))
+    return Approval(found, (*dict.fromkeys(notes), *_on_exports(space, previous)))
 
 
 def refuse_renumbering(settings: Settings, classes: ClassChanges, previous: str) -> None:
     """For a whole dataset. Behind a `LATEST.<split>`, where it has always been allowed, it is a warning."""
     if classes.renumbered and not settings.split and not settings.allow_renumbering:
+        causes = " ".join(classes.added_and_removed()) or "Their order has changed."
         raise Refused(
-            f"The pointer stays on {previous}, since {classes.on_renumbering()}. To keep their labels, list the "
-            "classes in their old order, then any new ones, in a file that `classes` names. Or pass "
-            "--allow-renumbering."
+            f"The pointer stays on {previous}, since {classes.on_renumbering()}. {causes} "
+            "If the input is whole, keep the labels: name a file as `classes` that lists those of the current manifest "
+            "in their order, and then any new ones. Or pass --allow-renumbering."
         )
 
 
@@ -70,7 +71,19 @@ def _compare(space: Workspace, previous: str, split: str) -> tuple[Changes, Clas
         raise NotFound(f"{previous} has lost the manifest of {split}.")
     lacks_hashes = old and new and not (changes.has_hashes(old) and changes.has_hashes(new))
     note = "Note: an earlier release built one of the two versions, so changed and renamed images cannot be told."
-    return *changes.of_split(previous, old, new), [note] if lacks_hashes else []
+    found, classes = changes.of_split(previous, old, new)
+    # A split under a new name still has the dataset's classes.
+    labelled = (other for other in splits.manifests_in(folder) if other.is_labelled)
+    if old is None and new and new.manifest.is_labelled and (other := next(labelled, None)):
+        classes = changes.of_classes(class_table.of_manifest(other), class_table.of_manifest(new.manifest))
+    return classes.counted_in(found), classes, [note] if lacks_hashes else []
+
+
+def _on_exports(space: Workspace, previous: str) -> Iterator[str]:
+    names = space.store.names_in(urls.join(space.root, previous))
+    for name, command in ((layout.TFDS_INFO, "export tfds"), (layout.DALI, "export dali")):
+        if name in names:
+            yield f"Note: the new version lacks the files of `{command}`. Run that again."
 
 
 def _open(folder: str, split: str) -> Split | None:
@@ -86,9 +99,9 @@ def _on_damage(space: Workspace, previous: str, limit: float | None, damage: Exc
     if limit is not None and limit < 1 and not _is_a_repair(space, previous):
         raise Refused(
             f"The pointer stays on {previous}: that version is damaged, so --max-change has nothing to compare with. "
-            f"Run the command once with --max-change 1. The damage: {damage}"
+            f"Run the command once with --max-change 100%. The damage: {damage}"
         ) from damage
-    yield f"Note: {previous} is damaged, so not all changes could be counted."
+    yield f"Note: {previous} is damaged, so changed images and renumbered classes may have gone uncounted."
 
 
 def _refuse_too_much(space: Workspace, split: str, found: Changes, limit: float | None) -> None:
@@ -96,5 +109,5 @@ def _refuse_too_much(space: Workspace, split: str, found: Changes, limit: float 
         raise Refused(
             f"The pointer stays on {found.previous}, since {100 * found.share:.3g}% of {split} was removed, changed or "
             f"relabelled, and --max-change allows {100 * limit:g}%: {changes.describe(found)}. The new version is in "
-            f"{space.output}. If the input is whole, run the command once with --max-change 1, which publishes it."
+            f"{space.output}. If the input is whole, run the command once with --max-change 100%, which publishes it."
         )

@@ -7,15 +7,12 @@ from dataclasses import dataclass, replace
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset import class_table, commit, splits, workspace
 from beam_pipeline.dataset.class_table import ClassTable
-from beam_pipeline.dataset.manifest import Identity, Manifest
+from beam_pipeline.dataset.manifest import CLASS_TABLE_INPUT, Identity, Manifest
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import DataError
 from beam_pipeline.labels.other_splits import way_out
 from beam_pipeline.outputs import one_schema, registry
 from beam_pipeline.stages.common.edges import Build, Run
-
-# Its key among the inputs of an `Identity`.
-_INPUT = "the class table of the other splits"
 
 
 @dataclass(frozen=True)
@@ -49,7 +46,7 @@ def pin_tables(run: Run, identity: Identity) -> Pinned:
     if not others:
         return Pinned(identity, ())
     versions = " ".join(sorted({table.version for table in others}))
-    return Pinned(replace(identity, inputs=identity.inputs | {_INPUT: versions}), tuple(others))
+    return Pinned(replace(identity, inputs=identity.inputs | {CLASS_TABLE_INPUT: versions}), tuple(others))
 
 
 def pin_to_leader(leader: Workspace, run: Run, identity: Identity) -> Pinned:
@@ -62,13 +59,13 @@ def pin_to_leader(leader: Workspace, run: Run, identity: Identity) -> Pinned:
     if stored and _without_tables(stored.identity) == identity:
         published = commit.up_to_date(leader)
         names_of_table = {leader.fingerprint, published and class_table.of_manifest(published).version}
-        if names_of_table.issuperset(stored.identity.inputs.get(_INPUT, "").split()):
+        if names_of_table.issuperset(stored.identity.inputs.get(CLASS_TABLE_INPUT, "").split()):
             return Pinned(stored.identity, (), is_stored=True)
-    return Pinned(replace(identity, inputs=identity.inputs | {_INPUT: leader.fingerprint}), ())
+    return Pinned(replace(identity, inputs=identity.inputs | {CLASS_TABLE_INPUT: leader.fingerprint}), ())
 
 
 def follows_a_table(identity: Identity) -> bool:
-    return _INPUT in identity.inputs
+    return CLASS_TABLE_INPUT in identity.inputs
 
 
 def check_classes(build: Build, own: ClassTable) -> list[str]:
@@ -108,12 +105,15 @@ def _advice(build: Build, other: ClassTable) -> str:
     return way_out(other)
 
 
-def _stored_tables(settings: Settings) -> list[ClassTable]:
-    """The tables of the splits that are stored beside this one, and that this job will leave as they are."""
+def stored_beside(settings: Settings) -> list[Manifest]:
+    """The splits that are stored beside this one, and that this job will leave as they are."""
     if _is_in_a_version_of_a_dataset(settings):
         return []
-    others = class_table.of_other_splits(settings.output, settings.split)
-    return [table for table in others if table.split not in settings.siblings]
+    return splits.manifests_except(settings.output, (settings.split, *settings.siblings))
+
+
+def _stored_tables(settings: Settings) -> list[ClassTable]:
+    return [class_table.of_manifest(manifest) for manifest in stored_beside(settings) if manifest.is_labelled]
 
 
 def _is_in_a_version_of_a_dataset(settings: Settings) -> bool:
@@ -130,11 +130,13 @@ def _stored(run: Run) -> Manifest | None:
 
 
 def _without_tables(identity: Identity) -> Identity:
-    return replace(identity, inputs={name: value for name, value in identity.inputs.items() if name != _INPUT})
+    return replace(
+        identity, inputs={name: value for name, value in identity.inputs.items() if name != CLASS_TABLE_INPUT}
+    )
 
 
 def _still_there(identity: Identity, others: Sequence[ClassTable]) -> tuple[ClassTable, ...] | None:
     """The tables that an identity names, or None if no split has one of them any more."""
-    versions = set(identity.inputs.get(_INPUT, "").split())
+    versions = set(identity.inputs.get(CLASS_TABLE_INPUT, "").split())
     taken = tuple(table for table in others if versions & {table.version, table.fingerprint})
     return taken if versions <= {name for table in taken for name in (table.version, table.fingerprint)} else None

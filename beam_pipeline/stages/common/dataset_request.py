@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from beam_pipeline.config import files, layering
-from beam_pipeline.config.checking import check_name
+from beam_pipeline.config.checking import check_name, check_option
 from beam_pipeline.config.files import Config
 from beam_pipeline.config.layering import SplitOptions
 from beam_pipeline.config.settings import Settings
@@ -27,6 +27,8 @@ def job_settings(
         return make_settings(layering.with_flags(config.defaults, flags), versioned=versioned, keep=keep)
     if not flags.get("output", config.defaults.get("output")):
         raise UsageError("--output is required.")
+    for name, value in flags.items():  # First by themselves, so that no split gets the blame.
+        check_option(name, value)
     layered = layering.layer(config, flags)
     splits = _with_own_md5s([_of_split(name, options, versioned, keep) for name, options in layered.splits.items()])
     _refuse_same_shard_names(splits)
@@ -56,6 +58,10 @@ def settings_from_keywords(
 
 def _of_split(name: str, options: SplitOptions, versioned: bool, keep: int | None) -> Settings:
     with naming_split(name):
+        if not options.given.get("input"):
+            raise UsageError(
+                f"--input is required. Pass it, or set `input` under [splits.{options.held_out_of or name}]."
+            )
         settings = make_settings(options.given, versioned=versioned, keep=keep)
     return replace(settings, keeps_hashes=True, held_out_of=options.held_out_of)
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 
-from beam_pipeline.dataset import commit, splits, workspace
+from beam_pipeline.conversion.description import StagedSplit
+from beam_pipeline.dataset import splits, workspace
 from beam_pipeline.dataset.manifest import Origin
 from beam_pipeline.dataset.revisions import recall_of
 from beam_pipeline.dataset.splits import Split
@@ -13,11 +14,11 @@ from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import DataError
 from beam_pipeline.integrity import problems
 from beam_pipeline.integrity.read_back import CheckJob
-from beam_pipeline.outputs import dataset_files, registry
+from beam_pipeline.outputs import registry
 from beam_pipeline.stages import verify_outputs
 from beam_pipeline.stages.common import recovery
 from beam_pipeline.stages.common.checking import check_jobs
-from beam_pipeline.stages.common.edges import Build, Carried, Finished, Inputs, Run, Staged, Together, finished
+from beam_pipeline.stages.common.edges import Build, Carried, Finished, Inputs, Run, Staged, Together
 from beam_pipeline.stages.common.stored import pack
 from beam_pipeline.stages.datasets import each_split
 from beam_pipeline.stages.datasets.each_split import DatasetStage, SplitEdge, SplitResult
@@ -51,19 +52,12 @@ def pin(run: Run) -> Build:
     return Build(Run(settings, run.channel, space), pack(inputs), (f"Taken over from {space.basis}.",))
 
 
-def publish(carried: Carried) -> Finished:
-    """Gives the checked files their names in the new version, and writes the manifest."""
+def as_staged(carried: Carried) -> StagedSplit:
+    """The split's files in the version before, ready to be published in the new one."""
     space = carried.run.space
     before = _in_basis(space)
-    manifest, _ = commit.publish(
-        space,
-        replace(before.manifest, edition=space.edition),
-        before.locations,
-        overwrite=True,
-        describe_dataset=lambda paths, new: dataset_files.update(space.output, dataset_files.formats_among(paths), new),
-    )
-    files_reused = sum(registry.of_kind(file.kind) is not None for file in manifest.files)
-    return finished(carried.build, "built", manifest, files_reused=files_reused)
+    files_reused = sum(registry.of_kind(file.kind) is not None for file in before.manifest.files)
+    return StagedSplit(replace(before.manifest, edition=space.edition), before.locations, 0, files_reused)
 
 
 def _in_basis(space: Workspace) -> Split:

@@ -19,16 +19,16 @@ from beam_pipeline.stages.datasets.each_split import DatasetStage, SplitEdge, Sp
 
 def gather(together: Together, results: list[SplitResult]) -> Together:
     """Ends the splits that have passed, and claims the others."""
-    faults = each_split.results_by_split(together, results)
+    checks = each_split.results_by_split(together, results)
     hold = together.run.hold
-    claimed = _claim_version(together, hold, faults) if hold else _claim_in_place(together, faults)
+    claimed = _claim_version(together, hold, checks) if hold else _claim_in_place(together, checks)
     return shared_listing.assign(claimed)
 
 
-def _claim_in_place(together: Together, faults: Sequence[list[list[Fault]]]) -> Together:
+def _claim_in_place(together: Together, checks: Sequence[list[list[Fault]]]) -> Together:
     edges: list[SplitEdge] = []
     try:
-        for edge, own in zip(together.edges, faults, strict=True):
+        for edge, own in zip(together.edges, checks, strict=True):
             edges.append(each_split.gather_one(check_published.CHECK_PUBLISHED, edge, own))
     except DataError:  # One split is refused, so those before it must not stay claimed.
         with suppress(StorageError):
@@ -39,10 +39,10 @@ def _claim_in_place(together: Together, faults: Sequence[list[list[Fault]]]) -> 
     return together.with_edges(edges)
 
 
-def _claim_version(together: Together, hold: Hold, faults: Sequence[list[list[Fault]]]) -> Together:
+def _claim_version(together: Together, hold: Hold, checks: Sequence[list[list[Fault]]]) -> Together:
     builds = [edge.build for edge in together.edges if isinstance(edge, Resolved)]
-    problems = [describe(chain.from_iterable(own)) for own in faults]
-    if all(faults) and not any(problems):  # Each split had jobs, so each is published.
+    problems = [describe(chain.from_iterable(own)) for own in checks]
+    if all(checks) and not any(problems):  # Each split had jobs, so each is published.
         manifests = [manifest for build in builds if (manifest := commit.up_to_date(build.run.space))]
         if len(manifests) == len(builds):
             return together.with_edges(

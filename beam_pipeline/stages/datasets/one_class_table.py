@@ -34,13 +34,15 @@ def join(together: Together) -> Together:
         return together
     leader: ClassTable | None = None
     for number in leader_first([edge.run.settings for edge in edges]):
-        edge = edges[number]
-        joined = attempt(edge, partial(_plan, edge, leader)) if isinstance(edge, Listed) else edge
-        edges[number], table = joined if isinstance(joined, tuple) else (joined, _stored_table(joined))
+        edge, table = edges[number], None
+        if isinstance(edge, Listed):
+            joined = attempt(edge, partial(_plan, edge, leader))
+            edges[number], table = (joined, None) if isinstance(joined, Finished) else joined
+        table = table or _stored_table(edges[number])
         if edge.run.settings.is_labelled:
             leader = leader or replace(table, is_in_this_job=True)
             _refuse_disagreement(table, leader)
-            _refuse_renumbering(together.run, table)
+            _hold_against_the_version_before(together.run, table)
     require_room_for_all([edge for edge in edges if isinstance(edge, Planned)])
     return together.with_edges(edges)
 
@@ -68,13 +70,17 @@ def _refuse_disagreement(table: ClassTable, leader: ClassTable) -> None:
         raise DataError(f"A dataset has one class table, and its splits disagree: {conflict}. {way_out(leader)}")
 
 
-def _refuse_renumbering(run: Run, table: ClassTable) -> None:
-    """As CleanUp would, but before the hours of converting."""
+def _hold_against_the_version_before(run: Run, table: ClassTable) -> None:
+    """Refuses renumbering as CleanUp would, but before the hours of converting; and any change to one split's table."""
     space, before = run.space, None
     with suppress(DataError):
         before = manifest.load(urls.join(space.root, space.basis), table.split) if space.basis else None
-    if before:
-        refuse_renumbering(run.settings, changes.of_classes(class_table.of_manifest(before), table), space.basis)
+    if before is None:
+        return
+    old = class_table.of_manifest(before)
+    refuse_renumbering(run.settings, changes.of_classes(old, table), space.basis)
+    if old.version != table.version and run.hold and run.hold.is_partial and len(space.splits) > 1:
+        raise DataError(f"The classes of {table.split} have changed, and all splits share them. Leave --split out.")
 
 
 JOIN_LABELS: Step[Together, Together] = Step(join_labels.JOIN_LABELS.name, join)

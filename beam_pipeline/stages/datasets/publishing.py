@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
+from beam_pipeline.conversion.description import StagedSplit
 from beam_pipeline.outcome import Outcome
 from beam_pipeline.stages import publish
-from beam_pipeline.stages.common.edges import Carried, Checked, Finished, Run, Together
+from beam_pipeline.stages.common.edges import Carried, Checked, Finished, Run, Together, UnderWay
 from beam_pipeline.stages.common.stage import Step
 from beam_pipeline.stages.datasets import carrying
 from beam_pipeline.stages.datasets.each_split import SplitEdge, attempt
@@ -17,18 +18,28 @@ def publish_all(together: Together) -> Finished:
 
     Behind a pointer, no reader sees any of them before CleanUp has moved that.
     """
-    done = together.with_edges(attempt(edge, partial(_publish, edge)) for edge in together.edges)
-    splits = tuple(edge for edge in done.edges if isinstance(edge, Finished))
-    return Finished(done.run, _summed_up(done.run, [split.outcome for split in splits]), splits)
+    staged = [attempt(edge, partial(_last_checks, edge)) for edge in together.edges]
+    # The checks may have taken minutes. There is no later look, since stopping then would leave half a dataset.
+    together.run.channel.stop_if_failed()
+    splits = tuple(map(_commit, together.edges, staged))
+    run = together.with_edges(splits).run
+    return Finished(run, _summed_up(run, [split.outcome for split in splits]), splits)
 
 
-def _publish(edge: SplitEdge) -> Finished:
+def _last_checks(edge: SplitEdge) -> StagedSplit | Finished:
     if isinstance(edge, Checked):
-        return publish.publish(edge)
+        return publish.last_checks(edge)
     if isinstance(edge, Carried):
-        return carrying.publish(edge)
+        return carrying.as_staged(edge)
     assert isinstance(edge, Finished)
     return edge
+
+
+def _commit(edge: SplitEdge, staged: StagedSplit | Finished) -> Finished:
+    if isinstance(staged, Finished):
+        return staged
+    assert isinstance(edge, UnderWay)
+    return attempt(edge, partial(publish.commit_split, edge.build, staged))
 
 
 def _summed_up(run: Run, outcomes: Sequence[Outcome]) -> Outcome:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from beam_pipeline import storage
 from beam_pipeline.base.serial import digest
-from beam_pipeline.base.wording import counted
+from beam_pipeline.base.wording import listed
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset import commit
 from beam_pipeline.dataset.versions import choosing
@@ -16,6 +17,7 @@ from beam_pipeline.sources import inputs
 from beam_pipeline.stages import resolve_inputs
 from beam_pipeline.stages.common.classes import pin_tables, pin_to_leader
 from beam_pipeline.stages.common.edges import Build, Requested, Resolved, Run, Together
+from beam_pipeline.stages.common.holdouts import refuse_overlap
 from beam_pipeline.stages.common.stage import Step
 from beam_pipeline.stages.datasets import carrying
 from beam_pipeline.stages.datasets.one_class_table import leader_first
@@ -59,6 +61,9 @@ def _pin_all(run: Run) -> list[Build]:
             raise
         if len(builds) == 1 and settings.is_labelled:
             pin = partial(pin_to_leader, builds[number].run.space)
+    carried = [build.inputs.unpack().origin.identity for build in builds.values() if build.run.settings.is_carried]
+    for settings in run.settings.to_build:
+        refuse_overlap(settings, carried)
     return [builds[number] for number in sorted(builds)]
 
 
@@ -66,9 +71,14 @@ def _of_dataset(run: Run, builds: Sequence[Build]) -> Run:
     """The run of the whole. Its settings are cut down, since a copy goes with each job."""
     spaces = tuple(build.run.space for build in builds)
     fingerprint = digest({space.split: space.fingerprint for space in spaces})
+    remarks = run.settings.remarks
+    if lacking := [split.split for split in run.settings.splits if split.split not in {x.split for x in spaces}]:
+        remarks += (
+            f"Warning: this version lacks {listed(lacking)}, which no version before it has. Leave --split out.",
+        )
     return replace(
         run,
-        settings=replace(run.settings, input=(), splits=()),
+        settings=replace(run.settings, input=(), splits=(), remarks=remarks),
         space=replace(run.space, fingerprint=fingerprint, splits=spaces),
     )
 
@@ -88,12 +98,17 @@ def _refuse_missing_files(settings: Settings) -> None:
         for location in dict.fromkeys((*split.input, *filter(files.is_url, split.named_files))):
             users.setdefault(location, []).append(split.split)
     missing = [location for location in users if not inputs.exists(location, settings.output)]
-    if missing:
-        lines = [f"  {urls.display(url)}, for {' and '.join(users[url])}" for url in missing[:_MAX_MISSING_SHOWN]]
-        more = ["  ..."] if len(missing) > len(lines) else []
-        advice = "Put them there, correct --input or the config, or build only what you have with --split."
-        heading = f"The dataset lacks {len(missing):,} of its {counted(len(users), 'input')}:"
-        raise DataError("\n".join([heading, *lines, *more, advice]))
+    if not missing:
+        return
+    for folder in {url.rpartition("/")[0] for url in missing}:
+        if not urls.is_web(folder) and storage.stat(folder):
+            raise DataError(f"{folder} is a file, and the config looks for files in it. Name its folder with --input.")
+    lines = [f"  {urls.display(url)}, for {listed(users[url])}" for url in missing[:_MAX_MISSING_SHOWN]]
+    if len(missing) > len(lines):
+        lines.append(f"  and {len(missing) - len(lines):,} more")
+    whole = [split.split for split in settings.to_build if not any(split.split in users[url] for url in missing)]
+    advice = "Check --input and the config." + (f" --split {whole[0]} builds what is there." if whole else "")
+    raise DataError("\n".join(["The dataset's inputs are not all there. Missing:", *lines, advice]))
 
 
 RESOLVE_INPUTS: Step[Requested, Together] = Step(resolve_inputs.RESOLVE_INPUTS.name, resolve)
