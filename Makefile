@@ -10,7 +10,7 @@ PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
 
 export NO_GCE_CHECK := true
 
-.PHONY: setup demo test lint tools integration pins faults large-builds benchmark benchmark-full benchmark-rebuild benchmark-scale
+.PHONY: setup demo test lint tools integration pins faults large-builds benchmark benchmark-full benchmark-rebuild benchmark-audit benchmark-scale
 
 demo: $(VENV)/.package
 	$(BIN)/imagenet-beam demo --output demo-output
@@ -46,6 +46,9 @@ benchmark-full:
 
 benchmark-rebuild: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.rebuild --runs $(RUNS)
+
+benchmark-audit: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.audit
 
 benchmark-scale: $(VENV)/.dev tools
 	$(BIN)/python -m benchmarks.train_shape

@@ -1,6 +1,7 @@
 """Small pieces of wording that messages, summaries and the report share."""
 
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from itertools import islice
 
 from rich import filesize
@@ -38,3 +39,8 @@ def counted(count: int, noun: str) -> str:
 def byte_size(size: float) -> str:
     """A size in decimal units, as in "512 bytes" and "30.1 GB"."""
     return filesize.decimal(int(size))
+
+
+def percentage(share: float) -> str:
+    """With three digits, so that one image of a million does not show as 0%."""
+    return f"{Decimal(f'{100 * share:.3g}'):f}%"

@@ -9,11 +9,19 @@ from typing import Any, NoReturn
 from beam_pipeline.config.options import Option
 from beam_pipeline.config.settings import OPTIONS
 from beam_pipeline.errors import UsageError
+from beam_pipeline.imaging.recipes import VALUE_MODES
+
+# The commands that pass the options which they do not know on to Beam.
+RUNNING_A_JOB = ("build", "rebuild", "audit")
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _BEAM_NOTE = (
     "Other options go to Apache Beam, such as --runner and --direct_num_workers. Exit codes: 0 done; 1 the data "
     "is at fault or a check failed; 2 wrong usage; 3 storage or the runner failed, and a retry may help."
+)
+_AUDIT_NOTE = (
+    "Other options go to Apache Beam, for the job that hashes the images. The exit code is 1 for a leak, one picture "
+    "under two labels, or a wrong numbering."
 )
 
 
@@ -39,7 +47,7 @@ def parse(given: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
         parser.parse_args(given[:1])
         raise UsageError("Name a command. See `imagenet-beam --help`.")
     spelled, switched_off = _respelled(given[1:], command)
-    if given[0] in ("build", "rebuild"):
+    if given[0] in RUNNING_A_JOB:
         arguments, rest = command.parse_known_args(spelled)
     else:
         arguments, rest = command.parse_intermixed_args(spelled), []
@@ -88,8 +96,14 @@ def make_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentP
     verify.add_argument("--check-means", action="store_true", help="warn of channel means far from ImageNet's")
     verify.add_argument("--json", action="store_true", help="print the verdicts as JSON")
 
-    report = command("report", "check a split, and write one HTML page about it")
-    _add_split(report, "the only one, or validation")
+    info = command("info", "say what a dataset holds, from its manifests")
+    _add_split(info, "every split")
+    info.add_argument("--json", action="store_true", help="print the same as JSON")
+
+    _add_audit_options(command("audit", "look for leaks, duplicates and wrong labels", epilog=_AUDIT_NOTE))
+
+    report = command("report", "check a dataset, and write one HTML page about it")
+    _add_split(report, "every split")
     report.add_argument("--output", metavar="FILE", help="(default: meta/<split>.report.html in the split's folder)")
 
     export = command("export", "write the side files that TensorFlow Datasets or NVIDIA DALI need")
@@ -99,6 +113,23 @@ def make_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentP
     demo = command("demo", "generate a small archive, build it, and write its report")
     demo.add_argument("--output", metavar="DIR", default="demo-output", help="(default: demo-output)")
     return parser, dict(commands.choices)
+
+
+def _add_audit_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="DIR", help="what `build` or `rebuild` had as --output")
+    parser.add_argument("--near", action="store_true", help="also find resized, recompressed, grey and mirrored copies")
+    parser.add_argument("--write-exclude", metavar="FILE", help="list all but one image of each picture, for --exclude")
+    parser.add_argument("--output", metavar="DIR", help="for the findings and the hashes (default: DIR/audit)")
+    parser.add_argument("--json", action="store_true", help="print the findings as JSON")
+    parser.add_argument("--shared-paths", action="store_true", help="a cluster's workers see this machine's paths")
+    parser.add_argument("--verbose", action="store_true", help="show Beam's own log, and what caused an error")
+    group = parser.add_argument_group("checking labels against an ImageNet classifier")
+    group.add_argument("--model", metavar="FILE.onnx|NAME", help="an ONNX file, or a name in timm")
+    group.add_argument(
+        "--classes", metavar="FILE", help="ImageNet's 1,000 wnids; with the devkit, its ids are tried too"
+    )
+    group.add_argument("--model-values", choices=VALUE_MODES, help="how the model wants its pixels (default: torch)")
+    group.add_argument("--suspects", type=int, metavar="N", help="go through all images, and list the N least likely")
 
 
 def _add_root(parser: argparse.ArgumentParser) -> None:

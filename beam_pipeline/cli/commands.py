@@ -49,8 +49,8 @@ def verify(arguments: argparse.Namespace) -> int:
 
 
 def report(arguments: argparse.Namespace) -> int:
-    """Checks a split and writes its HTML page. Returns the exit code."""
-    return _report(splits.open_split(arguments.folder, arguments.split), arguments.output)
+    """Checks a dataset, or one split of it, and writes its HTML page. Returns the exit code."""
+    return _report(arguments.folder, arguments.split, arguments.output)
 
 
 def export(arguments: argparse.Namespace) -> int:
@@ -84,7 +84,7 @@ def demo(arguments: argparse.Namespace) -> int:
     print_lines([f"The demo's pictures and their list are in {settings.input[0]}."])
     outcome = _launch(settings, ())
     print_lines(summary.of_build(outcome, time.monotonic() - started))
-    code = _report(splits.open_split(outcome.folder, outcome.split), None)
+    code = _report(outcome.folder, outcome.split, None)
     print_lines(
         [
             "To read the binary in Python:",
@@ -96,46 +96,55 @@ def demo(arguments: argparse.Namespace) -> int:
 
 
 def _verify_splits(arguments: argparse.Namespace) -> list[Verdict]:
-    """Of several splits, one whose manifest is damaged does not keep the others from being checked."""
     from beam_pipeline.integrity.verify import verify_split
 
-    root, verdicts = splits.current_folder(urls.normalise(arguments.folder)), []
-    names = _splits_to_verify(root, arguments)
-    for name in names:
-        try:
-            split = splits.open_split(root, name)
-        except DataError as error:
-            if name is None or len(names) == 1:
-                raise
-            verdicts.append(Verdict(name, root, 0, 0, (str(error),)))
-            continue
+    takes_md5 = arguments.md5 or arguments.expect_md5  # That belongs to one split.
+    found, verdicts = (
+        ([splits.open_split(arguments.folder, arguments.split)], [])
+        if takes_md5
+        else _open(arguments.folder, arguments.split)
+    )
+    for split in found:
         with showing_progress() as show:
             options = {"md5": arguments.md5, "expect_md5": arguments.expect_md5, "check_means": arguments.check_means}
             verdicts.append(verify_split(split, **options, on_progress=show))
-    return verdicts
+    return sorted(verdicts, key=lambda verdict: verdict.split)
 
 
-def _splits_to_verify(root: str, arguments: argparse.Namespace) -> Sequence[str | None]:
-    """None stands for the split that `open_split` chooses."""
-    if arguments.split or arguments.md5 or arguments.expect_md5:  # An MD5 belongs to one split.
-        return [arguments.split]
+def _open(folder: str, name: str | None) -> tuple[list[splits.Split], list[Verdict]]:
+    """The split with this name, or else all. One with a damaged manifest gets a verdict, and the others go on."""
+    root = splits.current_folder(urls.normalise(folder))
     # A version is published whole, so a split without a manifest is damage there, and no build under way.
-    is_a_version = root != urls.normalise(arguments.folder)
-    names = splits.names_begun(root) if is_a_version else splits.split_names(root)
-    return names if len(names) > 1 else [None]
+    is_a_version = root != urls.normalise(folder)
+    names = [] if name else splits.names_begun(root) if is_a_version else splits.split_names(root)
+    if len(names) < 2:
+        return [splits.open_split(root, name)], []
+    found, damaged = [], []
+    for each in names:
+        try:
+            found.append(splits.open_split(root, each))
+        except DataError as error:
+            damaged.append(Verdict(each, root, 0, 0, (str(error),)))
+    return found, damaged
 
 
-def _report(split: splits.Split, output: str | None) -> int:
+def _report(folder: str, name: str | None, output: str | None) -> int:
     from beam_pipeline.integrity.verify import verify_split
     from beam_pipeline.report import report_url, write_report
 
-    url = report_url(split, output)
-    with showing_progress() as show:
-        verdict = verify_split(split, on_progress=show)
-    print_lines(summary.of_verdict(verdict), to_errors=not verdict.sound)
-    write_report(split, verdict, url)
+    found, damaged = _open(folder, name)
+    if not found:
+        raise DataError(damaged[0].problems[0])
+    url, verdicts = report_url(found, output), []
+    for split in found:
+        with showing_progress() as show:
+            verdicts.append(verify_split(split, on_progress=show))
+    verdicts += damaged
+    for verdict in verdicts:
+        print_lines(summary.of_verdict(verdict), to_errors=not verdict.sound)
+    write_report(urls.normalise(folder), found, verdicts, url)
     print_lines([f"Wrote the report, to open in a browser: {url}"])
-    return 0 if verdict.sound else 1
+    return 0 if all(verdict.sound for verdict in verdicts) else 1
 
 
 def _launch(settings: Settings, beam_args: Sequence[str], waits: bool = True, shared_paths: bool = False) -> Outcome:

@@ -18,6 +18,8 @@ _TITLES = {
     "assembling": "Assembling",
     "verifying": "Verifying",
     "reading": "Reading",
+    "hashing": "Hashing",
+    "classifying": "Classifying",
 }
 
 

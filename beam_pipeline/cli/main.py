@@ -1,6 +1,7 @@
 """The entry point: one message and one exit code for whatever happens."""
 
 import gc
+import importlib
 import json
 import logging
 import os
@@ -19,6 +20,13 @@ from beam_pipeline.cli import arguments as command_line
 from beam_pipeline.cli import streams
 from beam_pipeline.errors import Error, StorageError
 
+# The commands that have a module of their own. Only the one that runs is imported.
+_MODULES = {
+    "audit": "audit_command",
+    "info": "info_command",
+    "rollback": "version_commands",
+    "versions": "version_commands",
+}
 _OUTPUT_LOST = "Standard output: {cause}. The work is done, but its summary is lost. Free some space, and run it again."
 
 
@@ -34,11 +42,9 @@ def main(given: Sequence[str]) -> int:
         arguments, beam_args = command_line.parse(given)
         verbose = getattr(arguments, "verbose", False)
         _set_up_logging(verbose)
-        from beam_pipeline.cli import commands, version_commands
-
-        if arguments.command in ("build", "rebuild"):
-            return commands.build(arguments, beam_args)
-        module = version_commands if arguments.command in ("versions", "rollback") else commands
+        module = importlib.import_module(f"beam_pipeline.cli.{_MODULES.get(arguments.command, 'commands')}")
+        if arguments.command in command_line.RUNNING_A_JOB:
+            return getattr(module, arguments.command.replace("rebuild", "build"))(arguments, beam_args)
         return getattr(module, arguments.command)(arguments)
     except Error as error:
         message, code, causes = str(error), error.exit_code, causes_of(error)

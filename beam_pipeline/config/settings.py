@@ -27,6 +27,17 @@ _ALWAYS, _WHEN_SET, _AS_INPUT = InFingerprint.ALWAYS, InFingerprint.WHEN_SET, In
 _TABLE_NAME = re.compile(r"\.(csv|tsv|txt)(\.(gz|bz2|xz|zst))?(\?|$)", re.IGNORECASE)
 
 
+@dataclass(frozen=True)
+class Hashing:
+    """For `audit`: a finished split whose images are to be hashed, as one of its outputs stores them."""
+
+    folder: str
+    split: str
+    format: str
+    # sha256 or phash.
+    kind: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """The options of one build, checked. `stages.common.request.make_settings` makes one from a user's values."""
@@ -181,6 +192,8 @@ class Settings:
     is_carried: bool = False
     # For a whole dataset: the settings of its splits. `split` is then empty, and `input` and `write` cover them all.
     splits: tuple["Settings", ...] = ()
+    # For `audit`, whose job builds nothing. `input` is then the splits' folders, and `output` the one for the hashes.
+    hashing: tuple[Hashing, ...] = ()
 
     @property
     def to_build(self) -> tuple["Settings", ...]:

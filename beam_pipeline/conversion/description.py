@@ -6,9 +6,17 @@ from importlib import metadata
 
 from beam_pipeline.conversion import tally
 from beam_pipeline.conversion.assembly import StagedFile, stage_small_file
-from beam_pipeline.conversion.placement import PlacedTask, count_examples, count_skipped
+from beam_pipeline.conversion.placement import PlacedTask, count_examples, count_labels, count_skipped
 from beam_pipeline.conversion.work_files import Conversion
-from beam_pipeline.dataset.manifest import FORMAT_VERSION, SIDE_FILE, Manifest, Origin, Statistics, check
+from beam_pipeline.dataset.manifest import (
+    FORMAT_VERSION,
+    SIDE_FILE,
+    Manifest,
+    Origin,
+    Statistics,
+    check,
+    class_sizes_of,
+)
 from beam_pipeline.dataset.revisions import OUTPUT_REVISION
 from beam_pipeline.errors import RunnerError
 from beam_pipeline.imaging.recipes import Recipe
@@ -65,6 +73,7 @@ def _manifest(
     reencoded = [name for item in tallies for name in item.reencoded]
     totals = sum((item.totals for item in tallies), PixelTotals())
     has_tensors = any(format.needs_tensors for format in conversion.formats)
+    class_sizes = class_sizes_of(count_labels(conversion, placed), plan.schema.class_count)
     return Manifest(
         format_version=FORMAT_VERSION,
         split=settings.split,
@@ -91,6 +100,7 @@ def _manifest(
         edition=conversion.space.edition,
         has_boxes=plan.schema.has_boxes,
         columns=plan.schema.columns,
+        class_sizes=class_sizes if settings.is_labelled else None,
     )
 
 

@@ -44,6 +44,15 @@ def count_skipped(conversion: Conversion, placed: Sequence[PlacedTask]) -> dict[
     return dict(Counter(conversion.plan.skipped) + bad_images)
 
 
+def count_labels(conversion: Conversion, placed: Sequence[PlacedTask]) -> Counter[int]:
+    """The number of examples that were written with each label."""
+    counts = Counter(conversion.plan.label_counts)
+    for item in placed:
+        if skipped := {reject.name for reject in item.receipt.rejects}:
+            counts.subtract(label for name, label in read_names_and_labels(item.task) if name in skipped)
+    return counts
+
+
 def written_examples(placed: Sequence[PlacedTask]) -> Iterator[list[tuple[str, int]]]:
     """Each task's names and labels, without those that it skipped."""
 

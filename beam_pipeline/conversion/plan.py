@@ -74,6 +74,8 @@ class Plan:
     numbering: str | None
     # About how many bytes its images take as the outputs store them.
     image_bytes: int
+    # The number of members with each label.
+    label_counts: dict[int, int]
     samples: tuple[Sample, ...]
     notes: tuple[str, ...]
     # What the join left out: the number for each fault, and rows for the rejects file.
@@ -113,6 +115,7 @@ def write_plan(settings: Settings, catalogue: Catalogue, joined: Joined, url: st
         schema=schema,
         numbering=numbering.rule,
         image_bytes=int(image_sizes.sum()),
+        label_counts=dict(Counter(joined.labels)),
         samples=tuple(_samples(catalogue, joined)),
         notes=tuple(joined.notes),
         skipped=skipped,

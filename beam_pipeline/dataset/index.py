@@ -43,7 +43,7 @@ def format_rows(rows: Iterable[Row]) -> bytes:
     lines = []
     for position, name, label, shard, offset, length in rows:
         record = f"{shard}\t{offset}\t{length}" if shard else "\t\t"
-        lines.append(f"{position}\t{_escape(name)}\t{label}\t{record}\n")
+        lines.append(f"{position}\t{escape(name)}\t{label}\t{record}\n")
     return "".join(lines).encode()
 
 
@@ -56,7 +56,7 @@ def parse_rows(data: bytes) -> list[Row]:
 
 
 def format_rejects(rejects: Iterable[Reject]) -> bytes:
-    return "".join(f"{_escape(item.name)}\t{item.fault}\t{_escape(item.cause)}\n" for item in rejects).encode()
+    return "".join(f"{escape(item.name)}\t{item.fault}\t{escape(item.cause)}\n" for item in rejects).encode()
 
 
 def parse_rejects(data: bytes) -> list[Reject]:
@@ -71,7 +71,8 @@ def _fields(data: bytes) -> list[list[str]]:
     return [line.split("\t") for line in lines]
 
 
-def _escape(text: str) -> str:
+def escape(text: str) -> str:
+    """Text for one cell, which neither ends its row nor starts a formula."""
     return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 

@@ -3,6 +3,7 @@
 Shards lie at the top, and the split's other files in folders, because training code globs for `train*` and `valid*`.
 """
 
+AUDIT = "audit"
 DALI = "dali"
 # The pointer to a version that holds every split.
 DATASET_POINTER = "LATEST"

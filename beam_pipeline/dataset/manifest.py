@@ -1,15 +1,17 @@
 """The manifest: what a split holds and how it was made. A split exists when, and only when, its manifest does."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
+from operator import itemgetter
 from typing import Any, Literal
 
 from beam_pipeline import storage
 from beam_pipeline.base import serial
 from beam_pipeline.base.checksums import combine
 from beam_pipeline.dataset import layout
+from beam_pipeline.dataset.index import NO_LABEL
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.imaging.recipes import Recipe, check_recipe
 
@@ -64,6 +66,17 @@ class Class:
 
     id: str = ""  # A wnid, where there is one.
     name: str = ""
+
+
+@dataclass(frozen=True)
+class ClassSizes:
+    """How evenly a split's images are spread over its classes."""
+
+    # Among the classes that have any images: a label, and its number of images.
+    smallest: tuple[int, int]
+    largest: tuple[int, int]
+    # The number of classes that have none.
+    empty: int
 
 
 @dataclass(frozen=True)
@@ -139,11 +152,20 @@ class Manifest:
     # What the examples have beside their images and labels.
     has_boxes: bool = False
     columns: tuple[Column, ...] = ()
+    # None without labels, and in earlier manifests.
+    class_sizes: ClassSizes | None = None
 
     @property
     def is_labelled(self) -> bool:
         """False for a split built with --labels-from none. Its labels are all -1, though it may have a class table."""
         return self.identity.options.get("labels_from") != "none"
+
+    def class_name(self, label: int) -> str:
+        """How a message or a page names the class."""
+        if label == NO_LABEL:
+            return "no label"
+        known = self.classes[label] if 0 <= label < len(self.classes) else Class()
+        return known.name or known.id or f"class {label}"
 
     def of_kind(self, kind: str) -> tuple[File, ...]:
         return tuple(file for file in self.files if file.kind == kind)
@@ -159,6 +181,16 @@ class Manifest:
     @property
     def index(self) -> File:
         return self.of_kind("index")[0]
+
+    @property
+    def source_hashes(self) -> File | None:
+        return next((file for file in self.files if file.path == layout.source_hashes(self.split)), None)
+
+
+def class_sizes_of(counts: Mapping[int, int], class_count: int) -> ClassSizes:
+    """From the number of images with each label. Among equals, the lowest label is named."""
+    sizes = sorted((label, count) for label, count in counts.items() if count)
+    return ClassSizes(min(sizes, key=itemgetter(1)), max(sizes, key=itemgetter(1)), class_count - len(sizes))
 
 
 def file_of(path: str, kind: str, blocks: Iterable[Block]) -> File:

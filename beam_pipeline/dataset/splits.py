@@ -128,6 +128,12 @@ def open_split(location: str | os.PathLike[str], split: str | None = None) -> Sp
     return Split(folder, found, root)
 
 
+def open_all(location: str | os.PathLike[str]) -> list[Split]:
+    """Every split that readers find in a folder, by name. Behind `LATEST`, they are all of one version."""
+    root = current_folder(urls.normalise(location))
+    return [open_split(root, name) for name in split_names(root)] or [open_split(root)]
+
+
 def _names_with_manifests(folder: str) -> list[str]:
     return _names_in_meta(folder, layout.MANIFEST_SUFFIX)
 

@@ -15,7 +15,7 @@ OPENCV_FILTER = "opencv-area"
 # ImageNet's mean and standard deviation, for pixels that are scaled to 0 to 1.
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 # Each value mode's mean and standard deviation, in RGB order.
-_VALUE_MODES = {
+VALUE_MODES = {
     "paddle": (_IMAGENET_MEAN, _IMAGENET_STD),
     "torch": (_IMAGENET_MEAN, _IMAGENET_STD),
     "caffe": (IMAGENET_PIXEL_MEAN, (1.0, 1.0, 1.0)),
@@ -28,7 +28,7 @@ _CHOICES = {
     "filter": (*KERNEL_FILTERS, "nearest", OPENCV_FILTER),
     "crop": ("floor", "even"),
     "to_rgb": ("before", "after"),
-    "values": tuple(_VALUE_MODES),
+    "values": tuple(VALUE_MODES),
     "channels": ("first", "last"),
     "dtype": ("float32", "float16", "uint8"),
 }
@@ -90,7 +90,7 @@ class Recipe:
 
 
 def _with_value_mode(recipe: Recipe, mode: str) -> Recipe:
-    mean, std = _VALUE_MODES[mode]
+    mean, std = VALUE_MODES[mode]
     return replace(recipe, values=mode, mean=mean, std=std)
 
 

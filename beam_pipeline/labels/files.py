@@ -49,6 +49,12 @@ def load(location: str, expected_version: str, catalogue: Catalogue, settings: S
     raise SourceChanged(shown)
 
 
+def download(url: str, limits: Limits) -> ListFile:
+    """Reads a list outside any build."""
+    shown = urls.display(url)
+    return ListFile(shown, _unpacked(_download(url, limits), shown, limits))
+
+
 def of_member(number: int, catalogue: Catalogue, settings: Settings) -> ListFile:
     """Reads a list that is a member of the source."""
     member = catalogue.member(number)

@@ -159,7 +159,7 @@ def _not_named_in(missing: Sequence[Absent], excluded: Selection) -> list[Absent
 
 def _check_overlap(file: ListFile, listed: Selection, images: Images) -> None:
     """Refuses a list for --select or --exclude that names no image at all, as it is probably the wrong one."""
-    if not listed.numbers:
+    if not (listed.numbers or listed.is_by_split):
         raise lists.nothing_in_common(file.name, [item.name for item in listed.missing], images)
 
 

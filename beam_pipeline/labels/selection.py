@@ -9,9 +9,13 @@ from beam_pipeline.labels import columns, lists, split_rows, table, text
 from beam_pipeline.labels.files import ListFile
 from beam_pipeline.labels.images import Images
 from beam_pipeline.labels.proposal import Absent
+from beam_pipeline.labels.table import Table
 from beam_pipeline.sources import names
 
 _LAST_NUMBER = re.compile(r"(?<!\d)(\d{1,18})\D*$")
+_MAX_TITLE_ROWS = 5
+# The header of the list that `audit --write-exclude` writes. Each of its rows holds for one split only.
+BY_SPLIT_HEADER = ("name", "exclude_from")
 
 
 @dataclass(frozen=True)
@@ -20,12 +24,16 @@ class Selection:
 
     numbers: dict[int, None]  # The members' numbers: a set that keeps the list's order.
     missing: list[Absent]  # What names no image of this split.
+    # Whether the list has `BY_SPLIT_HEADER`, and so may well have no row for this split.
+    is_by_split: bool = False
 
 
 def read(file: ListFile, images: Images, *, repeats_allowed: bool) -> Selection:
     """Finds the images that a list names. Raises `DataError` if a row may mean several."""
     knows = images.knows
     whole = table.parse(file, images.settings.limits, knows)
+    if repeats_allowed and (by_split := _read_by_split(whole, images)):
+        return by_split
     name = columns.name_column(whole, None, knows)
     rows = columns.data_rows(whole, name, knows)
     listed = rows.columns[columns.lone_column(rows) if name is None else name]
@@ -51,6 +59,17 @@ def read(file: ListFile, images: Images, *, repeats_allowed: bool) -> Selection:
         else:
             selection.numbers[number] = None
     return selection
+
+
+def _read_by_split(whole: Table, images: Images) -> Selection | None:
+    """None for any other list. Its names are whole, so none is taken for the end of another."""
+    headers = (tuple(cell.casefold() for cell in whole.row(row)[:2]) for row in range(min(len(whole), _MAX_TITLE_ROWS)))
+    start = next((row + 1 for row, cells in enumerate(headers) if cells == BY_SPLIT_HEADER), None)
+    if start is None:
+        return None
+    rows = zip(whole.columns[0][start:], whole.columns[1][start:], strict=True)
+    listed = {name for name, split in rows if split.casefold() == images.settings.split_in_source.casefold()}
+    return Selection({number: None for number in images.numbers if images.names[number].strip() in listed}, [], True)
 
 
 def image_number(name: str) -> int | None:

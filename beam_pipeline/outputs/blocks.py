@@ -9,7 +9,7 @@ from beam_pipeline.base.checksums import Buffer, crc32c
 from beam_pipeline.base.cursor import Cursor
 from beam_pipeline.dataset.index import Row
 from beam_pipeline.dataset.manifest import Block, Manifest
-from beam_pipeline.outputs.format import Fault, Region
+from beam_pipeline.outputs.format import Encoding, Fault, Region
 
 _COPY_BYTES = 1 << 20
 
@@ -43,6 +43,11 @@ class BlockReader:
             pass
         return self._checksum == self.block.crc32c
 
+    def require_sound(self) -> None:
+        """Like `is_sound`, but raises ValueError."""
+        if not self.is_sound():
+            raise ValueError("it fails the manifest's checksum")
+
     def _read_and_sum(self) -> Iterator[Buffer]:
         for chunk in storage.store(self.url).stream(self.url, self.block.offset, self.block.size):
             self._checksum = crc32c(chunk, self._checksum)
@@ -70,6 +75,13 @@ def read_example(list_examples: ListExamples, url: str, block: Block, position: 
     for example in islice(examples, position - block.first, None):
         return example.image, example.label
     raise ValueError("it holds too few examples")
+
+
+def read_images(list_examples: ListExamples, encoding: Encoding, url: str, block: Block) -> Iterator[bytes]:
+    """With its first argument given, an `OutputFormat.read_images`."""
+    reader = BlockReader(url, block, with_images=True)
+    yield from (example.image for example in list_examples(reader))
+    reader.require_sound()
 
 
 class _Difference(NamedTuple):

@@ -13,6 +13,7 @@ from beam_pipeline.base.checksums import Buffer
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset.index import Row
 from beam_pipeline.dataset.manifest import Block, Manifest
+from beam_pipeline.imaging.recipes import Recipe
 from beam_pipeline.outputs.example import Batch, Schema
 
 # Classes that are only numbers get those as their names, unless there are more than this.
@@ -36,6 +37,14 @@ class Region:
 
     def rows_of(self, block: Block) -> list[Row]:
         return [row for row in self.rows if block.first <= row.position < block.first + block.count]
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """What a manifest says of how its files hold their images."""
+
+    compression: str
+    recipe: Recipe
 
 
 @dataclass(frozen=True)
@@ -75,6 +84,12 @@ class OutputFormat:
     # For the report: the image file and the label at a position, given the file's URL and the block that holds it.
     # Raises ValueError for damage. `blocks.py` makes this and `read_back` from one function.
     read_example: Callable[[str, Block, int], tuple[bytes, int]] | None = None
+    # For `audit`: the image files or tensors in a block, in order. Raises ValueError for damage, at the latest after
+    # the last. `blocks.py` makes this too.
+    read_images: Callable[[Encoding, str, Block], Iterable[bytes]] | None = None
+    # For `info`: a line of Python that opens it. `{root}` is the output, `{folder}` the format's own, `{split}` the
+    # split's name, and `{files}` a range of the shards' URLs, each in quotes.
+    python: str = ""
 
     # Whether it stores the recipe's pixels, `Batch.tensors`, and whether it stores `Example.image`.
     needs_tensors: bool = False

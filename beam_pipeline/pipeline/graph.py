@@ -4,6 +4,7 @@ Everything happens inside it, checking and publishing too, so a job needs no dri
 """
 
 from beam_pipeline.config.settings import Settings
+from beam_pipeline.stages import hash_images
 from beam_pipeline.stages.assemble_files import ASSEMBLE_FILES
 from beam_pipeline.stages.check_published import CHECK_PUBLISHED
 from beam_pipeline.stages.clean_up import clean_up
@@ -46,6 +47,17 @@ DATASET_GRAPH = (
 )
 
 
+HASHING_GRAPH = START.then(hash_images.HASH_IMAGES).finally_("Report", hash_images.report)
+
+GRAPHS = {"split": GRAPH, "dataset": DATASET_GRAPH, "hashing": HASHING_GRAPH}
+
+
+def name_of_graph(settings: Settings) -> str:
+    """Its key in `GRAPHS`."""
+    if settings.hashing:
+        return "hashing"
+    return "split" if settings.split else "dataset"
+
+
 def graph_for(settings: Settings) -> Graph:
-    """Only the settings of a whole dataset name no split."""
-    return GRAPH if settings.split else DATASET_GRAPH
+    return GRAPHS[name_of_graph(settings)]

@@ -23,7 +23,7 @@ from beam_pipeline.outcome import Outcome
 from beam_pipeline.pipeline import execution
 from beam_pipeline.pipeline.execution import JobResult, NumberedJob
 from beam_pipeline.pipeline.failures import marking_errors
-from beam_pipeline.pipeline.graph import DATASET_GRAPH, GRAPH, graph_for
+from beam_pipeline.pipeline.graph import GRAPHS, graph_for, name_of_graph
 from beam_pipeline.stages.common.channel import Channel
 from beam_pipeline.stages.common.edges import request
 from beam_pipeline.stages.common.stage import Step
@@ -43,14 +43,13 @@ class _StageCall:
     """A stage as a transform holds it. Workers look it up by name, which keeps its code out of the serialised graph."""
 
     name: str
-    of_a_dataset: bool
+    graph: str
     # Whether a driver waits, to which errors must get through the runner.
     for_a_driver: bool
 
     @property
     def stage(self) -> Any:
-        graph = DATASET_GRAPH if self.of_a_dataset else GRAPH
-        return next(stage for stage in graph.stages if stage.name == self.name)
+        return next(stage for stage in GRAPHS[self.graph].stages if stage.name == self.name)
 
     def run(self, piece: Callable[[Any, Any], T], element: Any) -> T:
         """Runs one of `execution`'s functions for this stage."""
@@ -69,7 +68,7 @@ class RunGraph(beam.PTransform):
         edge = before | "Start" >> Start(request(self._settings, self._channel))
         graph, for_a_driver = graph_for(self._settings), bool(self._channel.folder)
         for stage in graph.stages:
-            call = _StageCall(stage.name, graph is DATASET_GRAPH, for_a_driver)
+            call = _StageCall(stage.name, name_of_graph(self._settings), for_a_driver)
             if isinstance(stage, Step):
                 edge = edge | stage.name >> beam.Map(_apply, call)
             else:

@@ -1,4 +1,6 @@
-"""One self-contained HTML page about a split, so that a person can see that it is right."""
+"""One self-contained HTML page about a dataset, so that a person can see that it is right."""
+
+from collections.abc import Sequence
 
 from beam_pipeline import storage
 from beam_pipeline.base.location import Location
@@ -6,13 +8,14 @@ from beam_pipeline.dataset import layout
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.errors import UsageError
 from beam_pipeline.outcome import Verdict
-from beam_pipeline.report import findings, page
+from beam_pipeline.report import audit_section, findings, page
 from beam_pipeline.storage import urls
 
 
-def report_url(split: Split, output: Location | None = None) -> str:
-    """Where the page goes: to `output`, which must end in .html, or by default beside the split's manifest."""
+def report_url(splits: Sequence[Split], output: Location | None = None) -> str:
+    """Where the page goes: to `output`, which must end in .html, or beside the manifest of validation, or the first."""
     if output is None:
+        split = next((split for split in splits if split.manifest.split == "validation"), splits[0])
         return urls.join(split.folder, layout.report(split.manifest.split))
     url = urls.normalise(output)
     # This also keeps a mistyped path from replacing a shard or a manifest.
@@ -21,10 +24,15 @@ def report_url(split: Split, output: Location | None = None) -> str:
     return url
 
 
-def write_report(split: Split, verdict: Verdict, url: str) -> None:
-    """Writes the page about `split` to `url`. `verdict` is the result of verifying the split.
+def write_report(root: str, splits: Sequence[Split], verdicts: Sequence[Verdict], url: str) -> None:
+    """Writes the page about these splits of the dataset in `root` to `url`.
 
-    The page replaces any earlier one, and appears whole or not at all.
+    `verdicts` has one for each of them, and then one for each split whose manifest cannot be read. The page replaces
+    any earlier one, and appears whole or not at all.
     """
-    html = page.render(split.manifest, verdict, findings.gather(split))
+    shown = [
+        findings.SplitShown(x.manifest, verdict, findings.gather(x))
+        for x, verdict in zip(splits, verdicts, strict=False)
+    ]
+    html = page.render(shown, verdicts, audit_section.content(root))
     storage.write(url, html.encode(errors="replace"))

@@ -5,7 +5,7 @@ A damaged file raises no error here. What cannot be read is left out, so that a 
 
 import io
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -22,6 +22,7 @@ from beam_pipeline.dataset.splits import Split
 from beam_pipeline.errors import DataError, NotFound, ShortFile
 from beam_pipeline.imaging.decode import decode
 from beam_pipeline.imaging.values import lookup_table, to_pixels
+from beam_pipeline.outcome import Verdict
 from beam_pipeline.outputs import registry
 from beam_pipeline.outputs.binary import framing as binary
 from beam_pipeline.outputs.binary.output import BINARY
@@ -58,17 +59,28 @@ class Findings:
     rejects: tuple[index.Reject, ...]
 
 
+@dataclass(frozen=True)
+class SplitShown:
+    """All that the page knows of one split."""
+
+    manifest: Manifest
+    verdict: Verdict
+    findings: Findings
+
+
 def gather(split: Split) -> Findings:
     """Reads the whole index, the rejects, and up to `MAX_SAMPLES` examples evenly spaced from first to last."""
     count = split.manifest.count
     shown = min(count, MAX_SAMPLES)
     positions = [number * (count - 1) // max(1, shown - 1) for number in range(shown)]
     histogram, names = _scan_index(split, set(positions))
-    read = _reader(split)
-    samples: tuple[Sample, ...] = ()
-    if read is not None:
-        samples = tuple(ordered_map(lambda at: _sample(read, at, names.get(at, "")), positions, width=4))
-    return Findings(samples, histogram, _rejects(split))
+    return Findings(samples_at(split, {at: names.get(at, "") for at in positions}), histogram, _rejects(split))
+
+
+def samples_at(split: Split, names: Mapping[int, str]) -> tuple[Sample, ...]:
+    """The examples with these positions and names. There are none if the damaged index was the only way to them."""
+    read = _reader(split) if names else None
+    return tuple(ordered_map(lambda at: _sample(read, at, names[at]), names, width=4)) if read else ()
 
 
 def sampled_format(manifest: Manifest) -> OutputFormat:

@@ -1,9 +1,8 @@
 """Rendering the report as HTML, with a function for each section. The page has no script, and loads nothing."""
 
-import base64
-import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from beam_pipeline.base.wording import byte_size, counted, examples
@@ -13,59 +12,70 @@ from beam_pipeline.imaging.recipes import IMAGENET_PIXEL_MEAN
 from beam_pipeline.imaging.values import value_of
 from beam_pipeline.outcome import Verdict
 from beam_pipeline.outputs import registry
-from beam_pipeline.report.findings import Findings, Sample, sampled_format
+from beam_pipeline.report import across_splits
+from beam_pipeline.report.findings import Findings, Sample, SplitShown, sampled_format
 from beam_pipeline.report.markup import Content, Html, table, tag
 from beam_pipeline.report.style import STYLE
+from beam_pipeline.report.widgets import MAX_NAMED_BARS, bar, columns, figure, section
 
-_MAX_NAMED_BARS = 20
-_MAX_COLUMNS = 250
 _CONTENT_SECURITY_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
-def render(manifest: Manifest, verdict: Verdict, findings: Findings) -> str:
-    """The whole page, as one HTML document that needs no other file."""
+def render(splits: Sequence[SplitShown], verdicts: Sequence[Verdict], audit: Content) -> str:
+    """The whole page, as one HTML document that needs no other file. `audit` is the content of that section."""
+    title = ", ".join(split.manifest.split for split in splits)
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
         tag("meta", http_equiv="Content-Security-Policy", content=_CONTENT_SECURITY_POLICY),
-        tag("title", f"{manifest.split}: imagenet-beam report"),
+        tag("title", f"{title}: imagenet-beam report"),
         tag("style", STYLE),
     )
-    main = tag(
-        "main",
-        _verdict(verdict),
-        _counts(manifest, verdict),
-        _section("Samples", _samples(manifest, findings)),
-        _section("Outputs", _outputs(manifest)),
-        _side_by_side(
-            _section("Classes", _classes(manifest, findings.histogram)), _section("Channels", _channels(manifest))
-        ),
-        _side_by_side(_section("Re-encoded", _reencoded(manifest)), _section("Skipped", _skipped(manifest, findings))),
-        _side_by_side(_section("Settings", _settings(manifest)), _section("Recipe and sources", _provenance(manifest))),
+    if len(splits) == 1:
+        sections = [*_of_split(splits[0]), section("Audit", audit)]
+    else:
+        sections = [
+            _side_by_side(
+                section("Splits", across_splits.counts(splits)),
+                section("Balance of classes", across_splits.balance(splits)),
+            ),
+            section("Audit", audit),
+        ]
+        for split in splits:
+            sections += [tag("h1", split.manifest.split), *_of_split(split, f"{split.manifest.split}-")]
+    body = tag(
+        "body", tag("h1", title, " ", tag("small", "imagenet-beam report")), tag("main", _verdict(verdicts), sections)
     )
-    body = tag("body", tag("h1", manifest.split, " ", tag("small", "imagenet-beam report")), main)
     return f"<!DOCTYPE html>\n{tag('html', head, body, lang='en')}\n"
 
 
-def _section(title: str, content: Content) -> Html:
-    return tag("section", tag("h2", title), content, id=title.split()[0].lower())
+def _of_split(split: SplitShown, id_prefix: str = "") -> list[Html]:
+    manifest, findings, part = split.manifest, split.findings, partial(section, id_prefix=id_prefix)
+    return [
+        _counts(manifest, split.verdict, id_prefix),
+        part("Samples", _samples(manifest, findings)),
+        part("Outputs", _outputs(manifest)),
+        _side_by_side(part("Classes", _classes(manifest, findings.histogram)), part("Channels", _channels(manifest))),
+        _side_by_side(part("Re-encoded", _reencoded(manifest)), part("Skipped", _skipped(manifest, findings))),
+        _side_by_side(part("Settings", _settings(manifest)), part("Recipe and sources", _provenance(manifest))),
+    ]
 
 
 def _side_by_side(*sections: Html) -> Html:
     return tag("div", sections, class_="pair")
 
 
-def _verdict(verdict: Verdict) -> Html:
-    if verdict.sound:
+def _verdict(verdicts: Sequence[Verdict]) -> Html:
+    if all(verdict.sound for verdict in verdicts):
         words = tag("b", "Sound"), " Every byte was read back, and matches the manifest."
         return tag("div", words, id="verdict", class_="verdict sound")
-    words = tag("b", "Damaged"), " Running the command that built this split repairs it."
-    problems = tag("ul", (tag("li", problem) for problem in verdict.problems))
+    words = tag("b", "Damaged"), " Running the command that built a split repairs it."
+    problems = tag("ul", (tag("li", problem) for verdict in verdicts for problem in verdict.problems))
     return tag("div", words, problems, id="verdict", class_="verdict damaged")
 
 
-def _counts(manifest: Manifest, verdict: Verdict) -> Html:
+def _counts(manifest: Manifest, verdict: Verdict, id_prefix: str) -> Html:
     counts = {
         "images": f"{manifest.count:,}",
         **({"classes": f"{manifest.class_count:,}"} if manifest.is_labelled else {"labels": "no"}),
@@ -75,7 +85,7 @@ def _counts(manifest: Manifest, verdict: Verdict) -> Html:
         "skipped": f"{sum(manifest.skipped.values()):,}",
     }
     tiles = (tag("div", tag("b", value), f" {what}") for what, value in counts.items())
-    return tag("div", tiles, id="counts", class_="counts")
+    return tag("div", tiles, id=f"{id_prefix}counts", class_="counts")
 
 
 def _outputs(manifest: Manifest) -> Iterator[Html]:
@@ -103,22 +113,11 @@ def _samples(manifest: Manifest, findings: Findings) -> Iterator[Html]:
 
 
 def _figure(manifest: Manifest, sample: Sample) -> Html:
-    place = f"#{sample.position} · {sample.name}"
-    if sample.jpeg is None or sample.label is None:
-        return tag("figure", tag("div", "unreadable", class_="damaged"), tag("figcaption", tag("small", place)))
-    name = _class_name(manifest, sample.label)
-    picture = tag("img", src=f"data:image/jpeg;base64,{base64.b64encode(sample.jpeg).decode()}", alt=name)
-    caption = tag("figcaption", tag("b", name), tag("small", place))
-    return tag("figure", picture, caption, title=f"{name}, label {sample.label}\n{place}")
-
-
-def _class_name(manifest: Manifest, label: int) -> str:
-    if label == NO_LABEL:
-        return "no label"
-    name = ""
-    if 0 <= label < len(manifest.classes):
-        name = manifest.classes[label].name or manifest.classes[label].id
-    return name or f"class {label}"
+    place, name = (
+        f"#{sample.position} · {sample.name}",
+        "" if sample.label is None else manifest.class_name(sample.label),
+    )
+    return figure(sample.jpeg, name, place, title=f"{name}, label {sample.label}\n{place}")
 
 
 def _classes(manifest: Manifest, histogram: Counter[int]) -> Iterator[Html]:
@@ -134,35 +133,14 @@ def _classes(manifest: Manifest, histogram: Counter[int]) -> Iterator[Html]:
         yield tag("p", f"{spread} a class, apart from {counted(empty_classes, 'class')} with none.")
     else:
         yield tag("p", f"{spread} a class.")
-    if manifest.class_count > _MAX_NAMED_BARS:
-        yield from _columns(manifest, histogram)
+    if manifest.class_count > MAX_NAMED_BARS:
+        yield from columns(manifest, histogram)
         return
     rows = (
-        (
-            _class_name(manifest, label),
-            f"{histogram[label]:,}",
-            tag("div", style=f"width:{histogram[label] / largest:.1%}"),
-        )
+        (manifest.class_name(label), f"{histogram[label]:,}", bar(histogram[label] / largest))
         for label in range(manifest.class_count)
     )
     yield table((), rows, "bars")
-
-
-def _columns(manifest: Manifest, histogram: Counter[int]) -> Iterator[Html]:
-    """A column chart, for too many classes to name. Above `_MAX_COLUMNS` classes, neighbours share a column."""
-    width = math.ceil(manifest.class_count / _MAX_COLUMNS)
-    totals: Counter[int] = Counter()
-    for label, count in histogram.items():
-        totals[label // width] += count
-    tallest = max(totals.values())
-
-    def column(start: int) -> Html:
-        last, total = min(start + width, manifest.class_count) - 1, totals[start // width]
-        name = _class_name(manifest, start) if start == last else f"labels {start} to {last}"
-        return tag("div", style=f"height:{total / tallest:.1%}", title=f"{name}: {total:,}")
-
-    yield tag("div", map(column, range(0, manifest.class_count, width)), class_="columns")
-    yield tag("p", f"Labels 0 to {manifest.class_count - 1:,}, {width:,} to a column.")
 
 
 def _channels(manifest: Manifest) -> Iterator[Html]:

@@ -13,7 +13,7 @@ STYLE = Html("""
 body { max-width: 1180px; margin: 0 auto; padding: 28px 24px; background: var(--page); color: var(--ink);
   font: 14px/1.45 system-ui, sans-serif; overflow-wrap: anywhere; }
 h1 { margin: 0 0 14px; font-size: 26px; }
-h1 small { margin-left: 10px; color: var(--faint); font-size: 14px; font-weight: 400; }
+h1 small { display: inline-block; margin-left: 10px; color: var(--faint); font-size: 14px; font-weight: 400; }
 table + p { margin-top: 10px; }
 h2 { margin: 0; font-size: 16px; }
 p { margin: 2px 0 12px; color: var(--faint); }
@@ -47,4 +47,19 @@ th { color: var(--faint); font-weight: 500; }
 .bars div { height: 12px; border-radius: 3px; background: var(--bar); }
 .columns { display: flex; align-items: end; height: 160px; margin-bottom: 6px; border-bottom: 1px solid var(--faint); }
 .columns div { flex: 1; background: var(--bar); }
+main > h1 { margin: 18px 0 0; font-size: 20px; }
+h3 { margin: 14px 0 6px; font-size: 14px; }
+section ul { margin: 0; padding-left: 18px; color: var(--faint); }
+.balance { table-layout: fixed; }
+.balance :is(th, td) { padding-right: 6px; white-space: nowrap; }
+.balance td:first-child { overflow: hidden; text-overflow: ellipsis; }
+.balance th:first-child { width: 26%; }
+.balance th:nth-child(even) { width: 4em; }
+.balance td:nth-child(even) { text-align: right; }
+#audit .pairs td:first-child { width: 9em; }
+.kinds { display: flex; flex-wrap: wrap; column-gap: 24px; }
+.copies { display: flex; flex-wrap: wrap; gap: 12px; }
+.copies > div { display: grid; grid-template-columns: 1fr 1fr; gap: 2px 6px; width: 264px; padding: 6px;
+  border: 1px solid var(--line); border-radius: 8px; }
+.copies > div > small { grid-column: span 2; color: var(--faint); }
 """)

@@ -13,7 +13,7 @@ from PIL import Image
 import beam_pipeline
 from beam_pipeline.cli import commands
 from beam_pipeline.cli.arguments import parse
-from tests.support import files, make
+from tests.support import audits, files, make
 
 COLOURS = {"blue": (20, 40, 220), "green": (30, 200, 60), "red": (230, 10, 50)}
 SUBJECTS = ["red"] * 15 + ["green"] * 10 + ["blue"] * 5
@@ -188,3 +188,30 @@ def test_output_names_the_page_and_cannot_replace_data(built, tmp_path):
     assert Page(tmp_path / "new/page.html").text("verdict").startswith("Sound")
     done = make.cli("report", built, "--output", f"{built}/binary/validation.bin")
     assert done.returncode == 2 and "must end in .html" in done.stderr and beam_pipeline.verify(built).sound
+
+
+def test_a_dataset_has_its_splits_side_by_side_and_the_last_audit_as_pictures(tmp_path):
+    def plain(colour, width):
+        return make.encoded(Image.new("RGB", (width, 9), COLOURS[colour]), "PNG")
+
+    train = {
+        f"{name}/{at}.png": plain(name, 9 + at) for name, count in (("blue", 3), ("red", 1)) for at in range(count)
+    }
+    splits = {"train": train, "validation": {"blue/0.png": plain("blue", 20), "red/<b>.png": train["red/0.png"]}}
+    out = audits.build(tmp_path, splits)
+    assert "has not been audited" in report(out).text("audit")
+    audits.audit(out)
+    page = report(out)
+    assert page.rows("splits")[:2] == [["", "train", "validation"], ["images", "4", "2"]]
+    assert [[cell for cell in row if cell] for row in page.rows("balance")[1:]] == [
+        ["blue", "75.0%", "50.0%"],
+        ["red", "25.0%", "50.0%"],
+    ]
+    pair = list(page.part("audit").iter("figure"))
+    assert [figure.findtext(".//small") for figure in pair] == ["train · red/0.png", "validation · red/<b>.png"]
+    assert all(np.allclose(colour_of(figure), COLOURS["red"], atol=4) for figure in pair)
+    assert len(list(page.part("train-samples").iter("img"))) == 4
+    audits.build(tmp_path, splits, seed=1, overwrite=True)
+    files.flip(f"{out}/meta/train.manifest.json", 100)
+    page = report(out, code=1)
+    assert "has changed since its last audit" in page.text("audit") and "train.manifest.json" in page.text("verdict")

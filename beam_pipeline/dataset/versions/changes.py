@@ -7,10 +7,9 @@ from itertools import repeat
 from typing import NamedTuple
 
 from beam_pipeline.base.wording import counted, examples, shorten
-from beam_pipeline.dataset import class_table, layout
+from beam_pipeline.dataset import class_table
 from beam_pipeline.dataset.class_table import ClassTable
 from beam_pipeline.dataset.index import NO_LABEL
-from beam_pipeline.dataset.manifest import File
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.outcome import Changes
 
@@ -105,7 +104,7 @@ def describe(changes: Changes) -> str:
 
 def has_hashes(split: Split) -> bool:
     """Without them in both versions, an image that kept its name cannot be told to have changed."""
-    return _file_of_hashes(split) is not None
+    return split.manifest.source_hashes is not None
 
 
 def _of_images(previous: str, old: Split, new: Split, new_labels: Sequence[int | None]) -> Changes:
@@ -147,13 +146,8 @@ def _match_by_bytes(gone: Sequence[_Image], come: Sequence[_Image]) -> tuple[int
     return same_class, same_bytes - same_class
 
 
-def _file_of_hashes(split: Split) -> File | None:
-    path = layout.source_hashes(split.manifest.split)
-    return next((file for file in split.manifest.files if file.path == path), None)
-
-
 def _hashes(split: Split) -> Iterator[bytes]:
-    file = _file_of_hashes(split)
+    file = split.manifest.source_hashes
     assert file
     for block in file.blocks:  # Each ends with a line.
         yield from (line[:_HASH_DIGITS] for line in split.read_block(file, block).splitlines())

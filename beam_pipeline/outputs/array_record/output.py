@@ -104,6 +104,8 @@ ARRAY_RECORD = OutputFormat(
     write_part=_write_part,
     read_back=partial(blocks.read_back, _list_examples),
     read_example=partial(blocks.read_example, _list_examples),
+    read_images=partial(blocks.read_images, _list_examples),
+    python="tfds.data_source('imagenet_beam', data_dir={folder}, split={split})",
     needs_files=True,
     is_sharded=True,
     can_join_parts=False,

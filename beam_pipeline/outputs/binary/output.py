@@ -8,11 +8,12 @@ from beam_pipeline.base.checksums import crc32c
 from beam_pipeline.base.chunks import in_multiples
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset import layout
-from beam_pipeline.dataset.manifest import Manifest
+from beam_pipeline.dataset.manifest import Block, Manifest
 from beam_pipeline.imaging.values import out_of_range
 from beam_pipeline.outputs.binary import framing
+from beam_pipeline.outputs.blocks import BlockReader
 from beam_pipeline.outputs.example import Batch, Schema
-from beam_pipeline.outputs.format import BatchWriter, Fault, OutputFormat, Region, Write
+from beam_pipeline.outputs.format import BatchWriter, Encoding, Fault, OutputFormat, Region, Write
 
 IMAGES_PER_BLOCK = 16
 
@@ -29,6 +30,13 @@ def _read_back(manifest: Manifest, region: Region) -> Iterator[Fault]:
     yield from _check_images(manifest, region)
     if region.rows:
         yield from _check_labels(manifest, region)
+
+
+def _read_tensors(encoding: Encoding, url: str, block: Block) -> Iterator[bytes]:
+    reader = BlockReader(url, block)
+    cursor = reader.cursor()
+    yield from (cursor.read(encoding.recipe.image_bytes) for _ in range(block.count))
+    reader.require_sound()
 
 
 def _check_images(manifest: Manifest, region: Region) -> Iterator[Fault]:
@@ -61,6 +69,8 @@ BINARY = OutputFormat(
     estimate_size=lambda settings, count, image_bytes: framing.file_size(count, settings.recipe.image_bytes),
     write_part=_write_part,
     read_back=_read_back,
+    read_images=_read_tensors,
+    python="beam_pipeline.readers.open_binary({root}, {split})",
     needs_tensors=True,
     depends_on_position=False,
     depends_on_all_classes=False,

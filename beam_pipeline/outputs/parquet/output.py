@@ -51,6 +51,8 @@ PARQUET = OutputFormat(
     write_part=_write_part,
     read_back=partial(blocks.read_back, _list_examples),
     read_example=partial(blocks.read_example, _list_examples),
+    read_images=partial(blocks.read_images, _list_examples),
+    python="datasets.load_dataset({folder}, split={split})",
     needs_files=True,
     is_sharded=True,
     can_join_parts=False,

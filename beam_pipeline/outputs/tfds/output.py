@@ -42,6 +42,8 @@ TFDS = OutputFormat(
     write_part=_write_part,
     read_back=partial(blocks.read_back, _list_examples),
     read_example=partial(blocks.read_example, _list_examples),
+    read_images=partial(blocks.read_images, _list_examples),
+    python="tfds.load('imagenet_beam', data_dir={folder}, split={split}, download=False)",
     needs_files=True,
     is_sharded=True,
     reserved_names=dataset.KEYS,

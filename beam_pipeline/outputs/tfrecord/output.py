@@ -6,13 +6,14 @@ from functools import partial
 
 from beam_pipeline.base.checksums import Buffer
 from beam_pipeline.base.chunks import cut
+from beam_pipeline.base.cursor import Cursor
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset.index import Row
 from beam_pipeline.dataset.manifest import Block, Manifest
 from beam_pipeline.outputs import tf_features
 from beam_pipeline.outputs.blocks import BlockReader
 from beam_pipeline.outputs.example import Batch, Example, Schema
-from beam_pipeline.outputs.format import BatchWriter, Fault, OutputFormat, Region, Write
+from beam_pipeline.outputs.format import BatchWriter, Encoding, Fault, OutputFormat, Region, Write
 from beam_pipeline.outputs.tfrecord import gzip_member
 from beam_pipeline.tfrecords import framing, keys, tf_example
 from beam_pipeline.tfrecords.tf_example import Values
@@ -65,6 +66,16 @@ def _read_back(manifest: Manifest, region: Region) -> Iterator[Fault]:
         yield from _check_block(manifest, region, block, region.rows_of(block))
 
 
+def _read_images(encoding: Encoding, url: str, block: Block) -> Iterator[bytes]:
+    reader = BlockReader(url, block)
+    cursor = (
+        Cursor(filter(None, gzip_member.unpack(reader.chunks))) if encoding.compression == "gzip" else reader.cursor()
+    )
+    while (payload := framing.read(cursor, block.size)) is not None:
+        yield tf_example.parse(payload, keys.ENCODED)[0]
+    reader.require_sound()
+
+
 def _check_block(manifest: Manifest, region: Region, block: Block, rows: Sequence[Row]) -> Iterator[Fault]:
     url, reader, sound_records = region.url, BlockReader(region.url, block), 0
     if rows:
@@ -100,6 +111,8 @@ TFRECORD = OutputFormat(
     estimate_size=lambda settings, count, image_bytes: image_bytes + count * _RECORD_OVERHEAD_BYTES,
     write_part=_write_part,
     read_back=_read_back,
+    read_images=_read_images,
+    python="beam_pipeline.readers.ShardDataset({root}, {split})",
     needs_files=True,
     is_sharded=True,
     options=("compression", "tfrecord_label_offset", "shard_name"),

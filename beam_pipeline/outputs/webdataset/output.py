@@ -90,6 +90,8 @@ WEBDATASET = OutputFormat(
     write_part=_write_part,
     read_back=partial(blocks.read_back, _list_examples),
     read_example=partial(blocks.read_example, _list_examples),
+    read_images=partial(blocks.read_images, _list_examples),
+    python="webdataset.WebDataset({files}, shardshuffle=False).decode('pil').to_tuple('jpg;png', 'cls')",
     needs_files=True,
     is_sharded=True,
     reserved_names=("name", "boxes"),

@@ -1,0 +1,1 @@
+"""`info` and `audit`: what a finished dataset holds, and whether that is good. Nothing here changes its files."""

@@ -1,0 +1,145 @@
+"""From hashes to groups of copies, and from those to leaks, conflicts, duplicates and the images to leave out."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beam_pipeline.audit.listing import Listing
+from beam_pipeline.audit.results import Copies, Leak, Repeats
+from beam_pipeline.base import split_names
+from beam_pipeline.dataset.index import NO_LABEL
+
+_GROUPS_SHOWN, _IMAGES_SHOWN = 8, 4
+# Where a picture is in several splits, it stays in the one that ranks highest. Any other split ranks 1.
+_RANKS = {"train": 0, "trainval": 0, "unlabeled": 0, "unlabelled": 0, "validation": 2, "eval": 2, "test": 3}
+
+Numbers = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Group:
+    """The examples that show one picture."""
+
+    # In ascending order, so by split and then by position.
+    numbers: list[int]
+    # For each: a number that is the same for equal bytes.
+    contents: list[int]
+
+    def only(self, keeps: Callable[[int], bool]) -> "Group":
+        kept = [at for at, number in enumerate(self.numbers) if keeps(number)]
+        return Group([self.numbers[at] for at in kept], [self.contents[at] for at in kept])
+
+    @property
+    def is_exact(self) -> bool:
+        return len(set(self.contents)) == 1
+
+
+def contents_of(hashes: NDArray[Any]) -> Numbers:
+    """For each example, the number of the first that has its hash."""
+    _, firsts, inverse = np.unique(hashes, return_index=True, return_inverse=True)
+    return firsts[inverse]
+
+
+def groups_of(contents: Numbers, near: tuple[Numbers, Numbers] | None = None) -> list[Group]:
+    """The pictures that occur more than once, in the order of their first examples. `near` has pairs of near copies."""
+    pictures = contents
+    if near is not None:
+        from scipy.sparse import coo_array, csgraph
+
+        ends = np.concatenate([np.arange(len(contents)), near[0]]), np.concatenate([contents, near[1]])
+        graph = coo_array((np.ones(len(ends[0]), bool), ends), shape=(len(contents),) * 2)
+        pictures = csgraph.connected_components(graph, directed=False)[1]
+    repeated = np.flatnonzero(np.bincount(pictures)[pictures] > 1)
+    by_picture: dict[int, Group] = {}
+    for number, picture, content in zip(
+        *(x.tolist() for x in (repeated, pictures[repeated], contents[repeated])), strict=True
+    ):
+        group = by_picture.setdefault(picture, Group([], []))
+        group.numbers.append(number)
+        group.contents.append(content)
+    return list(by_picture.values())
+
+
+def splits_in(listing: Listing, group: Group) -> Counter[int]:
+    """How many of the group's examples each split has, by the split's number."""
+    return Counter(listing.split_numbers[group.numbers].tolist())
+
+
+def has_conflict(listing: Listing, group: Group) -> bool:
+    return len(set(map(listing.class_of, group.numbers)) - {NO_LABEL}) > 1
+
+
+def leaks(listing: Listing, groups: Sequence[Group]) -> list[Leak]:
+    """One for each pair of splits that share a picture."""
+    manifests = [split.manifest for split in listing.splits]
+    counts: Counter[tuple[int, int]] = Counter()
+    shown: dict[tuple[int, int], list[Copies]] = {}
+    for group in groups:
+        in_splits = splits_in(listing, group)
+        for pair in combinations(sorted(in_splits, key=lambda at: manifests[at].count), 2):
+            counts[pair] += in_splits[pair[0]]
+            if len(shown.setdefault(pair, [])) < _GROUPS_SHOWN:
+                shown[pair].append(_shown(listing, _in_splits(listing, group, pair), listing.split_numbers.item))
+    return [
+        Leak(
+            manifests[smaller].split,
+            manifests[larger].split,
+            count,
+            count / manifests[smaller].count,
+            tuple(shown[smaller, larger]),
+        )
+        for (smaller, larger), count in sorted(counts.items())
+    ]
+
+
+def conflicts(listing: Listing, groups: Sequence[Group]) -> Repeats:
+    """The pictures that have two labels, in one split or across splits."""
+    found = [group for group in groups if has_conflict(listing, group)]
+    labelled = [group.only(lambda number: listing.class_of(number) != NO_LABEL) for group in found]
+    return _repeats(listing, labelled, listing.class_of)
+
+
+def duplicates(listing: Listing, groups: Sequence[Group]) -> dict[str, Repeats]:
+    """The pictures that a split has more than once, by split."""
+    by_split: dict[int, list[Group]] = {}
+    for group in groups:
+        for at, count in splits_in(listing, group).items():
+            if count > 1:
+                by_split.setdefault(at, []).append(_in_splits(listing, group, (at,)))
+    return {
+        listing.splits[at].manifest.split: _repeats(listing, by_split[at], listing.class_of) for at in sorted(by_split)
+    }
+
+
+def to_leave_out(listing: Listing, groups: Sequence[Group]) -> Iterator[int]:
+    """All but one example of each picture. That is one in the split that evaluates, with its commonest label there."""
+    manifests = [split.manifest for split in listing.splits]
+    ranks = [(_RANKS.get(split_names.split_of(item.split) or "", 1), -item.count) for item in manifests]
+    for group in groups:
+        candidates = _in_splits(listing, group, (max(splits_in(listing, group), key=ranks.__getitem__),)).numbers
+        votes = Counter(map(listing.class_of, candidates))
+        kept = next(number for number in candidates if listing.class_of(number) == votes.most_common(1)[0][0])
+        yield from (number for number in group.numbers if number != kept)
+
+
+def _in_splits(listing: Listing, group: Group, split_numbers: Sequence[int]) -> Group:
+    return group.only(lambda number: listing.split_numbers[number] in split_numbers)
+
+
+def _repeats(listing: Listing, groups: Sequence[Group], side_of: Callable[[int], Hashable]) -> Repeats:
+    first = tuple(_shown(listing, group, side_of) for group in groups[:_GROUPS_SHOWN])
+    return Repeats(len(groups), sum(len(group.numbers) - 1 for group in groups), first)
+
+
+def _shown(listing: Listing, group: Group, side_of: Callable[[int], Hashable]) -> Copies:
+    """The group's first few examples, starting with one from each side."""
+    first_of_side: dict[Hashable, int] = {}
+    for number in group.numbers:
+        first_of_side.setdefault(side_of(number), number)
+    numbers = list(dict.fromkeys([*first_of_side.values(), *group.numbers[:_IMAGES_SHOWN]]))[:_IMAGES_SHOWN]
+    return Copies(tuple(map(listing.example, numbers)), len(group.numbers), group.is_exact)

@@ -1,0 +1,180 @@
+"""One audit, from the dataset's folder to its findings and their files."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beam_pipeline.audit import (
+    classifier,
+    copies,
+    hashing,
+    label_check,
+    listing,
+    model_classes,
+    result_files,
+    small_classes,
+    stored_images,
+)
+from beam_pipeline.audit.listing import Listing
+from beam_pipeline.audit.results import Audit
+from beam_pipeline.audit.stored_images import SOURCE_HASHES, View
+from beam_pipeline.base.concurrency import ordered_map
+from beam_pipeline.base.progress import Progress
+from beam_pipeline.config.settings import Hashing, Settings
+from beam_pipeline.dataset import splits
+from beam_pipeline.dataset.splits import Split
+from beam_pipeline.errors import CARRY_ON, StorageError
+
+_BLANK_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options of `audit`. Locations are normalised."""
+
+    folder: str
+    # Where the hashes and the findings go.
+    results: str
+    near: bool = False
+    write_exclude: str | None = None
+    model: str | None = None
+    model_values: str | None = None
+    classes: str | None = None
+    suspects: int = 0
+
+
+@dataclass(frozen=True)
+class Examined:
+    """An audit's findings, and what became of its files."""
+
+    audit: Audit
+    # How many images --write-exclude has added to its list.
+    newly_excluded: int
+    # Why the findings could not be stored, as in a dataset that is read-only.
+    not_stored: str = ""
+
+
+def examine(
+    request: Request, run_job: Callable[[Settings], object], on_progress: Callable[[Progress], None]
+) -> Examined:
+    """Audits every split in the folder. `run_job` runs a Beam job, and is called only if there is something to hash."""
+    found = splits.open_all(request.folder)
+    # What may be refused comes before what takes long.
+    if request.write_exclude:
+        result_files.read_exclude_list(request.write_exclude)
+    listed_classes = model_classes.read_list(request.classes) if request.classes else None
+    model = classifier.load(request.model, request.model_values) if request.model else None
+
+    kinds = (hashing.EXACT, hashing.NEAR) if request.near else (hashing.EXACT,)
+    views = {kind: stored_images.choose_views(found, by_bytes=kind == hashing.EXACT) for kind in kinds}
+    _hash_what_is_missing(request, found, views, run_job)
+    examples = listing.load(found)
+    contents = copies.contents_of(_load(request.results, found, views[hashing.EXACT], hashing.EXACT))
+    near, blank = _search_near(request.results, found, views[hashing.NEAR]) if request.near else (None, [])
+    groups = copies.groups_of(contents, near)
+    audit = Audit(
+        folder=request.folder,
+        counts={split.manifest.split: split.manifest.count for split in found},
+        content=result_files.content_of(found),
+        searched_near=request.near,
+        leaks=tuple(copies.leaks(examples, groups)),
+        conflicts=copies.conflicts(examples, groups),
+        duplicates=copies.duplicates(examples, groups),
+        small_classes=small_classes.find(examples),
+        blank_count=len(blank),
+        blank=tuple(map(examples.example, blank[:_BLANK_SHOWN])),
+        not_checked=tuple(_not_checked(request, found, views)),
+    )
+    if model:
+        known = model_classes.find(model, listed_classes, found)
+        checked = label_check.check(examples, model, known, request.suspects, on_progress)
+        audit = replace(
+            audit,
+            model=model.name,
+            agreements=tuple(checked.agreements),
+            suspects=tuple(checked.suspects),
+            not_checked=(*checked.not_checked, *audit.not_checked),
+        )
+    return _stored(request, audit, examples, groups, blank)
+
+
+def _hashings(found: Sequence[Split], views: Sequence[View], kind: str) -> list[Hashing | None]:
+    """For each split, what has to be hashed. None where the build has kept the hashes."""
+    return [
+        None if view.format == SOURCE_HASHES else Hashing(split.folder, split.manifest.split, view.format, kind)
+        for split, view in zip(found, views, strict=True)
+    ]
+
+
+def _hash_what_is_missing(
+    request: Request, found: Sequence[Split], views: dict[str, list[View]], run_job: Callable[[Settings], object]
+) -> None:
+    wanted = [item for kind in views for item in _hashings(found, views[kind], kind) if item]
+    pieces = {item: hashing.pieces_of(item, request.results) for item in wanted}
+    if lacking := tuple(item for item in wanted if hashing.missing(pieces[item])):
+        folders = tuple(dict.fromkeys(item.folder for item in lacking))
+        run_job(Settings(input=folders, output=request.results, split="", write=(), hashing=lacking))
+        for kind in views:
+            hashing.delete_others(request.results, kind, [piece for some in pieces.values() for piece in some])
+
+
+def _load(results: str, found: Sequence[Split], views: Sequence[View], kind: str) -> NDArray[Any]:
+    """A hash for each example of the dataset."""
+    hashes, done = np.empty(sum(split.manifest.count for split in found), hashing.TYPES[kind]), 0
+    for split, item in zip(found, _hashings(found, views, kind), strict=True):
+        pieces = ordered_map(hashing.stored, hashing.pieces_of(item, results)) if item else hashing.of_sources(split)
+        for piece in pieces:
+            if piece is None:
+                raise StorageError(f"Hashes in {results} were lost or damaged while the audit ran. {CARRY_ON}")
+            hashes[done : done + len(piece)] = piece
+            done += len(piece)
+    return hashes
+
+
+def _search_near(
+    results: str, found: Sequence[Split], views: Sequence[View]
+) -> tuple[tuple[copies.Numbers, copies.Numbers], list[int]]:
+    """Pairs of near copies, and the numbers of the nearly blank images."""
+    from beam_pipeline.audit import near_search  # Here, since Numba takes half a second to load.
+
+    signatures = _load(results, found, views, hashing.NEAR)
+    are_blank = near_search.are_blank(signatures)
+    return near_search.links(signatures, np.flatnonzero(~are_blank)), np.flatnonzero(are_blank).tolist()
+
+
+def _not_checked(request: Request, found: Sequence[Split], views: dict[str, list[View]]) -> Iterator[str]:
+    names = [split.manifest.split for split in found]
+    for one, other in combinations(range(len(found)), 2):
+        unlike = {kind for kind in views if views[kind][one].alike != views[kind][other].alike}
+        if unlike:
+            what = "Any copies" if len(unlike) == 2 else "Exact copies" if hashing.EXACT in unlike else "Near copies"
+            advice = "Try --near, or build" if not request.near else "Build"
+            yield (
+                f"{what} between {names[one]} and {names[other]}, which store their images in different ways. "
+                f"{advice} both with the same --write, --store, --shrink and --recipe."
+            )
+    if len(found) == 1:
+        yield f"Leaks: {names[0]} is the only split here."
+    if request.near:
+        yield "Cropped, rotated or edited copies, which --near misses."
+    else:
+        yield "Resized, recompressed, grey or mirrored copies. Pass --near."
+    if not request.model:
+        yield "Whether the labels fit the pictures. For ImageNet's classes, pass --model."
+    yield "Damage to the files, which `verify` finds."
+
+
+def _stored(
+    request: Request, audit: Audit, examples: Listing, groups: Sequence[copies.Group], blank: list[int]
+) -> Examined:
+    excluded = result_files.write_exclude_list(request.write_exclude, examples, groups) if request.write_exclude else 0
+    try:
+        result_files.write_table(request.results, audit, examples, groups, blank)
+        result_files.save(request.results, audit)
+    except StorageError as error:
+        return Examined(audit, excluded, str(error))
+    return Examined(audit, excluded)

@@ -1,0 +1,107 @@
+"""Hashing a split's stored images in pieces, each of which is kept for the next audit.
+
+A piece is named by the checksums of the bytes that it was made from. So an interrupted audit carries on, and the next
+version of a dataset needs only the pieces of the files that changed.
+"""
+
+import hashlib
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beam_pipeline import storage
+from beam_pipeline.audit import stored_images
+from beam_pipeline.audit.stored_images import Run
+from beam_pipeline.base.checksums import crc32c
+from beam_pipeline.base.concurrency import cpu_turn, ordered_map
+from beam_pipeline.base.serial import digest
+from beam_pipeline.config.settings import Hashing
+from beam_pipeline.dataset import splits
+from beam_pipeline.imaging import phash
+from beam_pipeline.storage import urls
+
+# The two values of `Hashing.kind`, and what each keeps of an image.
+EXACT, NEAR = "sha256", "phash"
+_EXACT_BYTES = 16
+TYPES: dict[str, np.dtype[Any]] = {EXACT: np.dtype((np.void, _EXACT_BYTES)), NEAR: phash.SIGNATURE}
+
+_FOLDER = "hashes"
+_IMAGES_PER_PIECE = 512
+# A JPEG is decoded at no less than twice the size that it is hashed at.
+_MIN_SIDE = 2 * phash.SIDE
+_CHECKSUM = struct.Struct("<I")
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The hashes of one run of images, and where they are kept."""
+
+    kind: str
+    run: Run
+    url: str
+
+
+def pieces_of(hashing: Hashing, results: str) -> list[Piece]:
+    """In the order of the split. `results` is the audit's folder."""
+    runs = stored_images.runs_of(splits.open_split(hashing.folder, hashing.split), hashing.format, _IMAGES_PER_PIECE)
+
+    def piece(run: Run) -> Piece:
+        key = digest((run.format, run.encoding, [(block.size, block.crc32c) for block in run.blocks]))
+        return Piece(hashing.kind, run, urls.join(results, _FOLDER, f"{key}.{hashing.kind}"))
+
+    return list(map(piece, runs))
+
+
+def make(piece: Piece, between_images: Callable[[], None]) -> None:
+    """Reads and hashes the piece's images, and stores the result. It is safe to cut off, or to run twice at once."""
+    hashes = []
+    for data in stored_images.read(piece.run):
+        between_images()
+        with cpu_turn():
+            if piece.kind == EXACT:
+                hashes.append(hashlib.sha256(data).digest()[:_EXACT_BYTES])
+            else:
+                hashes.append(phash.signature(stored_images.picture_of(piece.run, data, _MIN_SIDE)))
+    store(piece, b"".join(hashes))
+
+
+def store(piece: Piece, content: bytes) -> None:
+    storage.write(piece.url, content + _CHECKSUM.pack(crc32c(content)))
+
+
+def stored(piece: Piece) -> NDArray[Any] | None:
+    """The piece's hashes, or None if they are missing or damaged."""
+    data = storage.store(piece.url).read_all(piece.url) or b""
+    content, checksum = data[: -_CHECKSUM.size], data[-_CHECKSUM.size :]
+    if len(content) != piece.run.count * TYPES[piece.kind].itemsize or checksum != _CHECKSUM.pack(crc32c(content)):
+        return None
+    return np.frombuffer(content, TYPES[piece.kind])
+
+
+def missing(pieces: Sequence[Piece]) -> list[Piece]:
+    are_there = ordered_map(lambda piece: stored(piece) is not None, pieces)
+    return [piece for piece, is_there in zip(pieces, are_there, strict=True) if not is_there]
+
+
+def delete_others(results: str, kind: str, in_use: Sequence[Piece]) -> None:
+    """Deletes the pieces of this kind that belong to files which the dataset no longer has."""
+    kept = {piece.url for piece in in_use}
+    found = (file.url for file in storage.store(results).walk(urls.join(results, _FOLDER)))
+    list(
+        ordered_map(
+            storage.store(results).delete, [url for url in found if url.endswith(f".{kind}") and url not in kept]
+        )
+    )
+
+
+def of_sources(split: splits.Split) -> Iterator[NDArray[Any]]:
+    """The exact hashes that the build has kept, a block at a time."""
+    file = split.manifest.source_hashes
+    assert file
+    for block in file.blocks:
+        digests = np.frombuffer(bytes.fromhex(split.read_block(file, block).decode()), TYPES[EXACT])
+        yield digests[:: hashlib.sha256().digest_size // _EXACT_BYTES]

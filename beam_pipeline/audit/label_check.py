@@ -1,0 +1,165 @@
+"""--model: holding labels against a pretrained classifier, on a sample for their numbering, and on all for suspects."""
+
+import heapq
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from math import comb
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from beam_pipeline.audit import numberings, stored_images
+from beam_pipeline.audit.classifier import Classifier
+from beam_pipeline.audit.listing import Listing
+from beam_pipeline.audit.numberings import AS_BUILT, ModelClasses, NotComparable, Numbering
+from beam_pipeline.audit.results import Agreement, Suspect
+from beam_pipeline.audit.stored_images import Run
+from beam_pipeline.base.concurrency import batched, ordered_map
+from beam_pipeline.base.progress import Progress
+from beam_pipeline.dataset.splits import Split
+
+SAMPLE_SIZE = 256
+
+_BATCH_SIZE = 16
+# Blocks are read from their start, so a sample takes at most every 16th image, and reads at most 4,096.
+_MAX_STRIDE = 16
+# Right labels agree on 70% or more, and a wrong numbering on 2% or less. A few lucky guesses prove nothing.
+_MIN_SHARE, _MIN_AGREEING, _MIN_LEAD = 0.25, 4, 3
+_MIN_PAIRS = 8
+
+
+@dataclass
+class LabelCheck:
+    """What the model made of all splits."""
+
+    agreements: list[Agreement] = field(default_factory=list)
+    suspects: list[Suspect] = field(default_factory=list)
+    not_checked: list[str] = field(default_factory=list)
+
+
+def check(
+    listing: Listing, model: Classifier, known: ModelClasses, suspects: int, on_progress: Callable[[Progress], None]
+) -> LabelCheck:
+    """Checks the numbering of each labelled split, and finds up to `suspects` of them in those where it is right."""
+    found = LabelCheck()
+    right: dict[int, Numbering] = {}
+    for number, split in enumerate(listing.splits):
+        if not split.manifest.is_labelled:
+            continue
+        try:
+            readings = numberings.candidates(split.manifest, known)
+        except NotComparable as reason:
+            found.not_checked.append(f"The labels of {split.manifest.split}: it {reason}.")
+            continue
+        labels = listing.labels_of(number)
+        guesses = [(int(labels[at]), int(row.argmax())) for at, row in _classify(model, split, _sample, on_progress)]
+        found.agreements.append(agreement := _judge(split.manifest.split, guesses, readings))
+        if agreement.verdict == "right":
+            right[number] = readings[0]
+        elif agreement.verdict == "unclear":
+            found.not_checked.append(_why_unclear(split, guesses, known))
+    if suspects:
+        every = (x for at, reading in right.items() for x in _scored(listing, at, reading, model, on_progress))
+        found.suspects = [
+            Suspect(listing.example(number), probability, known.name(guess))
+            for probability, number, guess in heapq.nsmallest(suspects, every)
+        ]
+        if left := [item.split for item in found.agreements if item.verdict != "right"]:
+            found.not_checked.append(f"Suspects in {', '.join(left)}: the model disagrees with most labels there.")
+    elif right:
+        found.not_checked.append("Single wrong labels. --suspects N has the model go through all images.")
+    return found
+
+
+def _judge(split: str, guesses: Sequence[tuple[int, int]], readings: Sequence[Numbering]) -> Agreement:
+    """Wrong preprocessing disagrees with every numbering, so the labels are blamed only if another one fits."""
+    hits = {item.name: sum(item.index_of(label) == guess for label, guess in guesses) for item in readings}
+    shares = {name: count / len(guesses) for name, count in hits.items()}
+    best = max(readings, key=lambda item: hits[item.name])
+    if shares[best.name] < _MIN_SHARE or hits[best.name] < min(_MIN_AGREEING, len(guesses)):
+        return Agreement(split, len(guesses), "unclear", shares)
+    if best.name == AS_BUILT:
+        return Agreement(split, len(guesses), "right", shares)
+    if hits[best.name] >= max(_MIN_AGREEING, _MIN_LEAD * hits[AS_BUILT]):
+        return Agreement(split, len(guesses), "wrong", shares, best.name, best.flags)
+    return Agreement(split, len(guesses), "unclear", shares)
+
+
+def _why_unclear(split: Split, guesses: Sequence[tuple[int, int]], known: ModelClasses) -> str:
+    start = f"The labels of {split.manifest.split}: no numbering that was tried fits the model's guesses."
+    map_advice = "pass --classes with the devkit, its meta.mat or map_clsloc.txt"
+    if known.of_devkit_id is None and numberings.has_imagenets_count(split.manifest) and _are_consistent(guesses):
+        return (
+            f"{start} Yet images with one label get one guess, so the classes are in another order. That is most often "
+            f"the devkit's, which building with {numberings.DEVKIT_FLAGS} mends. To be sure, {map_advice}."
+        )
+    devkit = f" To try devkit ids too, {map_advice}." if known.of_devkit_id is None else ""
+    return f"{start} The model may want other --model-values, or the classes may not be ImageNet's.{devkit}"
+
+
+def _are_consistent(guesses: Sequence[tuple[int, int]]) -> bool:
+    """Whether two images with the same label get the same guess, far more often than any two do."""
+    same_label, same_guess, same_both = (
+        sum(comb(count, 2) for count in Counter(items).values())
+        for items in ((label for label, _ in guesses), (guess for _, guess in guesses), guesses)
+    )
+    if same_label < _MIN_PAIRS:
+        return False
+    return same_both / same_label >= max(_MIN_SHARE, _MIN_LEAD * same_guess / comb(len(guesses), 2))
+
+
+def _scored(
+    listing: Listing, split_number: int, reading: Numbering, model: Classifier, on_progress: Callable[[Progress], None]
+) -> Iterator[tuple[float, int, int]]:
+    """For each example whose class the model has: the probability of its label, its number, and the model's guess."""
+    start = listing.starts[split_number]
+    for position, row in _classify(model, listing.splits[split_number], _all, on_progress):
+        if (index := reading.index_of(int(listing.labels[start + position]))) is not None:
+            yield float(row[index]), start + position, int(row.argmax())
+
+
+# From a split's blocks, each as a run, to the images to take of each, counted from its start.
+_Choice = Callable[[Sequence[Run]], list[tuple[Run, range]]]
+
+
+def _all(runs: Sequence[Run]) -> list[tuple[Run, range]]:
+    return [(run, range(run.count)) for run in runs]
+
+
+def _sample(runs: Sequence[Run]) -> list[tuple[Run, range]]:
+    """`SAMPLE_SIZE` images from all over the split, or all if it has no more."""
+    ends = np.cumsum([run.count for run in runs])
+    size = min(SAMPLE_SIZE, ends[-1])
+    wanted = Counter(np.searchsorted(ends, np.arange(size) * ends[-1] // size, side="right").tolist())
+    strides = {at: min(_MAX_STRIDE, runs[at].count // count) for at, count in wanted.items()}
+    return [(runs[at], range(0, count * strides[at], strides[at])) for at, count in wanted.items()]
+
+
+def _classify(
+    model: Classifier, split: Split, choose: _Choice, on_progress: Callable[[Progress], None]
+) -> Iterator[tuple[int, NDArray[np.float64]]]:
+    """The position of each chosen image, and the probability that the model gives each class."""
+    view = stored_images.views_of(split.manifest, by_bytes=False)[0]
+    chosen = choose(list(stored_images.runs_of(split, view.format, max_images=1)))
+    total, done = sum(len(offsets) for _, offsets in chosen), 0
+    min_side = round(model.side / model.crop)
+
+    def decoded(item: tuple[int, Run, bytes]) -> tuple[int, Image.Image]:
+        return item[0], stored_images.picture_of(item[1], item[2], min_side)
+
+    for batch in batched(ordered_map(decoded, _read(chosen), width=_BATCH_SIZE), _BATCH_SIZE):
+        rows = model.probabilities([image for _, image in batch], are_cropped=view.is_cropped)
+        yield from zip((position for position, _ in batch), rows, strict=True)
+        done += len(batch)
+        on_progress(Progress("classifying", done, total))
+
+
+def _read(chosen: Iterable[tuple[Run, range]]) -> Iterator[tuple[int, Run, bytes]]:
+    for run, offsets in chosen:
+        # Reading on past a block's last image is what checks its checksum.
+        stop = None if len(offsets) == run.count else offsets[-1] + 1
+        for at, data in enumerate(islice(stored_images.read(run), 0, stop, offsets.step)):
+            yield run.blocks[0].first + offsets[at], run, data

@@ -1,0 +1,68 @@
+"""All examples of a dataset, numbered through from split to split, with classes that compare across splits."""
+
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import count, pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beam_pipeline.audit.results import Example
+from beam_pipeline.dataset import class_table
+from beam_pipeline.dataset.index import NO_LABEL
+from beam_pipeline.dataset.splits import Split
+
+
+@dataclass(frozen=True)
+class Listing:
+    """An example's number is its index in `names`, `labels` and `split_numbers`."""
+
+    splits: tuple[Split, ...]
+    names: list[str]
+    labels: NDArray[np.int64]
+    split_numbers: NDArray[np.int64]
+    # The number of each split's first example, and after them the number of all.
+    starts: tuple[int, ...]
+    # For each split and each of its labels: a number that stands for that class in the whole dataset.
+    classes: tuple[dict[int, int], ...]
+
+    def labels_of(self, split_number: int) -> NDArray[np.int64]:
+        return self.labels[self.starts[split_number] : self.starts[split_number + 1]]
+
+    def class_of(self, number: int) -> int:
+        """The same for two examples of the same class, whatever their splits. `NO_LABEL` for one without a label."""
+        return self.classes[self.split_numbers[number]].get(int(self.labels[number]), NO_LABEL)
+
+    def example(self, number: int) -> Example:
+        at, label = int(self.split_numbers[number]), int(self.labels[number])
+        manifest = self.splits[at].manifest
+        return Example(manifest.split, number - self.starts[at], self.names[number], label, manifest.class_name(label))
+
+
+def load(splits: Sequence[Split]) -> Listing:
+    """Reads the splits' indexes. Raises DataError if one is damaged."""
+    names, labels = [], array("q")
+    for split in splits:
+        for row in split.rows():
+            names.append(row.name)
+            labels.append(row.label)
+    counts = [split.manifest.count for split in splits]
+    starts = tuple(np.cumsum([0, *counts]).tolist())
+    every_label = np.frombuffer(labels, np.int64)
+    used = [set(every_label[start:end].tolist()) - {NO_LABEL} for start, end in pairwise(starts)]
+    split_numbers = np.repeat(np.arange(len(splits)), counts)
+    return Listing(tuple(splits), names, every_label, split_numbers, starts, _shared_classes(splits, used))
+
+
+def _shared_classes(splits: Sequence[Split], used: Sequence[set[int]]) -> tuple[dict[int, int], ...]:
+    """Splits usually share one table. Where they do not, a class is known by its id or name."""
+    tables = [class_table.of_manifest(split.manifest) for split in splits]
+    widest = max(tables, key=lambda table: (bool(table.classes), table.count))
+    unknown = count(max(table.count for table in tables))
+    shared = []
+    for table, labels in zip(tables, used, strict=True):
+        in_widest = class_table.new_labels(table, widest) if table.classes else None
+        found = {label: in_widest[label] if in_widest else label for label in sorted(labels)}
+        shared.append({label: next(unknown) if known is None else known for label, known in found.items()})
+    return tuple(shared)

@@ -1,0 +1,160 @@
+"""Finding the pictures whose perceptual hashes differ in at most 31 of 256 bits, among millions.
+
+It is a multi-index search. A hash is 16 pieces of 16 bits. If two differ in at most 31 bits, one of those pieces
+differs in at most one. So for each piece in turn, the hashes are sorted into 65,536 buckets by its value, and each is
+compared only with those in its own bucket and in the 16 that are one bit away.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from beam_pipeline.base.concurrency import ordered_map
+from beam_pipeline.base.resources import core_count
+from beam_pipeline.imaging.jit import compiled
+
+MAX_DISTANCE = 31
+
+_PIECES, _PIECE_BITS = 16, 16
+# Of 255. Copies of the sample images differ by less than 3 on average, and any two different ones by more than 12.
+_MAX_THUMBNAIL_DIFFERENCE = 8
+# A thumbnail whose levels spread less than this shows too little for a hash to tell it from another.
+_MIN_SPREAD = 4.0
+# A bucket has 20 hashes on average at the size of ImageNet.
+_CROWDED = 100
+_MAX_THREADS = 4
+
+Signatures = NDArray[Any]
+Numbers = NDArray[np.int64]
+
+
+def are_blank(signatures: Signatures) -> NDArray[np.bool_]:
+    """Which pictures are nearly of one colour."""
+    return _spreads(signatures["thumbnail"]) < _MIN_SPREAD
+
+
+def links(signatures: Signatures, numbers: Numbers) -> tuple[Numbers, Numbers]:
+    """Pairs of numbers that join all near copies among the pictures with these `numbers`, also mirrored ones.
+
+    They are not all pairs: their number grows only with that of the copies.
+    """
+    thumbnails = signatures["thumbnail"]
+
+    def search(piece: int) -> tuple[Numbers, Numbers]:
+        parents = np.arange(len(signatures))
+        plain = _thinned(*_buckets(signatures["hash"], numbers, piece), thumbnails, parents)
+        _join_near(*plain, *plain, thumbnails, False, parents)
+        mirrored = _thinned(*_buckets(signatures["mirrored"], numbers, piece), thumbnails, parents)
+        _join_near(*plain, *mirrored, thumbnails, True, parents)
+        joined = np.flatnonzero(parents != np.arange(len(parents)))
+        return joined, parents[joined]
+
+    found = list(ordered_map(search, range(_PIECES), min(_MAX_THREADS, core_count())))
+    return np.concatenate([one for one, _ in found]), np.concatenate([other for _, other in found])
+
+
+def _buckets(hashes: NDArray[np.uint64], numbers: Numbers, piece: int) -> tuple[NDArray[np.uint64], Numbers, Numbers]:
+    """The hashes sorted by one piece, so that a bucket lies together in memory; their numbers; where buckets start."""
+    word, shift = divmod(piece * _PIECE_BITS, 64)
+    keys = (hashes[numbers, word] >> np.uint64(shift)).astype(np.uint16)
+    in_order = numbers[np.argsort(keys, kind="stable")]
+    starts = np.concatenate([[0], np.cumsum(np.bincount(keys, minlength=1 << _PIECE_BITS))])
+    return hashes[in_order], in_order, starts
+
+
+@intrinsic
+def _bits_set(typing_context: Any, word: Any) -> Any:
+    """The processor's own instruction, which Numba has no function for."""
+    return types.int64(types.uint64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+@compiled
+def _join_near(
+    hashes: Any,
+    numbers: Any,
+    starts: Any,
+    other_hashes: Any,
+    other_numbers: Any,
+    other_starts: Any,
+    thumbnails: Any,
+    is_mirrored: bool,
+    parents: Any,
+) -> None:
+    """Joins, in the forest `parents`, each picture with the near ones in the buckets around its own."""
+    for bucket in range(1 << _PIECE_BITS):
+        for bit in range(_PIECE_BITS + 1):
+            other = bucket ^ ((1 << bit) >> 1)
+            if other < bucket and not is_mirrored:  # That pair of buckets has had its turn.
+                continue
+            for at in range(starts[bucket], starts[bucket + 1]):
+                a, b, c, d = hashes[at, 0], hashes[at, 1], hashes[at, 2], hashes[at, 3]
+                for there in range(other_starts[other], other_starts[other + 1]):
+                    half = _bits_set(a ^ other_hashes[there, 0]) + _bits_set(b ^ other_hashes[there, 1])
+                    if half > MAX_DISTANCE:
+                        continue
+                    if (
+                        half + _bits_set(c ^ other_hashes[there, 2]) + _bits_set(d ^ other_hashes[there, 3])
+                        <= MAX_DISTANCE
+                    ):
+                        _join_if_alike(numbers[at], other_numbers[there], thumbnails, is_mirrored, parents)
+
+
+@compiled
+def _thinned(hashes: Any, numbers: Any, starts: Any, thumbnails: Any, parents: Any) -> tuple[Any, Any, Any]:
+    """The buckets, changed in place: in a crowded one, a picture's copies are joined to it, and it stands for them.
+
+    Otherwise the time would grow with the square of their number.
+    """
+    new_starts, count = np.zeros_like(starts), 0
+    for bucket in range(1 << _PIECE_BITS):
+        is_crowded = starts[bucket + 1] - starts[bucket] > _CROWDED
+        for at in range(starts[bucket], starts[bucket + 1]):
+            for kept in range(new_starts[bucket], count if is_crowded else 0):
+                distance = 0
+                for word in range(hashes.shape[1]):
+                    distance += _bits_set(hashes[at, word] ^ hashes[kept, word])
+                if distance <= MAX_DISTANCE and _join_if_alike(numbers[kept], numbers[at], thumbnails, False, parents):
+                    break
+            else:
+                hashes[count], numbers[count] = hashes[at], numbers[at]
+                count += 1
+        new_starts[bucket + 1] = count
+    return hashes[:count], numbers[:count], new_starts
+
+
+@compiled
+def _join_if_alike(one: int, other: int, thumbnails: Any, is_mirrored: bool, parents: Any) -> bool:
+    """Puts two pictures into one tree if their thumbnails confirm them as copies. Returns whether they are in one."""
+    root, other_root = _root(parents, one), _root(parents, other)
+    if root == other_root:
+        return True
+    side, difference = thumbnails.shape[1], np.int64(0)
+    for y in range(side):
+        for x in range(side):
+            difference += abs(
+                np.int64(thumbnails[one, y, x]) - np.int64(thumbnails[other, y, side - 1 - x if is_mirrored else x])
+            )
+    if difference > _MAX_THUMBNAIL_DIFFERENCE * side * side:
+        return False
+    parents[max(root, other_root)] = min(root, other_root)
+    return True
+
+
+@compiled
+def _root(parents: Any, number: int) -> int:
+    while parents[number] != number:
+        parents[number] = parents[parents[number]]
+        number = parents[number]
+    return number
+
+
+@compiled
+def _spreads(thumbnails: Any) -> Any:
+    """Each thumbnail's standard deviation. NumPy's would copy them all as floats."""
+    spreads = np.empty(len(thumbnails))
+    for number in range(len(thumbnails)):
+        spreads[number] = thumbnails[number].std()
+    return spreads

@@ -1,0 +1,99 @@
+"""The files that an audit writes: its findings for the report, a table of them all, and a list for --exclude."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Sequence
+
+from beam_pipeline import storage
+from beam_pipeline.audit import copies
+from beam_pipeline.audit.copies import Group
+from beam_pipeline.audit.listing import Listing
+from beam_pipeline.audit.results import Audit, Example
+from beam_pipeline.base.serial import digest
+from beam_pipeline.base.wording import counted
+from beam_pipeline.dataset import index
+from beam_pipeline.dataset.splits import Split
+from beam_pipeline.errors import UsageError
+from beam_pipeline.labels.selection import BY_SPLIT_HEADER
+from beam_pipeline.storage import urls
+
+TABLE = "findings.csv"
+
+_SUMMARY = "audit.json"
+_COLUMNS = ("finding", "group", "split", "position", "name", "label", "class", "detail")
+
+
+def content_of(splits: Sequence[Split]) -> str:
+    """`Audit.content`."""
+    return digest({split.manifest.split: [file.crc32c for file in split.manifest.files] for split in splits})
+
+
+def save(results: str, audit: Audit) -> None:
+    storage.save(urls.join(results, _SUMMARY), audit)
+
+
+def load(results: str) -> Audit | None:
+    """The last audit, or None if there is none or it is damaged."""
+    return storage.load(urls.join(results, _SUMMARY), Audit)
+
+
+def write_table(results: str, audit: Audit, listing: Listing, groups: Sequence[Group], blank: Iterable[int]) -> None:
+    """A row for each image of each finding. No cell starts a formula, since text is escaped as in the index."""
+    rows = _rows(audit, listing, groups, blank)
+    safe = ([index.escape(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    # With the mark, Excel reads it as UTF-8.
+    storage.write(urls.join(results, TABLE), _csv([_COLUMNS, *safe]).encode("utf-8-sig"))
+
+
+def read_exclude_list(url: str) -> list[tuple[str, ...]]:
+    """The rows of an earlier list at `url`. Raises UsageError if another kind of file is there."""
+    data = storage.store(url).read_all(url)
+    rows = list(map(tuple, csv.reader(io.StringIO(data.decode("utf-8-sig", "replace"), newline="")))) if data else []
+    if rows and rows[0] != BY_SPLIT_HEADER:
+        raise UsageError(f"--write-exclude {url} exists, and is not such a list. Choose another name.")
+    return [row for row in rows[1:] if row]
+
+
+def write_exclude_list(url: str, listing: Listing, groups: Sequence[Group]) -> int:
+    """Adds to the list at `url`, and returns how many images are new in it.
+
+    What it holds stays, since the dataset may be clean only because it was built with that.
+    """
+    # A held-out split's images are excluded from its source.
+    sources = [x.manifest.identity.options.get("held_out_of", x.manifest.split) for x in listing.splits]
+    earlier = dict.fromkeys(read_exclude_list(url))
+    new = ((listing.names[at], sources[listing.split_numbers[at]]) for at in copies.to_leave_out(listing, groups))
+    rows = earlier | dict.fromkeys(new)
+    storage.write(url, _csv([BY_SPLIT_HEADER, *rows]).encode())
+    return len(rows) - len(earlier)
+
+
+def _csv(rows: Iterable[Sequence[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue()
+
+
+def _rows(audit: Audit, listing: Listing, groups: Sequence[Group], blank: Iterable[int]) -> Iterator[Sequence[object]]:
+    def row(finding: str, example: Example, detail: str = "", group: int | str = "") -> Sequence[object]:
+        return finding, group, example.split, example.position, example.name, example.label, example.class_name, detail
+
+    for group_number, group in enumerate(groups, 1):
+        in_splits, has_conflict = copies.splits_in(listing, group), copies.has_conflict(listing, group)
+        match = "same bytes" if group.is_exact else "near copy"
+        for number in group.numbers:
+            is_repeated = in_splits[listing.split_numbers.item(number)] > 1
+            kinds = {"leak": len(in_splits) > 1, "conflict": has_conflict, "duplicate": is_repeated}
+            yield from (row(kind, listing.example(number), match, group_number) for kind in kinds if kinds[kind])
+    yield from (row("blank", listing.example(number)) for number in blank)
+    for split, small in audit.small_classes.items():
+        yield from (("empty class", "", split, "", "", "", name, "") for name in small.empty)
+        yield from (
+            ("tiny class", "", split, "", "", "", name, counted(size, "image")) for name, size in small.tiny.items()
+        )
+    for item in audit.agreements:
+        if item.verdict == "wrong":
+            yield "wrong numbering", "", item.split, "", "", "", "", f"build with {item.flags}"
+    for suspect in audit.suspects:
+        detail = f"probability {suspect.probability:.2g}; model-labelled as {suspect.model_labelled_as}"
+        yield row("suspect", suspect.example, detail)

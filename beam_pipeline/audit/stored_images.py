@@ -1,0 +1,117 @@
+"""Reading a split's images back from whichever output has them, and choosing outputs that can be compared."""
+
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from beam_pipeline.base.concurrency import batched
+from beam_pipeline.base.serial import digest
+from beam_pipeline.dataset.manifest import Block, Manifest
+from beam_pipeline.dataset.splits import Split
+from beam_pipeline.errors import DataError, NotFound, ShortFile
+from beam_pipeline.imaging.recipes import Recipe
+from beam_pipeline.imaging.values import lookup_table, to_pixels
+from beam_pipeline.outputs import registry
+from beam_pipeline.outputs.format import Encoding
+
+# Stands for the file of source hashes, where a format's name is expected.
+SOURCE_HASHES = "source hashes"
+
+
+@dataclass(frozen=True)
+class View:
+    """One way to see a split's images. Equal images are equal in two splits only if their views are `alike`."""
+
+    # A format's name, or `SOURCE_HASHES`.
+    format: str
+    alike: str
+    # Whether the images are the recipe's crops, and not whole.
+    is_cropped: bool = False
+
+
+@dataclass(frozen=True)
+class Run:
+    """Consecutive blocks of one file, and what it takes to read their images."""
+
+    url: str
+    format: str
+    encoding: Encoding
+    blocks: tuple[Block, ...]
+
+    @property
+    def count(self) -> int:
+        return sum(block.count for block in self.blocks)
+
+
+def views_of(manifest: Manifest, *, by_bytes: bool) -> list[View]:
+    """The split's views, best first: for comparing images by their bytes, or else by their looks."""
+    options, recipe = manifest.identity.options, manifest.recipe
+    views = []
+    if by_bytes and manifest.source_hashes:
+        views.append(View(SOURCE_HASHES, "source"))
+    for format in sorted(registry.FORMATS, key=lambda format: format.needs_tensors):
+        if format.read_images and manifest.of_kind(format.kind):
+            is_cropped = format.needs_tensors or options.get("store", "original") != "original"
+            stored = [None if format.needs_tensors else options.get(name) for name in ("store", "shrink", "quality")]
+            alike = (
+                digest((stored, options.get("exif"), is_cropped and recipe))
+                if by_bytes
+                else _framing(recipe, is_cropped)
+            )
+            views.append(View(format.name, alike, is_cropped))
+    return views
+
+
+def choose_views(splits: Sequence[Split], *, by_bytes: bool) -> list[View]:
+    """A view for each split: alike in as many of them as can be."""
+    offered = [views_of(split.manifest, by_bytes=by_bytes) for split in splits]
+
+    def reach(view: View) -> int:
+        return sum(any(other.alike == view.alike for other in views) for views in offered)
+
+    return [max(views, key=reach) for views in offered]
+
+
+def runs_of(split: Split, format: str, max_images: int) -> Iterator[Run]:
+    """All of the split's examples in this format, in order. A run has more than `max_images` only if one block has."""
+    encoding = Encoding(split.manifest.compression, split.manifest.recipe)
+    for file in split.manifest.of_kind(registry.named(format).kind):
+        blocks = [block for block in file.blocks if block.count]
+        per_run = max(1, max_images // blocks[0].count) if blocks else 1
+        for some in batched(blocks, per_run):
+            yield Run(split.url(file), format, encoding, tuple(some))
+
+
+def read(run: Run) -> Iterator[bytes]:
+    """Each image's file, or for the binary its tensor. Raises DataError once it meets damage."""
+    read_images = registry.named(run.format).read_images
+    assert read_images
+    try:
+        for block in run.blocks:
+            yield from read_images(run.encoding, run.url, block)
+    except (ValueError, NotFound, ShortFile) as error:
+        raise DataError(f"{run.url} is damaged or missing. `imagenet-beam verify` says more.") from error
+
+
+def picture_of(run: Run, data: bytes, min_side: int) -> Image.Image:
+    """What `read` gave, in RGB or grey. A JPEG is decoded at the smallest scale that keeps `min_side`."""
+    if registry.named(run.format).needs_tensors:
+        recipe = run.encoding.recipe
+        return Image.fromarray(to_pixels(recipe, np.frombuffer(data, lookup_table(recipe).dtype).reshape(recipe.shape)))
+    try:
+        image = Image.open(io.BytesIO(data), formats=("JPEG", "PNG"))
+        image.draft(None, (min_side, min_side))
+        image.load()
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        raise DataError(
+            f"{run.url} holds an image that does not decode ({error}). Run `imagenet-beam verify`."
+        ) from error
+    return image
+
+
+def _framing(recipe: Recipe, is_cropped: bool) -> str:
+    """Which part of a picture is seen. The size that it is seen at does not matter."""
+    return f"{recipe.scaling == 'stretch'} {recipe.size / recipe.resize:.1f}" if is_cropped else "whole"

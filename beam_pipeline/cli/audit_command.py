@@ -1,0 +1,115 @@
+"""`audit`: its options, and what it says."""
+
+import argparse
+import json
+import shlex
+from collections.abc import Iterator, Sequence
+
+from beam_pipeline.audit import result_files, summary
+from beam_pipeline.audit.examination import Examined, Request, examine
+from beam_pipeline.audit.results import Audit, Copies, Example
+from beam_pipeline.audit.summary import brief
+from beam_pipeline.base import serial
+from beam_pipeline.base.wording import counted
+from beam_pipeline.cli.display import print_lines, showing_progress
+from beam_pipeline.config.settings import Settings
+from beam_pipeline.dataset import layout
+from beam_pipeline.errors import UsageError
+from beam_pipeline.storage import urls
+
+_GROUPS_SHOWN, _SUSPECTS_SHOWN = 3, 10
+
+
+def audit(arguments: argparse.Namespace, beam_args: Sequence[str]) -> int:
+    """Looks for leaks, duplicates and wrong labels. Returns the exit code."""
+    request = _request(arguments)
+    if beam_args:  # Most audits run no job, and would then pass over a misspelt flag.
+        from beam_pipeline.runners import beam_options
+
+        beam_options.parse(beam_args)
+    with showing_progress() as show:
+
+        def run_job(settings: Settings) -> None:
+            from beam_pipeline.runners.launch import launch
+
+            launch(
+                settings,
+                beam_args,
+                shared_paths=arguments.shared_paths,
+                on_progress=show,
+                report=lambda line: print_lines([line], to_errors=True),
+            )
+
+        examined = examine(request, run_job, show)
+    found = examined.audit
+    if examined.not_stored:
+        print_lines(
+            [f"Warning: the findings were not stored. Name a folder with --output. {examined.not_stored}"], True
+        )
+    if arguments.json:
+        print(json.dumps({"status": "faulty" if found.has_faults else "clean", **serial.to_plain(found)}))
+    else:
+        print_lines([*_counts(found), *_details(found), *_ending(request, examined)])
+    return 1 if found.has_faults else 0
+
+
+def _request(arguments: argparse.Namespace) -> Request:
+    for name in ("classes", "model_values", "suspects"):
+        if getattr(arguments, name) is not None and not arguments.model:
+            raise UsageError(f"--{name.replace('_', '-')} needs --model.")
+    if arguments.suspects is not None and arguments.suspects < 1:
+        raise UsageError(f"--suspects must be 1 or more, not {arguments.suspects}.")
+    folder = urls.normalise(arguments.folder)
+    return Request(
+        folder=folder,
+        results=urls.normalise(arguments.output or urls.join(folder, layout.AUDIT)),
+        near=arguments.near,
+        write_exclude=arguments.write_exclude and urls.normalise(arguments.write_exclude),
+        model=arguments.model,
+        model_values=arguments.model_values,
+        classes=arguments.classes and urls.normalise(arguments.classes),
+        suspects=arguments.suspects or 0,
+    )
+
+
+def _counts(found: Audit) -> Iterator[str]:
+    splits = ", ".join(f"{split} {count:,}" for split, count in found.counts.items())
+    copies = "exact and near copies" if found.searched_near else "exact copies"
+    yield f"Audited {counted(sum(found.counts.values()), 'image')} ({splits}) for {copies}."
+    for title, lines in summary.counts(found).items():
+        yield from (f"  {'' if number else title:<15}{line}" for number, line in enumerate(lines))
+
+
+def _details(found: Audit) -> Iterator[str]:
+    for title, groups in summary.groups_by_title(found).items():
+        yield f"{title}:"
+        yield from (f"  {_pair(group)}" for group in groups[:_GROUPS_SHOWN])
+    for agreement in found.agreements:
+        yield from summary.of_agreement(agreement)
+    if found.suspects:
+        yield "Suspects, by the probability that the model gives their label. It may be the model that is wrong:"
+    for suspect in found.suspects[:_SUSPECTS_SHOWN]:
+        guess = brief(suspect.model_labelled_as)
+        yield f"  {suspect.probability:.1e}  {_named(suspect.example)}, model-labelled {guess}"
+
+
+def _pair(group: Copies) -> str:
+    more = f", and {group.count - 2:,} more" if group.count > 2 else ""
+    return (" = " if group.is_exact else " ~ ").join(map(_named, group.examples[:2])) + more
+
+
+def _named(example: Example) -> str:
+    return f"{summary.place(example)} ({brief(example.class_name)})"
+
+
+def _ending(request: Request, examined: Examined) -> Iterator[str]:
+    found = examined.audit
+    yield "Not checked:"
+    yield from (f"  {line}" for line in found.not_checked)
+    if not examined.not_stored:
+        yield f"All findings are in {urls.join(request.results, result_files.TABLE)}"
+    if request.write_exclude:
+        added = f"Added {counted(examined.newly_excluded, 'image')} to the list."
+        yield f"{added} Build with --exclude {shlex.quote(request.write_exclude)}, and for `build`, --overwrite."
+    elif found.leaks or found.conflicts.count or found.duplicates:
+        yield "--write-exclude FILE lists what to leave out, for `build --exclude`."

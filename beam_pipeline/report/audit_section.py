@@ -1,0 +1,80 @@
+"""The section that shows the last audit's findings as pictures."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+
+from beam_pipeline.audit import result_files, summary
+from beam_pipeline.audit.results import Audit, Copies, Example
+from beam_pipeline.dataset import layout, splits
+from beam_pipeline.dataset.splits import Split
+from beam_pipeline.errors import DataError
+from beam_pipeline.report import findings
+from beam_pipeline.report.markup import Html, table, tag
+from beam_pipeline.report.widgets import figure
+from beam_pipeline.storage import urls
+
+_MAX_SUSPECTS = 24
+
+# By split and position.
+_Pictures = Mapping[tuple[str, int], bytes | None]
+
+
+def content(root: str) -> Iterator[Html]:
+    """An audit of other files than those in `root` now is not shown, since its positions would name other images."""
+    audit = result_files.load(urls.join(root, layout.AUDIT))
+    found: list[Split] = []
+    with suppress(DataError):
+        found = splits.open_all(root) if audit else []
+    if audit is None or audit.content != result_files.content_of(found):
+        state = "The dataset has changed since its last audit." if audit else "This dataset has not been audited."
+        yield tag("p", f"{state} “imagenet-beam audit” looks for leaks, duplicates and wrong labels.")
+        return
+    groups = summary.groups_by_title(audit)
+    pictures = _pictures(
+        found, [*(x for some in groups.values() for group in some for x in group.examples[:2]), *_single(audit)]
+    )
+    yield table((), ((title, "; ".join(lines)) for title, lines in summary.counts(audit).items()), "pairs")
+    for agreement in audit.agreements:
+        yield tag("p", " ".join(summary.of_agreement(agreement)))
+    yield tag("div", (_kind(title, some, pictures) for title, some in groups.items()), class_="kinds")
+    if audit.blank:
+        yield tag("h3", "Nearly blank")
+        yield tag("div", (_figure(example, pictures) for example in audit.blank), class_="samples")
+    if audit.suspects:
+        yield tag("h3", "Suspects")
+        yield tag("p", "The labels that the model finds least likely. It may be the model that is wrong.")
+        figures = (
+            _figure(x.example, pictures, f"model-labelled: {x.model_labelled_as}", f"probability {x.probability:.2g}")
+            for x in audit.suspects[:_MAX_SUSPECTS]
+        )
+        yield tag("div", figures, class_="samples", id="suspects")
+    yield tag("h3", "Not checked")
+    yield tag("ul", (tag("li", line) for line in audit.not_checked))
+
+
+def _single(audit: Audit) -> list[Example]:
+    return [*audit.blank, *(suspect.example for suspect in audit.suspects[:_MAX_SUSPECTS])]
+
+
+def _pictures(found: Sequence[Split], examples: Sequence[Example]) -> _Pictures:
+    return {
+        (split.manifest.split, sample.position): sample.jpeg
+        for split in found
+        for sample in findings.samples_at(
+            split, {x.position: x.name for x in examples if x.split == split.manifest.split}
+        )
+    }
+
+
+def _kind(title: str, groups: Sequence[Copies], pictures: _Pictures) -> Html:
+    def pair(group: Copies) -> Html:
+        match = "same bytes" if group.is_exact else "near copies"
+        remark = f"{match}, {group.count:,} in all" if group.count > 2 else match
+        return tag("div", (_figure(example, pictures) for example in group.examples[:2]), tag("small", remark))
+
+    return tag("div", tag("h3", title), tag("div", map(pair, groups), class_="copies"))
+
+
+def _figure(example: Example, pictures: _Pictures, *details: str) -> Html:
+    jpeg = pictures.get((example.split, example.position))
+    return figure(jpeg, example.class_name, f"{example.split} · {example.name}", *details)
