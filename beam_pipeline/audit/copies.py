@@ -1,7 +1,8 @@
 """From hashes to groups of copies, and from those to leaks, conflicts, duplicates and the images to leave out."""
 
+import statistics
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -116,15 +117,34 @@ def duplicates(listing: Listing, groups: Sequence[Group]) -> dict[str, Repeats]:
     }
 
 
-def to_leave_out(listing: Listing, groups: Sequence[Group]) -> Iterator[int]:
-    """All but one example of each picture. That is one in the split that evaluates, with its commonest label there."""
+def to_leave_out(listing: Listing, groups: Sequence[Group]) -> dict[int, bool]:
+    """All but one example of each picture, by number, and whether it has the very bytes of the one that stays.
+
+    That one is in the split which ranks highest, or is the smaller, and has the picture's commonest class there.
+    """
     manifests = [split.manifest for split in listing.splits]
     ranks = [(_RANKS.get(split_names.split_of(item.split) or "", 1), -item.count) for item in manifests]
+    left_out: dict[int, bool] = {}
     for group in groups:
-        candidates = _in_splits(listing, group, (max(splits_in(listing, group), key=ranks.__getitem__),)).numbers
-        votes = Counter(map(listing.class_of, candidates))
-        kept = next(number for number in candidates if listing.class_of(number) == votes.most_common(1)[0][0])
-        yield from (number for number in group.numbers if number != kept)
+        home = max(splits_in(listing, group), key=lambda at: ranks[at])
+        candidates = _in_splits(listing, group, (home,)).numbers
+        commonest = statistics.mode(map(listing.class_of, candidates))
+        kept = next(number for number in candidates if listing.class_of(number) == commonest)
+        contents = dict(zip(group.numbers, group.contents, strict=True))
+        left_out |= {number: content == contents[kept] for number, content in contents.items() if number != kept}
+    return left_out
+
+
+def emptied_classes(listing: Listing, left_out: Iterable[int]) -> list[str]:
+    """The classes that would lose their last image in a split, each as in "cat in train"."""
+    losses = Counter((listing.split_numbers.item(number), listing.labels.item(number)) for number in left_out)
+    sizes = {at: Counter(listing.labels_of(at).tolist()) for at in {at for at, _ in losses}}
+    manifests = [split.manifest for split in listing.splits]
+    return [
+        f"{manifests[at].class_name(label)} in {manifests[at].split}"
+        for (at, label), lost in losses.items()
+        if label != NO_LABEL and lost == sizes[at][label]
+    ]
 
 
 def _in_splits(listing: Listing, group: Group, split_numbers: Sequence[int]) -> Group:

@@ -22,6 +22,7 @@ from beam_pipeline.audit import (
 from beam_pipeline.audit.listing import Listing
 from beam_pipeline.audit.results import Audit
 from beam_pipeline.audit.stored_images import SOURCE_HASHES, View
+from beam_pipeline.base import wording
 from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.base.progress import Progress
 from beam_pipeline.config.settings import Hashing, Settings
@@ -52,8 +53,8 @@ class Examined:
     """An audit's findings, and what became of its files."""
 
     audit: Audit
-    # How many images --write-exclude has added to its list.
-    newly_excluded: int
+    # Sentences on what --write-exclude has added to its list.
+    on_exclusions: tuple[str, ...]
     # Why the findings could not be stored, as in a dataset that is read-only.
     not_stored: str = ""
 
@@ -149,7 +150,7 @@ def _search_near(
 def _not_checked(request: Request, found: Sequence[Split], views: dict[str, list[View]]) -> Iterator[str]:
     names = [split.manifest.split for split in found]
     for one, other in combinations(range(len(found)), 2):
-        unlike = {kind for kind in views if views[kind][one].alike != views[kind][other].alike}
+        unlike = {kind for kind in views if views[kind][one].key != views[kind][other].key}
         if unlike:
             what = "Any copies" if len(unlike) == 2 else "Exact copies" if hashing.EXACT in unlike else "Near copies"
             advice = "Try --near, or build" if not request.near else "Build"
@@ -160,7 +161,7 @@ def _not_checked(request: Request, found: Sequence[Split], views: dict[str, list
     if len(found) == 1:
         yield f"Leaks: {names[0]} is the only split here."
     if request.near:
-        yield "Cropped, rotated or edited copies, which --near misses."
+        yield "Cropped or rotated copies, which --near misses."
     else:
         yield "Resized, recompressed, grey or mirrored copies. Pass --near."
     if not request.model:
@@ -171,10 +172,20 @@ def _not_checked(request: Request, found: Sequence[Split], views: dict[str, list
 def _stored(
     request: Request, audit: Audit, examples: Listing, groups: Sequence[copies.Group], blank: list[int]
 ) -> Examined:
-    excluded = result_files.write_exclude_list(request.write_exclude, examples, groups) if request.write_exclude else 0
+    excluded = tuple(_exclude(request.write_exclude, examples, groups)) if request.write_exclude else ()
     try:
         result_files.write_table(request.results, audit, examples, groups, blank)
         result_files.save(request.results, audit)
     except StorageError as error:
         return Examined(audit, excluded, str(error))
     return Examined(audit, excluded)
+
+
+def _exclude(url: str, examples: Listing, groups: Sequence[copies.Group]) -> Iterator[str]:
+    """Writes the list, and says what the user should know before building with it."""
+    is_exact = copies.to_leave_out(examples, groups)
+    yield f"Added {wording.counted(result_files.write_exclude_list(url, examples, is_exact), 'image')} to the list."
+    if near := list(is_exact.values()).count(False):
+        yield f"Near copies among them: {near:,}. Look at those first if small marks or direction decide your classes."
+    if emptied := copies.emptied_classes(examples, is_exact):
+        yield f"Warning: that leaves {wording.counted(len(emptied), 'class')} empty: {wording.examples(emptied)}."

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from beam_pipeline import storage
 from beam_pipeline.audit import stored_images
-from beam_pipeline.audit.stored_images import Run
+from beam_pipeline.audit.stored_images import Stretch
 from beam_pipeline.base.checksums import crc32c
 from beam_pipeline.base.concurrency import cpu_turn, ordered_map
 from beam_pipeline.base.serial import digest
@@ -38,34 +38,36 @@ _CHECKSUM = struct.Struct("<I")
 
 @dataclass(frozen=True)
 class Piece:
-    """The hashes of one run of images, and where they are kept."""
+    """The hashes of one stretch of images, and where they are kept."""
 
     kind: str
-    run: Run
+    stretch: Stretch
     url: str
 
 
 def pieces_of(hashing: Hashing, results: str) -> list[Piece]:
     """In the order of the split. `results` is the audit's folder."""
-    runs = stored_images.runs_of(splits.open_split(hashing.folder, hashing.split), hashing.format, _IMAGES_PER_PIECE)
+    stretches = stored_images.stretches_of(
+        splits.open_split(hashing.folder, hashing.split), hashing.format, _IMAGES_PER_PIECE
+    )
 
-    def piece(run: Run) -> Piece:
-        key = digest((run.format, run.encoding, [(block.size, block.crc32c) for block in run.blocks]))
-        return Piece(hashing.kind, run, urls.join(results, _FOLDER, f"{key}.{hashing.kind}"))
+    def piece(stretch: Stretch) -> Piece:
+        key = digest((stretch.format, stretch.encoding, [(block.size, block.crc32c) for block in stretch.blocks]))
+        return Piece(hashing.kind, stretch, urls.join(results, _FOLDER, f"{key}.{hashing.kind}"))
 
-    return list(map(piece, runs))
+    return list(map(piece, stretches))
 
 
 def make(piece: Piece, between_images: Callable[[], None]) -> None:
     """Reads and hashes the piece's images, and stores the result. It is safe to cut off, or to run twice at once."""
     hashes = []
-    for data in stored_images.read(piece.run):
+    for data in stored_images.read(piece.stretch):
         between_images()
         with cpu_turn():
             if piece.kind == EXACT:
                 hashes.append(hashlib.sha256(data).digest()[:_EXACT_BYTES])
             else:
-                hashes.append(phash.signature(stored_images.picture_of(piece.run, data, _MIN_SIDE)))
+                hashes.append(phash.signature(stored_images.picture_of(piece.stretch, data, _MIN_SIDE)))
     store(piece, b"".join(hashes))
 
 
@@ -77,7 +79,7 @@ def stored(piece: Piece) -> NDArray[Any] | None:
     """The piece's hashes, or None if they are missing or damaged."""
     data = storage.store(piece.url).read_all(piece.url) or b""
     content, checksum = data[: -_CHECKSUM.size], data[-_CHECKSUM.size :]
-    if len(content) != piece.run.count * TYPES[piece.kind].itemsize or checksum != _CHECKSUM.pack(crc32c(content)):
+    if len(content) != piece.stretch.count * TYPES[piece.kind].itemsize or checksum != _CHECKSUM.pack(crc32c(content)):
         return None
     return np.frombuffer(content, TYPES[piece.kind])
 

@@ -16,7 +16,7 @@ from beam_pipeline.audit.classifier import Classifier
 from beam_pipeline.audit.listing import Listing
 from beam_pipeline.audit.numberings import AS_BUILT, ModelClasses, NotComparable, Numbering
 from beam_pipeline.audit.results import Agreement, Suspect
-from beam_pipeline.audit.stored_images import Run
+from beam_pipeline.audit.stored_images import Stretch
 from beam_pipeline.base.concurrency import batched, ordered_map
 from beam_pipeline.base.progress import Progress
 from beam_pipeline.dataset.splits import Split
@@ -121,21 +121,21 @@ def _scored(
             yield float(row[index]), start + position, int(row.argmax())
 
 
-# From a split's blocks, each as a run, to the images to take of each, counted from its start.
-_Choice = Callable[[Sequence[Run]], list[tuple[Run, range]]]
+# From a split's blocks, each as a stretch, to the images to take of each, counted from its start.
+_Choice = Callable[[Sequence[Stretch]], list[tuple[Stretch, range]]]
 
 
-def _all(runs: Sequence[Run]) -> list[tuple[Run, range]]:
-    return [(run, range(run.count)) for run in runs]
+def _all(stretches: Sequence[Stretch]) -> list[tuple[Stretch, range]]:
+    return [(stretch, range(stretch.count)) for stretch in stretches]
 
 
-def _sample(runs: Sequence[Run]) -> list[tuple[Run, range]]:
+def _sample(stretches: Sequence[Stretch]) -> list[tuple[Stretch, range]]:
     """`SAMPLE_SIZE` images from all over the split, or all if it has no more."""
-    ends = np.cumsum([run.count for run in runs])
+    ends = np.cumsum([stretch.count for stretch in stretches])
     size = min(SAMPLE_SIZE, ends[-1])
     wanted = Counter(np.searchsorted(ends, np.arange(size) * ends[-1] // size, side="right").tolist())
-    strides = {at: min(_MAX_STRIDE, runs[at].count // count) for at, count in wanted.items()}
-    return [(runs[at], range(0, count * strides[at], strides[at])) for at, count in wanted.items()]
+    strides = {at: min(_MAX_STRIDE, stretches[at].count // count) for at, count in wanted.items()}
+    return [(stretches[at], range(0, count * strides[at], strides[at])) for at, count in wanted.items()]
 
 
 def _classify(
@@ -143,11 +143,11 @@ def _classify(
 ) -> Iterator[tuple[int, NDArray[np.float64]]]:
     """The position of each chosen image, and the probability that the model gives each class."""
     view = stored_images.views_of(split.manifest, by_bytes=False)[0]
-    chosen = choose(list(stored_images.runs_of(split, view.format, max_images=1)))
+    chosen = choose(list(stored_images.stretches_of(split, view.format, max_images=1)))
     total, done = sum(len(offsets) for _, offsets in chosen), 0
     min_side = round(model.side / model.crop)
 
-    def decoded(item: tuple[int, Run, bytes]) -> tuple[int, Image.Image]:
+    def decoded(item: tuple[int, Stretch, bytes]) -> tuple[int, Image.Image]:
         return item[0], stored_images.picture_of(item[1], item[2], min_side)
 
     for batch in batched(ordered_map(decoded, _read(chosen), width=_BATCH_SIZE), _BATCH_SIZE):
@@ -157,9 +157,9 @@ def _classify(
         on_progress(Progress("classifying", done, total))
 
 
-def _read(chosen: Iterable[tuple[Run, range]]) -> Iterator[tuple[int, Run, bytes]]:
-    for run, offsets in chosen:
+def _read(chosen: Iterable[tuple[Stretch, range]]) -> Iterator[tuple[int, Stretch, bytes]]:
+    for stretch, offsets in chosen:
         # Reading on past a block's last image is what checks its checksum.
-        stop = None if len(offsets) == run.count else offsets[-1] + 1
-        for at, data in enumerate(islice(stored_images.read(run), 0, stop, offsets.step)):
-            yield run.blocks[0].first + offsets[at], run, data
+        stop = None if len(offsets) == stretch.count else offsets[-1] + 1
+        for at, data in enumerate(islice(stored_images.read(stretch), 0, stop, offsets.step)):
+            yield stretch.blocks[0].first + offsets[at], stretch, data

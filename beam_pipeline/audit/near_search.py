@@ -19,6 +19,7 @@ from beam_pipeline.imaging.jit import compiled
 MAX_DISTANCE = 31
 
 _PIECES, _PIECE_BITS = 16, 16
+_NO_BIT_OR_ONE = (0, *(1 << bit for bit in range(_PIECE_BITS)))
 # Of 255. Copies of the sample images differ by less than 3 on average, and any two different ones by more than 12.
 _MAX_THUMBNAIL_DIFFERENCE = 8
 # A thumbnail whose levels spread less than this shows too little for a hash to tell it from another.
@@ -85,8 +86,8 @@ def _join_near(
 ) -> None:
     """Joins, in the forest `parents`, each picture with the near ones in the buckets around its own."""
     for bucket in range(1 << _PIECE_BITS):
-        for bit in range(_PIECE_BITS + 1):
-            other = bucket ^ ((1 << bit) >> 1)
+        for flipped in _NO_BIT_OR_ONE:
+            other = bucket ^ flipped
             if other < bucket and not is_mirrored:  # That pair of buckets has had its turn.
                 continue
             for at in range(starts[bucket], starts[bucket + 1]):
@@ -112,17 +113,24 @@ def _thinned(hashes: Any, numbers: Any, starts: Any, thumbnails: Any, parents: A
     for bucket in range(1 << _PIECE_BITS):
         is_crowded = starts[bucket + 1] - starts[bucket] > _CROWDED
         for at in range(starts[bucket], starts[bucket + 1]):
-            for kept in range(new_starts[bucket], count if is_crowded else 0):
-                distance = 0
-                for word in range(hashes.shape[1]):
-                    distance += _bits_set(hashes[at, word] ^ hashes[kept, word])
-                if distance <= MAX_DISTANCE and _join_if_alike(numbers[kept], numbers[at], thumbnails, False, parents):
-                    break
-            else:
-                hashes[count], numbers[count] = hashes[at], numbers[at]
-                count += 1
+            if is_crowded and _joins_any(at, range(new_starts[bucket], count), hashes, numbers, thumbnails, parents):
+                continue
+            hashes[count], numbers[count] = hashes[at], numbers[at]
+            count += 1
         new_starts[bucket + 1] = count
     return hashes[:count], numbers[:count], new_starts
+
+
+@compiled
+def _joins_any(at: int, others: range, hashes: Any, numbers: Any, thumbnails: Any, parents: Any) -> bool:
+    """Joins the picture at this place in the buckets to the first of the others that it is a copy of, if any."""
+    for there in others:
+        distance = 0
+        for word in range(hashes.shape[1]):
+            distance += _bits_set(hashes[at, word] ^ hashes[there, word])
+        if distance <= MAX_DISTANCE and _join_if_alike(numbers[there], numbers[at], thumbnails, False, parents):
+            return True
+    return False
 
 
 @compiled

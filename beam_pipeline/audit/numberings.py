@@ -58,12 +58,15 @@ def candidates(manifest: Manifest, known: ModelClasses) -> list[Numbering]:
             Numbering("not devkit ids, from 1", lambda label: listed(label, 1), "--numbering one"),
             Numbering("not devkit ids, from 0", lambda label: listed(label, 0), "--numbering zero"),
         ]
+    # Where the flag was already used, only the list itself can be at fault.
+    taken_off = 1 if manifest.numbering == "one" else 0
+    lower = "1 taken from each number in its list" if taken_off else "--numbering one"
+    higher = "--numbering zero" if taken_off else "1 added to each number in its list"
     found += [
-        Numbering("one lower", lambda label: as_built(label - 1), "--numbering one"),
-        Numbering("one higher", lambda label: as_built(label + 1), "--numbering zero"),
+        Numbering("one lower", lambda label: as_built(label - 1), lower),
+        Numbering("one higher", lambda label: as_built(label + 1), higher),
     ]
     if devkit := known.of_devkit_id:
-        taken_off = 1 if manifest.numbering == "one" else 0
         found.append(Numbering("devkit ids", lambda label: devkit.get(label + taken_off), DEVKIT_FLAGS))
     return found
 

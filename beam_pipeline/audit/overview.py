@@ -45,8 +45,8 @@ class Overview:
     skipped: dict[str, int]
 
 
-def of_split(split: Split) -> Overview:
-    """Only for a split whose manifest has no class sizes, the index is read."""
+def of_split(split: Split, root: str) -> Overview:
+    """`root` is the output that the split was found in. The index is read only if the manifest has no class sizes."""
     manifest, sizes = split.manifest, split.manifest.class_sizes
     if manifest.is_labelled and sizes is None:
         sizes = class_sizes_of(Counter(row.label for row in split.rows()), manifest.class_count)
@@ -57,7 +57,7 @@ def of_split(split: Split) -> Overview:
             offset = manifest.tfrecord_label_offset if "tfrecord_label_offset" in format.options else 0
             # Our readers follow a pointer. Other libraries need the version's own folder.
             python = format.python.format(
-                root=repr(split.root or split.folder),
+                root=repr(root),
                 folder=repr(urls.join(split.folder, format.kind)),
                 split=repr(manifest.split),
                 files=repr(_pattern(split.url(files[0]), split.url(files[-1]))),

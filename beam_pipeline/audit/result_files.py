@@ -3,18 +3,21 @@
 import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
 from beam_pipeline import storage
 from beam_pipeline.audit import copies
 from beam_pipeline.audit.copies import Group
 from beam_pipeline.audit.listing import Listing
 from beam_pipeline.audit.results import Audit, Example
+from beam_pipeline.base.limits import Limits
 from beam_pipeline.base.serial import digest
 from beam_pipeline.base.wording import counted
 from beam_pipeline.dataset import index
 from beam_pipeline.dataset.splits import Split
-from beam_pipeline.errors import UsageError
-from beam_pipeline.labels.selection import BY_SPLIT_HEADER
+from beam_pipeline.errors import DataError, UsageError
+from beam_pipeline.labels import exclusions, files
+from beam_pipeline.labels.exclusions import Exclusion
 from beam_pipeline.storage import urls
 
 TABLE = "findings.csv"
@@ -24,7 +27,7 @@ _COLUMNS = ("finding", "group", "split", "position", "name", "label", "class", "
 
 
 def content_of(splits: Sequence[Split]) -> str:
-    """`Audit.content`."""
+    """A hash of the splits' files, by which a report knows whether the last audit was of these."""
     return digest({split.manifest.split: [file.crc32c for file in split.manifest.files] for split in splits})
 
 
@@ -45,26 +48,27 @@ def write_table(results: str, audit: Audit, listing: Listing, groups: Sequence[G
     storage.write(urls.join(results, TABLE), _csv([_COLUMNS, *safe]).encode("utf-8-sig"))
 
 
-def read_exclude_list(url: str) -> list[tuple[str, ...]]:
+def read_exclude_list(url: str) -> list[Exclusion]:
     """The rows of an earlier list at `url`. Raises UsageError if another kind of file is there."""
-    data = storage.store(url).read_all(url)
-    rows = list(map(tuple, csv.reader(io.StringIO(data.decode("utf-8-sig", "replace"), newline="")))) if data else []
-    if rows and rows[0] != BY_SPLIT_HEADER:
-        raise UsageError(f"--write-exclude {url} exists, and is not such a list. Choose another name.")
-    return [row for row in rows[1:] if row]
+    found = storage.stat(url)
+    if found is None or not found.size:
+        return []
+    with suppress(DataError):
+        if (rows := exclusions.parse(files.download(url, Limits()), Limits())) is not None:
+            return rows
+    raise UsageError(f"--write-exclude {url} exists, and is not such a list. Choose another name.")
 
 
-def write_exclude_list(url: str, listing: Listing, groups: Sequence[Group]) -> int:
-    """Adds to the list at `url`, and returns how many images are new in it.
+def write_exclude_list(url: str, listing: Listing, numbers: Iterable[int]) -> int:
+    """Adds these examples to the list at `url`, and returns how many are new in it.
 
     What it holds stays, since the dataset may be clean only because it was built with that.
     """
     # A held-out split's images are excluded from its source.
     sources = [x.manifest.identity.options.get("held_out_of", x.manifest.split) for x in listing.splits]
     earlier = dict.fromkeys(read_exclude_list(url))
-    new = ((listing.names[at], sources[listing.split_numbers[at]]) for at in copies.to_leave_out(listing, groups))
-    rows = earlier | dict.fromkeys(new)
-    storage.write(url, _csv([BY_SPLIT_HEADER, *rows]).encode())
+    rows = earlier | dict.fromkeys(Exclusion(listing.names[at], sources[listing.split_numbers[at]]) for at in numbers)
+    storage.write(url, exclusions.serialise(rows))
     return len(rows) - len(earlier)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from beam_pipeline.base.concurrency import batched
 from beam_pipeline.base.serial import digest
@@ -15,7 +15,7 @@ from beam_pipeline.errors import DataError, NotFound, ShortFile
 from beam_pipeline.imaging.recipes import Recipe
 from beam_pipeline.imaging.values import lookup_table, to_pixels
 from beam_pipeline.outputs import registry
-from beam_pipeline.outputs.format import Encoding
+from beam_pipeline.outputs.format import Encoding, OutputFormat
 
 # Stands for the file of source hashes, where a format's name is expected.
 SOURCE_HASHES = "source hashes"
@@ -23,17 +23,17 @@ SOURCE_HASHES = "source hashes"
 
 @dataclass(frozen=True)
 class View:
-    """One way to see a split's images. Equal images are equal in two splits only if their views are `alike`."""
+    """One way to see a split's images. Equal images are equal in two splits only if their views have the same `key`."""
 
     # A format's name, or `SOURCE_HASHES`.
     format: str
-    alike: str
+    key: str
     # Whether the images are the recipe's crops, and not whole.
     is_cropped: bool = False
 
 
 @dataclass(frozen=True)
-class Run:
+class Stretch:
     """Consecutive blocks of one file, and what it takes to read their images."""
 
     url: str
@@ -48,68 +48,68 @@ class Run:
 
 def views_of(manifest: Manifest, *, by_bytes: bool) -> list[View]:
     """The split's views, best first: for comparing images by their bytes, or else by their looks."""
-    options, recipe = manifest.identity.options, manifest.recipe
-    views = []
-    if by_bytes and manifest.source_hashes:
-        views.append(View(SOURCE_HASHES, "source"))
+    views = [View(SOURCE_HASHES, "source")] if by_bytes and manifest.source_hashes else []
     for format in sorted(registry.FORMATS, key=lambda format: format.needs_tensors):
         if format.read_images and manifest.of_kind(format.kind):
-            is_cropped = format.needs_tensors or options.get("store", "original") != "original"
-            stored = [None if format.needs_tensors else options.get(name) for name in ("store", "shrink", "quality")]
-            alike = (
-                digest((stored, options.get("exif"), is_cropped and recipe))
-                if by_bytes
-                else _framing(recipe, is_cropped)
-            )
-            views.append(View(format.name, alike, is_cropped))
+            is_cropped = format.needs_tensors or manifest.identity.options.get("store", "original") != "original"
+            key = _encoding(manifest, format, is_cropped) if by_bytes else _framing(manifest.recipe, is_cropped)
+            views.append(View(format.name, key, is_cropped))
     return views
 
 
 def choose_views(splits: Sequence[Split], *, by_bytes: bool) -> list[View]:
-    """A view for each split: alike in as many of them as can be."""
+    """A view for each split: the same in as many of them as can be."""
     offered = [views_of(split.manifest, by_bytes=by_bytes) for split in splits]
 
     def reach(view: View) -> int:
-        return sum(any(other.alike == view.alike for other in views) for views in offered)
+        return sum(any(other.key == view.key for other in views) for views in offered)
 
     return [max(views, key=reach) for views in offered]
 
 
-def runs_of(split: Split, format: str, max_images: int) -> Iterator[Run]:
-    """All of the split's examples in this format, in order. A run has more than `max_images` only if one block has."""
+def stretches_of(split: Split, format: str, max_images: int) -> Iterator[Stretch]:
+    """All of the split's examples in this format, in order. A stretch passes `max_images` only if one block does."""
     encoding = Encoding(split.manifest.compression, split.manifest.recipe)
     for file in split.manifest.of_kind(registry.named(format).kind):
         blocks = [block for block in file.blocks if block.count]
-        per_run = max(1, max_images // blocks[0].count) if blocks else 1
-        for some in batched(blocks, per_run):
-            yield Run(split.url(file), format, encoding, tuple(some))
+        per_stretch = max(1, max_images // blocks[0].count) if blocks else 1
+        for some in batched(blocks, per_stretch):
+            yield Stretch(split.url(file), format, encoding, tuple(some))
 
 
-def read(run: Run) -> Iterator[bytes]:
+def read(stretch: Stretch) -> Iterator[bytes]:
     """Each image's file, or for the binary its tensor. Raises DataError once it meets damage."""
-    read_images = registry.named(run.format).read_images
+    read_images = registry.named(stretch.format).read_images
     assert read_images
     try:
-        for block in run.blocks:
-            yield from read_images(run.encoding, run.url, block)
+        for block in stretch.blocks:
+            yield from read_images(stretch.encoding, stretch.url, block)
     except (ValueError, NotFound, ShortFile) as error:
-        raise DataError(f"{run.url} is damaged or missing. `imagenet-beam verify` says more.") from error
+        raise DataError(f"{stretch.url} is damaged or missing. `imagenet-beam verify` says more.") from error
 
 
-def picture_of(run: Run, data: bytes, min_side: int) -> Image.Image:
+def picture_of(stretch: Stretch, data: bytes, min_side: int) -> Image.Image:
     """What `read` gave, in RGB or grey. A JPEG is decoded at the smallest scale that keeps `min_side`."""
-    if registry.named(run.format).needs_tensors:
-        recipe = run.encoding.recipe
+    if registry.named(stretch.format).needs_tensors:
+        recipe = stretch.encoding.recipe
         return Image.fromarray(to_pixels(recipe, np.frombuffer(data, lookup_table(recipe).dtype).reshape(recipe.shape)))
     try:
         image = Image.open(io.BytesIO(data), formats=("JPEG", "PNG"))
         image.draft(None, (min_side, min_side))
         image.load()
+        ImageOps.exif_transpose(image, in_place=True)  # As a viewer shows it, and as most copies are made.
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise DataError(
-            f"{run.url} holds an image that does not decode ({error}). Run `imagenet-beam verify`."
+            f"{stretch.url} holds an image that does not decode ({error}). Run `imagenet-beam verify`."
         ) from error
     return image
+
+
+def _encoding(manifest: Manifest, format: OutputFormat, is_cropped: bool) -> str:
+    """A hash of all that decides what this format stores of a given source file."""
+    names = ("exif",) if format.needs_tensors else ("exif", "store", "shrink", "quality")
+    options = {name: manifest.identity.options.get(name) for name in names}
+    return digest((options, manifest.recipe if is_cropped else None))
 
 
 def _framing(recipe: Recipe, is_cropped: bool) -> str:

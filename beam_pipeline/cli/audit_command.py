@@ -1,6 +1,7 @@
 """`audit`: its options, and what it says."""
 
 import argparse
+import difflib
 import json
 import shlex
 from collections.abc import Iterator, Sequence
@@ -11,8 +12,9 @@ from beam_pipeline.audit.results import Audit, Copies, Example
 from beam_pipeline.audit.summary import brief
 from beam_pipeline.base import serial
 from beam_pipeline.base.wording import counted
+from beam_pipeline.cli.arguments import make_parser
 from beam_pipeline.cli.display import print_lines, showing_progress
-from beam_pipeline.config.settings import Settings
+from beam_pipeline.config.settings import OPTIONS, Settings
 from beam_pipeline.dataset import layout
 from beam_pipeline.errors import UsageError
 from beam_pipeline.storage import urls
@@ -23,10 +25,7 @@ _GROUPS_SHOWN, _SUSPECTS_SHOWN = 3, 10
 def audit(arguments: argparse.Namespace, beam_args: Sequence[str]) -> int:
     """Looks for leaks, duplicates and wrong labels. Returns the exit code."""
     request = _request(arguments)
-    if beam_args:  # Most audits run no job, and would then pass over a misspelt flag.
-        from beam_pipeline.runners import beam_options
-
-        beam_options.parse(beam_args)
+    _check_beam_args(beam_args)
     with showing_progress() as show:
 
         def run_job(settings: Settings) -> None:
@@ -72,6 +71,20 @@ def _request(arguments: argparse.Namespace) -> Request:
     )
 
 
+def _check_beam_args(beam_args: Sequence[str]) -> None:
+    """Most audits run no job, and would then pass over a misspelt flag."""
+    own = make_parser()[1]["audit"]._option_string_actions
+    for flag in (argument.partition("=")[0] for argument in beam_args if argument.startswith("--")):
+        if flag[2:].replace("-", "_") in OPTIONS:
+            raise UsageError(f"{flag} is an option of `build`. `audit` takes every split as it is.")
+        if close := difflib.get_close_matches(flag, own, 1, 0.8):
+            raise UsageError(f"{flag} is not an option of `audit`. Did you mean {close[0]}?")
+    if beam_args:
+        from beam_pipeline.runners import beam_options
+
+        beam_options.parse(beam_args)
+
+
 def _counts(found: Audit) -> Iterator[str]:
     splits = ", ".join(f"{split} {count:,}" for split, count in found.counts.items())
     copies = "exact and near copies" if found.searched_near else "exact copies"
@@ -109,7 +122,7 @@ def _ending(request: Request, examined: Examined) -> Iterator[str]:
     if not examined.not_stored:
         yield f"All findings are in {urls.join(request.results, result_files.TABLE)}"
     if request.write_exclude:
-        added = f"Added {counted(examined.newly_excluded, 'image')} to the list."
-        yield f"{added} Build with --exclude {shlex.quote(request.write_exclude)}, and for `build`, --overwrite."
+        yield from examined.on_exclusions
+        yield f"Build with --exclude {shlex.quote(request.write_exclude)}, and for `build`, --overwrite."
     elif found.leaks or found.conflicts.count or found.duplicates:
         yield "--write-exclude FILE lists what to leave out, for `build --exclude`."

@@ -12,6 +12,7 @@ from beam_pipeline.cli.display import print_lines
 from beam_pipeline.dataset import splits
 from beam_pipeline.dataset.class_table import ASSUMED_ZERO
 from beam_pipeline.dataset.manifest import Manifest
+from beam_pipeline.storage import urls
 
 _NUMBERINGS = {
     None: "the classes' indexes in their table",
@@ -24,9 +25,9 @@ _NUMBERINGS = {
 
 def info(arguments: argparse.Namespace) -> int:
     """Says what a dataset holds, from its manifests. Returns the exit code."""
-    folder = arguments.folder
+    folder = urls.normalise(arguments.folder)
     found = [splits.open_split(folder, arguments.split)] if arguments.split else splits.open_all(folder)
-    overviews = list(map(overview.of_split, found))
+    overviews = [overview.of_split(split, folder) for split in found]
     if arguments.json:
         print(json.dumps({"splits": serial.to_plain(overviews)}))
     else:
@@ -47,7 +48,10 @@ def _facts(manifest: Manifest, shown: Overview) -> Iterator[tuple[str, str]]:
         smallest, largest = (
             f"{shorten(manifest.class_name(at), 40)} ({count:,})" for at, count in (sizes.smallest, sizes.largest)
         )
-        yield "Classes", f"smallest {smallest}, largest {largest}" + (f", {sizes.empty:,} empty" if sizes.empty else "")
+        spread = f"smallest {smallest}, largest {largest}"
+        if sizes.smallest[1] == sizes.largest[1]:
+            spread = f"{counted(sizes.largest[1], 'image')} each"
+        yield "Classes", spread + (f", {sizes.empty:,} empty" if sizes.empty else "")
         yield "Numbering", _NUMBERINGS.get(shown.numbering, str(shown.numbering))
     if recipe := shown.recipe:
         shape = " × ".join(map(str, shown.binary_shape or recipe.shape))

@@ -50,7 +50,7 @@ def format_rows(rows: Iterable[Row]) -> bytes:
 def parse_rows(data: bytes) -> list[Row]:
     """Parses whole rows of the index, without its header. Raises ValueError on anything else."""
     return [
-        Row(int(position), _unescape(name), int(label), shard, int(offset or 0), int(length or 0))
+        Row(int(position), unescape(name), int(label), shard, int(offset or 0), int(length or 0))
         for position, name, label, shard, offset, length in _fields(data)
     ]
 
@@ -61,7 +61,7 @@ def format_rejects(rejects: Iterable[Reject]) -> bytes:
 
 def parse_rejects(data: bytes) -> list[Reject]:
     """Parses whole rows of the rejects file, without its header. Raises ValueError on anything else."""
-    return [Reject(_unescape(name), fault, _unescape(cause)) for name, fault, cause in _fields(data)]
+    return [Reject(unescape(name), fault, unescape(cause)) for name, fault, cause in _fields(data)]
 
 
 def _fields(data: bytes) -> list[list[str]]:
@@ -76,5 +76,5 @@ def escape(text: str) -> str:
     return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
-def _unescape(text: str) -> str:
+def unescape(text: str) -> str:
     return _ESCAPE.sub(lambda found: chr(int(found[1], 16)), text) if "\\" in text else text

@@ -131,7 +131,9 @@ def open_split(location: str | os.PathLike[str], split: str | None = None) -> Sp
 def open_all(location: str | os.PathLike[str]) -> list[Split]:
     """Every split that readers find in a folder, by name. Behind `LATEST`, they are all of one version."""
     root = current_folder(urls.normalise(location))
-    return [open_split(root, name) for name in split_names(root)] or [open_split(root)]
+    if not (names := split_names(root)):
+        raise DataError(f"{root} holds no finished split. {_NO_SPLITS}")
+    return [open_split(root, name) for name in names]
 
 
 def _names_with_manifests(folder: str) -> list[str]:

@@ -124,6 +124,7 @@ def _join(
         notes=[
             *labelled.notes,
             *on_holdout,
+            *(excluded.notes(given["exclude"]) if excluded else ()),
             *left_out.notes(images, labelled.label_of, members, elsewhere),
             *on_pictures,
             *record_labels.notes(images),
@@ -139,7 +140,7 @@ def _selection(option: str, given: Mapping[str, ListFile], images: Images) -> Se
     """The images that --select or --exclude names."""
     if option not in given:
         return None
-    found = selection.read(given[option], images, repeats_allowed=option == "exclude")
+    found = selection.read(given[option], images, excludes=option == "exclude")
     if option == "select":
         _check_overlap(given[option], found, images)
     return found

@@ -1,21 +1,19 @@
 """Lists that choose images or leave them out: by name, or by the number that a name ends in."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from beam_pipeline.base.wording import examples
+from beam_pipeline.base.wording import counted, examples
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import columns, lists, split_rows, table, text
+from beam_pipeline.labels import columns, exclusions, lists, split_rows, table, text
+from beam_pipeline.labels.exclusions import Exclusion
 from beam_pipeline.labels.files import ListFile
 from beam_pipeline.labels.images import Images
 from beam_pipeline.labels.proposal import Absent
-from beam_pipeline.labels.table import Table
 from beam_pipeline.sources import names
 
 _LAST_NUMBER = re.compile(r"(?<!\d)(\d{1,18})\D*$")
-_MAX_TITLE_ROWS = 5
-# The header of the list that `audit --write-exclude` writes. Each of its rows holds for one split only.
-BY_SPLIT_HEADER = ("name", "exclude_from")
 
 
 @dataclass(frozen=True)
@@ -24,16 +22,23 @@ class Selection:
 
     numbers: dict[int, None]  # The members' numbers: a set that keeps the list's order.
     missing: list[Absent]  # What names no image of this split.
-    # Whether the list has `BY_SPLIT_HEADER`, and so may well have no row for this split.
+    # Whether it is a list of `exclusions`, and so may well have no row for this split.
     is_by_split: bool = False
 
+    def notes(self, file: ListFile) -> list[str]:
+        """Rows that are meant for this split and name nothing in it may be misspelt."""
+        if not (self.is_by_split and self.missing):
+            return []
+        rows, shown = counted(len(self.missing), "row"), examples(item.name for item in self.missing)
+        return [f"Warning: {file.name} has {rows} for this split that no image matches ({shown})."]
 
-def read(file: ListFile, images: Images, *, repeats_allowed: bool) -> Selection:
-    """Finds the images that a list names. Raises `DataError` if a row may mean several."""
+
+def read(file: ListFile, images: Images, *, excludes: bool) -> Selection:
+    """Finds the images that a list for --select or --exclude names. Raises `DataError` if a row may mean several."""
+    if excludes and (by_split := exclusions.parse(file, images.settings.limits)) is not None:
+        return _of_exclusions(by_split, file, images)
     knows = images.knows
     whole = table.parse(file, images.settings.limits, knows)
-    if repeats_allowed and (by_split := _read_by_split(whole, images)):
-        return by_split
     name = columns.name_column(whole, None, knows)
     rows = columns.data_rows(whole, name, knows)
     listed = rows.columns[columns.lone_column(rows) if name is None else name]
@@ -54,22 +59,26 @@ def read(file: ListFile, images: Images, *, repeats_allowed: bool) -> Selection:
         number = found[0] if found else lists.find_one(given, rows.where(row), images, file)[0]
         if number is None or not images.included[number]:
             selection.missing.append(Absent(given, rows.where(row)))
-        elif number in selection.numbers and not repeats_allowed:
+        elif number in selection.numbers and not excludes:
             raise DataError(f"{rows.where(row)}: {images.names[number]} is listed twice. List each image once.")
         else:
             selection.numbers[number] = None
     return selection
 
 
-def _read_by_split(whole: Table, images: Images) -> Selection | None:
-    """None for any other list. Its names are whole, so none is taken for the end of another."""
-    headers = (tuple(cell.casefold() for cell in whole.row(row)[:2]) for row in range(min(len(whole), _MAX_TITLE_ROWS)))
-    start = next((row + 1 for row, cells in enumerate(headers) if cells == BY_SPLIT_HEADER), None)
-    if start is None:
-        return None
-    rows = zip(whole.columns[0][start:], whole.columns[1][start:], strict=True)
-    listed = {name for name, split in rows if split.casefold() == images.settings.split_in_source.casefold()}
-    return Selection({number: None for number in images.numbers if images.names[number].strip() in listed}, [], True)
+def _of_exclusions(rows: Sequence[Exclusion], file: ListFile, images: Images) -> Selection:
+    """A name is looked up as it is. Only one that no image has is matched as loosely as in any other list."""
+    ours = [row for row in rows if row.holds_for(images.settings)]
+    wanted = {row.name for row in ours}
+    number_of = {images.names[number]: number for number in images.numbers if images.names[number] in wanted}
+    selection = Selection({}, [], is_by_split=True)
+    for row in ours:
+        number = number_of[row.name] if row.name in number_of else lists.find_one(row.name, file.name, images, file)[0]
+        if number is not None and images.included[number]:
+            selection.numbers[number] = None
+        elif row.split:
+            selection.missing.append(Absent(row.name, file.name))
+    return selection
 
 
 def image_number(name: str) -> int | None:

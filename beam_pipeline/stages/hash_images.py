@@ -13,14 +13,14 @@ def split(requested: Requested) -> list[Piece]:
     settings = requested.run.settings
     every = {piece.url: piece for item in settings.hashing for piece in hashing.pieces_of(item, settings.output)}
     pieces = hashing.missing(list(every.values()))
-    requested.run.channel.begin("hashing", sum(piece.run.count for piece in pieces))
+    requested.run.channel.begin("hashing", sum(piece.stretch.count for piece in pieces))
     return pieces
 
 
 def work(run: Run, piece: Piece) -> Done[int]:
     hashing.make(piece, run.channel.stop_check())
-    run.channel.advance("hashing", urls.base_name(piece.url), piece.run.count)
-    return Done(piece.run.count, {"images_hashed": piece.run.count})
+    run.channel.advance("hashing", urls.base_name(piece.url), piece.stretch.count)
+    return Done(piece.stretch.count, {"images_hashed": piece.stretch.count})
 
 
 def gather(requested: Requested, counts: list[int]) -> Finished:

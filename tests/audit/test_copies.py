@@ -148,9 +148,53 @@ def test_odd_names_stay_text_in_the_table_and_still_work_in_the_list(tmp_path):
     assert audit(audits.build(tmp_path, splits, exclude=listed, overwrite=True)).counts == {"train": 2}
 
 
+@pytest.mark.parametrize("name", ["b/cafe\u0301.jpg", " b/1.jpg", "'b/1.jpg", "b/\\u0041.jpg"])
+def test_the_list_names_just_the_copy_whatever_it_is_called(tmp_path, name):
+    splits = {
+        "train": {"b/1.jpg": image(1), "b/caf\u00e9.jpg": image(2), name: image(0)},
+        "test": {"b/0.jpg": image(0)},
+    }
+    options, listed = {"labels_from": "none", "overwrite": True}, str(tmp_path / "exclude.csv")
+    audit(audits.build(tmp_path, splits, **options), write_exclude=listed)
+    out = audits.build(tmp_path, splits, exclude=listed, **options)
+    assert sorted(name for name, _ in files.examples(out, "train")) == ["b/1.jpg", "b/caf\u00e9.jpg"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "exclude_from,name\ntrain,cat/1.jpg\n,dog/0.jpg\ntrain,nope.jpg\n",
+        "Copies\r\nName;Exclude from\r\ncat/1.jpg;Training\r\ndog/0.jpg\r\nnope.jpg;train\r\n",
+    ],
+)
+def test_an_edited_list_keeps_its_meaning(tmp_path, text):
+    """A row without a split holds for all, and one that matches nothing is named."""
+    listed = files.put(tmp_path / "exclude.csv", text)
+    train, validation = steps.build(
+        None, tmp_path / "out", config=audits.config_of(tmp_path, **clean()), exclude=listed
+    ).splits
+    assert (train.count, validation.count) == (10, 3)
+    assert any("1 row for this split that no image matches (nope.jpg)" in note for note in train.notes)
+    audit(tmp_path / "out", write_exclude=str(listed))
+    assert len(listed.read_text().splitlines()) == 4
+
+
+def test_the_list_says_what_is_only_near_and_which_classes_it_empties(tmp_path, capsys):
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    members = {
+        "a/0.jpg": make.encoded(textured(0).rotate(90, expand=True), exif=turned),
+        "b/0.jpg": make.encoded(textured(0)),
+    }
+    audit(out := audits.build(tmp_path, {"train": members}), near=True)
+    assert main(["audit", out, "--near", "--write-exclude", str(tmp_path / "exclude.csv")]) == 1
+    said = capsys.readouterr().out
+    assert "Near copies among them: 1." in said and "leaves 1 class empty" in said
+
+
 def test_another_file_is_not_replaced_by_the_list(tmp_path):
     with pytest.raises(UsageError, match="exists, and is not such a list"):
-        audit(audits.build(tmp_path, clean()), write_exclude=str(files.put(tmp_path / "notes.txt", "mine\n")))
+        audit(audits.build(tmp_path, clean()), write_exclude=str(files.put(tmp_path / "notes.txt", "mine" * 50_000)))
 
 
 def test_damage_is_named_and_a_damaged_hash_is_made_again(tmp_path):
@@ -191,7 +235,7 @@ def test_near_copies_are_found_by_a_beam_job_and_blank_images_are_listed_apart(t
     assert main(["audit", out, "--near", "--direct_running_mode=in_memory"]) == 1
     assert sorted(map(sorted, groups(out))) == sorted([f"c{at % 2}/{at}.jpg", name] for at, name in enumerate(made))
     assert {row["name"] for row in audits.table(out) if row["finding"] == "blank"} == set(blanks)
-    assert "Cropped, rotated or edited copies, which --near misses." in capsys.readouterr().out
+    assert "Cropped or rotated copies, which --near misses." in capsys.readouterr().out
 
 
 def test_the_search_finds_what_comparing_all_pairs_does():

@@ -27,6 +27,7 @@ def test_each_split_with_its_classes_outputs_and_skips(tmp_path, capsys):
         "2 bad-image",
         "2 files (train-00000-of-00002, ...)",
         "labels from 1",
+        f"ShardDataset({str(tmp_path / 'out')!r}, 'train')",
         "paddle: 1 × 3 × 8 × 8, float32",
     ):
         assert words in said

@@ -88,6 +88,11 @@ def test_a_wrong_numbering_is_named_with_the_flag_that_mends_it(
     assert (code, "right in validation" in said, "as built 100%" in said) == (0, True, True)
 
 
+def test_a_flag_that_was_used_already_is_not_advised(tmp_path, model):
+    (agreement,) = audit(built(tmp_path, lambda index: index - 1), model=model).agreements
+    assert (agreement.verdict, agreement.flags) == ("wrong", "1 added to each number in its list")
+
+
 def test_without_the_map_another_order_is_suspected_and_not_blamed(tmp_path, model):
     found = audit(built(tmp_path, DEVKIT_ID.get, [*CLASSES, 993], copies=2), model=model)
     assert not found.has_faults and "another order. That is most often the devkit's" in found.not_checked[0]
@@ -155,4 +160,4 @@ def test_what_is_no_such_model_or_list_is_refused(tmp_path, model, capsys):
         with pytest.raises(error, match=message):
             audit(out, **options)
     assert main(["audit", out, "--suspects", "3"]) == 2 and "--suspects needs --model" in capsys.readouterr().err
-    assert main(["audit", out, "--neer"]) == 2
+    assert main(["audit", out, "--neer"]) == 2 and "Did you mean --near?" in capsys.readouterr().err

@@ -20,7 +20,7 @@ def export_all(folder, split="validation"):
     for format in ("tfds", "dali"):
         export(format, folder)
     found = open_split(folder, split)
-    report.write_report(found, verify_split(found), report.report_url(found))
+    report.write_report(found.folder, [found], [verify_split(found)], report.report_url([found]))
 
 
 @pytest.mark.slow

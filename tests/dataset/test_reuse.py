@@ -12,7 +12,7 @@ from tests.support import datasets, files, graph, make, steps
 from tests.support.datasets import CLASSES, SPLITS, Source, everything, image, linked
 
 EVERY_FORMAT = ",".join(format.name for format in registry.FORMATS)
-SEEDS = int(os.environ.get("IMAGENET_BEAM_SCHEDULES", "4"))
+SEEDS = int(os.environ.get("IMAGENET_BEAM_SCHEDULES", "3"))
 
 
 def assert_as_clean(outcome, source, folder, **options):

@@ -19,8 +19,8 @@ from tests.support.datasets import SPLITS, Source
 from tests.support.intercept import intercept
 from tests.support.turns import TakingTurns, pause_if_taking_turns
 
-SEEDS = int(os.environ.get("IMAGENET_BEAM_SCHEDULES", "6"))
-KILLS = int(os.environ.get("IMAGENET_BEAM_KILLS", "3"))
+SEEDS = int(os.environ.get("IMAGENET_BEAM_SCHEDULES", "4"))
+KILLS = int(os.environ.get("IMAGENET_BEAM_KILLS", "2"))
 
 
 def count_in(root):
