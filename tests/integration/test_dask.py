@@ -15,8 +15,9 @@ from distributed import Client
 
 import beam_pipeline
 from beam_pipeline import DataError, RunnerError
+from beam_pipeline.cli.main import main
 from beam_pipeline.runners.dask import cluster as dask_job
-from tests.support import dask_cluster, files, make, servers, steps
+from tests.support import audits, dask_cluster, files, make, servers, steps
 from tests.support.drivers import running, until
 from tests.support.outputs import EVERY_FORMAT
 
@@ -65,6 +66,19 @@ def test_every_worker_has_a_share_and_the_bytes_are_those_of_a_local_run(cluster
     assert max(shares) <= 2 * SHARDS / 3
     assert files.digests(f"{place}/out") == local_digests
     assert on(cluster, place).status == "unchanged"
+
+
+def test_a_whole_dataset_is_built_and_audited_on_the_cluster(cluster, disk, tmp_path_factory):
+    local = tmp_path_factory.mktemp("local")
+    options = {"holdout": "validation=0.25", "shards": 4}
+    on(cluster, disk, **options)
+    steps.build(f"{disk}/in.tar", local, **options)
+    assert main(["audit", f"{disk}/out", "--near", "--shared-paths", *cluster.arguments]) == 0
+    audits.audit(local, near=True)
+    found, expected = (
+        {x: y for x, y in files.digests(at).items() if x != "audit/audit.json"} for at in (f"{disk}/out", local)
+    )
+    assert found == expected and any(path.endswith(".phash") for path in found)
 
 
 def test_a_worker_is_killed_in_each_stage_of_a_build_of_every_format(cluster, place, tmp_path_factory):
