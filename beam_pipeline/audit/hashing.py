@@ -92,12 +92,9 @@ def missing(pieces: Sequence[Piece]) -> list[Piece]:
 def delete_others(results: str, kind: str, in_use: Sequence[Piece]) -> None:
     """Deletes the pieces of this kind that belong to files which the dataset no longer has."""
     kept = {piece.url for piece in in_use}
-    found = (file.url for file in storage.store(results).walk(urls.join(results, _FOLDER)))
-    list(
-        ordered_map(
-            storage.store(results).delete, [url for url in found if url.endswith(f".{kind}") and url not in kept]
-        )
-    )
+    disk_or_bucket = storage.store(results)
+    found = (file.url for file in disk_or_bucket.walk(urls.join(results, _FOLDER)))
+    list(ordered_map(disk_or_bucket.delete, [url for url in found if url.endswith(f".{kind}") and url not in kept]))
 
 
 def of_sources(split: splits.Split) -> Iterator[NDArray[Any]]:

@@ -5,13 +5,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
+from PIL.JpegImagePlugin import JpegImageFile
 
 from beam_pipeline.base.concurrency import batched
+from beam_pipeline.base.limits import Limits
 from beam_pipeline.base.serial import digest
 from beam_pipeline.dataset.manifest import Block, Manifest
 from beam_pipeline.dataset.splits import Split
-from beam_pipeline.errors import DataError, NotFound, ShortFile
+from beam_pipeline.errors import BadImage, DataError, NotFound, ShortFile
+from beam_pipeline.imaging import jpeg, orientation
+from beam_pipeline.imaging.decode import decode, upright
 from beam_pipeline.imaging.recipes import Recipe
 from beam_pipeline.imaging.values import lookup_table, to_pixels
 from beam_pipeline.outputs import registry
@@ -19,6 +23,9 @@ from beam_pipeline.outputs.format import Encoding, OutputFormat
 
 # Stands for the file of source hashes, where a format's name is expected.
 SOURCE_HASHES = "source hashes"
+
+# A stored image has passed the limits of its build, whatever those were.
+_NO_LIMITS = Limits(max_pixels=2**60, max_aspect=2**60)
 
 
 @dataclass(frozen=True)
@@ -89,20 +96,19 @@ def read(stretch: Stretch) -> Iterator[bytes]:
 
 
 def picture_of(stretch: Stretch, data: bytes, min_side: int) -> Image.Image:
-    """What `read` gave, in RGB or grey. A JPEG is decoded at the smallest scale that keeps `min_side`."""
+    """What `read` gave, as a viewer shows it. A JPEG is decoded at the smallest scale that keeps `min_side`."""
     if registry.named(stretch.format).needs_tensors:
         recipe = stretch.encoding.recipe
         return Image.fromarray(to_pixels(recipe, np.frombuffer(data, lookup_table(recipe).dtype).reshape(recipe.shape)))
     try:
-        image = Image.open(io.BytesIO(data), formats=("JPEG", "PNG"))
+        if not data.startswith(jpeg.MAGIC):
+            return upright(decode(data, _NO_LIMITS)).to_pillow()
+        image = JpegImageFile(io.BytesIO(data))
         image.draft(None, (min_side, min_side))
         image.load()
-        ImageOps.exif_transpose(image, in_place=True)  # As a viewer shows it, and as most copies are made.
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise DataError(
-            f"{stretch.url} holds an image that does not decode ({error}). Run `imagenet-beam verify`."
-        ) from error
-    return image
+    except (OSError, SyntaxError, ValueError, BadImage) as error:
+        raise DataError(f"{stretch.url} holds an image that does not decode. Run `imagenet-beam verify`.") from error
+    return orientation.turn(image, orientation.of_image(image))
 
 
 def _encoding(manifest: Manifest, format: OutputFormat, is_cropped: bool) -> str:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import ExitStack
+from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
@@ -30,6 +31,23 @@ _BASE_THREADS, _THREADS_PER_WORKER = 56, 12
 _BASE_SOCKETS, _SOCKETS_PER_WORKER = 12, 4
 
 
+class _OptionsThatKeepViews(PipelineOptions):
+    """Beam asks for a view 600 times while it builds our graph, and makes an argument parser for each.
+
+    That is a quarter of a small build's time. All views share their values, so one of each kind will do.
+    """
+
+    def view_as(self, cls: Any) -> Any:
+        views = self.__dict__.setdefault("_views", {})
+        if cls not in views:
+            views[cls] = super().view_as(cls)
+        return views[cls]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has values of its own, and so needs its own views."""
+        return {name: value for name, value in super().__getstate__().items() if name != "_views"}
+
+
 def prefers_processes(settings: Settings, workers: int) -> bool:
     """Whether this build is quicker with its workers as processes than as threads."""
     if workers != _MAX_THREADS or any(map(needs_pixels, settings.to_build)) or settings.dry_run:
@@ -48,7 +66,7 @@ def run_locally(settings: Settings, given: BeamOptions, on_progress: Callable[[P
     mode = "multi_processing" if prefers_processes(settings, workers) else "multi_threading"
     if "--direct_running_mode" in named:
         mode = given.values["direct_running_mode"]
-    options = PipelineOptions(list(arguments), save_main_session=False)
+    options = _OptionsThatKeepViews(list(arguments), save_main_session=False)
     direct = options.view_as(DirectOptions)
     direct.direct_num_workers = 1 if mode == "in_memory" else workers
     require_threads(_BASE_THREADS + direct.direct_num_workers * _THREADS_PER_WORKER)

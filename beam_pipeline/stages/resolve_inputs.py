@@ -60,8 +60,8 @@ def for_a_dry_run(build: Build) -> Resolved:
 def pin_inputs(run: Run, pin: Callable[[Run, Identity], Pinned] = pin_tables) -> Build:
     """Finds one split's inputs, and takes its fingerprint. `pin` adds the class tables that it follows."""
     settings = run.settings
-    refuse_overlap(settings, (other.identity for other in stored_beside(settings)))
     sources = inputs.resolve(settings.input, settings.output)
+    refuse_overlap(settings, (other.identity for other in stored_beside(settings)))
     samples = {_title(position): source.sample for position, source in enumerate(sources) if source.sample}
     pinned = pin(run, _identity(run, sources))
     origin = Origin(pinned.identity, samples)

@@ -238,6 +238,16 @@ def test_near_copies_are_found_by_a_beam_job_and_blank_images_are_listed_apart(t
     assert "Cropped or rotated copies, which --near misses." in capsys.readouterr().out
 
 
+def test_whatever_a_build_has_stored_can_be_hashed(tmp_path):
+    members = {
+        "a/broken exif.jpg": make.encoded(textured(0), exif=b"Exif\0\0II*\0\xff\xff"),
+        "a/large profile.png": make.encoded(textured(0), "PNG", icc_profile=bytes(2 << 20)),
+        "b/thin.png": make.encoded(textured(1).resize((900, 2)), "PNG"),
+    }
+    audit(out := audits.build(tmp_path, {"train": members}, max_aspect=500), near=True)
+    assert groups(out) == [{"a/broken exif.jpg", "a/large profile.png"}]
+
+
 def test_the_search_finds_what_comparing_all_pairs_does():
     random = np.random.default_rng(0)
     bits = random.integers(0, 2, (2, 600, 256), np.uint8)

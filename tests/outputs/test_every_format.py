@@ -131,7 +131,8 @@ def test_the_report_shows_it(source, tmp_path, name):
     split = open_split(tmp_path)
     found = findings.gather(split)
     assert [(sample.name, sample.label) for sample in found.samples] == [item[:2] for item in EXPECTED[:24]]
-    html = page.render(split.manifest, beam_pipeline.verify(tmp_path), found)
+    verdict = beam_pipeline.verify(tmp_path)
+    html = page.render([findings.SplitShown(split.manifest, verdict, found)], [verdict], "")
     assert html.count("data:image/jpeg") == 24 and f">{name}<" in html and paths_of(tmp_path, name)[0][:12] in html
     files.put(outputs.shards(tmp_path, name)[0], bytes(len(files.get(outputs.shards(tmp_path, name)[0]))))
     assert [sample.jpeg is None for sample in findings.gather(split).samples] == [True] * 12 + [False] * 12

@@ -8,7 +8,7 @@ import pytest
 import beam_pipeline
 from beam_pipeline import DataError, RunnerError
 from beam_pipeline.pipeline import execution, stepwise
-from beam_pipeline.pipeline.graph import GRAPH
+from beam_pipeline.pipeline.graph import GRAPH, HASHING_GRAPH
 from beam_pipeline.pipeline.transforms import RunGraph
 from beam_pipeline.stages.check_published import CHECK_PUBLISHED
 from beam_pipeline.stages.common.channel import Channel
@@ -45,7 +45,7 @@ def test_only_spread_differs_by_runner_and_nothing_has_a_side_input():
 def test_the_tree_and_the_manual_name_every_stage():
     names = [*STAGES, GRAPH.last_name]
     modules = {path.stem for path in (REPOSITORY / "beam_pipeline/stages").glob("[a-z]*.py")}
-    assert {module.title().replace("_", "") for module in modules} == set(names)
+    assert {module.title().replace("_", "") for module in modules} == {*names, HASHING_GRAPH.stages[0].name}
     picture = (REPOSITORY / "docs/architecture.md").read_text().split("```")[1]
     assert re.findall(r"[│║] +(\w+) +[│║]", picture) == names
 
