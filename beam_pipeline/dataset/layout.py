@@ -46,6 +46,10 @@ def task_records(split: str) -> str:
     return f"hashes/{split}.tasks.jsonl"
 
 
+def hash_files(split: str) -> tuple[str, str]:
+    return source_hashes(split), task_records(split)
+
+
 def report(split: str) -> str:
     return f"{META}/{split}.report.html"
 

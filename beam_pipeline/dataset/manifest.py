@@ -206,7 +206,7 @@ def file_of(path: str, kind: str, blocks: Iterable[Block]) -> File:
 
 def serialise(manifest: Manifest) -> bytes:
     """The files of hashes go under a key of their own. Readers of the first release would refuse them in `files`."""
-    paths = (layout.source_hashes(manifest.split), layout.task_records(manifest.split))
+    paths = layout.hash_files(manifest.split)
     hashes = [file for file in manifest.files if file.path in paths]
     plain = serial.to_plain(replace(manifest, files=tuple(file for file in manifest.files if file.path not in paths)))
     return serial.seal(plain | {_HASH_FILES: hashes} if hashes else plain, indent=1)

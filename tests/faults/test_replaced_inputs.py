@@ -106,7 +106,7 @@ def test_rebuild_makes_a_new_version_of_other_content(tmp_path, output, new_byte
     first = graph.rebuild(put(tmp_path, OLD), output)
     second = graph.rebuild(put(tmp_path, NEW), output)
     assert (second.status, second.folder) == ("built", f"{first.folder}-1")
-    assert files.digests(beam_pipeline.verify(output).folder) == new_bytes
+    assert files.without_hashes(beam_pipeline.verify(output).folder) == new_bytes
     assert beam_pipeline.verify(first.folder).sound
     assert graph.rebuild(tmp_path / "in", output).status == "unchanged"
 
@@ -118,7 +118,7 @@ def test_force_builds_what_a_sample_cannot_notice(tmp_path, output, new_bytes, m
     run(put(tmp_path, OLD), output)
     assert run(put(tmp_path, NEW), output).status == "unchanged"
     forced = run(tmp_path / "in", output, force=True)
-    assert (forced.status, files.digests(beam_pipeline.verify(output).folder)) == ("built", new_bytes)
+    assert (forced.status, files.without_hashes(beam_pipeline.verify(output).folder)) == ("built", new_bytes)
     again = run(tmp_path / "in", output)
     assert (again.status, again.folder) == ("unchanged", forced.folder)
 

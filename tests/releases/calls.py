@@ -230,7 +230,9 @@ def _build_and_verify():
 def _rebuild_and_prune():
     rebuild = partial(beam_pipeline.rebuild, TAR, "out", recipe=SMALL, beam_args=ONE_WORKER, shared_paths=False)
     outcomes = [rebuild(first=1, keep=None), rebuild(first=2, keep=1)]
-    return [outcomes, files.get("out/LATEST.validation").decode().splitlines()[0], files.listing("out")]
+    # A version may gain a folder of its own, as an answer may gain a key.
+    paths = [path for path in files.listing("out") if "/hashes/" not in path]
+    return [outcomes, files.get("out/LATEST.validation").decode().splitlines()[0], paths]
 
 
 def _transform():

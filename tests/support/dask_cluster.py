@@ -1,7 +1,7 @@
 """A Dask scheduler and worker processes on loopback, and ways to kill or hold a worker in a chosen stage.
 
-Workers are forked from a process that has imported Beam, and one that dies is replaced, as Dask's nanny would do
-in several seconds. Each logs to `<pid>.log`.
+Workers are forked from a process that has loaded Beam and the kernels, so that none gets a head start and takes the
+others' tasks. One that dies is replaced, as Dask's nanny would do in several seconds. Each logs to `<pid>.log`.
 """
 
 import asyncio
@@ -15,7 +15,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.support import servers
+from beam_pipeline.base.limits import Limits
+from tests.support import make, servers
 
 LOOPBACK_ONLY = ("--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0")
 
@@ -86,6 +87,7 @@ def started(folder, kinds=("sound",) * 3):
 def _keep_workers(address, folder, kinds):
     from beam_pipeline.runners.dask import cluster  # noqa: F401
 
+    _load_kernels()
     _add_faults(folder)
     running = {_fork(address, folder, kind): kind for kind in kinds}
     while True:
@@ -94,6 +96,17 @@ def _keep_workers(address, folder, kinds):
             path.unlink()
         if os.WIFSIGNALED(status):
             running[_fork(address, folder, running[pid])] = running[pid]
+
+
+def _load_kernels():
+    import numpy as np
+
+    from beam_pipeline.imaging import crop, decode, recipes, tensors
+
+    data, recipe = make.jpeg(0), recipes.RECIPES["paddle"]
+    decode.decode(data, Limits(), check_only=True)
+    pixels = crop.resize_and_crop(recipe, decode.decode(data, Limits()), data, is_upright=False)
+    tensors.write_tensor(recipe, pixels, np.empty(recipe.image_bytes, np.uint8))
 
 
 def _fork(address, folder, kind):

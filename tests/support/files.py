@@ -89,6 +89,11 @@ def digests(folder):
     return {path: hashlib.sha256(get(f"{folder}/{path}")).hexdigest() for path in paths}
 
 
+def without_hashes(folder):
+    """Like `digests`, without the files of hashes, which a `build` of one split does not write."""
+    return {path: digest for path, digest in digests(folder).items() if not path.startswith("hashes/")}
+
+
 def published(folder):
     """Like `digests`, without the work that a failed build keeps."""
     return {path: digest for path, digest in digests(folder).items() if not path.startswith("_work/")}
