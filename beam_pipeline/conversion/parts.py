@@ -110,4 +110,6 @@ def _offset_of_part(conversion: Conversion, task: Task, format: OutputFormat) ->
 
 def _open_sink(conversion: Conversion, task: Task, format: OutputFormat, offset: int) -> AbstractContextManager[Sink]:
     url = work_files.part_url(conversion, task, format)
-    return storage.DISK.fill(url, offset) if conversion.is_in_place(format) else conversion.space.store.create(url)
+    if conversion.is_in_place(format):
+        return storage.DISK.fill(url, offset)
+    return conversion.space.store.create(url, storage.Writing.UNSYNCED)  # Publishing syncs the whole file.

@@ -14,7 +14,7 @@ from beam_pipeline.dataset.index import Reject
 
 @dataclass(frozen=True)
 class Receipt:
-    """What became of a task. It is stored only once the task's parts are durable."""
+    """What became of a task. It is stored only once the task's parts are written."""
 
     task_key: str
     run_id: str
@@ -28,6 +28,11 @@ class Receipt:
     hashes: StoredHashes | None = None
     # The version that its parts are borrowed from, if they are.
     borrowed_from: str = ""
+
+
+def store(conversion: Conversion, task: Task, receipt: Receipt) -> None:
+    """It may outlast a power cut that its parts do not. They then fail the check, and are made again."""
+    storage.save(work_files.receipt_url(conversion, task), receipt, storage.Writing.CACHED)
 
 
 def stored_receipt(conversion: Conversion, task: Task) -> Receipt | None:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from beam_pipeline import storage
 from beam_pipeline.base import serial
 from beam_pipeline.base.checksums import crc32c
-from beam_pipeline.conversion import receipts, source_hashes, work_files
+from beam_pipeline.conversion import receipts, source_hashes
 from beam_pipeline.conversion.parts import Part
 from beam_pipeline.conversion.plan import Plan, Task, read_members
 from beam_pipeline.conversion.receipts import Receipt
@@ -87,7 +87,7 @@ def borrow(conversion: Conversion, task: Task, between_images: Callable[[], None
     )
     if not receipts.is_usable(conversion, task, receipt):
         return None
-    storage.save(work_files.receipt_url(conversion, task), receipt)
+    receipts.store(conversion, task, receipt)
     return receipt
 
 

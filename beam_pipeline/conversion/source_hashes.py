@@ -41,7 +41,7 @@ def store(
     skipped = {reject.name for reject in rejects}
     lines = (f"{hash}\n" for member, hash in zip(members, hashes, strict=True) if member.name not in skipped)
     data = "".join(lines).encode()
-    storage.write(work_files.hashes_url(conversion, task), data)
+    storage.write(work_files.hashes_url(conversion, task), data, storage.Writing.CACHED)
     return StoredHashes(len(data), crc32c(data), content_key(hashes))
 
 

@@ -8,7 +8,6 @@ from contextlib import ExitStack
 import numpy as np
 from numpy.typing import NDArray
 
-from beam_pipeline import storage
 from beam_pipeline.base.concurrency import batched, cpu_turn
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.conversion import receipts, reuse, source_hashes, work_files
@@ -77,7 +76,7 @@ def convert(conversion: Conversion, task: Task, between_batches: Callable[[], No
     parts = {name: writer.part() for name, writer in writers.items()}
     stored = source_hashes.store(conversion, task, members, hashes, rejects) if settings.keeps_hashes else None
     receipt = Receipt(task.key, conversion.run_id, count, tuple(rejects), parts, tally, stored)
-    storage.save(work_files.receipt_url(conversion, task), receipt)
+    receipts.store(conversion, task, receipt)
     return receipt
 
 

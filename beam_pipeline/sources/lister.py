@@ -175,7 +175,7 @@ class Lister:
         """Lists an archive whose entries are copied, end to end, into one piece in the work folder."""
         url = f"{self._stem_of_pieces(archive)}-entries"
         size = extents.total(archive.extents)
-        with storage.store(url).create(url) as sink:
+        with storage.store(url).create(url, storage.Writing.CACHED) as sink:
 
             def copy(content: bytes) -> int:
                 unpack.check_size(archive.name, sink.size + len(content), size, self.context.limits)

@@ -101,7 +101,7 @@ def storing(chunks: Iterator[bytes], stem: str, pieces: list[Piece]) -> Iterator
     cursor = Cursor(read_ahead(chunks))
     while chunk := cursor.rest_of_chunk():
         url = f"{stem}-{len(pieces):05d}"
-        with storage.store(url).create(url) as sink:
+        with storage.store(url).create(url, storage.Writing.CACHED) as sink:
             while chunk:
                 # Cut at fixed offsets, so that builds which overlap store the same pieces.
                 room = PIECE_BYTES - sink.size

@@ -9,11 +9,11 @@ from beam_pipeline.base import serial
 from beam_pipeline.base.checksums import crc32c
 from beam_pipeline.errors import StorageError, UsageError
 from beam_pipeline.storage import urls
-from beam_pipeline.storage.base import Sink, Span, Stat, Store
+from beam_pipeline.storage.base import Sink, Span, Stat, Store, Writing
 from beam_pipeline.storage.local import LocalStore
 from beam_pipeline.storage.objects import ObjectStore
 
-__all__ = ["Sink", "Span", "Stat", "Store", "urls"]
+__all__ = ["Sink", "Span", "Stat", "Store", "Writing", "urls"]
 
 T = TypeVar("T")
 
@@ -46,9 +46,9 @@ def stat(url: str) -> Stat | None:
     return store(url).stat(url)
 
 
-def write(url: str, data: bytes) -> None:
+def write(url: str, data: bytes, writing: Writing = Writing.DURABLE) -> None:
     """Writes a whole file. If this is cut off, the file keeps its old content or stays absent."""
-    with store(url).create(url) as sink:
+    with store(url).create(url, writing) as sink:
         sink.write(data)
 
 
@@ -74,9 +74,9 @@ def holds(url: str, size: int, checksum: int) -> bool:
     return actual == checksum
 
 
-def save(url: str, value: Any) -> None:
+def save(url: str, value: Any, writing: Writing = Writing.DURABLE) -> None:
     """Stores a dataclass as JSON with a checksum, as a record of finished work."""
-    write(url, serial.seal(value))
+    write(url, serial.seal(value), writing)
 
 
 def load(url: str, kind: type[T]) -> T | None:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from beam_pipeline.base.checksums import Buffer, crc32c
 from beam_pipeline.base.concurrency import ordered_map
@@ -49,6 +50,20 @@ class Upload:
     id: str
 
 
+class Writing(Enum):
+    """How a file gets to a disk. A bucket knows only the first way.
+
+    Each sync stalls the disk for all workers. So work that is checked before it is used goes without one, although a
+    power cut may then lose or damage it.
+    """
+
+    DURABLE = auto()
+    # Past the page cache like the first, and durable once `Store.copy` has given it another name.
+    UNSYNCED = auto()
+    # For a file that is read soon and then deleted. It may never have to reach the disk.
+    CACHED = auto()
+
+
 class Sink:
     """A file that is being written. It keeps the size and the CRC32C of what it has been given so far."""
 
@@ -79,10 +94,10 @@ class Store(ABC):
         """Reads exactly `size` bytes, or raises. With a `version`, it also raises if the file has changed."""
 
     @abstractmethod
-    def create(self, url: str) -> AbstractContextManager[Sink]:
+    def create(self, url: str, writing: Writing = Writing.DURABLE) -> AbstractContextManager[Sink]:
         """Opens a file for writing, in a `with` block.
 
-        The file appears, whole and durable, when the block ends without an error. Otherwise nothing changes at `url`.
+        The file appears, whole, when the block ends without an error. Otherwise nothing changes at `url`.
         """
 
     @abstractmethod
@@ -94,7 +109,7 @@ class Store(ABC):
 
     @abstractmethod
     def copy(self, source: str, target: str) -> None:
-        """Makes the source's bytes appear atomically under a second name."""
+        """Makes the source's bytes appear atomically and durably under a second name."""
 
     @abstractmethod
     def delete(self, url: str) -> None:

@@ -119,15 +119,16 @@ def _round_up_to_page(size: int) -> int:
 
 
 @contextmanager
-def writing(path: str, offset: int = 0, *, create: bool) -> Iterator[Writer]:
-    """Opens a new file, or an existing one at `offset`. The bytes are on the disk once the block has ended."""
+def writing(path: str, offset: int = 0, *, create: bool, durable: bool) -> Iterator[Writer]:
+    """Opens a new file, or an existing one at `offset`. If `durable`, it is synced when the block ends."""
     file = _File(path, os.O_WRONLY | (os.O_CREAT | os.O_EXCL if create else 0))
     try:
         with _aligned_buffer() as buffer:
             writer = Writer(file, buffer, offset)
             yield writer
             writer.flush()
-        os.fsync(file.cached)
+        if durable:
+            os.fsync(file.cached)
     finally:
         file.close()
 

@@ -14,7 +14,7 @@ from beam_pipeline.base.checksums import Buffer
 from beam_pipeline.base.resources import shortage
 from beam_pipeline.errors import NO_SPACE, NotFound, ShortFile, SourceChanged, StorageError
 from beam_pipeline.storage import direct_io, folders
-from beam_pipeline.storage.base import Sink, Span, Stat, Store
+from beam_pipeline.storage.base import Sink, Span, Stat, Store, Writing
 
 _TEMPORARY_PREFIX = ".imagenet-beam-tmp-"
 _MAX_LOCK_TRIES = 100
@@ -82,9 +82,15 @@ class LocalStore(Store):
                 yield from direct_io.reading(url, offset, size)
 
     @contextmanager
-    def create(self, url: str) -> Iterator[Sink]:
-        with _replacing(url) as temporary, direct_io.writing(temporary, create=True) as writer:
-            yield Sink(writer.write)
+    def create(self, url: str, writing: Writing = Writing.DURABLE) -> Iterator[Sink]:
+        durable = writing is Writing.DURABLE
+        with _replacing(url, durable=durable) as path:
+            if writing is Writing.CACHED:
+                with open(path, "xb") as file:
+                    yield Sink(file.write)
+            else:
+                with direct_io.writing(path, create=True, durable=durable) as writer:
+                    yield Sink(writer.write)
 
     def swap(self, url: str, old: bytes | None, new: bytes | None) -> bool:
         with _locked(os.path.dirname(url)):
@@ -110,11 +116,15 @@ class LocalStore(Store):
                     if not os.path.samefile(source, target):
                         os.link(source, temporary)
                         os.replace(temporary, target)
-                _sync_folder(os.path.dirname(target))
             except FileNotFoundError:
                 raise
             except OSError:  # No hard links here, or the target is on another file system.
                 self.concatenate([Span(source, 0, os.path.getsize(source))], target)
+            else:
+                # By its new name, since a twin may have replaced the source. It may not have been synced yet.
+                with open(target, "rb") as file:
+                    os.fsync(file.fileno())
+                _sync_folder(os.path.dirname(target))
             finally:
                 self.delete(temporary)
 
@@ -165,8 +175,8 @@ class LocalStore(Store):
 
     @contextmanager
     def fill(self, url: str, offset: int) -> Iterator[Sink]:
-        """Writes into an existing file. Writers of ranges that do not overlap may run at once."""
-        with _translate_errors(url), direct_io.writing(url, offset, create=False) as writer:
+        """Writes into an existing file, without a sync. Writers of separate ranges may run at once."""
+        with _translate_errors(url), direct_io.writing(url, offset, create=False, durable=False) as writer:
             yield Sink(writer.write)
 
     def free_bytes(self, folder: str) -> int:
@@ -214,7 +224,7 @@ def _temporary_beside(url: str) -> str:
 
 
 @contextmanager
-def _replacing(url: str) -> Iterator[str]:
+def _replacing(url: str, *, durable: bool = True) -> Iterator[str]:
     """Yields a temporary path to write to. It is renamed to `url` if the block succeeds, and deleted if not."""
     temporary = _temporary_beside(url)
     with _translate_errors(url):
@@ -226,7 +236,8 @@ def _replacing(url: str) -> Iterator[str]:
             with suppress(OSError):
                 os.remove(temporary)
             raise
-        _sync_folder(os.path.dirname(url))
+        if durable:
+            _sync_folder(os.path.dirname(url))
 
 
 @contextmanager

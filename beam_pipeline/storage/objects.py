@@ -10,7 +10,7 @@ from typing import IO
 from beam_pipeline.base.checksums import crc32c
 from beam_pipeline.base.wording import shorten
 from beam_pipeline.errors import NO_SPACE, NotFound, ShortFile, SourceChanged, StorageError
-from beam_pipeline.storage.base import CHUNK_BYTES, Sink, Stat, Store
+from beam_pipeline.storage.base import CHUNK_BYTES, Sink, Stat, Store, Writing
 from beam_pipeline.storage.retries import Transient, retrying
 
 # A refusal names an account, a permission and a resource, often before it gives the reason.
@@ -52,7 +52,7 @@ class ObjectStore(Store):
         """Deletes the object if it has this version. Else raises PreconditionFailed or NotFound."""
 
     @contextmanager
-    def create(self, url: str) -> Iterator[Sink]:
+    def create(self, url: str, writing: Writing = Writing.DURABLE) -> Iterator[Sink]:
         # Spooled first, so that the upload can state its checksum and be repeated from the start.
         try:
             with tempfile.SpooledTemporaryFile(CHUNK_BYTES) as spool:
