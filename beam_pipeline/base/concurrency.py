@@ -17,15 +17,15 @@ _this_thread = threading.local()
 
 
 class Lanes(Generic[R]):
-    """A pool of `count` threads ("lanes") that share one core: one job computes while the others wait for storage.
+    """A pool of `count` threads ("lanes") that share `cores` cores: some jobs compute while others wait for storage.
 
     Jobs take turns by computing inside `cpu_turn()`. A job's exception is raised by the call that would have returned
     its result.
     """
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, count: int, cores: int = 1) -> None:
         self._free_threads = threading.Semaphore(count)
-        self._pool = ThreadPoolExecutor(count, initializer=_share_cpu_lock, initargs=(threading.Lock(),))
+        self._pool = ThreadPoolExecutor(count, initializer=_share_cpu_lock, initargs=(threading.Semaphore(cores),))
         self._jobs: list[Future[R]] = []
 
     def start(self, job: Callable[[], R]) -> list[R]:
@@ -48,7 +48,7 @@ def _share_cpu_lock(lock: AbstractContextManager[object]) -> None:
 
 
 def cpu_turn() -> AbstractContextManager[object]:
-    """The lock to hold while computing, so that the threads of one `Lanes` use one core. Elsewhere it is a no-op."""
+    """The lock to hold while computing, so that the threads of a `Lanes` keep to its cores. Elsewhere it is a no-op."""
     return getattr(_this_thread, "cpu_lock", None) or nullcontext()
 
 

@@ -19,6 +19,7 @@ from beam_pipeline.base.wording import printable
 from beam_pipeline.cli import arguments as command_line
 from beam_pipeline.cli import streams
 from beam_pipeline.errors import Error, StorageError
+from beam_pipeline.runners import unused_imports
 
 # The commands that have a module of their own. Only the one that runs is imported.
 _MODULES = {
@@ -34,7 +35,7 @@ class _Signalled(KeyboardInterrupt):
     """SIGTERM, handled as Ctrl-C is."""
 
 
-def main(given: Sequence[str]) -> int:
+def main(given: Sequence[str], *, owns_process: bool = False) -> int:
     """Runs the command that the arguments name, and returns its exit code."""
     as_json, verbose = bool({"--json", "--json=true"} & set(given)), False
     causes: Sequence[str] = ()
@@ -42,6 +43,8 @@ def main(given: Sequence[str]) -> int:
         arguments, beam_args = command_line.parse(given)
         verbose = getattr(arguments, "verbose", False)
         _set_up_logging(verbose)
+        if owns_process and unused_imports.are_unused(beam_args):
+            unused_imports.hide()
         module = importlib.import_module(f"beam_pipeline.cli.{_MODULES.get(arguments.command, 'commands')}")
         if arguments.command in command_line.RUNNING_A_JOB:
             return getattr(module, arguments.command.replace("rebuild", "build"))(arguments, beam_args)
@@ -72,7 +75,7 @@ def run(given: Sequence[str] | None = None) -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Else NumPy starts a thread a core, which nothing here uses.
     streams.make_tolerant()
     try:
-        code = main(sys.argv[1:] if given is None else given)
+        code = main(sys.argv[1:] if given is None else given, owns_process=True)
     except BrokenPipeError:
         code = 128 + signal.SIGPIPE
     with suppress(OSError):

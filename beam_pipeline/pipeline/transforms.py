@@ -24,14 +24,16 @@ from beam_pipeline.pipeline import execution
 from beam_pipeline.pipeline.execution import JobResult, NumberedJob
 from beam_pipeline.pipeline.failures import marking_errors
 from beam_pipeline.pipeline.graph import GRAPHS, graph_for, name_of_graph
+from beam_pipeline.pipeline.quick_dofn import QuickDoFn, flat_map, map_each
 from beam_pipeline.stages.common.channel import Channel
 from beam_pipeline.stages.common.edges import request
 from beam_pipeline.stages.common.stage import Step
 
 T = TypeVar("T")
+_Keyed = tuple[int, Any]
 
 _NAMESPACE, _OUTCOME = "imagenet-beam", "outcome"
-# Jobs that a worker has under way. With fewer, its core idles whenever storage stalls, as a disk does on a flush.
+# Jobs that a worker has under way for each core. With fewer, the core idles whenever storage stalls.
 _LANES = 4
 _HEADER_KEY, _ONE_KEY = -1, 0
 
@@ -60,9 +62,9 @@ class _StageCall:
 class RunGraph(beam.PTransform):
     """Runs the graph once, and emits the `Outcome`. Applied to a PCollection, it starts when that is complete."""
 
-    def __init__(self, settings: Settings, channel: Channel) -> None:
+    def __init__(self, settings: Settings, channel: Channel, cores_per_worker: int = 1) -> None:
         super().__init__()
-        self._settings, self._channel = settings, channel
+        self._settings, self._channel, self._cores_per_worker = settings, channel, cores_per_worker
 
     def expand(self, before: Any) -> Any:
         edge = before | "Start" >> Start(request(self._settings, self._channel))
@@ -70,9 +72,10 @@ class RunGraph(beam.PTransform):
         for stage in graph.stages:
             call = _StageCall(stage.name, name_of_graph(self._settings), for_a_driver)
             if isinstance(stage, Step):
-                edge = edge | stage.name >> beam.Map(_apply, call)
+                edge = edge | stage.name >> map_each(_apply, call)
             else:
-                edge = edge | stage.name >> _FanOut(call, stage.nodes(self._settings), self._channel.local)
+                nodes = stage.nodes(self._settings)
+                edge = edge | stage.name >> _FanOut(call, nodes, self._channel.local, self._cores_per_worker)
         return edge | graph.last_name >> _Finish()
 
 
@@ -99,15 +102,16 @@ class Start(beam.PTransform):
 class _FanOut(beam.PTransform):
     """Splits an edge into jobs, spreads them over the workers, and gathers their results into the next edge."""
 
-    def __init__(self, stage: _StageCall, nodes: Iterable[str], local: bool) -> None:
+    def __init__(self, stage: _StageCall, nodes: Iterable[str], local: bool, cores: int) -> None:
         super().__init__()
-        self._stage, self._nodes, self._local = stage, tuple(nodes), local
+        self._stage, self._nodes, self._local, self._cores = stage, tuple(nodes), local, cores
 
     def expand(self, edge: Any) -> Any:
-        items = edge | "Split" >> beam.FlatMap(_split, self._stage) | "Spread" >> Spread(self._local)
+        keyed = edge | "Split" >> flat_map(_split, self._stage).with_output_types(_Keyed)
+        items = keyed | "Spread" >> Spread(self._local)
         for node in self._nodes:
-            items = items | node >> beam.ParDo(_Work(self._stage, node))
-        return items | "Collect" >> Collect() | "Gather" >> beam.Map(_gather, self._stage)
+            items = items | node >> beam.ParDo(_Work(self._stage, node, self._cores))
+        return items | "Collect" >> Collect() | "Gather" >> map_each(_gather, self._stage)
 
 
 class Spread(beam.PTransform):
@@ -121,20 +125,20 @@ class Spread(beam.PTransform):
         # The local runner deals keys in turn, and a Reshuffle's five steps would double its start-up.
         # A cluster may hash them, which loads its workers unevenly.
         if self._local:
-            return keyed | beam.GroupByKey() | "Ungroup" >> beam.FlatMap(_second)
-        return keyed | beam.Reshuffle() | "DropKey" >> beam.Map(_second)
+            return keyed | beam.GroupByKey() | "Ungroup" >> flat_map(_second)
+        return keyed | beam.Reshuffle() | "DropKey" >> map_each(_second)
 
 
 class Collect(beam.PTransform):
     """Brings all elements to one worker as one group. The steps before it are not retried with those after."""
 
     def expand(self, items: Any) -> Any:
-        return items | "OneKey" >> beam.Map(_with_one_key) | beam.GroupByKey()
+        return items | "OneKey" >> map_each(_with_one_key).with_output_types(_Keyed) | beam.GroupByKey()
 
 
 class _Finish(beam.PTransform):
     def expand(self, edge: Any) -> Any:
-        return edge | "Commit" >> Collect() | "Finish" >> beam.Map(_finish)
+        return edge | "Commit" >> Collect() | "Finish" >> map_each(_finish).with_output_types(Outcome)
 
 
 @dataclass(frozen=True)
@@ -144,14 +148,14 @@ class _EndedJob:
     seconds: float
 
 
-class _Work(beam.DoFn):
+class _Work(QuickDoFn):
     """Runs the jobs of one node, a few at a time, and emits their results. Anything else passes through."""
 
-    def __init__(self, stage: _StageCall, node: str) -> None:
-        self._stage, self._node = stage, node
+    def __init__(self, stage: _StageCall, node: str, cores: int) -> None:
+        self._stage, self._node, self._cores = stage, node, cores
 
     def start_bundle(self) -> None:
-        self._lanes: Lanes[_EndedJob] = Lanes(_LANES)
+        self._lanes: Lanes[_EndedJob] = Lanes(_LANES * self._cores, self._cores)
 
     def process(self, item: Any) -> Iterator[Any]:
         if isinstance(item, NumberedJob) and self._stage.stage.node_of(item.job) == self._node:
@@ -181,9 +185,6 @@ def reported_outcome(result: Any) -> Outcome | None:
     """The outcome that the last step left in the metrics of a pipeline's result."""
     found = result.metrics().query(MetricsFilter().with_namespace(_NAMESPACE).with_name(_OUTCOME))["string_sets"]
     return next((serial.unseal(Outcome, text.encode()) for metric in found for text in metric.result), None)
-
-
-# Elements are annotated as Any, so that Beam pickles them and does not look for a coder of their own.
 
 
 def _apply(edge: Any, stage: _StageCall) -> Any:

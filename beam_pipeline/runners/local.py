@@ -63,14 +63,19 @@ def run_locally(settings: Settings, given: BeamOptions, on_progress: Callable[[P
     workers = (given.values["direct_num_workers"] if "--direct_num_workers" in named else 0) or default_workers()
     if workers < 0:
         raise UsageError("--direct_num_workers must be 1 or more, or 0 for one a core.")
-    mode = "multi_processing" if prefers_processes(settings, workers) else "multi_threading"
     if "--direct_running_mode" in named:
-        mode = given.values["direct_running_mode"]
+        mode, cores_per_worker = given.values["direct_running_mode"], 1
+    elif prefers_processes(settings, workers):
+        mode, cores_per_worker = "multi_processing", 1
+    else:
+        # Beam's own threads need gRPC, and each is dealt its jobs beforehand, so one may run out early.
+        mode, cores_per_worker = "in_memory", workers
     options = _OptionsThatKeepViews(list(arguments), save_main_session=False)
     direct = options.view_as(DirectOptions)
     direct.direct_num_workers = 1 if mode == "in_memory" else workers
-    require_threads(_BASE_THREADS + direct.direct_num_workers * _THREADS_PER_WORKER)
-    require_descriptors(_BASE_SOCKETS + direct.direct_num_workers * _SOCKETS_PER_WORKER)
+    cores = direct.direct_num_workers * cores_per_worker
+    require_threads(_BASE_THREADS + cores * _THREADS_PER_WORKER)
+    require_descriptors(_BASE_SOCKETS + cores * _SOCKETS_PER_WORKER)
     flush_timer.turn_off()
     with local_channel() as channel, ExitStack() as afterwards:
         assert channel.folder
@@ -82,5 +87,5 @@ def run_locally(settings: Settings, given: BeamOptions, on_progress: Callable[[P
         direct.direct_running_mode = mode
         # Named outright: DirectRunner would first try to download another engine.
         pipeline = beam.Pipeline(FnApiRunner(default_environment=environment), options)
-        pipeline | RunGraph(settings, channel)
+        pipeline | RunGraph(settings, channel, cores_per_worker)
         return wait(pipeline, channel, on_progress, check_workers)

@@ -1,6 +1,7 @@
 """A local worker process. It holds a lock while it lives, so its death shows, and it ends with its driver."""
 
 import fcntl
+import gc
 import os
 import shlex
 import signal
@@ -14,8 +15,10 @@ from typing import IO
 
 from beam_pipeline.base import liveness
 from beam_pipeline.errors import RunnerError
+from beam_pipeline.runners import unused_imports
 
 _MAX_START_SECONDS = 60
+_HIDE_FLAG = "--hide-unused-imports"
 # glibc and Arrow each keep a heap for every thread. A worker's threads take turns, so one heap is no slower, and it
 # saves 60 MB a worker when writing Parquet.
 _ONE_HEAP = {"MALLOC_ARENA_MAX": "1", "ARROW_DEFAULT_MEMORY_POOL": "system"}
@@ -25,7 +28,7 @@ def command(folder: str) -> str:
     """The shell command that starts a worker of the run whose channel is `folder`."""
     package_root = str(Path(__file__).parents[2])
     search_path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), package_root]))
-    program = [sys.executable, "-P", "-m", __name__, folder]
+    program = [sys.executable, "-P", "-m", __name__, folder, *([_HIDE_FLAG] if unused_imports.are_hidden() else [])]
     variables = {name: os.environ.get(name, value) for name, value in _ONE_HEAP.items()} | {"PYTHONPATH": search_path}
     assignments = " ".join(f"{name}={shlex.quote(value)}" for name, value in variables.items())
     return f"{assignments} exec {shlex.join(program)}"
@@ -85,5 +88,8 @@ def _end_with_driver(folder: str) -> None:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(200_000)  # At its usual pace, the collector takes a quarter of the start-up.
+    if _HIDE_FLAG in sys.argv:
+        unused_imports.hide()
     _serve(sys.argv[1])
     os._exit(0)
