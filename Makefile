@@ -1,6 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
-IMAGES ?= 5000
+IMAGES ?= 10000
 RUNS ?= 3
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
@@ -10,7 +10,7 @@ PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
 
 export NO_GCE_CHECK := true
 
-.PHONY: setup demo test lint tools integration pins faults large-builds benchmark benchmark-full benchmark-rebuild benchmark-audit benchmark-scale
+.PHONY: setup demo test lint tools integration pins faults large-builds benchmark benchmark-full benchmark-timeline benchmark-rebuild benchmark-audit benchmark-scale
 
 demo: $(VENV)/.package
 	$(BIN)/imagenet-beam demo --output demo-output
@@ -38,11 +38,14 @@ large-builds: $(VENV)/.dev
 	IMAGENET_BEAM_LARGE_BUILDS=40 $(BIN)/python -m pytest -m 'not integration' tests/faults/test_large_builds.py -k in_a_row
 	IMAGENET_BEAM_LARGE_BUILDS=1 $(BIN)/python -m pytest -m slow --capture no tests/pipeline/test_element_sizes.py
 
-benchmark: $(VENV)/.dev tools
+benchmark: $(VENV)/.dev tools .tools/litdata
 	$(BIN)/python -m benchmarks.compare --images $(IMAGES) --runs $(RUNS) $(if $(ONLY),--only $(ONLY))
 
 benchmark-full:
-	$(MAKE) benchmark IMAGES=50000 RUNS=1
+	$(MAKE) benchmark IMAGES=50000 RUNS=1 ONLY="both serial gzip binary pillow opencv decode write tenth"
+
+benchmark-timeline: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.timeline --images $(IMAGES) $(FLAGS)
 
 benchmark-rebuild: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.rebuild --runs $(RUNS)
@@ -67,3 +70,8 @@ $(VENV)/.dev: $(VENV)/.package
 	$(GO_INSTALL) github.com/fsouza/fake-gcs-server@v1.56.1
 
 include tests/integration/integration.mk
+
+# Beside PyTorch's environment, which has its other dependencies. Only the benchmark needs it.
+.tools/litdata: | $(TORCH)/.ready
+	$(TORCH)/bin/python -m pip install --quiet --only-binary :all: --no-deps --constraint constraints.txt --target $@ \
+		litdata==0.2.78 lightning-utilities==0.15.3 obstore==0.12.1 tifffile==2026.3.3 boto3 botocore jmespath s3transfer

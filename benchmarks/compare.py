@@ -4,9 +4,8 @@ import argparse
 import hashlib
 import shutil
 import statistics
-import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -22,8 +21,7 @@ from benchmarks.harness import (
     print_table,
     real_images,
     work_folder,
-    write_parquet_folder,
-    write_validation_tar,
+    write_input,
 )
 from benchmarks.on_dask import measure_on_dask
 
@@ -31,6 +29,14 @@ IMAGE_BYTES = 602_112
 FORMATS = ("webdataset", "parquet", "tfds", "array-record")
 # The emulator holds in memory the input, the parts, and every stage of a composed binary.
 MOST_IMAGES_ON_GCS = 5000
+# Those that run unless --only names others.
+USUAL = (
+    *("both", "serial", "gzip", "binary", "pillow", "opencv", "tf", "shards", "beam", "decode", "write"),
+    *("loose-shards", "litdata", "loose-webdataset", "shard-writer", "loose-parquet", "datasets"),
+    *("loose-tfds", "tfds-builder", "hundred", "import"),
+)
+# The Python that has PyTorch and the converters that are used with it. The Makefile installs them.
+WITH_PYTORCH = ("env", "-u", "PYTHONDONTWRITEBYTECODE", "PYTHONPATH=.tools/litdata", ".tools/torch/bin/python")
 
 
 @dataclass(frozen=True)
@@ -41,16 +47,33 @@ class Entrant:
 
 
 def entrants(folder: Path, count: int) -> dict[str, Entrant]:
-    tar = folder / "val.tar"
+    def source(name: str) -> Path:
+        return write_input(folder, name, {"tenth.tar": count // 10, "hundred.tar": 100}.get(name, count))
 
     def peer(name: str) -> Callable[[Path], Measurement]:
-        return lambda output: measure([sys.executable, "-m", "benchmarks.peers", name, str(tar), str(output)], tar)
+        program = [sys.executable, "-m", "benchmarks.peers", name]
+        return lambda output: measure([*program, str(source("val.tar")), str(output)], source("val.tar"))
+
+    def converter(name: str, python: Sequence[str] = WITH_PYTORCH) -> Callable[[Path], Measurement]:
+        program = [*python, "-m", "benchmarks.converters", name]
+
+        def run(output: Path) -> Measurement:
+            few = write_input(folder / "few", "loose", 100)
+            (warm_up := folder / "few" / "output").mkdir()
+            measure([*program, str(few), str(warm_up)])  # Compiles its modules, and reads them into the page cache.
+            shutil.rmtree(warm_up)
+            return measure([*program, str(source("loose")), str(output)], source("loose"))
+
+        return run
 
     def build(name: str, *flags: str, cores: int = CORES) -> Callable[[Path], Measurement]:
-        return lambda output: measure(ours(folder / name, output, *flags), folder / name, cores)
+        return lambda output: measure(ours(source(name), output, *flags), source(name), cores)
 
     def on_dask(name: str, *flags: str) -> Callable[[Path], Measurement]:
-        return lambda output: measure_on_dask(ours(folder / name, output, *flags), folder / name)
+        return lambda output: measure_on_dask(ours(source(name), output, *flags), source(name))
+
+    def from_loose(format: str) -> Entrant:
+        return Entrant("imagenet-beam from loose files", f"{format}; checked", build("loose", f"--write={format}"))
 
     dask = f"imagenet-beam on {CORES} Dask workers"
     both, shards = "binary, shards; checked", "shards; checked"
@@ -73,14 +96,25 @@ def entrants(folder: Path, count: int) -> dict[str, Entrant]:
         "shards-dask": Entrant(dask, shards, on_dask("val.tar", "--write=tfrecord")),
         **{name: Entrant("imagenet-beam", f"{name}; checked", build("val.tar", f"--write={name}")) for name in FORMATS},
         "from-parquet": Entrant("imagenet-beam from Parquet", shards, build("parquet", "--write=tfrecord")),
+        "loose-shards": from_loose("tfrecord"),
+        "litdata": Entrant("litdata's optimize", "its chunks", converter("litdata")),
+        "loose-webdataset": from_loose("webdataset"),
+        "shard-writer": Entrant("webdataset's ShardWriter", "webdataset", converter("webdataset")),
+        "loose-parquet": from_loose("parquet"),
+        "datasets": Entrant("datasets' to_parquet", "parquet", converter("datasets")),
+        "loose-tfds": from_loose("tfds"),
+        "tfds-builder": Entrant("TFDS's builder", "tfds", converter("tfds", [sys.executable])),
         "beam": Entrant("Plain Beam pipeline", "shards, unordered", peer("plain-beam")),
-        "gcs": Entrant("imagenet-beam on the GCS emulator", shards, lambda output: through_gcs(tar)),
+        "gcs": Entrant("imagenet-beam on the GCS emulator", shards, lambda output: through_gcs(source("val.tar"))),
         "decode": Entrant("Floor: decoding on all cores", "nothing", peer("decode-floor")),
         "write": Entrant("Floor: writing past the page cache", "as many bytes", peer("write-floor")),
         "cached": Entrant("Writing through the page cache", "as many bytes", peer("cached-write-floor")),
         "tenth": Entrant("imagenet-beam, a tenth of the images", both, build("tenth.tar")),
         "tenth-dask": Entrant(f"{dask}, a tenth of the images", both, on_dask("tenth.tar")),
         "hundred": Entrant("imagenet-beam, 100 images", both, build("hundred.tar")),
+        "import": Entrant(
+            "import apache_beam", "nothing", lambda _: measure([sys.executable, "-c", "import apache_beam"])
+        ),
     }
     return {name: entrant for name, entrant in found.items() if name != "gcs" or count <= MOST_IMAGES_ON_GCS}
 
@@ -124,6 +158,11 @@ def ratios(found: dict[str, Measurement]) -> Iterator[tuple[str, str]]:
         ("Binary, times as fast as the OpenCV pool", "opencv", "binary"),
         ("Binary, times as fast as tf.data", "tf", "binary"),
         ("Shards, times as fast as plain Beam", "beam", "shards"),
+        ("Shards from loose files, times as fast as litdata", "litdata", "loose-shards"),
+        ("WebDataset from loose files, times as fast as ShardWriter", "shard-writer", "loose-webdataset"),
+        ("Parquet from loose files, times as fast as datasets", "datasets", "loose-parquet"),
+        ("TFDS from loose files, times as fast as its builder", "tfds-builder", "loose-tfds"),
+        ("Time for 100 images over that of importing Beam", "hundred", "import"),
         ("Time from tar.gz over time from tar", "gzip", "both"),
         (f"Both outputs on {CORES} cores, times as fast as on one", "one", "both"),
         (f"Shards on {CORES} cores, times as fast as on one", "shards-one", "shards"),
@@ -134,6 +173,8 @@ def ratios(found: dict[str, Measurement]) -> Iterator[tuple[str, str]]:
     ):
         if seconds.keys() >= {over, under}:
             yield title, f"{seconds[over] / seconds[under]:.2f}"
+    if both := found.get("both"):
+        yield f"Cores busy, of {CORES}, while both outputs are built", f"{both.cpu_seconds / both.seconds:.2f}"
     for title, over, under in (
         ("Peak memory over that for a tenth", "both", "tenth"),
         ("The Dask scheduler's peak memory over that for a tenth", "dask", "tenth-dask"),
@@ -154,23 +195,17 @@ def median(runs: list[Measurement]) -> Measurement:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--images", type=int, default=5000)
+    parser.add_argument("--images", type=int, default=10_000)
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--only", nargs="+", choices=entrants(Path(), 0), help="(default: all)")
+    parser.add_argument("--only", nargs="+", choices=entrants(Path(), 0), default=USUAL)
     arguments = parser.parse_args()
     count, distinct = arguments.images, min(arguments.images, len(real_images()))
-    names = arguments.only or list(entrants(Path(), count))
-    bytes_per_image = 0.6e6 if set(names) <= {"shards", "from-parquet", *FORMATS} else 1.1e6
+    names = arguments.only
+    bytes_per_image = 0.6e6 if set(names) <= {"shards", "from-parquet", *FORMATS} else 1.2e6
     with work_folder(count * bytes_per_image + 1e9) as folder:
         chosen = {name: x for name, x in entrants(folder, count).items() if name in names}
-        for name, size in (("val.tar", count), ("tenth.tar", count // 10), ("hundred.tar", 100)):
-            write_validation_tar(folder / name, size)
-        if "from-parquet" in chosen:
-            write_parquet_folder(folder / "parquet", count)
-        if "gzip" in chosen:
-            subprocess.run(["gzip", "--keep", folder / "val.tar"], check=True)
         for write in ("binary", "tfrecord"):  # Compiles the kernels.
-            measure(ours(folder / "hundred.tar", folder / f"warm-up-{write}", f"--write={write}"))
+            measure(ours(write_input(folder, "hundred.tar", 100), folder / f"warm-up-{write}", f"--write={write}"))
         runs: dict[str, list[Measurement]] = {name: [] for name in chosen}
         hashes: dict[str, list[bytes]] = {}
         for _ in range(arguments.runs):

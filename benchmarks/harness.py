@@ -58,6 +58,26 @@ def real_images() -> list[Path]:
     return found
 
 
+def write_input(folder: Path, name: str, count: int) -> Path:
+    """`count` images in the form that `name` says: a tar, a tar.gz, "loose" or "parquet". It is written only once."""
+    path = folder / name
+    if path.exists():
+        return path
+    if name.endswith(".gz"):
+        subprocess.run(["gzip", "--keep", write_input(folder, path.stem, count)], check=True)
+        return path
+    return {"loose": write_class_folders, "parquet": write_parquet_folder}.get(name, write_validation_tar)(path, count)
+
+
+def write_class_folders(folder: Path, count: int) -> Path:
+    """The same images as loose files, in 100 class folders."""
+    images = real_images()
+    for number in range(count):
+        (class_folder := folder / f"class{number % 100:03d}").mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(images[number % len(images)], class_folder / f"{number:08d}.JPEG")
+    return folder
+
+
 def write_validation_tar(path: Path, count: int, replaced: Collection[int] = ()) -> Path:
     """The real images repeated under other names, in random order like the official tar, with the list last.
 
@@ -108,9 +128,7 @@ def ours(source: object, output: object, *flags: object) -> list[str]:
 
 def measure(command: Sequence[str], warm: Path | None = None, cores: int = CORES) -> Measurement:
     """A whole process, from a clean start: nothing left to flush, and its input in the page cache."""
-    os.sync()
-    if warm:
-        _read_into_cache(warm)
+    prepare(warm)
     allowed = sorted(os.sched_getaffinity(0))[:cores]
     start, ticks_before = time.perf_counter(), _ticks()
     with subprocess.Popen(
@@ -136,8 +154,10 @@ def measure(command: Sequence[str], warm: Path | None = None, cores: int = CORES
     return Measurement(seconds, cpu_seconds, peak, disk_wait, stolen, output, max(peak, total_peak))
 
 
-def _read_into_cache(source: Path) -> None:
-    for path in source.iterdir() if source.is_dir() else [source]:
+def prepare(source: Path | None) -> None:
+    """Leaves nothing to flush, and `source` in the page cache."""
+    os.sync()
+    for path in filter(Path.is_file, [source, *source.rglob("*")] if source else []):
         with path.open("rb", buffering=0) as file:
             while file.read(1 << 20):
                 pass
