@@ -103,7 +103,7 @@ def entrants(folder: Path, count: int) -> dict[str, Entrant]:
         "loose-parquet": from_loose("parquet"),
         "datasets": Entrant("datasets' to_parquet", "parquet", converter("datasets")),
         "loose-tfds": from_loose("tfds"),
-        "tfds-builder": Entrant("TFDS's builder", "tfds", converter("tfds", [sys.executable])),
+        "tfds-builder": Entrant("TFDS's builder, one process", "tfds", converter("tfds", [sys.executable])),
         "beam": Entrant("Plain Beam pipeline", "shards, unordered", peer("plain-beam")),
         "gcs": Entrant("imagenet-beam on the GCS emulator", shards, lambda output: through_gcs(source("val.tar"))),
         "decode": Entrant("Floor: decoding on all cores", "nothing", peer("decode-floor")),

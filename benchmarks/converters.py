@@ -1,8 +1,9 @@
-"""Other libraries' converters, used as their docs advise. Run as: converters.py NAME CLASS_FOLDERS FOLDER.
+"""Other libraries' converters, set up for speed. Run as: converters.py NAME CLASS_FOLDERS FOLDER.
 
 Each stores the files' bytes as they are, and checks neither them nor its output. The output is then flushed to disk.
 """
 
+import multiprocessing
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 CORES = len(os.sched_getaffinity(0))
+IMAGES_PER_FILE = 1000
 
 os.environ.update(
     HF_HUB_OFFLINE="1",
@@ -44,12 +46,21 @@ def with_litdata(source: str, folder: str) -> None:
     litdata.optimize(_litdata_sample, classes_and_examples(source)[1], folder, **options)
 
 
-def with_webdataset(source: str, folder: str) -> None:
+def _write_tars(examples: list[tuple[str, int]], first: int, folder: str) -> None:
     import webdataset
 
-    with webdataset.ShardWriter(f"{folder}/validation-%06d.tar", maxcount=1000) as writer:
-        for number, (path, label) in enumerate(classes_and_examples(source)[1]):
+    with webdataset.ShardWriter(f"{folder}/{first}-%06d.tar", maxcount=IMAGES_PER_FILE) as writer:
+        for number in range(first, len(examples), CORES):
+            path, label = examples[number]
             writer.write({"__key__": f"{number:08d}", "jpg": Path(path).read_bytes(), "cls": label})
+
+
+def with_webdataset(source: str, folder: str) -> None:
+    import webdataset  # noqa: F401  # Once, before the fork.
+
+    examples = classes_and_examples(source)[1]
+    with multiprocessing.get_context("fork").Pool(CORES) as workers:
+        workers.starmap(_write_tars, [(examples, first, folder) for first in range(CORES)], chunksize=1)
 
 
 def _write_parquet_file(classes: list[str], examples: list[tuple[str, int]], path: str) -> None:
@@ -63,12 +74,11 @@ def _write_parquet_file(classes: list[str], examples: list[tuple[str, int]], pat
 
 
 def with_datasets(source: str, folder: str) -> None:
-    import multiprocessing
-
     import datasets  # noqa: F401  # Once, before the fork.
 
     classes, examples = classes_and_examples(source)
-    files = [(classes, examples[at : at + 1000], f"{folder}/{at:08d}.parquet") for at in range(0, len(examples), 1000)]
+    starts = range(0, len(examples), IMAGES_PER_FILE)
+    files = [(classes, examples[at : at + IMAGES_PER_FILE], f"{folder}/{at:08d}.parquet") for at in starts]
     with multiprocessing.get_context("fork").Pool(CORES) as workers:
         workers.starmap(_write_parquet_file, files, chunksize=1)
 

@@ -1,6 +1,7 @@
 import csv
 import gc
 import gzip
+import logging
 import os
 import random
 import uuid
@@ -20,6 +21,12 @@ def pytest_collection_finish():
     gc.collect()
     gc.freeze()
     gc.set_threshold(20_000)
+
+
+@pytest.fixture(autouse=True)
+def logging_enabled():
+    """The command line turns logging off for its process, and some tests run it in this one."""
+    logging.disable(logging.NOTSET)
 
 
 @pytest.fixture(scope="session")

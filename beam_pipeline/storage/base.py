@@ -51,16 +51,17 @@ class Upload:
 
 
 class Writing(Enum):
-    """How a file gets to a disk. A bucket knows only the first way.
+    """How a file gets to a disk. In a bucket, every file is durable.
 
     Each sync stalls the disk for all workers. So work that is checked before it is used goes without one, although a
     power cut may then lose or damage it.
     """
 
+    # Past the page cache, and synced.
     DURABLE = auto()
-    # Past the page cache like the first, and durable once `Store.copy` has given it another name.
+    # Past the page cache, and synced only when `Store.copy` gives it another name.
     UNSYNCED = auto()
-    # For a file that is read soon and then deleted. It may never have to reach the disk.
+    # Through the page cache, for work that is never published. It may be deleted before it has reached the disk.
     CACHED = auto()
 
 

@@ -21,7 +21,7 @@ _MAX_LOCK_TRIES = 100
 
 
 class LocalStore(Store):
-    """A disk or a mounted file system. Files are written under a temporary name, synced, and then renamed."""
+    """A disk or a mounted file system. Files are written under a temporary name, and then renamed."""
 
     def stat(self, url: str) -> Stat | None:
         with _translate_errors(url):

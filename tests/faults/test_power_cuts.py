@@ -1,11 +1,12 @@
 """Work is written without a sync, so a power cut may lose any of it. What is published must have been synced."""
 
+import gzip
 import os
 from pathlib import Path
 
 import pytest
 
-from tests.support import files, steps
+from tests.support import files, make, steps
 
 
 def identity(stat):
@@ -31,12 +32,34 @@ def zero(path):
 
 
 @pytest.mark.parametrize("loss", [zero, Path.unlink, lambda path: os.truncate(path, 0)], ids=["zeros", "gone", "empty"])
-@pytest.mark.parametrize("pattern", ["parts/*", "receipts/*"])
-def test_work_that_never_reached_the_disk_is_made_again(source, output, tmp_path, pattern, loss):
-    steps.build(source, tmp_path / "clean", shards=8)
-    steps.Stepper(source, output, shards=8).through("VerifyOutputs")
+@pytest.mark.parametrize("pattern", ["parts/*", "receipts/*", "unpacked/*"])
+def test_work_that_never_reached_the_disk_is_made_again(members, output, tmp_path, pattern, loss):
+    """A zip in a gzip leaves both kinds of unpacked file, and a whole dataset leaves hashes among its parts."""
+    source = files.put(tmp_path / "in.gz", gzip.compress(make.zip_of(members)))
+    options = {"shards": 2, "holdout": "validation=0.25"}
+    steps.build(source, tmp_path / "clean", **options)
+    steps.Stepper(source, output, **options).through("VerifyOutputs")
     lost = list(output.rglob(pattern))
     for path in lost:
         loss(path)
-    steps.build(source, output, shards=8)
+    steps.build(source, output, **options)
     assert lost and files.digests(output) == files.digests(tmp_path / "clean")
+
+
+class PowerCut(BaseException):
+    pass
+
+
+def test_a_file_that_had_its_name_but_was_not_yet_synced_is_made_again(source, output, tmp_path, monkeypatch):
+    def link_and_lose(old, new, link=os.link):
+        link(old, new)
+        if new.endswith("validation-00003-of-00008"):
+            zero(Path(new))
+            raise PowerCut
+
+    steps.build(source, tmp_path / "clean", shards=8)
+    with monkeypatch.context() as patch, pytest.raises(PowerCut):
+        patch.setattr(os, "link", link_and_lose)
+        steps.build(source, output, shards=8)
+    assert steps.build(source, output, shards=8).reused == 56
+    assert files.digests(output) == files.digests(tmp_path / "clean")

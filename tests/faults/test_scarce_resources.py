@@ -12,6 +12,8 @@ import pytest
 import beam_pipeline
 from beam_pipeline import RunnerError
 from beam_pipeline.base import resources
+from beam_pipeline.base.concurrency import Lanes
+from beam_pipeline.pipeline import transforms
 from tests.support import files, graph, make
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits and /dev/full")
@@ -144,10 +146,8 @@ def test_the_default_workers_fit_the_container(container, case):
 
 
 def test_a_build_in_a_small_container_starts_few_workers(container, source, output, monkeypatch):
-    from apache_beam.runners.worker.sdk_worker import SdkHarness
-
-    started, run = [], SdkHarness.run
-    monkeypatch.setattr(SdkHarness, "run", lambda harness: (started.append(harness), run(harness)))
+    cores_used = []
+    monkeypatch.setattr(transforms, "Lanes", lambda count, cores: (cores_used.append(cores), Lanes(count, cores))[1])
     container("0::/", {"cpu.max": "100000 100000"})
     beam_pipeline.build(source, output, **graph.OPTIONS)
-    assert len(started) == 1
+    assert set(cores_used) == {1}
