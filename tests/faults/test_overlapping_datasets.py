@@ -57,9 +57,10 @@ def test_rebuilds_and_rollbacks_in_any_interleaving_with_kills(tmp_path, output,
         return TakingTurns(stepper.finish, stepper.end)
 
     intercept(monkeypatch, storage.DISK, around)
-    started, running, seen, wanted = [], [], set(), 10
-    while running or len(started) < wanted:
-        if len(started) < wanted and len(running) < 3 and (not running or draw.random() < 0.3):
+    started, running, seen = [], [], set()
+    # Ten runs, and more if each one with new images was killed or superseded, so that the reader saw one version only.
+    while running or len(started) < (10 if len(seen) > 1 else 20):
+        if not running or (len(started) < 10 and len(running) < 3 and draw.random() < 0.3):
             started.append(start())
             running.append(started[-1])
         run, kill = draw.choice(running), draw.random() < 0.03
@@ -68,9 +69,6 @@ def test_rebuilds_and_rollbacks_in_any_interleaving_with_kills(tmp_path, output,
                 run.move(kill)
                 seen.add(count_in(output))
         running = [run for run in running if not run.has_ended]
-        # Every run with new images may have been killed or superseded, and then the reader has met no switch yet.
-        if not running and len(seen) == 1 and len(started) == wanted < 20:
-            wanted += 1
 
     assert all(isinstance(run.error, Error | None) for run in started)
     assert len(seen) > 1 and sum(bool(run.result) for run in started) >= 3
