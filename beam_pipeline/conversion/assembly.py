@@ -1,4 +1,8 @@
-"""Joining the tasks' parts into whole files, and writing the index and the rejects file, in the work folder."""
+"""Joining the tasks' parts into whole files, and writing the index and the rejects file, in the work folder.
+
+The small files are not synced until they are published. A sync here would hold up the check until the disk has
+flushed all that the tasks wrote.
+"""
 
 import math
 from collections import Counter
@@ -19,7 +23,7 @@ from beam_pipeline.dataset import index, layout
 from beam_pipeline.dataset.manifest import SIDE_FILE, Block, File, file_of
 from beam_pipeline.outputs import registry
 from beam_pipeline.outputs.format import OutputFormat
-from beam_pipeline.storage import Span
+from beam_pipeline.storage import Span, Writing
 
 # Stands in a job for the index, the rejects file and the files of hashes, which belong to no output format.
 INDEX = "index"
@@ -71,7 +75,7 @@ def assemble(conversion: Conversion, placed: Sequence[PlacedTask], job: Assembly
 def stage_small_file(conversion: Conversion, path: str, kind: str, data: bytes) -> StagedFile:
     """Writes a file that holds no examples."""
     url = work_files.staged_url(conversion, path)
-    storage.write(url, data)
+    storage.write(url, data, Writing.UNSYNCED)
     return StagedFile(file_of(path, kind, _frame(data)), url)
 
 
@@ -142,7 +146,7 @@ def _as_file(url: str, data: bytes) -> list[Span]:
     """Stores bytes as a piece to concatenate, since a bucket joins whole objects only."""
     if not data:
         return []
-    storage.write(url, data)
+    storage.write(url, data, Writing.CACHED)
     return [Span(url, 0, len(data))]
 
 
@@ -155,7 +159,7 @@ def _write_index(conversion: Conversion, placed: Sequence[PlacedTask]) -> Staged
     """One block for each task that wrote any example."""
     path = layout.index(conversion.settings.split)
     url, blocks = work_files.staged_url(conversion, path), _frame(index.HEADER)
-    with conversion.space.store.create(url) as sink:
+    with conversion.space.store.create(url, Writing.UNSYNCED) as sink:
         sink.write(index.HEADER)
         for rows in filter(None, _index_rows(conversion, placed)):
             data = index.format_rows(rows)
@@ -184,7 +188,7 @@ def _index_rows(conversion: Conversion, placed: Sequence[PlacedTask]) -> Iterato
 def _write_side_file(conversion: Conversion, path: str, pieces: Iterable[bytes]) -> StagedFile:
     """Its blocks end where pieces do, and are small enough to read whole."""
     url, blocks = work_files.staged_url(conversion, path), []
-    with conversion.space.store.create(url) as sink:
+    with conversion.space.store.create(url, Writing.UNSYNCED) as sink:
         start, checksum = 0, 0
         for piece in pieces:
             if sink.size - start >= _SIDE_BLOCK_BYTES:

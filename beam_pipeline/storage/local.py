@@ -228,7 +228,7 @@ def _replacing(url: str, *, durable: bool = True) -> Iterator[str]:
     """Yields a temporary path to write to. It is renamed to `url` if the block succeeds, and deleted if not."""
     temporary = _temporary_beside(url)
     with _translate_errors(url):
-        _make_folder(os.path.dirname(url))
+        _make_folder(os.path.dirname(url), durable=durable)
         try:
             yield temporary
             os.replace(temporary, url)
@@ -267,16 +267,17 @@ def _lock_if_still_there(folder: str, held: ExitStack) -> bool:
     return False
 
 
-def _make_folder(folder: str) -> None:
-    """Like `os.makedirs`, but syncs each new folder's parent, so that the folder survives a power cut."""
+def _make_folder(folder: str, *, durable: bool = True) -> None:
+    """Like `os.makedirs`. If `durable`, each new folder's parent is synced, so that it survives a power cut."""
     if not os.path.isdir(folder):
         parent = os.path.dirname(folder)
-        _make_folder(parent)
+        _make_folder(parent, durable=durable)
         try:
             os.makedirs(folder, exist_ok=True)
         except FileNotFoundError:  # Another split's build removed the parent, which it had left empty.
             os.makedirs(folder, exist_ok=True)
-        _sync_folder(parent)
+        if durable:
+            _sync_folder(parent)
 
 
 def _sync_folder(folder: str) -> None:

@@ -14,7 +14,9 @@ def identity(stat):
     return stat.st_ino, stat.st_size, stat.st_mtime_ns
 
 
-@pytest.mark.parametrize("options", [{"shards": 8}, {"shards": 1, "write": ["tfrecord", "webdataset", "parquet"]}])
+@pytest.mark.parametrize(
+    "options", [{"shards": 8}, {"shards": 1, "write": ["tfrecord", "webdataset", "parquet", "tfds"]}]
+)
 def test_every_file_is_synced_before_the_manifest_is(source, output, monkeypatch, options):
     synced, real = [], os.fsync
     monkeypatch.setattr(
@@ -27,19 +29,30 @@ def test_every_file_is_synced_before_the_manifest_is(source, output, monkeypatch
     assert len(paths) > 3
 
 
+def test_nothing_is_synced_between_converting_and_the_check(source, output, monkeypatch):
+    """A sync would keep both cores idle until the disk has flushed all that the tasks wrote."""
+    stepper, synced = steps.Stepper(source, output, shards=8), []
+    stepper.through("ConvertImages")
+    monkeypatch.setattr(os, "fsync", synced.append)
+    stepper.through("VerifyOutputs")
+    assert synced == []
+    stepper.through("Publish")
+    assert synced
+
+
 def zero(path):
     path.write_bytes(bytes(path.stat().st_size))
 
 
 @pytest.mark.parametrize("loss", [zero, Path.unlink, lambda path: os.truncate(path, 0)], ids=["zeros", "gone", "empty"])
-@pytest.mark.parametrize("pattern", ["parts/*", "receipts/*", "unpacked/*"])
+@pytest.mark.parametrize("pattern", ["parts/*", "receipts/*", "unpacked/*", "state/*", "staged/**/*.*"])
 def test_work_that_never_reached_the_disk_is_made_again(members, output, tmp_path, pattern, loss):
     """A zip in a gzip leaves both kinds of unpacked file, and a whole dataset leaves hashes among its parts."""
     source = files.put(tmp_path / "in.gz", gzip.compress(make.zip_of(members)))
     options = {"shards": 2, "holdout": "validation=0.25"}
     steps.build(source, tmp_path / "clean", **options)
     steps.Stepper(source, output, **options).through("VerifyOutputs")
-    lost = list(output.rglob(pattern))
+    lost = [path for path in output.rglob(pattern) if path.is_file()]
     for path in lost:
         loss(path)
     steps.build(source, output, **options)

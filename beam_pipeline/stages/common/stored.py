@@ -53,10 +53,10 @@ class Packed(Generic[T]):
 
 
 def store(space: Workspace, value: T) -> Stored[T]:
-    """Writes a value to the work folder. Doing so twice does no harm."""
+    """Writes a value to the work folder. Doing so twice does no harm, and a rerun does, so it needs no sync."""
     data = pickle.dumps(value)
     stored: Stored[T] = Stored(_hash(data))
-    storage.write(_url(space, stored.hash), data)
+    storage.write(_url(space, stored.hash), data, storage.Writing.CACHED)
     return stored
 
 
