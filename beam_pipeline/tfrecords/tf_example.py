@@ -1,11 +1,11 @@
-"""`tf.train.Example`, with protobuf alone.
+"""`tf.train.Example`, without TensorFlow.
 
 The feature map is declared as the repeated entries that it is on the wire, and filled in key order. So the
 bytes do not hang on the order in which a protobuf version walks a map.
 """
 
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
@@ -13,6 +13,9 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message, message_fa
 from beam_pipeline.base.checksums import Buffer
 
 _LISTS = {"text": "bytes_list", "float": "float_list", "int": "int64_list"}
+_LENGTH_DELIMITED = 2
+# Labels, widths, heights and the lengths of names recur.
+_CACHED_ENTRIES = 8192
 
 
 class Values(NamedTuple):
@@ -23,18 +26,17 @@ class Values(NamedTuple):
 
 
 def serialise(features: Mapping[str, bytes | str | int | Values]) -> bytes:
-    example = _example_class()()
+    """An Example with these features. An image among them is copied once."""
+    pieces: list[bytes] = []
     for key, value in sorted(features.items()):
-        feature = example.features.entry.add(key=key).feature
         if isinstance(value, Values):
-            stored = getattr(feature, _LISTS[value.type])
-            stored.SetInParent()
-            stored.value.extend([item.encode() for item in value.items] if value.type == "text" else value.items)
+            pieces.append(_entry(key, value))
         elif isinstance(value, int):
-            feature.int64_list.value.append(value)
+            pieces.append(_entry_of_int(key, value))
         else:
-            feature.bytes_list.value.append(value.encode() if isinstance(value, str) else value)
-    return example.SerializeToString()
+            data = value.encode() if isinstance(value, str) else value
+            pieces += _start_of_bytes_entry(key, len(data)), data
+    return b"".join([_enclosed(b"", sum(map(len, pieces)), field=1), *pieces])
 
 
 def parse(payload: Buffer, *keys: str) -> tuple[Any, ...]:
@@ -56,6 +58,41 @@ def parse_all(payload: Buffer) -> dict[str, Sequence[Any]]:
         entry.key: entry.feature.bytes_list.value or entry.feature.int64_list.value or entry.feature.float_list.value
         for entry in entries
     }
+
+
+def _entry(key: str, values: Values) -> bytes:
+    """One entry of the feature map. Entries end to end are the map."""
+    features = _example_class()().features
+    stored = getattr(features.entry.add(key=key).feature, _LISTS[values.type])
+    stored.SetInParent()
+    stored.value.extend([item.encode() for item in values.items] if values.type == "text" else values.items)
+    return features.SerializeToString()
+
+
+@lru_cache(maxsize=_CACHED_ENTRIES)
+def _entry_of_int(key: str, value: int) -> bytes:
+    return _entry(key, Values("int", [value]))
+
+
+@lru_cache(maxsize=_CACHED_ENTRIES)
+def _start_of_bytes_entry(key: str, size: int) -> bytes:
+    """All of an entry but for its one value of `size` bytes, which comes last.
+
+    Given an image, protobuf would copy it several times while it holds the GIL.
+    """
+    bytes_list = _enclosed(b"", size, field=1)
+    feature = _enclosed(bytes_list, size, field=1)
+    entry = _enclosed(key.encode(), 0, field=1) + _enclosed(feature, size, field=2)
+    return _enclosed(entry, size, field=1)
+
+
+def _enclosed(start: bytes, remaining: int, *, field: int) -> bytes:
+    """The start of a length-delimited field whose content is `start` and `remaining` more bytes."""
+    head, length = bytearray([field << 3 | _LENGTH_DELIMITED]), len(start) + remaining
+    while length >= 0x80:  # A varint has seven bits a byte, lowest first. The eighth says that more follow.
+        head.append(length & 0x7F | 0x80)
+        length >>= 7
+    return bytes((*head, length)) + start
 
 
 @cache
