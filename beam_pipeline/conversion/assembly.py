@@ -1,7 +1,6 @@
 """Joining the tasks' parts into whole files, and writing the index and the rejects file, in the work folder.
 
-The small files are not synced until they are published. A sync here would hold up the check until the disk has
-flushed all that the tasks wrote.
+The small files are not synced here, which would hold up the check until the disk has flushed all that the tasks wrote.
 """
 
 import math

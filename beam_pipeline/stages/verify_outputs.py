@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import chain
 
+from beam_pipeline import storage
 from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.base.resources import core_count
 from beam_pipeline.conversion import assembly, parts, placement, tasks
@@ -13,11 +14,11 @@ from beam_pipeline.conversion.receipts import Receipt
 from beam_pipeline.conversion.work_files import Conversion
 from beam_pipeline.errors import StorageError
 from beam_pipeline.integrity import problems
-from beam_pipeline.integrity.read_back import CheckJob
+from beam_pipeline.integrity.read_back import CheckJob, FilesJob
 from beam_pipeline.outputs.format import Fault
 from beam_pipeline.stages.common.checking import check, check_jobs
 from beam_pipeline.stages.common.edges import Checked, Run, Staged
-from beam_pipeline.stages.common.stage import FanOut
+from beam_pipeline.stages.common.stage import Done, FanOut
 from beam_pipeline.stages.common.stored import store
 
 _MAX_REPAIRS = 3
@@ -27,6 +28,14 @@ _MAX_PROBLEMS_SHOWN = 3
 def split(staged: Staged) -> list[CheckJob]:
     """Jobs that between them read every block of the staged files."""
     return _jobs(staged.run, staged.split.load(staged.run.space))
+
+
+def work(run: Run, job: CheckJob) -> Done[list[Fault]]:
+    """Runs one job of the check. The first few also sync the files, so that the disk flushes while the others read."""
+    if isinstance(job, FilesJob):
+        for url, _ in job.files:
+            storage.store(url).sync(url)
+    return check("verifying", run, job)
 
 
 def gather(staged: Staged, results: list[list[Fault]]) -> Checked:
@@ -79,6 +88,4 @@ def _convert_again(
     return placement.place(conversion, list(ordered_map(receipt_of, placed, core_count())))
 
 
-VERIFY_OUTPUTS: FanOut[Staged, CheckJob, list[Fault], Checked] = FanOut(
-    "VerifyOutputs", split, partial(check, "verifying"), gather
-)
+VERIFY_OUTPUTS: FanOut[Staged, CheckJob, list[Fault], Checked] = FanOut("VerifyOutputs", split, work, gather)

@@ -59,7 +59,7 @@ class Writing(Enum):
 
     # Past the page cache, and synced.
     DURABLE = auto()
-    # Past the page cache, and synced only when `Store.copy` gives it another name.
+    # Past the page cache, and synced only by `Store.sync`, or when `Store.copy` gives it another name.
     UNSYNCED = auto()
     # Through the page cache, for work that is never published. It may be deleted before it has reached the disk.
     CACHED = auto()
@@ -153,6 +153,12 @@ class Store(ABC):
         """Deletes the temporary files that a killed `create` left for URLs that start with `url`.
 
         Only a disk has such files.
+        """
+
+    def sync(self, url: str) -> None:  # noqa: B027
+        """Waits until a file's bytes would outlast a power cut. It is no error if the file is gone.
+
+        Only a disk has files that would not.
         """
 
     def open_uploads(self, folder: str) -> list[Upload]:

@@ -122,11 +122,14 @@ class LocalStore(Store):
                 self.concatenate([Span(source, 0, os.path.getsize(source))], target)
             else:
                 # By its new name, since a twin may have replaced the source. It may not have been synced yet.
-                with open(target, "rb") as file:
-                    os.fsync(file.fileno())
+                _sync_file(target)
                 _sync_folder(os.path.dirname(target))
             finally:
                 self.delete(temporary)
+
+    def sync(self, url: str) -> None:
+        with _translate_errors(url), suppress(FileNotFoundError):
+            _sync_file(url)
 
     def delete(self, url: str) -> None:
         with _translate_errors(url), suppress(FileNotFoundError):
@@ -278,6 +281,11 @@ def _make_folder(folder: str, *, durable: bool = True) -> None:
             os.makedirs(folder, exist_ok=True)
         if durable:
             _sync_folder(parent)
+
+
+def _sync_file(path: str) -> None:
+    with open(path, "rb") as file:
+        os.fsync(file.fileno())
 
 
 def _sync_folder(folder: str) -> None:

@@ -29,15 +29,15 @@ def test_every_file_is_synced_before_the_manifest_is(source, output, monkeypatch
     assert len(paths) > 3
 
 
-def test_nothing_is_synced_between_converting_and_the_check(source, output, monkeypatch):
-    """A sync would keep both cores idle until the disk has flushed all that the tasks wrote."""
+def test_files_are_synced_during_the_check_and_not_before(source, output, monkeypatch):
+    """A sync before or after it would keep both cores idle until the disk has flushed all that the tasks wrote."""
     stepper, synced = steps.Stepper(source, output, shards=8), []
     stepper.through("ConvertImages")
-    monkeypatch.setattr(os, "fsync", synced.append)
-    stepper.through("VerifyOutputs")
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append(os.fstat(descriptor).st_ino))
+    stepper.through("AssembleFiles")
     assert synced == []
-    stepper.through("Publish")
-    assert synced
+    staged = stepper.through("VerifyOutputs").load("split").locations.values()
+    assert sorted(synced) == sorted(os.stat(path).st_ino for path in staged)
 
 
 def zero(path):
