@@ -99,7 +99,9 @@ def _entries(archive: OpenArchive) -> Iterator[Entry]:
             for row in _rows(file, reads, group, columns.used):
                 yield _entry(archive, columns, row, number)
                 number += 1
-            pa.default_memory_pool().release_unused()
+            # Not after each small group, since the next would have to fault the same pages in again.
+            if has_large_groups or group == file.num_row_groups - 1:
+                pa.default_memory_pool().release_unused()
     if number != count:
         raise Damage(f"its footer, before byte {reads.size:,}, counts {count:,} rows, and it has {number:,}")
     archive.on_schema(
