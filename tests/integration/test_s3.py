@@ -13,7 +13,7 @@ from beam_pipeline import StorageError, storage
 from beam_pipeline.dataset import workspace
 from beam_pipeline.errors import ShortFile
 from beam_pipeline.storage import Span, retries, s3_parts
-from tests.support import files, make, servers, steps, tools
+from tests.support import datasets, files, make, servers, steps, tools
 from tests.support.proxy import Proxy, s3_error
 
 pytestmark = pytest.mark.integration
@@ -205,6 +205,19 @@ def test_a_fault_in_the_joined_file_is_found_and_repaired(proxy, folder, on_disk
     files.flip(build.load("split").locations[BINARY], 15 * MIB)
     build.finish()
     assert files.digests(folder) == on_disk
+
+
+def test_a_rebuild_has_the_server_copy_what_it_reuses(proxy, folder):
+    source = datasets.Source.of(f"{folder}/in")
+    source.rebuild(f"{folder}/root", write="both")
+    source.edit("validation", 0, label="dog")
+    proxy.requests.clear()
+    outcome = source.rebuild(f"{folder}/root", write="both", keep=1)
+    sent = [request.path for request in proxy.requests if request.method == "PUT" and request.body_bytes]
+    assert outcome.files_reused == 4
+    assert len([path for path in sent if path.endswith(".tfrecord") or "-of-" in path]) == 1
+    clean = source.build(f"{folder}/clean", write="both")
+    assert datasets.everything(outcome.folder) == datasets.everything(clean.folder)
 
 
 def test_only_uploads_that_are_ours_and_unclaimed_are_aborted(folder):
