@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby, islice
 
 from beam_pipeline.base import split_names
+from beam_pipeline.base.wording import shorten
 from beam_pipeline.labels import columns, text
 from beam_pipeline.labels.proposal import Evidence
 from beam_pipeline.labels.table import Table
@@ -65,6 +66,9 @@ def judge_columns(table: Table, name: int, *, discovered: bool) -> dict[int, Jud
     if declared and all(judgement.objection for judgement in declared.values()):
         judged |= {at: implausible("is not the list's label column") for at, x in judged.items() if not x.objection}
     judged |= declared
+    if not declared and (empty := _empty_label_header(table)):
+        beside = implausible(f"is not the list's label column, {shorten(empty, 40)!r}, which is empty")
+        return {at: judgement if judgement.names_splits else beside for at, judgement in judged.items()}
     if all(judgement.objection for judgement in judged.values()):  # A list of splits alone is an offer, not a demand.
         judged |= {at: replace(item, evidence=Evidence.WEAK) for at, item in judged.items() if item.names_splits}
     if discovered:
@@ -157,6 +161,13 @@ def _declared_by_header(table: Table, candidates: Sequence[int], discovered: boo
         else:
             judged[at] = Judgement(Evidence.INFERRED if is_outdone else Evidence.DECLARED)
     return judged
+
+
+def _empty_label_header(table: Table) -> str:
+    """The header, if any, that says "label" and has nothing below it."""
+    filled = {at for at, cells in enumerate(table.columns) if any(cells)}
+    unused = (header for at, header in enumerate(table.header) if at not in filled)
+    return next((header for header in unused if columns.says_label(columns.plain(header))), "")
 
 
 def _in_the_light_of_the_files_name(table: Table, judged: dict[int, Judgement]) -> dict[int, Judgement]:

@@ -40,6 +40,26 @@ def test_an_implausible_column_drops_out(pack, listed, template):
 
 
 @pytest.mark.parametrize(
+    ("header", "template", "column"),
+    [
+        ("name,label,site", "{name},,{word}", "site"),
+        ("name,Class,age,width", "{name},,{label},{row}", "age"),
+        ("name,age,target", "{name},{label},", "age"),
+        ("name,age,target", "{name},{label}", "age"),
+    ],
+)
+def test_no_other_column_stands_in_for_an_empty_label_column(pack, listed, header, template, column):
+    source, file = pack(*TRUTH), listed(f"{header}\n{rows(template)}")
+    assert "which is empty. If one is, name it with --label-column" in steps.refusal(source, label_file=file)
+    assert steps.labels(source, label_file=file, label_column=column) == TRUTH
+
+
+def test_a_label_column_counts_beside_an_empty_one(pack, listed):
+    file = listed("name,label,class,age\n" + rows("{name},,{label},{odd}"))
+    assert steps.labels(pack(*TRUTH), label_file=file) == TRUTH
+
+
+@pytest.mark.parametrize(
     "decoy",
     [
         {"images.txt": rows("{row} {name}")},
