@@ -42,6 +42,10 @@ class Exclusion(NamedTuple):
         is_synonym = are_usual and split_names.split_of(self.split) == split_names.split_of(ours)
         return is_synonym and self.split not in settings.siblings
 
+    def names_unknown_split(self, settings: Settings) -> bool:
+        """Whether its split is neither a usual one nor one of this build, and so may be misspelt."""
+        return not (self.holds_for(settings) or split_names.is_split(self.split) or self.split in settings.siblings)
+
 
 def parse(file: ListFile, limits: Limits) -> list[Exclusion] | None:
     """The rows below the header, or None for a list that has no column `exclude_from`.

@@ -24,13 +24,19 @@ class Selection:
     missing: list[Absent]  # What names no image of this split.
     # Whether it is a list of `exclusions`, and so may well have no row for this split.
     is_by_split: bool = False
+    # The split of each of its rows that `names_unknown_split`.
+    unknown_splits: Sequence[str] = ()
 
     def notes(self, file: ListFile) -> list[str]:
-        """Rows that are meant for this split and name nothing in it may be misspelt."""
-        if not (self.is_by_split and self.missing):
-            return []
-        rows, shown = counted(len(self.missing), "row"), examples(item.name for item in self.missing)
-        return [f"Warning: {file.name} has {rows} for this split that no image matches ({shown})."]
+        """Warnings of rows that exclude nothing, since their image or their split may be misspelt."""
+        notes = []
+        if self.is_by_split and self.missing:
+            rows, shown = counted(len(self.missing), "row"), examples(item.name for item in self.missing)
+            notes.append(f"Warning: {file.name} has {rows} for this split that no image matches ({shown}).")
+        if self.unknown_splits:
+            rows, shown = counted(len(self.unknown_splits), "row"), examples(dict.fromkeys(self.unknown_splits))
+            notes.append(f"Warning: {file.name} has {rows} for a split that is not in this build ({shown}).")
+        return notes
 
 
 def read(file: ListFile, images: Images, *, excludes: bool) -> Selection:
@@ -71,7 +77,8 @@ def _of_exclusions(rows: Sequence[Exclusion], file: ListFile, images: Images) ->
     ours = [row for row in rows if row.holds_for(images.settings)]
     wanted = {row.name for row in ours}
     number_of = {images.names[number]: number for number in images.numbers if images.names[number] in wanted}
-    selection = Selection({}, [], is_by_split=True)
+    unknown = [row.split for row in rows if row.names_unknown_split(images.settings)]
+    selection = Selection({}, [], is_by_split=True, unknown_splits=unknown)
     for row in ours:
         number = number_of[row.name] if row.name in number_of else lists.find_one(row.name, file.name, images, file)[0]
         if number is not None and images.included[number]:

@@ -179,6 +179,13 @@ def test_an_edited_list_keeps_its_meaning(tmp_path, text):
     assert len(listed.read_text().splitlines()) == 4
 
 
+def test_a_row_for_a_misspelt_split_is_named(tmp_path):
+    listed = files.put(tmp_path / "x.csv", "name,exclude_from\ncat/1.jpg,trian\ndog/0.jpg,test\ndog/0.jpg,val\n")
+    outcome = steps.build(None, tmp_path / "out", config=audits.config_of(tmp_path, **clean()), exclude=listed)
+    assert outcome.splits[0].count == 12
+    assert any("1 row for a split that is not in this build (trian)" in note for note in outcome.splits[0].notes)
+
+
 def test_the_list_says_what_is_only_near_and_which_classes_it_empties(tmp_path, capsys):
     turned = Image.Exif()
     turned[0x0112] = 6
