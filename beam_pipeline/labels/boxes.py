@@ -22,6 +22,8 @@ from beam_pipeline.sources.containers import registry
 from beam_pipeline.storage import urls
 
 _FILES_PER_BATCH = 10_000
+# Boxes often reach a little past an image's edge.
+_MAX_FRACTION = 1.5
 # Hugging Face's ImageNet adds the wnid to each image's name.
 _WNID_AT_THE_END = re.compile(r"_n\d{8}$")
 # Such a name means one image wherever it lies: Imagenette, for one, moves images between splits.
@@ -93,12 +95,14 @@ def find(
         found = _of_table(table, images, finder, label_of)
     else:
         found = _of_xml_files(xml_files or images.catalogue, images, finder, label_of)
-    by_member, of_other_classes, box_names = {}, 0, set[str]()
+    by_member, of_other_classes, box_names, coordinates = {}, 0, set[str](), set[float]()
     for member, annotation in found:
         kept = [box.corners for box in annotation.boxes if not class_keys.is_of_another(box, label_of[member])]
         box_names.update(box.name for box in annotation.boxes)
+        coordinates.update(*(box.corners for box in annotation.boxes))
         of_other_classes += len(annotation.boxes) - len(kept)
         by_member[member] = StatedBoxes(kept, annotation.size).to_json()
+    _refuse_fractions(images, coordinates)
     notes = [f"Left out {counted(finder.misses, 'annotation')} of no image in the source."] if finder.misses else []
     if images.settings.dry_run:  # A build counts them once it knows the images' sizes.
         notes.append(f"Found annotations for {counted(len(by_member), 'image')}.")
@@ -151,7 +155,7 @@ def _of_table(
         if (member := finder.find(name, place)) is not None:
             found.setdefault(member, []).extend(boxes)
     if not listed:
-        raise DataError(f"{table.name} has no rows. Check --boxes.")
+        raise DataError(f"{table.name} has no rows with a box. Check --boxes.")
     _check_overlap(images, listed, bool(found))
     return ((member, Annotation(boxes)) for member, boxes in found.items() if member in wanted)
 
@@ -198,6 +202,15 @@ def _xml_files_in(catalogue: Catalogue, images: Images) -> list[int]:
             "For Kaggle's table, name the .csv file itself."
         )
     return numbers
+
+
+def _refuse_fractions(images: Images, coordinates: set[float]) -> None:
+    """Read as pixels, fractions of the width and height would put every box inside the first pixel."""
+    if coordinates - {0, 1} and max(map(abs, coordinates)) <= _MAX_FRACTION:
+        raise DataError(
+            f"--boxes {shorten(urls.display(images.settings.boxes or ''))} has no coordinate above "
+            f"{max(coordinates):g}, so they look like fractions. Multiply them by each image's width and height."
+        )
 
 
 def _check_overlap(images: Images, annotated: Sequence[str], has_any: bool) -> None:

@@ -18,6 +18,8 @@ from beam_pipeline.labels.table import MatchedRows
 # With a leading zero or a plus, it is an id or a phone number, which stays text.
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
 _FRACTION = re.compile(r"-?(?:(?:0|[1-9]\d*)?\.\d+(?:e[+-]?\d+)?|[1-9]e[+-]\d+)", re.ASCII | re.IGNORECASE)
+_THOUSANDS_POINT = re.compile(r"-?[1-9]\d{0,2}\.\d{3}", re.ASCII)
+_DECIMAL_COMMA = re.compile(r"-?[\d.]+,\d+", re.ASCII)
 # How spreadsheets, pandas and R write a missing number. JSON has no infinity either.
 _MISSING = re.compile(r"|nan|na|#?n/a|null|none|-?inf", re.IGNORECASE)
 _TYPE_WORDS = {"int": "whole numbers", "float": "fractions", "text": "text"}
@@ -83,9 +85,18 @@ def _from_lists(name: str, lists: Sequence[MatchedRows]) -> dict[int, Any]:
             column = listed.table.columns[columns.named(listed.table, name, "--keep-columns")]
             cells |= {member: column[row] for member, row in listed.row_of.items()}
     numbers = {cell: _number(cell) for cell in set(cells.values()) if not _MISSING.fullmatch(cell)}
-    if not numbers or None in numbers.values():
+    if not numbers or None in numbers.values() or _may_have_thousands_points(numbers, lists):
         return cells
     return {member: numbers.get(cell) for member, cell in cells.items()}
+
+
+def _may_have_thousands_points(numbers: Iterable[str], lists: Sequence[MatchedRows]) -> bool:
+    """Whether `1.200` may mean 1200: every point has three digits after it, and another column has decimal commas."""
+    with_points = [cell for cell in numbers if "." in cell]
+    if not with_points or not all(map(_THOUSANDS_POINT.fullmatch, with_points)):
+        return False
+    cells = (cell for listed in lists for column in listed.table.columns for cell in column)
+    return any(map(_DECIMAL_COMMA.fullmatch, cells))
 
 
 def _number(cell: str) -> float | None:

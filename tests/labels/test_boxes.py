@@ -180,9 +180,10 @@ def test_kaggles_table_for_the_validation_set(real_data, tmp_path):
         ),
         ("b.csv", f"file,class,x,y,w,h\n{CAT}_1.JPEG,{CAT},1,2,3,4\n", "the columns file, class, x, y, w, h are not"),
         ("b.csv", f"{CAT}_1,{CAT} 0.9 1 2 3 4\n", "b.csv, line 1: "),
-        ("b.csv", "ImageId,PredictionString\n", "b.csv has no rows"),
+        ("b.csv", "ImageId,PredictionString\n", "b.csv has no rows with a box"),
+        ("b.csv", f"{CAT}_1,{CAT} 0.1 0.1 0.5 1.02\n", "no coordinate above 1.02, so they look like fractions"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_faults_are_named(source, tmp_path, name, data, words):
     assert words in steps.refusal(source, boxes=files.put(tmp_path / name, data))

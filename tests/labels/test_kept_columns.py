@@ -10,6 +10,7 @@ from tests.support import files, make, outputs, shards, steps
 from tests.support.outputs import EVERY_FORMAT
 
 MEMBERS = {f"{letter}.jpg": make.jpeg(seed) for seed, letter in enumerate("abc")}
+PRICES = ("1.200", "950", "12.000")
 LIST = """file,label,Age,score,zip,gaps,big,note
 c.jpg,cat,3,0.5,01234,,,"=x, ""y"" é"
 a.jpg,dog,-4,1e-3,99999,7,16777217,
@@ -39,6 +40,15 @@ def test_each_column_has_one_type_in_every_format(source, tmp_path):
         found = outputs.read(tmp_path, format)[0].others
         assert math.isnan(*found.pop("gaps"))
         assert found == {"age": [3], "score": [0.5], "zip": [b"01234"], "big": [b""], "remark": ['=x, "y" é'.encode()]}
+
+
+@pytest.mark.parametrize(("other", "expected"), [("0,25", "1.200"), ("0.25", 1.2)])
+def test_a_point_is_in_doubt_beside_decimal_commas(source, tmp_path, other, expected):
+    rows = "".join(
+        f"{name};{at % 2};{price};{other}\n" for at, (name, price) in enumerate(zip(MEMBERS, PRICES, strict=True))
+    )
+    listed = files.put(tmp_path / "prices.csv", "file;label;price;weight\n" + rows)
+    assert kept(tmp_path, source, "price", label_file=listed)[0] == {"price": expected}
 
 
 def test_the_type_does_not_depend_on_the_images_taken(source, tmp_path):
