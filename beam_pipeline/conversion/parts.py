@@ -112,4 +112,4 @@ def _open_sink(conversion: Conversion, task: Task, format: OutputFormat, offset:
     url = work_files.part_url(conversion, task, format)
     if conversion.is_in_place(format):
         return storage.DISK.fill(url, offset)
-    return conversion.space.store.create(url, storage.Writing.UNSYNCED)  # Publishing syncs the whole file.
+    return conversion.space.store.create(url, storage.Writing.UNSYNCED)  # It is synced once it is whole.

@@ -31,7 +31,7 @@ def split(staged: Staged) -> list[CheckJob]:
 
 
 def work(run: Run, job: CheckJob) -> Done[list[Fault]]:
-    """Runs one job of the check. The first few also sync the files, so that the disk flushes while the others read."""
+    """Runs one job of the check. A `FilesJob` also syncs its files, so the disk flushes while the others read."""
     if isinstance(job, FilesJob):
         for url, _ in job.files:
             storage.store(url).sync(url)

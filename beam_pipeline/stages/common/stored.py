@@ -53,7 +53,7 @@ class Packed(Generic[T]):
 
 
 def store(space: Workspace, value: T) -> Stored[T]:
-    """Writes a value to the work folder. Doing so twice does no harm, and a rerun does, so it needs no sync."""
+    """Writes a value to the work folder. Doing so twice does no harm. It needs no sync: every run writes it anew."""
     data = pickle.dumps(value)
     stored: Stored[T] = Stored(_hash(data))
     storage.write(_url(space, stored.hash), data, storage.Writing.CACHED)
