@@ -18,7 +18,7 @@ from beam_pipeline import DataError, RunnerError
 from beam_pipeline.cli.main import main
 from beam_pipeline.runners.dask import cluster as dask_job
 from tests.support import audits, dask_cluster, files, make, servers, steps
-from tests.support.drivers import running, until
+from tests.support.drivers import running, until, until_it_says
 from tests.support.outputs import EVERY_FORMAT
 
 pytestmark = pytest.mark.integration
@@ -142,10 +142,11 @@ def test_the_same_command_carries_on_after_the_scheduler_was_killed(
     with dask_cluster.started(tmp_path_factory.mktemp("doomed")) as doomed, driver_on(doomed, place) as driver:
         with doomed.holding("AssembleFiles") as is_held:
             until(is_held, driver)
+            # The driver samples progress, and all converting may fall between two samples.
+            errors = until_it_says(driver, "Converting|Assembling")
             doomed.scheduler.kill()
-            _, errors = driver.communicate(timeout=120)
+            errors += driver.communicate(timeout=120)[1]
         assert driver.returncode == 3 and "The Dask scheduler has gone" in errors and "Traceback" not in errors
-        assert "Converting" in errors or "Assembling" in errors
     assert MANIFEST not in files.listing(f"{place}/out")
     assert on(cluster, place).reused == COUNT
     assert files.published(f"{place}/out") == local_digests

@@ -1,5 +1,8 @@
 """The command line as a process that a test watches and signals while it waits for a job."""
 
+import os
+import re
+import select
 import subprocess
 import time
 from contextlib import contextmanager
@@ -26,3 +29,17 @@ def until(condition, driver=None):
         assert driver is None or driver.poll() is None, driver.stderr.read()
         time.sleep(0.02)
     return found
+
+
+def until_it_says(driver, pattern):
+    """Waits for `pattern` on the driver's standard error. Returns what was read, since `communicate` will not."""
+    said = bytearray()
+
+    def has_said():
+        # Past the text buffer, whose contents `communicate` would lose.
+        if select.select([driver.stderr], [], [], 0)[0]:
+            said.extend(os.read(driver.stderr.fileno(), 1 << 16))
+        return re.search(pattern.encode(), said)
+
+    until(has_said, driver)
+    return said.decode()
