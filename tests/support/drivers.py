@@ -32,11 +32,11 @@ def until(condition, driver=None):
 
 
 def until_it_says(driver, pattern):
-    """Waits for `pattern` on the driver's standard error. Returns what was read, since `communicate` will not."""
+    """Reads the driver's standard error until it matches `pattern`, and returns that text. The rest stays unread."""
     said = bytearray()
 
     def has_said():
-        # Past the text buffer, whose contents `communicate` would lose.
+        # Not `readline`, which reads ahead into a buffer that a later `driver.communicate()` skips.
         if select.select([driver.stderr], [], [], 0)[0]:
             said.extend(os.read(driver.stderr.fileno(), 1 << 16))
         return re.search(pattern.encode(), said)
