@@ -17,7 +17,8 @@ from beam_pipeline.storage import direct_io, folders
 from beam_pipeline.storage.base import Sink, Span, Stat, Store, Writing
 
 _TEMPORARY_PREFIX = ".imagenet-beam-tmp-"
-_MAX_LOCK_TRIES = 100
+# How often a folder is made or locked again while other runs keep removing it.
+_MAX_FOLDER_TRIES = 100
 
 
 class LocalStore(Store):
@@ -250,7 +251,7 @@ def _locked(folder: str) -> Iterator[None]:
     The folder is created if necessary, and exists for as long as the lock is held.
     """
     with _translate_errors(folder):
-        for _ in range(_MAX_LOCK_TRIES):
+        for _ in range(_MAX_FOLDER_TRIES):
             with suppress(FileNotFoundError):
                 _make_folder(folder)
             with ExitStack() as held:
@@ -275,10 +276,14 @@ def _make_folder(folder: str, *, durable: bool = True) -> None:
     if not os.path.isdir(folder):
         parent = os.path.dirname(folder)
         _make_folder(parent, durable=durable)
-        try:
-            os.makedirs(folder, exist_ok=True)
-        except FileNotFoundError:  # Another split's build removed the parent, which it had left empty.
-            os.makedirs(folder, exist_ok=True)
+        for tries_left in reversed(range(_MAX_FOLDER_TRIES)):
+            try:
+                os.makedirs(folder, exist_ok=True)
+                break
+            except (FileNotFoundError, FileExistsError):
+                # Another run removed the empty parent, or the folder itself just after `mkdir` had met it.
+                if not tries_left:
+                    raise
         if durable:
             _sync_folder(parent)
 

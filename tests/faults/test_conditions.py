@@ -1,11 +1,12 @@
 """A write or a delete that rests on what was read holds only if that is still there."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from botocore.exceptions import ClientError
 
-from beam_pipeline import storage
+from beam_pipeline import StorageError, storage
 from beam_pipeline.dataset import commit, workspace
 from beam_pipeline.storage import objects
 from tests.support import files, steps
@@ -127,3 +128,24 @@ def test_swaps_on_a_disk_stay_atomic_while_the_folder_comes_and_goes(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(take_turns, [b"a", b"b", b"c", b"d"]))
     assert set(most) == {1} and list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("race", [FileExistsError, FileNotFoundError])
+def test_a_folder_is_made_although_other_runs_remove_it_or_its_parent(race, tmp_path, monkeypatch):
+    """`mkdir` meets a folder that is gone a moment later, or finds that its parent has just gone."""
+    mkdir, races = os.mkdir, [race] * 3
+
+    def racing_mkdir(*arguments):
+        if races:
+            raise races.pop()
+        mkdir(*arguments)
+
+    monkeypatch.setattr(os, "mkdir", racing_mkdir)
+    storage.write(f"{tmp_path}/_work/validation/claim", b"ours")
+    assert (tmp_path / "_work/validation/claim").read_bytes() == b"ours" and not races
+
+
+def test_a_file_in_the_place_of_a_folder_is_named(tmp_path):
+    (tmp_path / "_work").touch()
+    with pytest.raises(StorageError, match="_work: File exists"):
+        storage.DISK.swap(f"{tmp_path}/_work/validation/claim", None, b"ours")
