@@ -16,7 +16,7 @@ from beam_pipeline.config.settings import Settings
 from beam_pipeline.errors import UsageError
 from beam_pipeline.outcome import Outcome
 from beam_pipeline.outputs.registry import needs_pixels
-from beam_pipeline.pipeline import flush_timer
+from beam_pipeline.pipeline import flush_timer, state_sampler
 from beam_pipeline.pipeline.transforms import RunGraph
 from beam_pipeline.runners import worker
 from beam_pipeline.runners.beam_options import BeamOptions
@@ -77,6 +77,7 @@ def run_locally(settings: Settings, given: BeamOptions, on_progress: Callable[[P
     require_threads(_BASE_THREADS + cores * _THREADS_PER_WORKER)
     require_descriptors(_BASE_SOCKETS + cores * _SOCKETS_PER_WORKER)
     flush_timer.turn_off()
+    state_sampler.shorten_sleep()
     with local_channel() as channel, ExitStack() as afterwards:
         assert channel.folder
         environment, check_workers = None, lambda: None

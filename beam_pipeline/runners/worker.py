@@ -75,9 +75,10 @@ def _serve(folder: str) -> None:
         os.rename(mark.name, os.path.join(folder, f"worker-{os.getpid()}"))
         from apache_beam.runners.worker import sdk_worker_main
 
-        from beam_pipeline.pipeline import failures
+        from beam_pipeline.pipeline import failures, state_sampler
 
         failures.silence_beam()
+        state_sampler.shorten_sleep()
         sdk_worker_main.main([])
         mark.truncate(1)  # Says that it ended well, and needs no room on the disk.
 
