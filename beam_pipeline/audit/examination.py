@@ -140,7 +140,7 @@ def _search_near(
     results: str, found: Sequence[Split], views: Sequence[View]
 ) -> tuple[tuple[copies.Numbers, copies.Numbers], list[int]]:
     """Pairs of near copies, and the numbers of the nearly blank images."""
-    from beam_pipeline.audit import near_search  # Here, since Numba takes half a second to load.
+    from beam_pipeline.audit import near_search  # Here, since Numba is slow to load.
 
     signatures = _load(results, found, views, hashing.NEAR)
     are_blank = near_search.are_blank(signatures)

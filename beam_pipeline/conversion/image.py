@@ -1,5 +1,6 @@
 """One image file to what the outputs store of it. It is decoded once, for all of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.errors import BadImage, UnsupportedImage
 from beam_pipeline.imaging import encode, heif, lookalikes
-from beam_pipeline.imaging.decode import Decoded, decode, pillow_of, upright
+from beam_pipeline.imaging.decode import Decoded, decode, pillow_of, upright, walk_together
 from beam_pipeline.imaging.orientation import UPRIGHT
 from beam_pipeline.imaging.recipes import OPENCV_FILTER
 from beam_pipeline.imaging.values import PixelTotals
@@ -63,18 +64,25 @@ def decoder_versions(settings: Settings) -> dict[str, str]:
     return versions
 
 
+def walk_batch(settings: Settings, needs: Needs, contents: Sequence[bytes | BadImage]) -> list[bool]:
+    """The `passed_walk` of each image for `convert_image`. Images that are decoded anyway are not walked."""
+    if _needs_pixels(settings, needs):
+        return [False] * len(contents)
+    return walk_together([data if isinstance(data, bytes) else b"" for data in contents])
+
+
 def convert_image(
-    settings: Settings, needs: Needs, name: str, data: bytes, tensor: NDArray[np.uint8]
+    settings: Settings, needs: Needs, name: str, data: bytes, tensor: NDArray[np.uint8], passed_walk: bool = False
 ) -> ConvertedImage:
     """Decodes the file `data`, and fills `tensor` if one is needed. Raises BadImage if the file cannot be used."""
-    has_pixels = needs.crop or bool(settings.shrink)
-    decoded = _decode_member(settings, name, data, check_only=not has_pixels)
+    has_pixels = _needs_pixels(settings, needs)
+    decoded = _decode_member(settings, name, data, check_only=not has_pixels, passed_walk=passed_walk)
     asked, size, applies_exif = decoded.orientation, (decoded.width, decoded.height), settings.exif == "apply"
     if asked != UPRIGHT and applies_exif:
         decoded, has_pixels = upright(decoded if has_pixels else decode(data, settings.limits)), True
     totals = PixelTotals()
     if needs.crop:
-        # Imported here: Numba takes half a second to load, and a driver or a dry run does not need it.
+        # Imported here: Numba is slow to load, and a driver or a dry run does not need it.
         from beam_pipeline.imaging.crop import resize_and_crop
         from beam_pipeline.imaging.tensors import write_tensor
 
@@ -96,10 +104,14 @@ def convert_image(
     return ConvertedImage(file, totals, reencoded, shrunk, asked, size)
 
 
-def _decode_member(settings: Settings, name: str, data: bytes, *, check_only: bool) -> Decoded:
+def _needs_pixels(settings: Settings, needs: Needs) -> bool:
+    return needs.crop or bool(settings.shrink)
+
+
+def _decode_member(settings: Settings, name: str, data: bytes, *, check_only: bool, passed_walk: bool) -> Decoded:
     """Like `decode`, but where the name is that of a format which is not decoded, the error says what to do."""
     try:
-        decoded = decode(data, settings.limits, check_only=check_only)
+        decoded = decode(data, settings.limits, check_only=check_only, passed_walk=passed_walk)
     except BadImage as error:
         if cause := lookalikes.cause_for(name):
             raise UnsupportedImage(cause) from error

@@ -7,9 +7,11 @@ A unit is the standard's MCU: the 8 × 8 blocks of all channels that cover one p
 """
 
 import math
+from collections.abc import Sequence
 
-from beam_pipeline.imaging.huffman import MAX_CODE_BITS, scan_is_whole
-from beam_pipeline.imaging.jpeg import ALL_COEFFICIENTS, METADATA_MARKERS, START_OF_SCAN
+from beam_pipeline.imaging import huffman
+from beam_pipeline.imaging.huffman import MAX_CODE_BITS, Scan
+from beam_pipeline.imaging.jpeg import ALL_COEFFICIENTS, MAGIC, METADATA_MARKERS, START_OF_SCAN
 
 _FRAME, _HUFFMAN_TABLES, _QUANTISATION_TABLES, _RESTART_INTERVAL = 0xC0, 0xC4, 0xDB, 0xDD
 _QUANTISATION_TABLE_BYTES = 65
@@ -24,8 +26,20 @@ _SCAN_CHANNEL_IDS, _SCAN_HUFFMAN_SLOTS = slice(1, -3, 2), slice(2, -3, 2)
 def is_whole(data: bytes) -> bool:
     """True if all of the JPEG's pixel data is there. False means only that a decoder must be asked.
 
-    The decoder must already have read the header without an error.
+    It may be given any bytes, but True counts only if the decoder also reads their header without an error.
     """
+    return are_whole([data])[0]
+
+
+def are_whole(files: Sequence[bytes]) -> list[bool]:
+    """`is_whole` for each file, but quicker where threads share the GIL."""
+    scans = [_only_scan(data) if data.startswith(MAGIC) else None for data in files]
+    verdicts = iter(huffman.are_whole([scan for scan in scans if scan]))
+    return [next(verdicts) if scan else False for scan in scans]
+
+
+def _only_scan(data: bytes) -> Scan | None:
+    """The scan of an ordinary baseline JPEG. None if the header has anything that the walk does not know."""
     frame, restart_interval = b"", 0
     quantisation_slots: set[int] = set()
     tables: dict[int, bytes] = {}
@@ -52,10 +66,10 @@ def is_whole(data: bytes) -> bool:
         elif marker == START_OF_SCAN:
             if not _is_single_full_scan(frame, body) or not quantisation_slots.issuperset(frame[_FRAME_QUANTISATION]):
                 break
-            return _walk(memoryview(data)[at:], frame, body[_SCAN_HUFFMAN_SLOTS], restart_interval, tables)
+            return _scan_of(memoryview(data)[at:], frame, body[_SCAN_HUFFMAN_SLOTS], restart_interval, tables)
         else:
             break
-    return False
+    return None
 
 
 def _huffman_tables(segment: bytes) -> dict[int, bytes]:
@@ -99,7 +113,9 @@ def _blocks_per_unit(factor: int) -> int:
     return (factor >> 4) * (factor & 15)
 
 
-def _walk(scan: memoryview, frame: bytes, slots: bytes, restart_interval: int, tables: dict[int, bytes]) -> bool:
+def _scan_of(
+    data: memoryview, frame: bytes, slots: bytes, restart_interval: int, tables: dict[int, bytes]
+) -> Scan | None:
     height, width, factors = int.from_bytes(frame[1:3]), int.from_bytes(frame[3:5]), frame[_FRAME_SAMPLING]
     across, down = max(factor >> 4 for factor in factors), max(factor & 15 for factor in factors)
     units = math.ceil(width / (8 * across)) * math.ceil(height / (8 * down))
@@ -109,6 +125,6 @@ def _walk(scan: memoryview, frame: bytes, slots: bytes, restart_interval: int, t
         blocks += [(dc_table, ac_table)] * _blocks_per_unit(factor)
     used = sorted({key for pair in blocks for key in pair})
     if not units or not tables.keys() >= set(used):
-        return False
+        return None
     uses = [(used.index(dc), used.index(ac)) for dc, ac in blocks]
-    return scan_is_whole(scan, units, restart_interval or units, [tables[key] for key in used], uses)
+    return Scan(data, units, restart_interval or units, [tables[key] for key in used], uses)

@@ -1,7 +1,7 @@
 """Stepping over the Huffman codes of a JPEG scan, several at a time, without decoding their values."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ _FIRST_RESTART, _END = 0xD0, 0xD9
 # Numba checks no bounds, and we check only after each block. The padding covers one block, which is at most 64 codes of
 # 31 bits, and the bytes that are read ahead.
 _PADDING_BYTES = 512
+_PIECE_BYTES = 128  # Searched for 0xFF at once.
 
 # A lookup table maps the next _WINDOW bits of the scan to a "step". A step's low byte is the number of bits to drop,
 # and its high byte is the number of coefficients that those bits encode.
@@ -28,30 +29,53 @@ _ONE, _LENGTH, _SEVERAL, _LONG = range(4)
 _FIRST_LONG = (1 << MAX_CODE_BITS) - (1 << _WINDOW)
 
 
-def scan_is_whole(
-    scan: memoryview, units: int, interval: int, codes: Sequence[bytes], uses: Sequence[tuple[int, int]]
-) -> bool:
-    """Whether `scan` has exactly `units` units of blocks, a restart marker every `interval`, and the end marker.
+class Scan(NamedTuple):
+    """A JPEG's pixel data, and what its header says about it."""
 
-    Each of `codes` defines a Huffman table: a byte that is 0 for DC and not 0 for AC, a count for each code length,
-    and as many symbols as those add up to. `uses` has the DC and the AC table of each block of a unit, as indices
-    into `codes`.
+    # From the end of the header to the end of the file.
+    data: memoryview
+    units: int
+    # The number of units from one restart marker to the next.
+    interval: int
+    # The Huffman tables. Each has a byte that is 0 for DC and not 0 for AC, a count for each code length, and as many
+    # symbols as those add up to.
+    codes: Sequence[bytes]
+    # The DC and the AC table of each block of a unit, as indices into `codes`.
+    uses: Sequence[tuple[int, int]]
+
+
+def are_whole(scans: Sequence[Scan]) -> list[bool]:
+    """For each scan, whether it has exactly its units, its restart markers and the end marker.
+
+    All take one call of the kernel. With a call for each, threads spend much of their time waiting for the GIL.
     """
-    return _scan_is_whole(
-        np.frombuffer(scan, np.uint8),
-        units,
-        interval,
-        np.frombuffer(b"".join(codes), np.uint8),
-        np.array(uses, np.uint64),
-        np.empty((len(codes), 4, 1 << _WINDOW), np.uint16),
-        np.empty(len(scan) + _PADDING_BYTES, np.uint8),
-    )
+    if not scans:
+        return []
+    pieces: list[bytes | memoryview] = []
+    for scan in scans:
+        pieces += *scan.codes, scan.data
+    data = np.frombuffer(b"".join(pieces), np.uint8)
+    uses = [pair for scan in scans for pair in scan.uses]
+    sizes = [(sum(map(len, x.codes)), len(x.data), len(x.codes), len(x.uses), x.units, x.interval) for x in scans]
+    return _are_whole(data, np.array(uses, np.uint64), np.array(sizes, np.int64)).tolist()
 
 
 @compiled
-def _scan_is_whole(
-    scan: Array, units: int, interval: int, codes: Array, uses: Array, tables: Array, unstuffed: Array
-) -> bool:
+def _are_whole(data: Array, uses: Array, sizes: Array) -> Array:
+    """`data` and `uses` hold the scans end to end, and each row of `sizes` says how much belongs to one."""
+    verdicts = np.empty(len(sizes), np.bool_)
+    for number in range(len(sizes)):
+        code_bytes, scan_bytes, table_count, blocks, units, interval = sizes[number]
+        codes, scan = data[:code_bytes], data[code_bytes : code_bytes + scan_bytes]
+        verdicts[number] = _is_whole(scan, units, interval, codes, table_count, uses[:blocks])
+        data, uses = data[code_bytes + scan_bytes :], uses[blocks:]
+    return verdicts
+
+
+@compiled
+def _is_whole(scan: Array, units: int, interval: int, codes: Array, table_count: int, uses: Array) -> bool:
+    tables = np.empty((table_count, 4, 1 << _WINDOW), np.uint16)
+    unstuffed = np.empty(len(scan) + _PADDING_BYTES, np.uint8)
     for number in range(len(tables)):
         taken = _fill_table(codes, tables[number])
         if not taken:
@@ -116,15 +140,17 @@ def _word(data: Array, at: np.uint64) -> np.uint64:
 @compiled
 def _unstuff(scan: Array, target: Array) -> tuple[int, int]:
     """Copies up to the next marker, without the zero after each 0xFF. Returns the bytes written and read."""
-    size, at, ones = 0, 0, np.uint64(0x0101010101010101)
+    size, at = 0, 0
     while True:
-        while at + 8 < len(scan):
-            word = _word(scan, np.uint64(at))
-            if (~word - ones) & word & ones << np.uint64(7):  # One of its bytes is 0xFF.
+        while at + _PIECE_BYTES < len(scan):
+            # Without a branch, the compiler makes vector code of this. What follows a 0xFF is later written over.
+            piece, copy, plain_bytes = scan[at:], target[size:], np.uint8(_PIECE_BYTES)
+            for offset in range(_PIECE_BYTES):
+                copy[offset] = byte = piece[offset]
+                plain_bytes = min(plain_bytes, np.uint8(offset if byte == 0xFF else _PIECE_BYTES))
+            size, at = size + int(plain_bytes), at + int(plain_bytes)
+            if plain_bytes < _PIECE_BYTES:
                 break
-            for offset in range(8):
-                target[np.uint64(size) + np.uint64(offset)] = word >> np.uint64(56 - 8 * offset)
-            size, at = size + 8, at + 8
         while at + 1 < len(scan) and scan[at] != 0xFF:
             target[size] = scan[at]
             size, at = size + 1, at + 1

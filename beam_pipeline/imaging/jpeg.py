@@ -80,7 +80,7 @@ def any_reader_accepts(data: bytes, mode: str) -> bool:
         if _ENDS_EARLY.search(str(error)):
             raise EndsEarly from error
         if not _STRAY_BYTES.search(str(error)):
-            from beam_pipeline.imaging import baseline  # Here, since Numba takes half a second to load.
+            from beam_pipeline.imaging import baseline  # Here, since Numba is slow to load.
 
             return baseline.is_whole(cleaned)  # It knows samplings that simplejpeg does not, such as 4:1:0.
     return reaches_end and not read_header(data).is_lossless

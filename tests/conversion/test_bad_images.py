@@ -77,6 +77,17 @@ def test_a_bad_image_is_named_and_the_corrected_command_just_runs(source, tmp_pa
     assert files.binary(tmp_path / "out")[1].tolist() == [0, 9]
 
 
+def test_shards_alone_skip_just_the_bad_images_of_a_batch(tmp_path):
+    members = {}
+    for number, data in enumerate(BAD.values()):
+        members |= {f"{number:02d}-bad.jpg": data, f"{number:02d}-good.jpg": make.jpeg(number)}
+    labels = "".join(f"{name} {number % 3}\n" for number, name in enumerate(members))
+    source = files.put(tmp_path / "in.tar", make.tar(members | {"l.txt": labels.encode()}))
+    limits = {"max_bad_images": len(BAD), "max_skipped": len(BAD)}
+    steps.build(source, tmp_path / "out", write=["tfrecord"], shards=1, on_bad_image="skip", **limits)
+    assert [row["name"] for row in files.table(tmp_path / "out")] == [name for name in members if "good" in name]
+
+
 @pytest.mark.parametrize("limit", ["max_bad_images", "max_skipped"])
 def test_skipping_has_a_limit(source, tmp_path, limit):
     with pytest.raises(DataError, match=f"--{limit.replace('_', '-')} allows .*b.JPEG"):

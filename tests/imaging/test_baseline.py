@@ -90,3 +90,16 @@ def test_damage_gets_the_verdict_of_a_full_decode(kind):
             vouched += 1
             simplejpeg.decode_jpeg(damaged, strict=True)
     assert MUTANTS / 20 < vouched < MUTANTS * 0.8  # Many a changed bit is just another picture.
+
+
+def test_in_a_batch_of_any_bytes_each_file_gets_the_verdict_that_it_gets_alone():
+    draw = random.Random(0)
+    sound = [jpeg(size, **options) for options in KINDS.values() for size in ((17, 9), (37, 43))]
+    others = [b"", b"\xff\xd8\xff", b"\x89PNG", jpeg(progressive=True)]
+    for _ in range(MUTANTS // 10):
+        batch = [mutant(data, draw) for data in draw.choices(sound, k=10)] + draw.choices(sound + others, k=6)
+        draw.shuffle(batch)
+        verdicts = baseline.are_whole(batch)
+        assert verdicts == list(map(baseline.is_whole, batch))
+        assert all(is_whole for data, is_whole in zip(batch, verdicts, strict=True) if data in sound)
+        assert not any(is_whole for data, is_whole in zip(batch, verdicts, strict=True) if data in others)
