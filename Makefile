@@ -42,7 +42,7 @@ benchmark: $(VENV)/.dev tools .tools/litdata
 	$(BIN)/python -m benchmarks.compare --images $(IMAGES) --runs $(RUNS) $(if $(ONLY),--only $(ONLY))
 
 benchmark-full:
-	$(MAKE) benchmark IMAGES=50000 RUNS=1 ONLY="both serial gzip binary pillow opencv decode write tenth"
+	$(MAKE) benchmark IMAGES=50000 RUNS=1 ONLY="both serial gzip binary pillow opencv decode write unpack tenth"
 
 benchmark-timeline: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.timeline --images $(IMAGES) $(FLAGS)

@@ -9,10 +9,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import requests
 
+from benchmarks import usage
 from benchmarks.harness import (
     CORES,
     Measurement,
@@ -32,11 +34,13 @@ MOST_IMAGES_ON_GCS = 5000
 # Those that run unless --only names others.
 USUAL = (
     *("both", "serial", "gzip", "binary", "pillow", "opencv", "tf", "shards", "beam", "decode", "write"),
-    *("loose-shards", "litdata", "loose-webdataset", "shard-writer", "loose-parquet", "datasets"),
+    *("unpack", "loose-shards", "litdata", "walk", "loose-webdataset", "shard-writer", "loose-parquet", "datasets"),
     *("loose-tfds", "tfds-builder", "hundred", "import"),
 )
+# Our builds whose timelines are printed.
+WITH_TIMELINE = ("both", "gzip", "binary", "loose-shards", "hundred")
 # The Python that has PyTorch and the converters that are used with it. The Makefile installs them.
-WITH_PYTORCH = ("env", "-u", "PYTHONDONTWRITEBYTECODE", "PYTHONPATH=.tools/litdata", ".tools/torch/bin/python")
+WITH_PYTORCH = ("env", "PYTHONPATH=.tools/litdata", ".tools/torch/bin/python")
 
 
 @dataclass(frozen=True)
@@ -50,9 +54,9 @@ def entrants(folder: Path, count: int) -> dict[str, Entrant]:
     def source(name: str) -> Path:
         return write_input(folder, name, {"tenth.tar": count // 10, "hundred.tar": 100}.get(name, count))
 
-    def peer(name: str) -> Callable[[Path], Measurement]:
+    def peer(name: str, reads: str = "val.tar") -> Callable[[Path], Measurement]:
         program = [sys.executable, "-m", "benchmarks.peers", name]
-        return lambda output: measure([*program, str(source("val.tar")), str(output)], source("val.tar"))
+        return lambda output: measure([*program, str(source(reads)), str(output)], source(reads))
 
     def converter(name: str, python: Sequence[str] = WITH_PYTORCH) -> Callable[[Path], Measurement]:
         program = [*python, "-m", "benchmarks.converters", name]
@@ -108,6 +112,8 @@ def entrants(folder: Path, count: int) -> dict[str, Entrant]:
         "gcs": Entrant("imagenet-beam on the GCS emulator", shards, lambda output: through_gcs(source("val.tar"))),
         "decode": Entrant("Floor: decoding on all cores", "nothing", peer("decode-floor")),
         "write": Entrant("Floor: writing past the page cache", "as many bytes", peer("write-floor")),
+        "unpack": Entrant("Floor: unpacking the tar.gz on one core", "nothing", peer("unpack-floor", "val.tar.gz")),
+        "walk": Entrant("Floor: checking loose JPEGs on all cores", "nothing", peer("walk-floor", "loose")),
         "cached": Entrant("Writing through the page cache", "as many bytes", peer("cached-write-floor")),
         "tenth": Entrant("imagenet-beam, a tenth of the images", both, build("tenth.tar")),
         "tenth-dask": Entrant(f"{dask}, a tenth of the images", both, on_dask("tenth.tar")),
@@ -183,6 +189,13 @@ def ratios(found: dict[str, Measurement]) -> Iterator[tuple[str, str]]:
             yield title, f"{found[over].peak_bytes / found[under].peak_bytes:.2f}"
 
 
+def timeline_rows(found: dict[str, Measurement]) -> Iterator[list[str]]:
+    for name in WITH_TIMELINE:
+        if name in found:
+            for (phase, before), (_, after) in pairwise(found[name].timeline.items()):
+                yield [name, phase, f"{before.seconds:.1f} to {after.seconds:.1f}", *usage.cells(before, after)]
+
+
 def median(runs: list[Measurement]) -> Measurement:
     middle = sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
     return replace(
@@ -247,6 +260,8 @@ def main() -> None:
         ],
     )
     print_table(("Ratio", "Measured"), list(ratios(found)))
+    if rows := list(timeline_rows(found)):
+        print_table(("Median run of", "Phase", "Seconds", *usage.header()), rows)
 
 
 if __name__ == "__main__":

@@ -10,19 +10,25 @@ import subprocess
 import sys
 import tarfile
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
+
+from benchmarks import usage
 
 WORK = Path(os.environ.get("IMAGENET_BEAM_BENCHMARK_WORK", "benchmark-work")).resolve()
 CORES = len(os.sched_getaffinity(0))
 LIST = "val_list.txt"
 SAMPLE_SECONDS = 0.5
 PARQUET_FILE_BYTES = 500_000_000
+# pip compiles an installed package. Code that runs from a checkout must keep its bytecode too, to start as quickly.
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+# The first words of those of a build's progress lines that divide its timeline.
+PHASES = ("Listing", "Converting", "Verifying")
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,8 @@ class Measurement:
     output: str
     # Of all its processes together, sampled, by proportional set size.
     total_peak_bytes: int = 0
+    # The machine's counters at the start, as each of the PHASES was first shown, and at the end.
+    timeline: dict[str, usage.Sample] = field(default_factory=dict)
 
 
 @contextmanager
@@ -131,8 +139,10 @@ def measure(command: Sequence[str], warm: Path | None = None, cores: int = CORES
     prepare(warm)
     allowed = sorted(os.sched_getaffinity(0))[:cores]
     start, ticks_before = time.perf_counter(), _ticks()
+    timeline = {"Starting": usage.sample(start)}
     with subprocess.Popen(
         command,
+        env=ENVIRONMENT,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -140,18 +150,29 @@ def measure(command: Sequence[str], warm: Path | None = None, cores: int = CORES
     ) as process:
         assert process.stdout
         with ThreadPoolExecutor(1) as pool:
-            reading, total_peak = pool.submit(process.stdout.read), 0
+            reading, total_peak = pool.submit(_read_output, process.stdout, start, timeline), 0
             while wait([reading], SAMPLE_SECONDS).not_done:
                 total_peak = max(total_peak, _resident_bytes(process.pid))
         output = reading.result()
-        _, status, usage = os.wait4(process.pid, 0)
+        _, status, used = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"{' '.join(command)} failed:\n{output}")
-    seconds = time.perf_counter() - start
+    timeline["End"] = usage.sample(start)
     ticks = [now - before for now, before in zip(_ticks(), ticks_before, strict=True)]
     disk_wait, stolen = ticks[4] / sum(ticks), ticks[7] / sum(ticks)
-    cpu_seconds, peak = usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024
-    return Measurement(seconds, cpu_seconds, peak, disk_wait, stolen, output, max(peak, total_peak))
+    cpu_seconds, peak = used.ru_utime + used.ru_stime, used.ru_maxrss * 1024
+    seconds = timeline["End"].seconds
+    return Measurement(seconds, cpu_seconds, peak, disk_wait, stolen, output, max(peak, total_peak), timeline)
+
+
+def _read_output(lines: Iterable[str], start: float, timeline: dict[str, usage.Sample]) -> str:
+    """Reads a process's output to its end, and adds to `timeline` on the way."""
+    output = []
+    for line in lines:
+        output.append(line)
+        if (phase := line.partition(":")[0]) in PHASES and phase not in timeline:
+            timeline[phase] = usage.sample(start)
+    return "".join(output)
 
 
 def prepare(source: Path | None) -> None:

@@ -1,4 +1,4 @@
-"""What a competent user would write instead, and the floors. Run as: peers.py NAME TAR FOLDER.
+"""What a competent user would write instead, and the floors. Run as: peers.py NAME INPUT FOLDER.
 
 Each imports only what it needs, since whole processes are timed.
 """
@@ -13,6 +13,7 @@ import sys
 import tarfile
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -157,6 +158,28 @@ def decode_floor(tar: str, folder: str) -> None:
         workers.map(partial(_decode_one, source), examples, chunksize=64)
 
 
+def unpack_floor(archive: str, folder: str) -> None:
+    from isal import igzip
+
+    with igzip.open(archive) as unpacked:
+        while unpacked.read(2 << 20):
+            pass
+
+
+def _walk_files(paths: list[Path]) -> None:
+    from beam_pipeline.imaging.baseline import are_whole
+
+    assert all(are_whole([path.read_bytes() for path in paths]))
+
+
+def walk_floor(class_folders: str, folder: str) -> None:
+    """Confirms that each JPEG is whole, with our own kernel."""
+    paths = list(Path(class_folders).glob("*/*"))
+    _walk_files(paths[:1])  # Loads the kernel once, before the fork.
+    with multiprocessing.get_context("fork").Pool(CORES) as workers:
+        workers.map(_walk_files, [paths[at : at + 16] for at in range(0, len(paths), 16)], chunksize=4)
+
+
 def write_floor(flags: int, tar: str, folder: str) -> None:
     """As many bytes as the binary and the shards have."""
     with open(tar, "rb") as source:
@@ -177,6 +200,8 @@ PROGRAMS: dict[str, Callable[[str, str], None]] = {
     "tf-data": tf_data,
     "plain-beam": plain_beam,
     "decode-floor": decode_floor,
+    "unpack-floor": unpack_floor,
+    "walk-floor": walk_floor,
     "write-floor": partial(write_floor, os.O_DIRECT),
     "cached-write-floor": partial(write_floor, 0),
 }

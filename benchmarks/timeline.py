@@ -7,42 +7,27 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import pairwise
-from typing import Any, NamedTuple
 
-import psutil
-
-from benchmarks.harness import measure, ours, prepare, print_table, work_folder, write_input
+from benchmarks import usage
+from benchmarks.harness import ENVIRONMENT, measure, ours, prepare, print_table, work_folder, write_input
 
 
-class Sample(NamedTuple):
-    seconds: float
-    cores: list[Any]
-    disk: Any
-
-
-def sample(command: Sequence[str], step_seconds: float) -> list[Sample]:
+def samples_of(command: Sequence[str], step_seconds: float) -> list[usage.Sample]:
     """The whole machine's counters before, during and after the command."""
-    start, samples = time.perf_counter(), []
-
-    def take() -> None:
-        samples.append(Sample(time.perf_counter() - start, psutil.cpu_times(percpu=True), psutil.disk_io_counters()))
-
-    take()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+    start = time.perf_counter()
+    samples = [usage.sample(start)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=ENVIRONMENT) as process:
         while process.returncode is None:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(step_seconds)
-            take()
+            samples.append(usage.sample(start))
     if process.returncode:
         raise SystemExit(process.returncode)
     return samples
 
 
-def row(before: Sample, after: Sample) -> list[str]:
-    seconds = after.seconds - before.seconds
-    busy = [new.user + new.system - old.user - old.system for old, new in zip(before.cores, after.cores, strict=True)]
-    moved = (after.disk.write_bytes - before.disk.write_bytes, after.disk.read_bytes - before.disk.read_bytes)
-    return [f"{after.seconds:.1f}", *(f"{x / seconds:.0%}" for x in busy), *(f"{x / seconds / 1e6:.0f}" for x in moved)]
+def row(before: usage.Sample, after: usage.Sample) -> list[str]:
+    return [f"{after.seconds:.1f}", *usage.cells(before, after)]
 
 
 def main() -> None:
@@ -56,11 +41,9 @@ def main() -> None:
         shutil.rmtree(folder / "warm-up")
         source = write_input(folder, arguments.source, arguments.images)
         prepare(source)
-        samples = sample(ours(source, folder / "output", *flags), arguments.step)
-    cores = [f"Core {number}" for number in range(len(samples[0].cores))]
-    rows = [row(*pair) for pair in pairwise(samples)]
-    print_table(("Until second", *cores, "MB/s written", "MB/s read"), rows)
-    print_table(("Whole build", *cores, "MB/s written", "MB/s read"), [row(samples[0], samples[-1])])
+        samples = samples_of(ours(source, folder / "output", *flags), arguments.step)
+    print_table(("Until second", *usage.header()), [row(*pair) for pair in pairwise(samples)])
+    print_table(("Whole build", *usage.header()), [row(samples[0], samples[-1])])
 
 
 if __name__ == "__main__":
