@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.errors import BadImage, UnsupportedImage
 from beam_pipeline.imaging import encode, heif, lookalikes
-from beam_pipeline.imaging.decode import Decoded, decode, pillow_of, upright, walk_together
+from beam_pipeline.imaging.decode import Decoded, are_whole_jpegs, decode, pillow_of, upright
 from beam_pipeline.imaging.orientation import UPRIGHT
 from beam_pipeline.imaging.recipes import OPENCV_FILTER
 from beam_pipeline.imaging.values import PixelTotals
@@ -64,19 +64,20 @@ def decoder_versions(settings: Settings) -> dict[str, str]:
     return versions
 
 
-def walk_batch(settings: Settings, needs: Needs, contents: Sequence[bytes | BadImage]) -> list[bool]:
-    """The `passed_walk` of each image for `convert_image`. Images that are decoded anyway are not walked."""
-    if _needs_pixels(settings, needs):
+def which_are_whole(settings: Settings, needs: Needs, contents: Sequence[bytes | BadImage]) -> list[bool]:
+    """Each image's `known_whole` for `convert_image`, which checks the others itself."""
+    # A very large file is alone in its batch, and is held against the limits before it costs any more memory.
+    if _needs_pixels(settings, needs) or len(contents) == 1:
         return [False] * len(contents)
-    return walk_together([data if isinstance(data, bytes) else b"" for data in contents])
+    return are_whole_jpegs([data if isinstance(data, bytes) else b"" for data in contents])
 
 
 def convert_image(
-    settings: Settings, needs: Needs, name: str, data: bytes, tensor: NDArray[np.uint8], passed_walk: bool = False
+    settings: Settings, needs: Needs, name: str, data: bytes, tensor: NDArray[np.uint8], *, known_whole: bool = False
 ) -> ConvertedImage:
     """Decodes the file `data`, and fills `tensor` if one is needed. Raises BadImage if the file cannot be used."""
     has_pixels = _needs_pixels(settings, needs)
-    decoded = _decode_member(settings, name, data, check_only=not has_pixels, passed_walk=passed_walk)
+    decoded = _decode_member(settings, name, data, check_only=not has_pixels, known_whole=known_whole)
     asked, size, applies_exif = decoded.orientation, (decoded.width, decoded.height), settings.exif == "apply"
     if asked != UPRIGHT and applies_exif:
         decoded, has_pixels = upright(decoded if has_pixels else decode(data, settings.limits)), True
@@ -108,10 +109,10 @@ def _needs_pixels(settings: Settings, needs: Needs) -> bool:
     return needs.crop or bool(settings.shrink)
 
 
-def _decode_member(settings: Settings, name: str, data: bytes, *, check_only: bool, passed_walk: bool) -> Decoded:
+def _decode_member(settings: Settings, name: str, data: bytes, *, check_only: bool, known_whole: bool) -> Decoded:
     """Like `decode`, but where the name is that of a format which is not decoded, the error says what to do."""
     try:
-        decoded = decode(data, settings.limits, check_only=check_only, passed_walk=passed_walk)
+        decoded = decode(data, settings.limits, check_only=check_only, known_whole=known_whole)
     except BadImage as error:
         if cause := lookalikes.cause_for(name):
             raise UnsupportedImage(cause) from error

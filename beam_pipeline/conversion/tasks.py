@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from beam_pipeline.base.concurrency import batched, cpu_turn
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.conversion import receipts, reuse, source_hashes, work_files
-from beam_pipeline.conversion.image import ConvertedImage, Needs, convert_image, needs_of, walk_batch
+from beam_pipeline.conversion.image import ConvertedImage, Needs, convert_image, needs_of, which_are_whole
 from beam_pipeline.conversion.parts import PartWriter
 from beam_pipeline.conversion.plan import Task, check_skipped, read_members
 from beam_pipeline.conversion.receipts import Receipt
@@ -58,12 +58,13 @@ def convert(conversion: Conversion, task: Task, between_batches: Callable[[], No
             with cpu_turn():
                 if settings.keeps_hashes:
                     hashes += (source_hashes.hash_of(data) for *_, data in fetched)
-                walks = walk_batch(settings, needs, [data for *_, data in fetched])
-                for (number, member, label, data), passed_walk in zip(fetched, walks, strict=True):
+                verdicts = which_are_whole(settings, needs, [data for *_, data in fetched])
+                for (number, member, label, data), is_whole in zip(fetched, verdicts, strict=True):
                     try:
                         if isinstance(data, BadImage):
                             raise data
-                        image = convert_image(settings, needs, member.name, data, tensors[len(examples)], passed_walk)
+                        tensor = tensors[len(examples)]
+                        image = convert_image(settings, needs, member.name, data, tensor, known_whole=is_whole)
                     except BadImage as cause:
                         _reject(settings, member, cause, rejects)
                         continue

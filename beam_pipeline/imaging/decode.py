@@ -45,17 +45,17 @@ class Decoded:
         return pillow_of(self.pixels)
 
 
-def decode(data: bytes, limits: Limits, *, check_only: bool = False, passed_walk: bool = False) -> Decoded:
+def decode(data: bytes, limits: Limits, *, check_only: bool = False, known_whole: bool = False) -> Decoded:
     """Decodes an image file, and checks that it is complete and within `limits`.
 
-    With `check_only`, an ordinary JPEG is read to its end but yields no pixels. `passed_walk` is what
-    `walk_together` has said of it, and spares it a second walk.
+    With `check_only`, an ordinary JPEG is read to its end but yields no pixels. That is left out for one that
+    `are_whole_jpegs` has shown to be `known_whole`.
 
     Raises BadImage if the image is at fault, and MemoryError whenever a lack of memory may be the cause.
     """
     if not data:
         raise BadImage("the file is empty")
-    if data.startswith(jpeg.MAGIC) and (decoded := _decode_ordinary_jpeg(data, limits, check_only, passed_walk)):
+    if data.startswith(jpeg.MAGIC) and (decoded := _decode_ordinary_jpeg(data, limits, check_only, known_whole)):
         return decoded
     try:
         return _decode_with_pillow(data, limits)
@@ -71,7 +71,7 @@ def decode(data: bytes, limits: Limits, *, check_only: bool = False, passed_walk
         raise BadImage(f"it does not decode ({error})") from error
 
 
-def walk_together(files: Sequence[bytes]) -> list[bool]:
+def are_whole_jpegs(files: Sequence[bytes]) -> list[bool]:
     """Which of these files pass the JPEG walk. Threads get on faster with this than with a walk in each `decode`."""
     if not any(data.startswith(jpeg.MAGIC) for data in files):
         return [False] * len(files)
@@ -106,7 +106,7 @@ def pillow_of(pixels: NDArray[Any]) -> Image.Image:
     return Image.frombytes("RGB", (pixels.shape[1], pixels.shape[0]), pixels.tobytes(), "raw", "RGBX")
 
 
-def _decode_ordinary_jpeg(data: bytes, limits: Limits, check_only: bool, passed_walk: bool) -> Decoded | None:
+def _decode_ordinary_jpeg(data: bytes, limits: Limits, check_only: bool, known_whole: bool) -> Decoded | None:
     """The fast path, through simplejpeg's strict decoder. Returns None to leave the image to Pillow."""
     try:
         height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
@@ -117,7 +117,7 @@ def _decode_ordinary_jpeg(data: bytes, limits: Limits, check_only: bool, passed_
         asked = orientation.of_jpeg(data, header.metadata)
         channels = 1 if colours == "Gray" else 3
         if check_only:
-            if not (passed_walk or walk_together([data])[0]):
+            if not (known_whole or are_whole_jpegs([data])[0]):
                 simplejpeg.decode_jpeg(data, "GRAY", min_height=1, min_width=1)
             return Decoded("JPEG", width, height, channels, orientation=asked)
         pixels = simplejpeg.decode_jpeg(data, "GRAY" if channels == 1 else "RGBX")

@@ -17,7 +17,7 @@ _FIRST_RESTART, _END = 0xD0, 0xD9
 # Numba checks no bounds, and we check only after each block. The padding covers one block, which is at most 64 codes of
 # 31 bits, and the bytes that are read ahead.
 _PADDING_BYTES = 512
-_PIECE_BYTES = 128  # Searched for 0xFF at once.
+_PIECE_BYTES = 128  # Searched for 0xFF at once. It must fit in a uint8.
 
 # A lookup table maps the next _WINDOW bits of the scan to a "step". A step's low byte is the number of bits to drop,
 # and its high byte is the number of coefficients that those bits encode.
@@ -51,24 +51,24 @@ def are_whole(scans: Sequence[Scan]) -> list[bool]:
     """
     if not scans:
         return []
-    pieces: list[bytes | memoryview] = []
-    for scan in scans:
-        pieces += *scan.codes, scan.data
-    data = np.frombuffer(b"".join(pieces), np.uint8)
+    # A file that comes alone may be too large to copy.
+    data = scans[0].data if len(scans) == 1 else b"".join(scan.data for scan in scans)
+    codes = b"".join(code for scan in scans for code in scan.codes)
     uses = [pair for scan in scans for pair in scan.uses]
-    sizes = [(sum(map(len, x.codes)), len(x.data), len(x.codes), len(x.uses), x.units, x.interval) for x in scans]
-    return _are_whole(data, np.array(uses, np.uint64), np.array(sizes, np.int64)).tolist()
+    counts = [(len(x.data), sum(map(len, x.codes)), len(x.codes), len(x.uses), x.units, x.interval) for x in scans]
+    return _are_whole(
+        np.frombuffer(data, np.uint8), np.frombuffer(codes, np.uint8), np.array(uses, np.uint64), np.array(counts)
+    ).tolist()
 
 
 @compiled
-def _are_whole(data: Array, uses: Array, sizes: Array) -> Array:
-    """`data` and `uses` hold the scans end to end, and each row of `sizes` says how much belongs to one."""
-    verdicts = np.empty(len(sizes), np.bool_)
-    for number in range(len(sizes)):
-        code_bytes, scan_bytes, table_count, blocks, units, interval = sizes[number]
-        codes, scan = data[:code_bytes], data[code_bytes : code_bytes + scan_bytes]
-        verdicts[number] = _is_whole(scan, units, interval, codes, table_count, uses[:blocks])
-        data, uses = data[code_bytes + scan_bytes :], uses[blocks:]
+def _are_whole(data: Array, codes: Array, uses: Array, counts: Array) -> Array:
+    """The first three hold those fields of all scans, end to end. `counts` has a row of numbers for each scan."""
+    verdicts = np.empty(len(counts), np.bool_)
+    for number in range(len(counts)):
+        data_bytes, code_bytes, table_count, blocks, units, interval = counts[number]
+        verdicts[number] = _is_whole(data[:data_bytes], units, interval, codes[:code_bytes], table_count, uses[:blocks])
+        data, codes, uses = data[data_bytes:], codes[code_bytes:], uses[blocks:]
     return verdicts
 
 

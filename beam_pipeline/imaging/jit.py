@@ -14,12 +14,13 @@ F = TypeVar("F", bound=Callable[..., Any])
 class _QuickCache(FunctionCache):
     """Numba's cache on disk, but it loads a kernel without first importing all that the compiler may need.
 
-    That includes SciPy's linear algebra, and takes half of Numba's start-up. Compiled code needs only the runtime that
-    allocates its arrays. If a kernel is not in the cache, the compiler imports the rest itself.
+    That includes SciPy's linear algebra, and takes half of Numba's start-up. Kernels may rely only on `math` and
+    on the runtime that allocates arrays. If one is not in the cache, the compiler imports the rest itself.
     """
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)
+        # Those imports are what the context's `refresh` does.
         return super().load_overload(signature, context.subtarget(refresh=lambda: None))
 
 

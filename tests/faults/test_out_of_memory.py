@@ -98,11 +98,11 @@ def build_with_little_memory(*arguments):
     from beam_pipeline.cli.main import run
     from beam_pipeline.conversion import tasks
 
-    def make_in_little_memory(*given):
+    def make_in_little_memory(*given, **named):
         before = resource.getrlimit(resource.RLIMIT_AS)
         limit_memory(180 << 20)
         try:
-            return convert_image(*given)
+            return convert_image(*given, **named)
         finally:
             resource.setrlimit(resource.RLIMIT_AS, before)
 

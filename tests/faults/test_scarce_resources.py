@@ -52,7 +52,7 @@ def test_little_memory_gives_the_whole_split_or_names_the_limit(source, output, 
 
 @pytest.mark.slow
 def test_a_library_that_cannot_load_is_not_blamed_on_the_open_file(source, output, monkeypatch):
-    def fail(*_):
+    def fail(*_, **__):
         raise OSError("Could not find/load shared object file")
 
     monkeypatch.setattr("beam_pipeline.conversion.tasks.convert_image", fail)

@@ -3,6 +3,7 @@
 import io
 import os
 import random
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -103,3 +104,15 @@ def test_in_a_batch_of_any_bytes_each_file_gets_the_verdict_that_it_gets_alone()
         assert verdicts == list(map(baseline.is_whole, batch))
         assert all(is_whole for data, is_whole in zip(batch, verdicts, strict=True) if data in sound)
         assert not any(is_whole for data, is_whole in zip(batch, verdicts, strict=True) if data in others)
+
+
+def test_a_file_alone_is_copied_only_once():
+    data = jpeg() + bytes(20 << 20)
+    assert baseline.is_whole(data)  # Loads the kernel.
+    tracemalloc.start()
+    try:
+        baseline.is_whole(data)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 1.5 * len(data)

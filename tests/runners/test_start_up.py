@@ -67,11 +67,11 @@ def test_only_the_local_runners_own_flags_do_without_connectors(beam_args, expec
 def test_two_workers_convert_two_images_at_once_and_no_more(tmp_path, monkeypatch):
     both_inside, places, real = threading.Barrier(2, timeout=60), threading.Semaphore(2), tasks.convert_image
 
-    def in_pairs(*arguments):
+    def in_pairs(*arguments, **named):
         assert places.acquire(blocking=False)
         both_inside.wait()
         places.release()
-        return real(*arguments)
+        return real(*arguments, **named)
 
     monkeypatch.setattr(tasks, "convert_image", in_pairs)
     source = files.put(tmp_path / "in.tar", make.labelled_tar(16))
