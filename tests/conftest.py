@@ -16,6 +16,16 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks the tests that a fresh clone skips, so that `make integration` runs them."""
+    for item in items:
+        parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        fixtures = {*item.fixturenames, *(value for value in parameters if isinstance(value, str))}
+        if fixtures & {"real_data", "strict_gcs"}:
+            item.add_marker("optional")
+
+
 def pytest_collection_finish():
     """Spares the collector the modules that the tests have imported, which it would walk again for each build."""
     gc.collect()
@@ -68,6 +78,8 @@ def gcs(gcs_emulator):
 @pytest.fixture
 def strict_gcs(request):
     """A new bucket on an emulator that enforces preconditions."""
+    marks = {mark.name for mark in request.node.iter_markers()}
+    assert marks & {"optional", "slow", "integration"}, "Mark this test `optional`, or CI would never run it."
     if not servers.find_tool("fake-gcs-server"):
         pytest.skip("needs fake-gcs-server (`make tools`): the emulator from PyPI ignores preconditions")
     return request.getfixturevalue("gcs")

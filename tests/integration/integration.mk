@@ -6,7 +6,7 @@ INTEGRATION_TOOLS := .tools/bin/prism .tools/bin/terraform .tools/bin/hadolint .
 setup: $(INTEGRATION_TOOLS)
 
 integration: setup pins
-	$(BIN)/python -m pytest -m 'integration or slow' $(PARALLEL)
+	$(BIN)/python -m pytest -m 'integration or slow or optional' $(PARALLEL)
 
 # Not left to pytest, since it asks the package index, and tests talk to loopback only.
 pins: .tools/bin/uv

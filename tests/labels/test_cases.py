@@ -15,6 +15,7 @@ FOLDER = Path(os.environ.get("IMAGENET_BEAM_TEST_DATA", "/nowhere"), "cases")
 CASES = tomllib.loads((FOLDER / "cases.toml").read_text()) if FOLDER.is_dir() else {}
 
 
+@pytest.mark.optional
 @pytest.mark.parametrize("case", CASES or [pytest.param(None, marks=pytest.mark.skip("needs IMAGENET_BEAM_TEST_DATA"))])
 def test_a_case_gives_its_right_result(case, tmp_path, monkeypatch):
     monkeypatch.chdir(FOLDER / case)

@@ -121,7 +121,8 @@ class Channel:
         if self.folder and (not self.local or os.path.isdir(self.folder)):
             with suppress(Error):
                 url = self._url("failure.json")
-                storage.store(url).swap(url, None, serial.seal(failure))
+                if not storage.stat(url):  # So the first counts also on a store that ignores a write's condition.
+                    storage.store(url).swap(url, None, serial.seal(failure))
 
     def failure(self) -> Failure | None:
         """The run's first failure, if it has had one."""
