@@ -15,7 +15,8 @@ from beam_pipeline.dataset.manifest import Block, Manifest
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.errors import BadImage, DataError, NotFound, ShortFile
 from beam_pipeline.imaging import jpeg, orientation
-from beam_pipeline.imaging.decode import decode, upright
+from beam_pipeline.imaging.appearance import upright
+from beam_pipeline.imaging.decode import decode
 from beam_pipeline.imaging.recipes import Recipe
 from beam_pipeline.imaging.values import lookup_table, to_pixels
 from beam_pipeline.outputs import registry
@@ -113,7 +114,7 @@ def picture_of(stretch: Stretch, data: bytes, min_side: int) -> Image.Image:
 
 def _encoding(manifest: Manifest, format: OutputFormat, is_cropped: bool) -> str:
     """A hash of all that decides what this format stores of a given source file."""
-    names = ("exif",) if format.needs_tensors else ("exif", "store", "shrink", "quality")
+    names = ("exif", "background") if format.needs_tensors else ("exif", "background", "store", "shrink", "quality")
     options = {name: manifest.identity.options.get(name) for name in names}
     return digest((options, manifest.recipe if is_cropped else None))
 

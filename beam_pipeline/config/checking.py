@@ -6,9 +6,12 @@ import os
 import re
 import string
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import fields, replace
 from decimal import Decimal
 from typing import Any
+
+from PIL import ImageColor
 
 from beam_pipeline.base.limits import Limits
 from beam_pipeline.config.options import ByteSize, Option, Share
@@ -54,6 +57,8 @@ def checked_settings(given: Mapping[str, Any], *, versioned: bool, keep: int | N
         values["holdout"] = checked_holdout(values["holdout"])
     if "encoding" in values:
         values["encoding"] = _checked_encoding(values["encoding"])
+    if "background" in values:
+        values["background"] = _checked_background(values["background"])
     if values.get("force"):
         values["overwrite"] = True
     limits = Limits(**{item.name: values.pop(item.name) for item in fields(Limits) if item.name in values})
@@ -174,6 +179,17 @@ def _checked_encoding(name: str) -> str:
             f"--encoding {name!r} is not a text encoding. Usual ones are gbk, big5, cp932, cp949, cp1250 and cp1251."
         ) from error
     return codecs.lookup(name).name
+
+
+def _checked_background(text: str) -> str:
+    """`drop`, or a colour as #rrggbb, so that another spelling gives the same fingerprint."""
+    if text.lower() == "drop":
+        return "drop"
+    with suppress(ValueError):
+        colour = ImageColor.getrgb(f"rgb({text})" if text[0].isdigit() else text)
+        if len(colour) == 3:
+            return "#" + bytes(colour).hex()
+    raise UsageError(f"--background takes drop, or a colour such as black, '#808080' or 128,128,128, not {text!r}.")
 
 
 def _without_commas(texts: Iterable[str]) -> list[str]:

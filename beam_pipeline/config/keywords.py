@@ -43,6 +43,7 @@ class BuildOptions(TypedDict, total=False):
     write: str | Sequence[str] | None
     recipe: str | Mapping[str, Any] | None
     exif: Exif | None
+    background: str | None
     order: Order | None
     seed: int | None
     shards: int | None

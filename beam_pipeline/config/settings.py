@@ -125,7 +125,26 @@ class Settings:
     recipe: Annotated[
         Recipe, Option(_OUTPUT, f"the binary's pixels: {', '.join(RECIPES)}", "NAME", _ALWAYS, default_text="paddle")
     ] = RECIPES["paddle"]
-    exif: Annotated[Exif, Option(_OUTPUT, "whether to turn images as their EXIF asks", None, _WHEN_SET)] = "ignore"
+    exif: Annotated[
+        Exif | None,
+        Option(
+            _OUTPUT,
+            "whether to turn images as their EXIF asks, and remove their location",
+            None,
+            _WHEN_SET,
+            default_text="apply; ignore for ImageNet's files",
+        ),
+    ] = None
+    background: Annotated[
+        str | None,
+        Option(
+            _OUTPUT,
+            "the colour behind transparent pixels, or drop to ignore transparency",
+            "COLOUR",
+            _WHEN_SET,
+            default_text="white; drop for ImageNet's files",
+        ),
+    ] = None
     order: Annotated[
         Order, Option(_OUTPUT, "of the examples", None, _ALWAYS, default_text="labels; shuffle for train")
     ] = "labels"

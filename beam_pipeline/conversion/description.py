@@ -101,6 +101,7 @@ def _manifest(
         has_boxes=plan.schema.has_boxes,
         columns=plan.schema.columns,
         class_sizes=class_sizes if settings.is_labelled else None,
+        has_picture_defaults=not (settings.exif and settings.background),
     )
 
 

@@ -1,7 +1,8 @@
 """One image file to what the outputs store of it. It is decoded once, for all of them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
 
 import numpy as np
 import PIL
@@ -10,13 +11,18 @@ from numpy.typing import NDArray
 
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.errors import BadImage, UnsupportedImage
-from beam_pipeline.imaging import encode, heif, lookalikes
-from beam_pipeline.imaging.decode import Decoded, are_whole_jpegs, decode, pillow_of, upright
+from beam_pipeline.imaging import cleaning, encode, heif, location, lookalikes, orientation
+from beam_pipeline.imaging.appearance import Treatment, treated, treatment_of
+from beam_pipeline.imaging.decode import Decoded, are_whole_jpegs, blocks_of, decode, pillow_of
 from beam_pipeline.imaging.orientation import UPRIGHT
 from beam_pipeline.imaging.recipes import OPENCV_FILTER
 from beam_pipeline.imaging.values import PixelTotals
 from beam_pipeline.outputs import registry
 from beam_pipeline.sources import names
+
+# What the summary counts. An image is `reencoded` if readers would not take the original, or would not show it as it
+# is seen. One that is `shrunk` does not count as that.
+Event: TypeAlias = Literal["turned", "not turned", "on background", "location", "flaw", "reencoded", "shrunk"]
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,8 @@ class Needs:
     crop: bool
     tensor: bool
     file: bool
+    # Whether any of their readers opens that file with Pillow, which minds flawed metadata.
+    file_for_pillow: bool
 
 
 @dataclass(frozen=True)
@@ -35,10 +43,7 @@ class ConvertedImage:
 
     file: encode.Encoded | None
     totals: PixelTotals
-    # Whether `file` is a new JPEG, because readers would not take the original, or would show it turned.
-    reencoded: bool
-    # Whether `file` is a new JPEG because of --shrink.
-    shrunk: bool
+    events: set[Event]
     # How its EXIF asks for it to be turned, whatever --exif says, and its width and height before any turn.
     orientation: int
     size: tuple[int, int]
@@ -51,6 +56,7 @@ def needs_of(settings: Settings) -> Needs:
         crop=registry.needs_pixels(settings),
         tensor=any(format.needs_tensors for format in formats),
         file=any(format.needs_files for format in formats),
+        file_for_pillow=any(format.is_read_with_pillow for format in formats),
     )
 
 
@@ -76,33 +82,74 @@ def convert_image(
     settings: Settings, needs: Needs, name: str, data: bytes, tensor: NDArray[np.uint8], *, known_whole: bool = False
 ) -> ConvertedImage:
     """Decodes the file `data`, and fills `tensor` if one is needed. Raises BadImage if the file cannot be used."""
-    has_pixels = _needs_pixels(settings, needs)
-    decoded = _decode_member(settings, name, data, check_only=not has_pixels, known_whole=known_whole)
-    asked, size, applies_exif = decoded.orientation, (decoded.width, decoded.height), settings.exif == "apply"
-    if asked != UPRIGHT and applies_exif:
-        decoded, has_pixels = upright(decoded if has_pixels else decode(data, settings.limits)), True
-    totals = PixelTotals()
+    treatment = treatment_of(name, settings.exif, settings.background)
+    check_only = not _needs_pixels(settings, needs)
+    source = _decode_member(settings, name, data, check_only=check_only, known_whole=known_whole)
+    events: set[Event] = set()
+    if source.orientation != UPRIGHT:
+        events.add("turned" if treatment.applies_exif else "not turned")
+    if source.alpha and treatment.background:
+        events.add("on background")
+    if needs.file and treatment.applies_exif and location.is_in(source.metadata):
+        events.add("location")
+    decoded = treated(_with_pixels(settings, source, data) if "turned" in events else source, treatment)
+    totals, file = PixelTotals(), None
     if needs.crop:
         # Imported here: Numba is slow to load, and a driver or a dry run does not need it.
         from beam_pipeline.imaging.crop import resize_and_crop
         from beam_pipeline.imaging.tensors import write_tensor
 
-        crop = resize_and_crop(settings.recipe, decoded, data, is_upright=applies_exif)
+        for_opencv = None if "on background" in events else data
+        crop = resize_and_crop(settings.recipe, decoded, for_opencv, is_upright=treatment.applies_exif)
         if needs.tensor:
             totals = write_tensor(settings.recipe, crop, tensor)
-    file, reencoded, shrunk, quality = None, False, False, settings.jpeg_quality
     if needs.file and settings.store != "original":
-        file = encode.encode(pillow_of(crop), settings.store.upper(), quality)
-    elif needs.file and settings.shrink and min(size) > settings.shrink:
-        # It keeps its orientation, so that a reader which heeds EXIF treats it like the images that keep their bytes.
-        smaller = encode.shrunk(decoded.to_pillow(), settings.shrink)
-        file, shrunk = encode.encode(smaller, "JPEG", quality, UPRIGHT if applies_exif else asked), True
+        file = encode.encode(pillow_of(crop), settings.store.upper(), settings.jpeg_quality)
+    elif needs.file and settings.shrink and min(source.width, source.height) > settings.shrink:
+        file = _shrunk(settings, decoded, treatment)
+        events.add("shrunk")
     elif needs.file:
-        file = encode.original_if_usable(decoded, data, names.IMAGE_FORMATS.get(names.extension(name)))
+        file = _original(needs, name, decoded, data, events)
         if file is None:
-            with_pixels = decoded if has_pixels else decode(data, settings.limits)
-            file, reencoded = encode.encode(with_pixels.to_pillow(), "JPEG", quality), True
-    return ConvertedImage(file, totals, reencoded, shrunk, asked, size)
+            file = _reencoded(settings, decoded, data, events)
+            events.add("reencoded")
+    return ConvertedImage(file, totals, events, source.orientation, (source.width, source.height))
+
+
+def _shrunk(settings: Settings, decoded: Decoded, treatment: Treatment) -> encode.Encoded:
+    """Under --exif ignore it keeps its orientation, so that readers treat it like the files that are not shrunk."""
+    assert settings.shrink
+    smaller = encode.shrunk(decoded.to_pillow(), settings.shrink)
+    return encode.encode(
+        smaller, "JPEG", settings.jpeg_quality, UPRIGHT if treatment.applies_exif else decoded.orientation
+    )
+
+
+def _original(needs: Needs, name: str, decoded: Decoded, data: bytes, events: set[Event]) -> encode.Encoded | None:
+    """The file itself, without a location or a flaw that it must not have. None if it must be re-encoded."""
+    file = encode.original_if_usable(decoded, data, names.IMAGE_FORMATS.get(names.extension(name)))
+    if file is None:
+        return None
+    private = cleaning.without_location(data) if "location" in events else data
+    cleaned = cleaning.without_flaws(private) if needs.file_for_pillow else private
+    if cleaned == data:
+        return file
+    # Once broken EXIF is gone, an orientation in XMP counts, and readers would turn what the tensors do not.
+    if cleaned is None or orientation.of_metadata(blocks_of(cleaned)) not in (UPRIGHT, decoded.orientation):
+        return None
+    if cleaned != private:
+        events.add("flaw")
+    return replace(file, data=cleaned)
+
+
+def _reencoded(settings: Settings, decoded: Decoded, data: bytes, events: set[Event]) -> encode.Encoded:
+    is_like_original = "turned" in events and decoded.format == "JPEG" and not settings.quality
+    file = encode.like_original(decoded, data) if is_like_original else None
+    return file or encode.encode(_with_pixels(settings, decoded, data).to_pillow(), "JPEG", settings.jpeg_quality)
+
+
+def _with_pixels(settings: Settings, decoded: Decoded, data: bytes) -> Decoded:
+    return decoded if decoded.has_pixels else decode(data, settings.limits)
 
 
 def _needs_pixels(settings: Settings, needs: Needs) -> bool:

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 
 from beam_pipeline.base.wording import counted, shorten
 from beam_pipeline.config.settings import Settings
-from beam_pipeline.conversion.image import ConvertedImage, needs_of
-from beam_pipeline.imaging.orientation import UPRIGHT
+from beam_pipeline.conversion.image import ConvertedImage, Event, needs_of
 from beam_pipeline.imaging.recipes import OPENCV_FILTER
 from beam_pipeline.imaging.values import PixelTotals
 
@@ -18,10 +17,9 @@ class Tally:
     totals: PixelTotals = field(default_factory=PixelTotals)
     # The names of the images that are stored as a new JPEG, for another reason than --shrink.
     reencoded: list[str] = field(default_factory=list)
-    shrunk: int = 0
-    # The number of images whose EXIF asks for them to be turned, and the name of the first.
-    to_turn: int = 0
-    first_to_turn: str = ""
+    # For each `Event`: the number of images that had it, and the name of the first.
+    counts: dict[str, int] = field(default_factory=dict)
+    first: dict[str, str] = field(default_factory=dict)
     boxes: int = 0
     images_with_boxes: int = 0
     boxes_without_area: int = 0
@@ -29,12 +27,11 @@ class Tally:
     def add_image(self, name: str, image: ConvertedImage) -> None:
         if image.totals.count:
             self.totals += image.totals
-        if image.reencoded:
+        if "reencoded" in image.events:
             self.reencoded.append(name)
-        self.shrunk += image.shrunk
-        if image.orientation != UPRIGHT:
-            self.to_turn += 1
-            self.first_to_turn = self.first_to_turn or name
+        for event in sorted(image.events):
+            self.counts[event] = self.counts.get(event, 0) + 1
+            self.first.setdefault(event, name)
 
     def add_boxes(self, *, kept: int, without_area: int) -> None:
         """Counts one image's boxes."""
@@ -45,11 +42,14 @@ class Tally:
 
 def notes(settings: Settings, tallies: Sequence[Tally], *, has_boxes: bool) -> Iterator[str]:
     """Sentences for the manifest and the summary."""
-    yield from _on_exif(settings, [tally for tally in tallies if tally.to_turn])
+    for event, sentence in _sentences(settings).items():
+        if count := _count(event, tallies):
+            first = next(tally.first[event] for tally in tallies if event in tally.first)
+            yield sentence.format(f"{counted(count, 'image')} ({shorten(first)}{', ...' if count > 1 else ''})")
     if not needs_of(settings).file:
         return
     if settings.shrink:
-        images = counted(sum(tally.shrunk for tally in tallies), "image")
+        images = counted(_count("shrunk", tallies), "image")
         yield f"Shrank {images} to a short side of {settings.shrink:,}, at quality {settings.jpeg_quality}."
     if has_boxes:
         boxes = counted(sum(tally.boxes for tally in tallies), "box")
@@ -58,18 +58,18 @@ def notes(settings: Settings, tallies: Sequence[Tally], *, has_boxes: bool) -> I
         yield f"Left out {counted(without_area, 'box')} with no area inside the image."
 
 
-def _on_exif(settings: Settings, tallies: Sequence[Tally]) -> Iterator[str]:
-    """A sentence on the images whose EXIF asks for them to be turned, given the tallies that have any."""
-    if not tallies:
-        return
-    count = sum(tally.to_turn for tally in tallies)
-    images = f"{counted(count, 'image')} ({shorten(tallies[0].first_to_turn)}{', ...' if count > 1 else ''})"
-    if settings.exif == "apply":
-        yield f"Turned {images} as EXIF asks, by --exif apply."
-    elif settings.recipe.filter == OPENCV_FILTER and needs_of(settings).crop:
-        yield (
-            f"Note: EXIF asks to turn {images}, which only this recipe's OpenCV heeds. "
-            "Pass --exif apply to have every output upright."
-        )
-    else:
-        yield f"Note: EXIF asks to turn {images}, and was ignored. Pass --exif apply to have every output upright."
+def _count(event: Event, tallies: Sequence[Tally]) -> int:
+    return sum(tally.counts.get(event, 0) for tally in tallies)
+
+
+def _sentences(settings: Settings) -> dict[Event, str]:
+    """What to say of the images that had each event, which stand in place of the braces."""
+    is_opencv = settings.recipe.filter == OPENCV_FILTER and needs_of(settings).crop
+    heeded = "which only this recipe's OpenCV heeds" if is_opencv else "and was ignored"
+    return {
+        "turned": "Turned {} as EXIF asks, by --exif apply.",
+        "not turned": f"Note: EXIF asks to turn {{}}, {heeded}. Pass --exif apply to have every output upright.",
+        "location": "Removed the GPS location from {}, by --exif apply.",
+        "on background": f"Laid {{}} with transparent parts on --background {settings.background or 'white'}.",
+        "flaw": "Dropped metadata that readers fail on from {}.",
+    }

@@ -69,7 +69,7 @@ def convert(conversion: Conversion, task: Task, between_batches: Callable[[], No
                         _reject(settings, member, cause, rejects)
                         continue
                     tally.add_image(member.name, image)
-                    boxes = _boxes(settings, member, image, tally) if member.boxes else ()
+                    boxes = _boxes(member, image, tally) if member.boxes else ()
                     columns = json.loads(member.columns) if member.columns else {}
                     examples.append(Example(member.name, label, image.file, number, boxes, columns))
             for writer in writers.values():
@@ -99,11 +99,11 @@ def _batch_memory(settings: Settings, needs: Needs, members: Sequence[Member]) -
     return np.empty((batch_size, tensor_bytes), np.uint8)
 
 
-def _boxes(settings: Settings, member: Member, image: ConvertedImage, tally: Tally) -> list[Box]:
+def _boxes(member: Member, image: ConvertedImage, tally: Tally) -> list[Box]:
     """The member's boxes on the image as it is stored."""
     stated = StatedBoxes.from_json(member.boxes)
     boxes = normalised(stated.corners, *(stated.size or image.size))
-    if settings.exif == "apply":
+    if "turned" in image.events and not stated.are_on_upright(image.size, image.orientation):
         boxes = turned(boxes, image.orientation)
     tally.add_boxes(kept=len(boxes), without_area=len(stated.corners) - len(boxes))
     return boxes

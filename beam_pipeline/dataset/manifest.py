@@ -154,6 +154,8 @@ class Manifest:
     columns: tuple[Column, ...] = ()
     # None without labels, and in earlier manifests.
     class_sizes: ClassSizes | None = None
+    # Whether --exif or --background was left to its default. Those had other defaults before output revision 4.
+    has_picture_defaults: bool = False
 
     @property
     def is_labelled(self) -> bool:

@@ -7,7 +7,8 @@ from pathlib import Path
 # Goes up with each release that writes other bytes for some input. Manifests record it.
 #   2: a JPEG that only a lenient decoder takes is re-encoded.
 #   3: labels are chosen by evidence, and a split takes the class table of those beside it.
-OUTPUT_REVISION = 3
+#   4: pictures are stored as they are seen, without their location, and without metadata that readers fail on.
+OUTPUT_REVISION = 4
 # A release raises this to say that earlier ones wrote wrong bytes. Their splits then fail `verify`, and are rebuilt.
 OLDEST_SOUND_REVISION = 1
 

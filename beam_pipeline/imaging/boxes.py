@@ -25,6 +25,15 @@ class StatedBoxes(NamedTuple):
     # The width and height that they refer to. None stands for the image's own, which only decoding tells.
     size: Sequence[float] | None
 
+    def are_on_upright(self, stored_size: Sequence[int], asked: int) -> bool:
+        """Whether their `size` shows that they were drawn on the image as it is seen, as labelling tools do.
+
+        That is so if it is a portrait's where the file stores a landscape and asks for a quarter turn, or the reverse.
+        """
+        if not self.size or not orientation.swaps_sides(asked):
+            return False
+        return (self.size[0] - self.size[1]) * (stored_size[0] - stored_size[1]) < 0
+
     def to_json(self) -> str:
         return json.dumps(self, separators=(",", ":"))
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from beam_pipeline.errors import BadImage
-from beam_pipeline.imaging import memory, orientation
+from beam_pipeline.imaging import memory, metadata, orientation
 from beam_pipeline.imaging.decode import Decoded, array_of
 from beam_pipeline.imaging.recipes import KERNEL_FILTERS, OPENCV_FILTER, Recipe
 from beam_pipeline.imaging.resize import resize_window
@@ -19,11 +19,12 @@ class _OpenCVDecodeError(Exception):
     """OpenCV gave no pixels, for damage or for lack of memory: it does not say which."""
 
 
-def resize_and_crop(recipe: Recipe, decoded: Decoded, data: bytes, *, is_upright: bool) -> NDArray[np.uint32]:
+def resize_and_crop(recipe: Recipe, decoded: Decoded, data: bytes | None, *, is_upright: bool) -> NDArray[np.uint32]:
     """Returns the recipe's square crop of an image, with one uint32 (RGBX) per pixel.
 
-    `data` is the encoded file, which an OpenCV recipe decodes again with its own decoder. If `decoded` was made
-    upright, those pixels are turned in the same way. Otherwise OpenCV follows its own reading of EXIF.
+    `data` is the encoded file, which an OpenCV recipe decodes again with its own decoder. It is None for an image that
+    was laid on a background. If `decoded` was made upright, OpenCV's pixels are turned in the same way. Otherwise
+    OpenCV follows its own reading of EXIF.
     """
     if recipe.filter == OPENCV_FILTER:
         return _padded(_with_opencv(recipe, decoded, data, is_upright), recipe.size)
@@ -53,7 +54,7 @@ def _with_pillow(recipe: Recipe, image: Image.Image, size: tuple[int, int]) -> I
     return image.resize((size[0], image.height), filter).resize(size, filter).convert(mode)
 
 
-def _with_opencv(recipe: Recipe, decoded: Decoded, data: bytes, is_upright: bool) -> NDArray[np.uint32]:
+def _with_opencv(recipe: Recipe, decoded: Decoded, data: bytes | None, is_upright: bool) -> NDArray[np.uint32]:
     import cv2
 
     try:
@@ -65,16 +66,17 @@ def _with_opencv(recipe: Recipe, decoded: Decoded, data: bytes, is_upright: bool
         raise
 
 
-def _pixels_for_opencv(decoded: Decoded, data: bytes, is_upright: bool) -> NDArray[Any]:
+def _pixels_for_opencv(decoded: Decoded, data: bytes | None, is_upright: bool) -> NDArray[Any]:
     """The image in BGR, as OpenCV decodes it, or as Pillow has where OpenCV lacks the format."""
     import cv2
 
-    if decoded.format == "HEIF" or (decoded.format == "AVIF" and not cv2.haveImageWriter(".avif")):
+    if data is None or decoded.format == "HEIF" or (decoded.format == "AVIF" and not cv2.haveImageWriter(".avif")):
         return cv2.cvtColor(np.asarray(decoded.to_pillow().convert("RGB")), cv2.COLOR_RGB2BGR)
     # OpenCV misses some orientations that Pillow finds, such as those in XMP, so the turning is not left to it.
     flags = cv2.IMREAD_COLOR | (cv2.IMREAD_IGNORE_ORIENTATION if is_upright else 0)
     needed_bytes = memory.needed_for(decoded.format, decoded.width * decoded.height) + 2 * len(data)
-    pixels = memory.run_codec(lambda: _decode_with_opencv(data, flags), needed_bytes)
+    file = metadata.pixels_only(data, decoded.metadata) if is_upright else data
+    pixels = memory.run_codec(lambda: _decode_with_opencv(file, flags), needed_bytes)
     if is_upright and decoded.orientation != orientation.UPRIGHT:
         return np.asarray(orientation.turn(Image.fromarray(pixels), decoded.orientation))
     return pixels

@@ -3,23 +3,21 @@
 import io
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import simplejpeg
 from numpy.typing import NDArray
-from PIL import Image, PngImagePlugin, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
 from beam_pipeline.base.limits import Limits
 from beam_pipeline.errors import BadImage
-from beam_pipeline.imaging import heif, jpeg, memory, orientation
+from beam_pipeline.imaging import heif, jpeg, memory, metadata, orientation, png, tiff
+from beam_pipeline.imaging.metadata import Block
 
 # Only these are opened, since some of Pillow's other formats start external programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF", "JPEG2000")
-_PNG_BIT_DEPTH_AT = 24
-# What a PNG's colour profile or XMP may unpack to. Pillow's own limit of 1 MiB is less than real ones take.
-_MAX_PNG_METADATA_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -35,8 +33,14 @@ class Decoded:
     # After `check_only`, both may be None.
     pixels: NDArray[Any] | None = None
     image: Image.Image | None = None
-    # How the file asks to be turned. Only `upright` acts on that.
+    # How the file asks to be turned, and how opaque each pixel is, unless all are. Only `appearance.py` acts on these.
     orientation: int = orientation.UPRIGHT
+    alpha: Image.Image | None = None
+    metadata: Sequence[Block] = ()
+
+    @property
+    def has_pixels(self) -> bool:
+        return self.pixels is not None or self.image is not None
 
     def to_pillow(self) -> Image.Image:
         if self.image is not None:
@@ -80,13 +84,11 @@ def are_whole_jpegs(files: Sequence[bytes]) -> list[bool]:
     return baseline.are_whole(files)
 
 
-def upright(decoded: Decoded) -> Decoded:
-    """The image with its pixels turned as the file asks."""
-    if decoded.orientation == orientation.UPRIGHT:
-        return decoded
-    image = orientation.turn(decoded.to_pillow(), decoded.orientation)
-    turned = replace(decoded, width=image.width, height=image.height, plain_channels=0)
-    return replace(turned, pixels=array_of(image)) if decoded.image is None else replace(turned, image=image)
+def blocks_of(data: bytes) -> list[Block]:
+    """The metadata of a JPEG or PNG, and none for other files."""
+    if data.startswith(png.MAGIC):
+        return png.metadata_blocks(data)
+    return jpeg.read_header(data).metadata if data.startswith(jpeg.MAGIC) else []
 
 
 def array_of(image: Image.Image) -> NDArray[Any]:
@@ -114,12 +116,12 @@ def _decode_ordinary_jpeg(data: bytes, limits: Limits, check_only: bool, known_w
         header = jpeg.read_header(data)
         if colours in ("CMYK", "YCCK") or header.is_lossless:
             return None
-        asked = orientation.of_jpeg(data, header.metadata)
+        asked = orientation.of_metadata(header.metadata)
         channels = 1 if colours == "Gray" else 3
         if check_only:
             if not (known_whole or are_whole_jpegs([data])[0]):
                 simplejpeg.decode_jpeg(data, "GRAY", min_height=1, min_width=1)
-            return Decoded("JPEG", width, height, channels, orientation=asked)
+            return Decoded("JPEG", width, height, channels, orientation=asked, metadata=header.metadata)
         pixels = simplejpeg.decode_jpeg(data, "GRAY" if channels == 1 else "RGBX")
     except (BadImage, ImportError):
         raise
@@ -127,7 +129,7 @@ def _decode_ordinary_jpeg(data: bytes, limits: Limits, check_only: bool, known_w
         jpeg.raise_if_out_of_memory(error)
         return None
     packed = pixels.view(np.uint8 if channels == 1 else np.uint32).reshape(height, width)
-    return Decoded("JPEG", width, height, channels, packed, orientation=asked)
+    return Decoded("JPEG", width, height, channels, packed, orientation=asked, metadata=header.metadata)
 
 
 def _decode_with_pillow(data: bytes, limits: Limits) -> Decoded:
@@ -135,7 +137,9 @@ def _decode_with_pillow(data: bytes, limits: Limits) -> Decoded:
     # --max-pixels requires it.
     if Image.MAX_IMAGE_PIXELS and limits.max_pixels > 2 * Image.MAX_IMAGE_PIXELS:
         Image.MAX_IMAGE_PIXELS = limits.max_pixels
-    PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, _MAX_PNG_METADATA_BYTES)
+    tiff.refuse_bands(data)
+    blocks = blocks_of(data)
+    whole, data = data, metadata.pixels_only(data, blocks)
     # Merely opening a WebP allocates its pixels, so its size must be known before.
     webp_size = _webp_size(data)
     webp_pixels = 0
@@ -145,37 +149,59 @@ def _decode_with_pillow(data: bytes, limits: Limits) -> Decoded:
     header = memory.run_codec(lambda: _open(data), memory.needed_for("WEBP", webp_pixels))
     _check_size(header.width, header.height, limits)
     format, mode = header.format or "", header.mode
-    if format == "MPO":  # A JPEG with further pictures appended.
-        format = "JPEG"
     needed_bytes = memory.needed_for(format, header.width * header.height) + 2 * len(data)
     del header
     plain = False
     if format == "JPEG":
-        plain = jpeg.any_reader_accepts(data, mode)
+        plain = jpeg.any_reader_accepts(whole, mode)
         last_scan_at = data.rfind(bytes((0xFF, jpeg.START_OF_SCAN)))
         if data.rfind(jpeg.END) < last_scan_at:  # All pixels are there, but TensorFlow needs the end marker too.
             data, plain = data + jpeg.END, False
     elif format == "PNG":
         # Loading alone skips the checksums of the pixel data.
         memory.run_codec(lambda: _open(data).verify(), needed_bytes=len(data))
-        plain = data[_PNG_BIT_DEPTH_AT] == 8
+        plain = data[png.BIT_DEPTH_AT] == 8
     image = memory.run_codec(lambda: _load(data), needed_bytes)
     channels = {"RGB": 3, "L": 1}.get(image.mode, 0) if plain else 0
-    asked = orientation.of_image(image)
+    if format in ("JPEG", "PNG"):
+        asked = orientation.of_metadata(blocks)
+    else:
+        asked, blocks = orientation.of_image(image), _blocks_in(image, data)
+    alpha = _alpha_of(image, data)
     if image.mode.startswith("I"):  # Grey of 16 or 32 bits.
         image = Image.fromarray((np.clip(np.asarray(image), 0, 0xFFFF) >> 8).astype(np.uint8))
     if image.mode in ("RGB", "L"):
-        return Decoded(format, image.width, image.height, channels, pixels=array_of(image), orientation=asked)
+        return Decoded(format, image.width, image.height, channels, array_of(image), None, asked, alpha, blocks)
     if image.mode not in ("1", "P", "PA", "LA", "RGBA", "CMYK", "YCbCr"):
         raise BadImage(f"its pixels are of the kind {image.mode}, which has no fixed range of colours")
-    return Decoded(format, image.width, image.height, channels, image=image, orientation=asked)
+    return Decoded(format, image.width, image.height, channels, None, image, asked, alpha, blocks)
+
+
+def _blocks_in(image: Image.Image, data: bytes) -> list[Block]:
+    """The EXIF and XMP of a format other than JPEG and PNG. A TIFF has the structure of EXIF itself."""
+    if image.format == "TIFF":
+        return [Block("exif", data)]
+    return [Block("exif", image.info.get("exif") or b""), Block("xmp", image.info.get("xmp") or b"")]
+
+
+def _alpha_of(image: Image.Image, data: bytes) -> Image.Image | None:
+    """The opacity of each pixel, from an alpha channel, a palette or a transparent colour. None if all are opaque."""
+    if not image.has_transparency_data:
+        return None
+    if image.format == "PNG" and image.mode in ("L", "I;16"):
+        # Pillow scales grey of 2 and 4 bits to 8, but not the transparent value, and clips grey of 16 bits.
+        scale = {2: 0x55, 4: 0x11}.get(data[png.BIT_DEPTH_AT], 1)
+        alpha = Image.fromarray(np.asarray(image) != image.info["transparency"] * scale).convert("L")
+    else:
+        alpha = (image if "A" in image.getbands() else image.convert("RGBA")).getchannel("A")
+    return None if alpha.getextrema()[0] == 0xFF else alpha
 
 
 def _open(data: bytes) -> Image.Image:
     if heif.is_heif(data):
         return heif.open_image(data)
     Image.preinit()
-    if not data.startswith((jpeg.MAGIC, b"\x89PNG")):
+    if not data.startswith((jpeg.MAGIC, png.MAGIC)):
         Image.init()
     return Image.open(io.BytesIO(data), formats=[name for name in _FORMATS if name in Image.OPEN])
 

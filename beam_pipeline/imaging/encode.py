@@ -4,10 +4,11 @@ import io
 from dataclasses import dataclass
 from typing import Any
 
-from PIL import ExifTags, Image
+import numpy as np
+from PIL import ExifTags, Image, JpegImagePlugin
 
 from beam_pipeline.errors import BadImage
-from beam_pipeline.imaging import memory
+from beam_pipeline.imaging import memory, metadata, orientation
 from beam_pipeline.imaging.decode import Decoded
 from beam_pipeline.imaging.orientation import UPRIGHT
 
@@ -36,20 +37,35 @@ def original_if_usable(decoded: Decoded, data: bytes, named_format: str | None) 
 
 def encode(image: Image.Image, format: str, quality: int = 100, asked: int = UPRIGHT) -> Encoded:
     """Encodes `image` as RGB, with no metadata but the orientation `asked`. Raises BadImage if too large for a JPEG."""
-    if format == "JPEG" and max(image.size) > _MAX_JPEG_SIDE:
-        raise BadImage(f"it must be stored as a JPEG, which cannot hold {image.width} × {image.height} pixels")
-    image = image.convert("RGB")
-    image.info = {}  # A CMYK profile or a transparent colour would not apply to the new pixels.
     options: dict[str, Any] = {}
     if format == "JPEG":
         options |= {"quality": quality, "subsampling": "4:4:4" if quality >= _MIN_FULL_COLOUR_QUALITY else "4:2:0"}
     if asked != UPRIGHT:
         options["exif"] = Image.Exif()
         options["exif"][ExifTags.Base.Orientation] = asked
-    data = memory.run_codec(
-        lambda: _save_to_bytes(image, format, options), memory.needed_for(format, image.width * image.height)
-    )
-    return Encoded(data, format, image.width, image.height, 3)
+    return _encode_with(image, format, options)
+
+
+def like_original(turned: Decoded, data: bytes) -> Encoded | None:
+    """Encodes an image that was turned upright as its JPEG `data` was encoded, so that it keeps its size and quality.
+
+    None if that file has no quantisation tables that Pillow can read.
+    """
+    try:
+        original = JpegImagePlugin.JpegImageFile(io.BytesIO(metadata.pixels_only(data, turned.metadata)))
+        tables = [np.reshape(original.quantization[table], (8, 8)) for *_, table in original.layer[:2]]
+    except (OSError, SyntaxError, KeyError):
+        return None
+    swaps_sides = orientation.swaps_sides(turned.orientation)
+    # Pillow fits the Huffman tables in a buffer of two bytes per pixel, and fails on a file that needs more.
+    fits_buffer = len(data) < 1.5 * turned.width * turned.height
+    options = {
+        "qtables": [(table.T if swaps_sides else table).ravel().tolist() for table in tables],
+        "subsampling": JpegImagePlugin.get_sampling(original),
+        "optimize": fits_buffer,
+        "progressive": fits_buffer and "progressive" in original.info,
+    }
+    return _encode_with(turned.to_pillow(), "JPEG", options)
 
 
 def shrunk(image: Image.Image, short_side: int) -> Image.Image:
@@ -57,6 +73,17 @@ def shrunk(image: Image.Image, short_side: int) -> Image.Image:
     shortest = min(image.size)
     width, height = ((2 * side * short_side + shortest) // (2 * shortest) for side in image.size)
     return image.convert("RGB").resize((width, height), Image.Resampling.LANCZOS)
+
+
+def _encode_with(image: Image.Image, format: str, options: dict[str, Any]) -> Encoded:
+    if format == "JPEG" and max(image.size) > _MAX_JPEG_SIDE:
+        raise BadImage(f"it must be stored as a JPEG, which cannot hold {image.width} × {image.height} pixels")
+    image = image.convert("RGB")
+    image.info = {}  # A CMYK profile or a transparent colour would not apply to the new pixels.
+    data = memory.run_codec(
+        lambda: _save_to_bytes(image, format, options), memory.needed_for(format, image.width * image.height)
+    )
+    return Encoded(data, format, image.width, image.height, 3)
 
 
 def _save_to_bytes(image: Image.Image, format: str, options: dict[str, Any]) -> bytes:

@@ -1,4 +1,4 @@
-"""Telling a JPEG with harmless flaws from one that is damaged or ends early."""
+"""A JPEG's structure: its metadata, and telling harmless flaws from damage or an early end."""
 
 import re
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ from typing import NamedTuple
 import simplejpeg
 
 from beam_pipeline.imaging import memory
+from beam_pipeline.imaging.metadata import EXIF_PREFIX, Block, Kind
 
 MAGIC = b"\xff\xd8\xff"
 END = b"\xff\xd9"
@@ -18,7 +19,11 @@ ALL_COEFFICIENTS = bytes((0, 63, 0))
 _SEGMENT = re.compile(rb"\xff[^\x00\xff\x01\xd0-\xd8]")
 _MARKER = re.compile(rb"\xff[^\x00\xff]")
 _RESTARTS = range(0xD0, 0xD8)
-_EXIF_OR_XMP = 0xE1
+_EXIF_OR_XMP, _PICTURE_INDEX = 0xE1, 0xE2
+_XMP_PREFIX = b"http://ns.adobe.com/xap/1.0/\0"
+# These two segments tell a decoder the colour space, so they are no metadata, unless they are too short to say it.
+_COLOUR_SPACE = re.compile(rb"\xff\xe0..JFIF...|\xff\xee..Adobe..", re.DOTALL)
+_MAX_SEGMENT_BYTES = 0xFFFF
 _SEQUENTIAL_FRAMES, _LOSSLESS_FRAMES = {0xC0, 0xC1, 0xC9}, {0xC3, 0xCB}
 # What may stand between scans: the next one, metadata, Huffman, arithmetic and quantisation tables, a restart interval.
 _BETWEEN_SCANS = {START_OF_SCAN, *METADATA_MARKERS, 0xC4, 0xCC, 0xDB, 0xDD}
@@ -40,19 +45,37 @@ class Header(NamedTuple):
     # Whether this is the rare lossless kind, which TensorFlow refuses. libjpeg ignores a request to scale one down,
     # and would write all its pixels into simplejpeg's smaller buffer.
     is_lossless: bool
-    # The segments that hold EXIF and XMP, end to end.
-    metadata: bytes
+    metadata: list[Block]
 
 
 def read_header(data: bytes) -> Header:
     """Walks the header once, since that is a measurable part of the time that a shard's image takes."""
-    is_lossless, metadata = False, []
+    is_lossless, blocks = False, []
     for marker, start, end in _header_segments(data):
         if marker in _LOSSLESS_FRAMES:
             is_lossless = True
-        elif marker == _EXIF_OR_XMP:
-            metadata.append(data[start:end])
-    return Header(is_lossless, b"".join(metadata))
+        elif marker in METADATA_MARKERS and not _COLOUR_SPACE.match(data, start, end):
+            blocks.append(Block(*_kind_and_content(marker, data[start + 4 : end]), start, max(end, start + 4)))
+    # Finding the picture's end takes a pass over the file, so it is done only where something may follow.
+    may_have_more = not data.endswith(END) or any(block.kind == "appended" for block in blocks)
+    if may_have_more and 0 < (end := _end_of_picture(data)) < len(data):
+        blocks.append(Block("appended", data[end:], end, len(data)))
+    return Header(is_lossless, blocks)
+
+
+def block_bytes(kind: Kind, content: bytes) -> bytes:
+    """The segment that holds this EXIF or XMP. Empty if it does not fit into one."""
+    body = (EXIF_PREFIX if kind == "exif" else _XMP_PREFIX) + content
+    length = len(body) + 2
+    return bytes((0xFF, _EXIF_OR_XMP)) + length.to_bytes(2) + body if length <= _MAX_SEGMENT_BYTES else b""
+
+
+def _kind_and_content(marker: int, body: bytes) -> tuple[Kind, bytes]:
+    if marker == _EXIF_OR_XMP and body.startswith(EXIF_PREFIX):
+        return "exif", body.removeprefix(EXIF_PREFIX)
+    if marker == _EXIF_OR_XMP and body.startswith(_XMP_PREFIX):
+        return "xmp", body.removeprefix(_XMP_PREFIX)
+    return "appended" if marker == _PICTURE_INDEX and body.startswith(b"MPF\0") else "other", body
 
 
 def raise_if_out_of_memory(error: Exception) -> None:
@@ -69,7 +92,7 @@ def any_reader_accepts(data: bytes, mode: str) -> bool:
 
     Raises EndsEarly if pixel data is missing.
     """
-    cleaned, reaches_end = _without_harmless_flaws(data), _markers_reach_end(data)
+    cleaned, reaches_end = _without_harmless_flaws(data), _end_of_picture(data) > 0
     if not reaches_end and cleaned.endswith(bytes(_MIN_ZERO_FILL_BYTES)):
         cleaned = cleaned.rstrip(b"\0") + b"\0"  # The zeros of an unfinished download would decode as pixels.
     try:
@@ -125,8 +148,8 @@ def _without_harmless_flaws(data: bytes) -> bytes:
     return data
 
 
-def _markers_reach_end(data: bytes) -> bool:
-    """Whether the scans have their restarts in order, whole segments between them, and the end marker after them."""
+def _end_of_picture(data: bytes) -> int:
+    """Where the end marker ends. 0 unless the scans have their restarts in order, and whole segments between them."""
     at = max((end for _, _, end in _header_segments(data)), default=len(data))
     restarts = 0
     while found := _MARKER.search(data, at):
@@ -136,5 +159,5 @@ def _markers_reach_end(data: bytes) -> bool:
         elif marker in _BETWEEN_SCANS:
             at, restarts = _end_of_segment(data, found.end()), 0
         else:
-            return found[0] == END
-    return False
+            return found.end() if found[0] == END else 0
+    return 0

@@ -3,10 +3,12 @@
 An orientation is EXIF's number for it: 1 is upright, and 2 to 8 are the ways to rotate and mirror a picture.
 """
 
-import io
 import re
+from collections.abc import Sequence
 
-from PIL import ExifTags, Image, JpegImagePlugin
+from PIL import ExifTags, Image
+
+from beam_pipeline.imaging.metadata import Block, exif_of
 
 UPRIGHT = 1
 
@@ -39,18 +41,22 @@ def of_image(image: Image.Image) -> int:
         return UPRIGHT
 
 
-def of_jpeg(data: bytes, metadata: bytes) -> int:
-    """The orientation of a JPEG, whose EXIF and XMP segments are `metadata`.
+def of_metadata(blocks: Sequence[Block]) -> int:
+    """The orientation of a JPEG or PNG with this metadata, whatever flaws its other blocks have.
 
     Pillow would add a good part to the time that a shard's image takes, so it is asked only where there is doubt.
     """
-    if not metadata or not any(mention.search(metadata) for mention in _MENTIONS):
+    exif, xmp = exif_of(blocks), b"".join(block.content for block in blocks if block.kind == "xmp")
+    if not (text := exif + xmp) or not any(mention.search(text) for mention in _MENTIONS):
         return UPRIGHT
-    try:
-        # Unlike `Image.open`, this has no limit of its own on the number of pixels.
-        return of_image(JpegImagePlugin.JpegImageFile(io.BytesIO(data)))
-    except (OSError, SyntaxError, ValueError):  # A flaw in its metadata that only Pillow minds.
-        return UPRIGHT
+    stand_in = Image.new("L", (1, 1))
+    stand_in.info = {"exif": exif, "xmp": xmp}
+    return of_image(stand_in)
+
+
+def swaps_sides(orientation: int) -> bool:
+    """Whether the upright image's width is the stored one's height."""
+    return orientation in (5, 6, 7, 8)
 
 
 def turn(image: Image.Image, orientation: int) -> Image.Image:
@@ -60,6 +66,6 @@ def turn(image: Image.Image, orientation: int) -> Image.Image:
 
 def turn_point(x: float, y: float, orientation: int) -> tuple[float, float]:
     """Where `turn` moves a point, given and returned in fractions of the width and the height."""
-    if orientation in (5, 6, 7, 8):
+    if swaps_sides(orientation):
         x, y = y, x
     return 1 - x if orientation in (2, 3, 6, 7) else x, 1 - y if orientation in (3, 4, 7, 8) else y

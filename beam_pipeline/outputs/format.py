@@ -94,6 +94,8 @@ class OutputFormat:
     # Whether it stores the recipe's pixels, `Batch.tensors`, and whether it stores `Example.image`.
     needs_tensors: bool = False
     needs_files: bool = False
+    # Whether its usual readers open those files with Pillow, and so fail on flawed metadata.
+    is_read_with_pillow: bool = False
     # Whether it has --shards files, or one.
     is_sharded: bool = False
     # Whether parts laid end to end make a valid file. If not, each shard is converted as one task.

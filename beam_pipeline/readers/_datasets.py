@@ -17,6 +17,7 @@ from beam_pipeline.base.location import Location
 from beam_pipeline.base.wording import shorten
 from beam_pipeline.dataset.splits import open_split
 from beam_pipeline.errors import BadImage, DataError, UsageError
+from beam_pipeline.imaging.appearance import Treatment, treated, treatment_of
 from beam_pipeline.imaging.decode import decode
 from beam_pipeline.readers._names import Names
 from beam_pipeline.readers._records import Records
@@ -28,6 +29,9 @@ Transform = Callable[[Image.Image], Any]
 Policy = Literal["fail", "replace"]
 
 _log = logging.getLogger("beam_pipeline.readers")
+
+# The build has done all that its options asked for.
+_AS_STORED = Treatment(applies_exif=False, background=None)
 
 
 class _Dataset(ABC):
@@ -139,13 +143,14 @@ class ShardDataset(_Dataset):
         data, height, width = tf_example.parse(payload, keys.ENCODED, keys.HEIGHT, keys.WIDTH)
         # The build let an image of this size through, whatever its limits were.
         limits = Limits(max_pixels=height * width, max_aspect=max(height, width))
-        return _decode_rgb(data, limits, f"{self._folder}, example {position} ({self._names[position]})")
+        return _decode_rgb(data, limits, _AS_STORED, f"{self._folder}, example {position} ({self._names[position]})")
 
 
 class ListDataset(_Dataset):
     """Image files in the order of a list, as a dataset for PyTorch or Grain. It needs no build.
 
     `dataset[i]` is `(image, label)`, as for `ShardDataset`. A listed file that is missing is a bad example.
+    As in a build, an image is turned upright and laid on white, unless it has the name of one of ImageNet's.
 
     Args:
         root: The folder that holds the images: a path, gs:// or s3://.
@@ -185,12 +190,12 @@ class ListDataset(_Dataset):
         data = storage.store(url).read_all(url)
         if data is None:
             raise DataError(f"{url} is listed, but does not exist. Check the root, or correct the list.")
-        return _decode_rgb(data, Limits(), url)
+        return _decode_rgb(data, Limits(), treatment_of(url), url)
 
 
-def _decode_rgb(data: bytes, limits: Limits, place: str) -> Image.Image:
+def _decode_rgb(data: bytes, limits: Limits, treatment: Treatment, place: str) -> Image.Image:
     try:
-        return decode(data, limits).to_pillow().convert("RGB")
+        return treated(decode(data, limits), treatment).to_pillow().convert("RGB")
     except BadImage as cause:
         raise DataError(f"{place}: {cause}. Replace the image, or leave it out.") from cause
 

@@ -7,12 +7,13 @@ from dataclasses import replace
 from beam_pipeline.base.serial import digest
 from beam_pipeline.config.fingerprint import deciding_options
 from beam_pipeline.config.options import flag_of
-from beam_pipeline.dataset import commit, manifest, workspace
+from beam_pipeline.dataset import commit, manifest, picture_defaults, splits, workspace
 from beam_pipeline.dataset.manifest import Identity, Origin
 from beam_pipeline.dataset.pointer import fingerprint_of
 from beam_pipeline.dataset.revisions import code_revision, recall_of
 from beam_pipeline.dataset.versions import choosing, current, ledger
 from beam_pipeline.dataset.versions.ledger import Hold
+from beam_pipeline.errors import DataError
 from beam_pipeline.labels import files
 from beam_pipeline.sources import inputs
 from beam_pipeline.sources.inputs import Source
@@ -93,6 +94,9 @@ def _identity(run: Run, sources: Sequence[Source]) -> Identity:
     legacy = identity_with([source.legacy_version or source.version for source in sources])
     if legacy != identity and not (settings.dry_run or settings.force) and digest(legacy) in _fingerprints_in_use(run):
         return legacy  # So that what output revision 1 built from this folder stays unchanged.
+    with suppress(DataError):
+        if (settings.exif or settings.background) and not settings.force:
+            return picture_defaults.as_stored(identity, splits.open_split(settings.output, settings.split).manifest)
     return identity
 
 

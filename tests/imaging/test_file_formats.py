@@ -16,8 +16,9 @@ from beam_pipeline.imaging import lookalikes
 from beam_pipeline.imaging.decode import decode
 from beam_pipeline.imaging.recipes import RECIPES
 from tests.imaging.test_damaged_jpegs import flat_jpeg
-from tests.imaging.test_orientation import build, exif
+from tests.imaging.test_orientation import build
 from tests.support import files, make, steps
+from tests.support.pictures import exif
 from tests.support.records import stored_images
 
 PHOTO = make.picture(1, (80, 64))
@@ -106,12 +107,11 @@ def test_large_png_metadata_and_441_jpegs_keep_their_bytes(tmp_path, options):
     assert np.array_equal(readers.ShardDataset(tmp_path / "out")[0][0], PHOTO)
 
 
-def test_a_profile_that_is_large_even_when_packed_stops_only_opencv(tmp_path):
-    members = {"a.png": make.encoded(PHOTO, "PNG", icc_profile=random.Random(0).randbytes(9 << 20))}
-    build(tmp_path / "pillow", members)
-    assert np.array_equal(stored_images(tmp_path / "pillow/out")["a.png"][1], PHOTO)
-    with pytest.raises(DataError, match=r"a\.png: OpenCV, which this recipe uses, cannot decode it"):
-        build(tmp_path / "opencv", members, recipe="mlperf")
+def test_a_profile_that_is_large_even_when_packed_does_not_stop_opencv(tmp_path):
+    large = make.encoded(PHOTO, "PNG", icc_profile=random.Random(0).randbytes(9 << 20))
+    build(tmp_path, {"a.png": large, "b.png": make.encoded(PHOTO, "PNG")}, recipe="mlperf")
+    assert np.array_equal(stored_images(tmp_path / "out")["a.png"][1], PHOTO)
+    assert np.array_equal(*files.binary(tmp_path / "out")[0])
 
 
 def test_png_metadata_that_unpacks_without_bounds_is_refused():

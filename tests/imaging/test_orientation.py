@@ -13,24 +13,10 @@ from beam_pipeline.base.limits import Limits
 from beam_pipeline.imaging.decode import decode
 from beam_pipeline.imaging.recipes import RECIPES
 from tests.support import files, make, steps
+from tests.support.pictures import JPEG, PHOTO, distance, exif, with_segment
 from tests.support.records import stored_images
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:PIL")
-
-PHOTO = make.picture(1, (60, 44))
-JPEG = make.encoded(PHOTO)
-
-
-def exif(orientation, order=">"):
-    block = Image.Exif()
-    block.endian = order
-    block[0x010F], block[0x0112] = "A camera", orientation
-    return block.tobytes()
-
-
-def with_segment(body):
-    return JPEG[:2] + b"\xff\xe1" + struct.pack(">H", len(body) + 2) + body + JPEG[2:]
-
 
 TO_TURN = {
     **{f"{number}.jpg": with_segment(exif(number)) for number in range(2, 9)},
@@ -81,9 +67,9 @@ def upright_copy(data, recipe):
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
-def test_apply_gives_the_tensors_of_images_that_pillow_has_turned(tmp_path, recipe):
+def test_the_default_gives_the_tensors_of_images_that_pillow_has_turned(tmp_path, recipe):
     members = TO_TURN | UPRIGHT | TIFF
-    build(tmp_path / "ours", members, recipe=recipe, write="binary", exif="apply")
+    build(tmp_path / "ours", members, recipe=recipe, write="binary")
     copies = {name: upright_copy(data, recipe) for name, data in members.items()}
     build(tmp_path / "theirs", copies, recipe=recipe, write="binary")
     ours, theirs = (files.binary(tmp_path / side / "out")[0] for side in ("ours", "theirs"))
@@ -92,7 +78,7 @@ def test_apply_gives_the_tensors_of_images_that_pillow_has_turned(tmp_path, reci
 
 @pytest.mark.parametrize("write", ["tfrecord", "both"])
 def test_apply_gives_shards_that_are_upright_for_every_reader(tmp_path, write):
-    outcome = build(tmp_path, TO_TURN | UPRIGHT | BROKEN, write=write, exif="apply")
+    outcome = build(tmp_path, TO_TURN | UPRIGHT | BROKEN, write=write, exif="apply", quality=100)
     stored = stored_images(tmp_path / "out")
     for name, original in TO_TURN.items():
         data, pixels = stored[name]
@@ -104,30 +90,55 @@ def test_apply_gives_shards_that_are_upright_for_every_reader(tmp_path, write):
 
 
 def test_a_stored_crop_is_upright(tmp_path):
-    build(tmp_path, {"a.jpg": TO_TURN["6.jpg"], "b.tif": upright_copy(TO_TURN["6.jpg"], "")}, store="png", exif="apply")
+    build(tmp_path, {"a.jpg": TO_TURN["6.jpg"], "b.tif": upright_copy(TO_TURN["6.jpg"], "")}, store="png")
     stored = stored_images(tmp_path / "out")
     assert stored["a.jpg"][0] == stored["b.tif"][0]
 
 
 @pytest.mark.parametrize("write", ["tfrecord", "binary", "both"])
-def test_the_default_counts_them_and_names_the_flag_also_on_a_rerun(tmp_path, write):
-    built = build(tmp_path, UPRIGHT | BROKEN | TIFF | TO_TURN, write=write)
-    again = steps.build(tmp_path / "in.tar", tmp_path / "out", write=write)
+def test_ignore_counts_them_and_names_the_flag_also_on_a_rerun(tmp_path, write):
+    built = build(tmp_path, UPRIGHT | BROKEN | TIFF | TO_TURN, write=write, exif="ignore")
+    again = steps.build(tmp_path / "in.tar", tmp_path / "out", write=write, exif="ignore")
     assert again.status == "unchanged"
     for outcome in (built, again):
         (note,) = (note for note in outcome.notes if "--exif apply" in note)
         assert f"{len(TO_TURN)} images (2.jpg, ...), and was ignored" in note
 
 
-def test_the_default_turns_nothing(tmp_path):
-    members = {"plain.jpg": JPEG, "6.jpg": TO_TURN["6.jpg"]}
-    build(tmp_path, members)
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("6.jpg", {"exif": "ignore"}), ("val/ILSVRC2012_val_00000001.JPEG", {}), ("train/n01440764_18.JPEG", {})],
+)
+def test_ignore_turns_nothing_and_is_the_default_for_imagenets_files(tmp_path, name, options):
+    members = {"plain.jpg": JPEG, name: TO_TURN["6.jpg"]}
+    build(tmp_path, members, label_file="labels.txt", **options)
     assert np.array_equal(*files.binary(tmp_path / "out")[0])
     assert {name: data for name, (data, _) in stored_images(tmp_path / "out").items()} == members
 
 
+def test_apply_by_name_turns_imagenets_files_too(tmp_path):
+    build(tmp_path, {"n01440764_18.JPEG": TO_TURN["6.jpg"]}, label_file="labels.txt", exif="apply")
+    assert stored_images(tmp_path / "out")["n01440764_18.JPEG"][1].shape == (60, 44, 3)
+
+
+def test_a_turned_jpeg_keeps_its_size_and_its_quality(tmp_path):
+    photo = make.picture(2, (403, 301))
+    kinds = [{"quality": 60}, {"quality": 92, "subsampling": 1}, {"quality": 95, "optimize": True}]
+    kinds += [{"quality": 85, "progressive": True}, {"quality": 100, "subsampling": 0}]
+    members = {
+        f"{at}-{x}.jpg": make.encoded(photo, exif=exif(x), **kind) for at, kind in enumerate(kinds) for x in (3, 6)
+    }
+    members["grey.jpg"] = make.encoded(photo.convert("L"), exif=exif(8))
+    build(tmp_path, members, write="tfrecord")
+    for name, (data, pixels) in stored_images(tmp_path / "out").items():
+        assert len(data) < 1.2 * len(members[name]), name
+        original = Image.open(io.BytesIO(members[name]))
+        first_loss = distance(original, photo.convert(original.mode))
+        assert distance(pixels, transposed(members[name]).convert("RGB")) < max(1, first_loss), name
+
+
 def test_the_note_says_that_opencv_turns_them(tmp_path):
-    notes = build(tmp_path, {"6.jpg": TO_TURN["6.jpg"]}, recipe="mlperf").notes
+    notes = build(tmp_path, {"6.jpg": TO_TURN["6.jpg"]}, recipe="mlperf", exif="ignore").notes
     assert any("1 image (6.jpg), which only this recipe's OpenCV heeds" in note for note in notes)
 
 

@@ -91,7 +91,7 @@ def variety():
 
 def tensors(folder, members, recipe, dtype="<f4"):
     source = files.put(folder / "in.tar", make.tar(members | {"l.txt": make.label_list(make.labels_for(members))}))
-    steps.build(source, folder / "out", recipe=recipe, write="binary")
+    steps.build(source, folder / "out", recipe=recipe, write="binary", **make.AS_REFERENCES)
     return dict(zip(members, files.binary(folder / "out", dtype=dtype)[0], strict=True))
 
 
@@ -119,7 +119,7 @@ def test_a_recipe_equals_its_plain_form_on_every_kind_of_image(tmp_path, recipe)
 @pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["paddle", "torchvision"])
 def test_real_images_have_the_recorded_hashes(real_archive, expected, tmp_path, recipe):
-    beam_pipeline.build(real_archive, tmp_path, recipe=recipe, write="binary")
+    beam_pipeline.build(real_archive, tmp_path, recipe=recipe, write="binary", **make.AS_REFERENCES)
     images, labels = files.binary(tmp_path)
     assert [hashlib.sha256(image).hexdigest()[:16] for image in images] == [row[recipe] for row in expected]
     assert labels.tolist() == [int(row["label"]) for row in expected]
@@ -129,7 +129,7 @@ def test_real_images_have_the_recorded_hashes(real_archive, expected, tmp_path, 
 @pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["timm", "mlperf"])
 def test_real_images_equal_the_plain_form(real_archive, real_data, expected, tmp_path, recipe):
-    beam_pipeline.build(real_archive, tmp_path, recipe=recipe, write="binary")
+    beam_pipeline.build(real_archive, tmp_path, recipe=recipe, write="binary", **make.AS_REFERENCES)
     for row, tensor in zip(expected, files.binary(tmp_path)[0], strict=True):
         assert tensor.tobytes() == PLAIN[recipe]((real_data / row["file"]).read_bytes()).tobytes(), row["file"]
 

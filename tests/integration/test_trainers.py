@@ -8,11 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 import beam_pipeline
+from beam_pipeline import readers
 from beam_pipeline.outputs.tfrecord.export import export
-from tests.support import files, graph, make, outputs, steps
+from tests.support import files, graph, make, outputs, pictures, steps
 from tests.support.torch_env import python
 
 pytestmark = pytest.mark.integration
@@ -93,6 +94,30 @@ def test_timm_reads_tfds_and_grain_reads_array_records(run, built):
 
 def test_dali_reads_tfrecords_and_webdataset_on_the_cpu(run, built):
     assert run("with_dali", built) == {"tfrecord": EXPECTED, "webdataset": EXPECTED}
+
+
+def test_every_reader_sees_the_same_upright_picture(run, tmp_path):
+    turned = {
+        f"turned-{x}.jpg": make.encoded(pictures.PHOTO, quality=98, subsampling=0, exif=pictures.exif(x, located=True))
+        for x in (1, 3, 6, 8)
+    }
+    seen = {name: ImageOps.exif_transpose(pictures.opened(data)) for name, data in turned.items()}
+    seen |= {
+        name: pictures.PHOTO if name.endswith("png") else pictures.opened(pictures.JPEG) for name in pictures.FLAWED
+    }
+    seen |= {"drawing.png": pictures.on("white", pictures.drawing()), "mistyped.jpg": seen["turned-6.jpg"]}
+    members = turned | pictures.FLAWED | {"drawing.png": make.encoded(pictures.drawing(), "PNG")}
+    plain = make.encoded(pictures.PHOTO, quality=98, subsampling=0)
+    members["mistyped.jpg"] = pictures.with_segment(pictures.mistyped_exif(6), jpeg=plain)
+    source = files.put(tmp_path / "in.tar", make.tar(members | {"l.txt": make.label_list(make.labels_for(members))}))
+    whole = {"name": "cifar", "size": 44, "dtype": "uint8", "channels": "last"}
+    graph.build(source, tmp_path / "out", write=outputs.EVERY_FORMAT, shards=2, recipe=whole)
+    for reader, images in run("pictures_in_every_reader", tmp_path / "out").items():
+        for name, image in zip(members, images, strict=True):
+            assert pictures.distance(image, seen[name]) < 3, (reader, name)
+    for name, crop in zip(members, readers.open_binary(tmp_path / "out").images, strict=True):
+        left, top = ((side - 44) // 2 for side in seen[name].size)
+        assert pictures.distance(crop, seen[name].crop((left, top, left + 44, top + 44))) < 1, name
 
 
 def test_parquet_that_datasets_wrote_gives_the_binary_of_a_tar(run, tmp_path):

@@ -114,6 +114,40 @@ def with_dali(out):
     }
 
 
+def pictures_in_every_reader(out):
+    """Each reader's images, as lists of RGB pixels."""
+    sys.path.append(sys.argv[3])
+    import datasets
+    import tensorflow_datasets as tfds
+    import webdataset
+    from nvidia.dali import fn, pipeline_def
+    from timm.data import create_dataset
+
+    from beam_pipeline import readers
+
+    tars = sorted(map(str, Path(out).glob("webdataset/validation-*.tar")))
+
+    @pipeline_def(batch_size=1, num_threads=1, device_id=None)
+    def dali():
+        return fn.decoders.image(fn.readers.webdataset(paths=tars, ext=["jpg;png"], name="tars"))
+
+    pipeline = dali()
+    pipeline.build()
+    in_order = tfds.ReadConfig(interleave_cycle_length=1)
+    loaded = tfds.load("imagenet_beam", split="validation", data_dir=f"{out}/tfds", read_config=in_order)
+    source = tfds.data_source("imagenet_beam", split="validation", data_dir=f"{out}/array-record")
+    images = {
+        "ShardDataset": (image for image, _ in readers.ShardDataset(out)),
+        "datasets": (row["image"] for row in datasets.load_dataset(f"{out}/parquet", split="validation")),
+        "webdataset": (x for (x,) in webdataset.WebDataset(tars, shardshuffle=False).decode("pil").to_tuple("jpg;png")),
+        "timm": (x for x, _ in create_dataset("wds/imagenet_beam", f"{out}/webdataset", split="validation")),
+        "tfds.load": (item["image"] for item in loaded),
+        "tfds.data_source": (item["image"] for item in source),
+        "DALI": (pipeline.run()[0][0] for _ in range(pipeline.epoch_size("tars"))),
+    }
+    return {reader: [np.array(image).tolist() for image in found] for reader, found in images.items()}
+
+
 def parquet_by_datasets(folder):
     """Writes the class folders in `folder`/images as Parquet, in the ways that `datasets` has."""
     import datasets

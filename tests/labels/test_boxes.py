@@ -9,7 +9,7 @@ import tensorflow as tf
 from PIL import ExifTags, Image
 
 from beam_pipeline import DataError, UsageError
-from tests.support import files, make, outputs, steps
+from tests.support import files, make, outputs, pictures, steps
 from tests.support.outputs import EVERY_FORMAT, WITH_FILES
 
 CAT, DOG = "n02123045", "n02085620"
@@ -139,6 +139,17 @@ def test_they_turn_with_the_image(tmp_path, orientation):
     (example,) = outputs.read(tmp_path / "out", "tfrecord")
     upright = Image.open(io.BytesIO(example.image)).convert("L").point(lambda value: value > 128)
     assert tuple(np.multiply(example.boxes[0], upright.size * 2)) == upright.getbbox()
+
+
+@pytest.mark.parametrize(
+    ("size", "box"), [((64, 32), (8, 0, 24, 8)), ((32, 64), (24, 8, 32, 24))], ids=["stored", "seen"]
+)
+def test_the_size_in_the_xml_tells_whether_they_were_drawn_on_the_upright_photo(tmp_path, size, box):
+    photo = make.encoded(Image.new("L", (64, 32)), exif=pictures.exif(6))
+    source = files.put(tmp_path / "in.tar", make.tar({f"{CAT}/a.jpg": photo}))
+    build(source, tmp_path, files.put(tmp_path / "b.tar", make.tar({"a.xml": xml(size, (CAT, *box))})))
+    (example,) = outputs.read(tmp_path / "out", "tfrecord")
+    assert example.boxes == [(0.75, 0.125, 1, 0.375)]
 
 
 def test_images_of_one_name_are_told_apart_by_their_folders(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 
 import beam_pipeline
 from tests.releases import builds, stored
-from tests.support import files, graph, steps
+from tests.support import files, graph, make, steps
 
 pytestmark = pytest.mark.usefixtures("beside_the_inputs")
 
@@ -15,7 +15,7 @@ CHANGED_ON_PURPOSE = ("c15f0f4", "lenient jpeg")
 
 
 def check(build, release, case):
-    assert builds.result(build, case) == stored.read(release, "digests")[case], (
+    assert builds.result(partial(build, **make.AS_REFERENCES), case) == stored.read(release, "digests")[case], (
         f"Recorded with {stored.read(release, 'libraries')}, and run with {builds.libraries()}. "
         "If those differ, record the release again: see record.py."
     )

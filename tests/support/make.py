@@ -12,6 +12,8 @@ from PIL import Image
 
 # Keeps a binary small where the pixels are not the point.
 SMALL = {"size": 8, "resize": 9}
+# Treats every picture as the reference loaders treat ImageNet's, and as releases before 0.2 did.
+AS_REFERENCES = {"exif": "ignore", "background": "drop"}
 
 
 def picture(seed=0, size=(48, 40)):

@@ -107,6 +107,7 @@ ARRAY_RECORD = OutputFormat(
     read_images=partial(blocks.read_images, _list_examples),
     python="tfds.data_source('imagenet_beam', data_dir={folder}, split={split})",
     needs_files=True,
+    is_read_with_pillow=True,
     is_sharded=True,
     can_join_parts=False,
     reserved_names=dataset.KEYS,

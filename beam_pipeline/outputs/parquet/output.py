@@ -54,6 +54,7 @@ PARQUET = OutputFormat(
     read_images=partial(blocks.read_images, _list_examples),
     python="datasets.load_dataset({folder}, split={split})",
     needs_files=True,
+    is_read_with_pillow=True,
     is_sharded=True,
     can_join_parts=False,
     reserved_names=("image", "label", "boxes"),

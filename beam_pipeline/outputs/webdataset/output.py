@@ -93,6 +93,7 @@ WEBDATASET = OutputFormat(
     read_images=partial(blocks.read_images, _list_examples),
     python="webdataset.WebDataset({files}, shardshuffle=False).decode('pil').to_tuple('jpg;png', 'cls')",
     needs_files=True,
+    is_read_with_pillow=True,
     is_sharded=True,
     reserved_names=("name", "boxes"),
     depends_on_all_classes=False,

@@ -13,7 +13,7 @@ from beam_pipeline.config.settings import Settings
 from beam_pipeline.conversion.description import StagedSplit
 from beam_pipeline.conversion.placement import PlacedTask
 from beam_pipeline.conversion.work_files import Conversion
-from beam_pipeline.dataset import layout
+from beam_pipeline.dataset import layout, picture_defaults
 from beam_pipeline.dataset.class_table import ClassTable
 from beam_pipeline.dataset.manifest import Manifest, Origin
 from beam_pipeline.dataset.versions.ledger import Hold
@@ -205,6 +205,6 @@ def finished(build: Build, status: str, manifest: Manifest, reused: int = 0, fil
         outputs=tuple(outputs),
         binary_md5=manifest.binary_md5,
         labelled=manifest.is_labelled,
-        notes=(*manifest.notes, *build.notes),
+        notes=(*manifest.notes, *picture_defaults.notes(build.run.settings, manifest), *build.notes),
     )
     return Finished(build.run, outcome)
