@@ -1,10 +1,12 @@
 """Files on a disk."""
 
+import ctypes
 import errno
 import fcntl
 import os
 import shutil
 import stat as file_modes
+import sys
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -168,13 +170,7 @@ class LocalStore(Store):
                 return
             with _replacing(url) as temporary, open(temporary, "xb") as file:
                 file.truncate(size)
-                try:
-                    os.posix_fallocate(file.fileno(), 0, size)
-                except AttributeError:  # The platform has no posix_fallocate.
-                    pass
-                except OSError as error:
-                    if error.errno not in (errno.EOPNOTSUPP, errno.EINVAL):
-                        raise
+                _reserve(file.fileno(), size)
                 os.fsync(file.fileno())
 
     @contextmanager
@@ -190,6 +186,18 @@ class LocalStore(Store):
             folder = os.path.dirname(folder)
         with _translate_errors(folder):
             return shutil.disk_usage(folder).free
+
+
+def _reserve(descriptor: int, size: int) -> None:
+    """Reserves a file's blocks where the file system can. Elsewhere the file stays sparse, which works as well.
+
+    This is Linux's own call. Where a file system lacks it, glibc's `posix_fallocate` writes a byte to every block.
+    """
+    if sys.platform == "linux":
+        libc = ctypes.CDLL(None, use_errno=True)
+        has_failed = libc.fallocate(descriptor, 0, ctypes.c_int64(0), ctypes.c_int64(size)) != 0
+        if has_failed and (code := ctypes.get_errno()) in NO_SPACE:
+            raise OSError(code, os.strerror(code))
 
 
 def _read_up_to(descriptor: int, offset: int, size: int) -> bytes:
