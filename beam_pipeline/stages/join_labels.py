@@ -17,7 +17,7 @@ from beam_pipeline.stages.common.classes import check_classes
 from beam_pipeline.stages.common.edges import Build, Finished, Listed, Planned, Run
 from beam_pipeline.stages.common.room import CONVERSION_FOLDERS, bytes_to_convert, make_room
 from beam_pipeline.stages.common.stage import Step
-from beam_pipeline.storage import urls
+from beam_pipeline.storage import mounts, urls
 
 
 def join_labels(listed: Listed) -> Planned | Finished:
@@ -42,7 +42,7 @@ def prepare(listed: Listed, plan: Plan) -> Planned | Finished:
         plan,
         run_id=run.channel.run_id(),
         libraries=libraries,
-        shares_a_disk=urls.is_local(run.space.output) and (run.channel.local or run.channel.has_coherent_disk),
+        shares_a_disk=_shares_a_disk(run),
         basis=None if run.settings.force else reuse.find_basis(run.space, plan, libraries),
     )
     _make_room_for(conversion, run)
@@ -81,6 +81,13 @@ def _outcome_of_dry_run(build: Build, plan: Plan) -> Outcome:
         labelled=settings.is_labelled,
         notes=(*plan.notes, *build.notes),
     )
+
+
+def _shares_a_disk(run: Run) -> bool:
+    """Whether all workers may write into one file of the work folder at once."""
+    if not urls.is_local(run.space.root):
+        return False
+    return not mounts.is_fuse(run.space.url()) if run.channel.local else run.channel.has_coherent_disk
 
 
 def _make_room_for(conversion: Conversion, run: Run) -> None:
