@@ -33,21 +33,22 @@ def _remove_from_tfds_dataset(folder: str, split: str) -> bool:
 
     The folder's other splits stay exported. The files are deleted with the last split.
     """
-    store, url = storage.store(folder), urls.join(folder, layout.TFDS_INFO)
-    while True:
-        data = store.read_all(url)
+    was_listed = False
+
+    def without_split(data: bytes | None) -> bytes | None:
+        nonlocal was_listed
         info = _info_that_lists(split, data)
+        was_listed = info is not None
         if info is None:
-            return False
-        others = [item for item in info["splits"] if item["name"] != split]
-        if others:
-            new_data = tfds_json({**info, "splits": others}).encode()
-        else:
-            new_data = None
-            for name in (layout.TFDS_FEATURES, layout.TFDS_CLASS_NAMES):
-                store.delete(urls.join(folder, name))
-        if store.swap(url, data, new_data):
-            return True
+            return data
+        if others := [item for item in info["splits"] if item["name"] != split]:
+            return tfds_json({**info, "splits": others}).encode()
+        for name in (layout.TFDS_FEATURES, layout.TFDS_CLASS_NAMES):
+            storage.store(folder).delete(urls.join(folder, name))
+        return None
+
+    storage.update(urls.join(folder, layout.TFDS_INFO), without_split)
+    return was_listed
 
 
 def _info_that_lists(split: str, data: bytes | None) -> dict[str, Any] | None:

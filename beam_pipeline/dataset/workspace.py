@@ -127,29 +127,35 @@ def claim(space: Workspace, origin: Origin, *, take_over: bool) -> Workspace:
     A claim with another fingerprint is a refusal, unless it is released or `take_over` is set. One with this
     fingerprint, but other content or code, is out of date and gives way.
     """
-    while True:
-        data, held = _read(space)
+    claimed = space
+
+    def with_our_claim(data: bytes | None) -> bytes | None:
+        nonlocal claimed
+        held = _parse(data)
         if held and not held.released:
             if _is_twin(held, space):
-                return replace(space, name=held.folder)
+                claimed = replace(space, name=held.folder)
+                return data
             if held.fingerprint != space.fingerprint and not take_over:
                 raise _refusal(space, held, origin.identity)
         folder = held.folder if held else _folder_of_a_failed_version(space)
         name = folder or f"{space.fingerprint}-{uuid.uuid4().hex[:8]}"
         claimed = replace(space, name=name, inherited=bool(folder))
-        if _write(claimed, origin, data):
-            return claimed
+        return _claim_of(claimed, origin)
+
+    storage.update(space.claim_url, with_our_claim)
+    return claimed
 
 
 def confirm(space: Workspace, origin: Origin) -> None:
     """Makes sure that the split is still claimed for this build, which is about to publish."""
-    while True:
-        data, held = _read(space)
-        if held and not held.released:
-            refuse_other_holder(space, origin.identity, held)
-            return
-        if _write(space, origin, data):
-            return
+
+    def with_our_claim(data: bytes | None) -> bytes | None:
+        held = _parse(data)
+        refuse_other_holder(space, origin.identity, held)
+        return data if held and not held.released else _claim_of(space, origin)
+
+    storage.update(space.claim_url, with_our_claim)
 
 
 def refuse_other_holder(space: Workspace, identity: Identity, held: Claim | None) -> None:
@@ -255,15 +261,19 @@ def _abort_uploads_to_published_files(space: Workspace) -> None:
 def _read(space: Workspace) -> tuple[bytes | None, Claim | None]:
     """The claim's bytes, for a later swap, and the claim itself unless it is missing or damaged."""
     data = space.store.read_all(space.claim_url)
+    return data, _parse(data)
+
+
+def _parse(data: bytes | None) -> Claim | None:
     with suppress(ValueError):
         found = serial.unseal(Claim, data or b"")
-        return data, found if _WORK_FOLDER.fullmatch(found.folder) else None
-    return data, None
+        return found if _WORK_FOLDER.fullmatch(found.folder) else None
+    return None
 
 
-def _write(space: Workspace, origin: Origin, old: bytes | None) -> bool:
+def _claim_of(space: Workspace, origin: Origin) -> bytes:
     ours = Claim(space.fingerprint, space.name, origin.identity, origin.content_samples, code_revision(), space.edition)
-    return space.store.swap(space.claim_url, old, serial.seal(ours))
+    return serial.seal(ours)
 
 
 def _is_twin(held: Claim, space: Workspace) -> bool:

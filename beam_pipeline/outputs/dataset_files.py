@@ -4,8 +4,6 @@ No manifest can list such a file, since it changes when a split is added. It fol
 checked and repaired by making it again.
 """
 
-import random
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -15,10 +13,7 @@ from beam_pipeline.dataset.manifest import Manifest
 from beam_pipeline.errors import StorageError
 from beam_pipeline.outputs import registry
 from beam_pipeline.outputs.format import OutputFormat
-from beam_pipeline.storage import urls
-
-_MAX_ROUNDS = 20
-_PAUSE_SECONDS_PER_ROUND = 0.05
+from beam_pipeline.storage import retries, urls
 
 
 @dataclass(frozen=True)
@@ -59,16 +54,18 @@ def update(folder: str, formats: Sequence[OutputFormat], pending: Manifest | Non
     """
     store = storage.store(folder)
     changed: list[str] = []
-    for rounds_done in range(_MAX_ROUNDS):
-        files = outdated(folder, formats, pending)
+    files = outdated(folder, formats, pending)
+    # Not `storage.update`: the manifests may change during a swap, so one that succeeds is checked again at once.
+    # Builds that each count only their own `pending` undo one another's change, until one is alone for a moment.
+    for _ in retries.rounds():
+        if files:
+            changed += [file.url for file in files if store.swap(file.url, file.found, file.wanted)]
+            files = outdated(folder, formats, pending)
         if not files:
             for path in (path for format in formats for path in format.dataset_files):
                 store.delete_unfinished(urls.join(folder, path))
             return list(dict.fromkeys(changed))
-        # Builds that each count only their own `pending` undo one another's change, until one is alone for a moment.
-        time.sleep(random.uniform(0, rounds_done * _PAUSE_SECONDS_PER_ROUND))
-        changed += [file.url for file in files if store.swap(file.url, file.found, file.wanted)]
-    raise StorageError(f"{files[0].url} keeps changing, or is not stored as it was written. Run the command again.")
+    raise retries.out_of_rounds(files[0].url)
 
 
 def refuse_foreign(folder: str, formats: Sequence[OutputFormat]) -> None:

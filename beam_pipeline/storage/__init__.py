@@ -2,13 +2,14 @@
 
 import os
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
 from beam_pipeline.base import serial
 from beam_pipeline.base.checksums import crc32c
 from beam_pipeline.errors import StorageError, UsageError
-from beam_pipeline.storage import urls
+from beam_pipeline.storage import retries, urls
 from beam_pipeline.storage.base import Sink, Span, Stat, Store, Writing
 from beam_pipeline.storage.local import LocalStore
 from beam_pipeline.storage.objects import ObjectStore
@@ -50,6 +51,25 @@ def write(url: str, data: bytes, writing: Writing = Writing.DURABLE) -> None:
     """Writes a whole file. If this is cut off, the file keeps its old content or stays absent."""
     with store(url).create(url, writing) as sink:
         sink.write(data)
+
+
+def update(url: str, change: Callable[[bytes | None], bytes | None]) -> bytes | None:
+    """Changes a small file by compare-and-swap, and returns its content as stored. None stands for no file.
+
+    `change` takes the file's content and gives the new one, or the same to leave the file alone. It is called again
+    whenever another run has written in between. Raises StorageError if the swap fails in every round.
+    """
+    for _ in retries.rounds():
+        old = store(url).read_all(url)
+        new = change(old)
+        try:
+            if new == old or store(url).swap(url, old, new):
+                return new
+        except StorageError:
+            if store(url).read_all(url) == new:  # The write succeeded despite the error, and others already see it.
+                return new
+            raise
+    raise retries.out_of_rounds(url)
 
 
 def read_checked(span: Span, checksum: int) -> bytes:

@@ -1,9 +1,9 @@
-"""Bounded retries with backoff, for every request that crosses a network."""
+"""Bounded retries with pauses: of a request that crosses a network, and of a write that races with other runs."""
 
 import os
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from beam_pipeline.base.wording import shorten
@@ -15,6 +15,9 @@ _FIRST_PAUSE_SECONDS = 0.1
 _MAX_PAUSE_SECONDS = 20.0
 # A bucket takes minutes to scale up, so a busy server gets this much waiting in place of each try.
 _BUSY_SECONDS_PER_ATTEMPT = 60
+# Of the runs that race for a file, one wins each round, and the growing pauses soon keep the others apart.
+_MAX_ROUNDS = 30
+_PAUSE_SECONDS_PER_ROUND = 0.05
 _CARRY_ON = "it carries on where it stopped."
 
 
@@ -95,6 +98,23 @@ def retrying(url: str, request: Callable[[], T]) -> T:
             return request()
         except Transient as error:
             backoff.pause_or_give_up(error)
+
+
+def rounds() -> Iterator[int]:
+    """Yields the number of each try of a compare-and-swap, with a random and growing pause between two."""
+    for number in range(_MAX_ROUNDS):
+        if number:
+            time.sleep(random.uniform(0, number * _PAUSE_SECONDS_PER_ROUND))
+        yield number
+
+
+def out_of_rounds(url: str) -> StorageError:
+    """The error for a file that could not be changed in any of the `rounds`."""
+    return StorageError(
+        f"{url} could not be changed in {_MAX_ROUNDS} tries. If other runs keep changing it, run the same command "
+        "again once they have ended. Otherwise the server refuses conditional writes that it should take (on S3, "
+        "If-Match and If-None-Match): choose an --output on another server or on a disk."
+    )
 
 
 def _seconds_asked_for(retry_after: str | None) -> float:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import count
 
 from beam_pipeline.dataset import commit, layout, workspace
 from beam_pipeline.dataset.pointer import Pointer, Publication
@@ -11,6 +10,9 @@ from beam_pipeline.dataset.versions.ledger import Hold
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import StorageError
 from beam_pipeline.storage import urls
+
+# A run passes over only the versions of its fingerprint that are damaged or being deleted, which are few.
+_MAX_VERSIONS_TRIED = 1000
 
 
 def hold_latest(space: Workspace, hold: Hold) -> Workspace:
@@ -104,12 +106,16 @@ def advance(
 def _hold_in_turn(space: Workspace, hold: Hold, first: int) -> Iterator[Workspace]:
     """Moves the hold to each version with this fingerprint from number `first` on, and yields its workspace.
 
-    Versions that a pruner is deleting are skipped.
+    Versions that a pruner is deleting are skipped. Raises StorageError after `_MAX_VERSIONS_TRIED`.
     """
-    for number in count(first):
+    for number in range(first, first + _MAX_VERSIONS_TRIED):
         candidate = replace(space, version=f"{space.fingerprint}-{number}" if number else space.fingerprint)
         if ledger.take_hold(candidate, hold):
             yield candidate
+    raise StorageError(
+        f"In {space.root}, {_MAX_VERSIONS_TRIED:,} versions named {space.fingerprint}-N in a row are taken. "
+        "Choose another --output."
+    )
 
 
 def _may_use(space: Workspace, pointer: Pointer | None, *, is_trusted: bool) -> bool:

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
+from beam_pipeline import storage
 from beam_pipeline.dataset import layout, pointer
 from beam_pipeline.dataset.pointer import Pointer
 from beam_pipeline.dataset.workspace import Workspace
-from beam_pipeline.errors import StorageError
 from beam_pipeline.storage import urls
 
 
@@ -24,14 +24,10 @@ def update(space: Workspace, change: Callable[[Pointer | None], Pointer]) -> Poi
     `change` is called again whenever another run has written in between. It gets None if there is no pointer yet.
     """
     url = url_of(space)
-    while True:
-        data = space.store.read_all(url)
+
+    def changed(data: bytes | None) -> bytes | None:
         old = None if data is None else pointer.parse(data, url)
         new = change(old)
-        try:
-            if new == old or space.store.swap(url, data, pointer.serialise(new)):
-                return new
-        except StorageError:
-            if read(space) == new:  # The write succeeded despite the error, and readers already follow it.
-                return new
-            raise
+        return data if new == old else pointer.serialise(new)
+
+    return pointer.parse(storage.update(url, changed) or b"", url)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
+from beam_pipeline import storage
 from beam_pipeline.base import serial
 from beam_pipeline.base.liveness import Owner, has_ended
 from beam_pipeline.dataset import workspace
@@ -101,12 +102,12 @@ def take_hold(space: Workspace, hold: Hold) -> bool:
 
 def has_older_run(space: Workspace, hold: Hold) -> bool:
     """Whether the ledger lists a run that began before this one, alive or not."""
-    return any(other.started < hold.started for other in _read(space)[1].holds)
+    return any(other.started < hold.started for other in _read(space).holds)
 
 
 def has_live_twin(space: Workspace, hold: Hold) -> bool:
     """Whether another run that is still alive holds this version."""
-    others = _read(space)[1].without(hold.id).holds
+    others = _read(space).without(hold.id).holds
     return any(other.version == space.version and not has_ended(other.owner) for other in others)
 
 
@@ -145,19 +146,22 @@ def leave(space: Workspace, id: str) -> None:
     _update(space, lambda old: old.without(id))
 
 
-def _read(space: Workspace) -> tuple[bytes | None, Ledger]:
-    data = space.store.read_all(space.shared(_FILE))
+def _read(space: Workspace) -> Ledger:
+    return _parse(space.store.read_all(space.shared(_FILE)))
+
+
+def _parse(data: bytes | None) -> Ledger:
     with suppress(ValueError):
-        return data, serial.unseal(Ledger, data or b"")
-    return data, Ledger()
+        return serial.unseal(Ledger, data or b"")
+    return Ledger()
 
 
 def _update(space: Workspace, change: Callable[[Ledger], Ledger]) -> Ledger:
-    while True:
-        data, old = _read(space)
+    def changed(data: bytes | None) -> bytes | None:
+        old = _parse(data)
         new = change(old)
         if new == old:
-            return new
-        new_data = None if new == Ledger() else serial.seal(new)
-        if space.store.swap(space.shared(_FILE), data, new_data):
-            return new
+            return data
+        return None if new == Ledger() else serial.seal(new)
+
+    return _parse(storage.update(space.shared(_FILE), changed))
