@@ -12,6 +12,7 @@ from beam_pipeline.runners.job import Cancelled, Ending, Failed, Report, Succeed
 
 # The error that explains a failure can come half a minute after the state.
 MAX_WAIT_FOR_A_REASON_SECONDS = 50.0
+_MAX_PAGES_PER_POLL = 100
 _CONSOLE = "https://console.cloud.google.com/dataflow/jobs/{region}/{job_id}?project={project}"
 
 
@@ -48,7 +49,7 @@ class DataflowJob:
     def _relay_messages(self) -> None:
         """Shows each new warning and error. Quotas, images and pip fail in no other place."""
         since, page = self._latest_message, None
-        while True:
+        for _ in range(_MAX_PAGES_PER_POLL):  # The next poll goes on from the latest message.
             messages, page = self._client.list_messages(
                 self.id, start_time=since, page_token=page, minimum_importance="JOB_MESSAGE_WARNING"
             )

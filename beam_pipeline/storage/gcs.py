@@ -12,7 +12,7 @@ from beam_pipeline.base.concurrency import batched, ordered_map
 from beam_pipeline.errors import NotFound, ShortFile, SourceChanged, UsageError
 from beam_pipeline.storage import gcs_client, gcs_errors
 from beam_pipeline.storage.base import Span, Stat
-from beam_pipeline.storage.objects import NoCredentials, ObjectStore, listing_prefix, split_url
+from beam_pipeline.storage.objects import NoCredentials, ObjectStore, all_pages, listing_prefix, split_url
 from beam_pipeline.storage.retries import Transient, timeout_seconds
 
 T = TypeVar("T")
@@ -49,14 +49,9 @@ class GcsStore(ObjectStore):
         def page(token: str | None) -> tuple[list[Stat], str | None]:
             listing = self._client.list_blobs(bucket, prefix=prefix, page_token=token, **self._request_options)
             blobs = list(next(listing.pages))
-            return [_stat(f"gs://{bucket}/{blob.name}", blob) for blob in blobs], listing.next_page_token
+            return [_stat(f"gs://{bucket}/{blob.name}", blob) for blob in blobs], listing.next_page_token or None
 
-        token = None
-        while True:
-            stats, token = self._call(folder, "list", partial(page, token))
-            yield from stats
-            if not token:
-                return
+        return all_pages(folder, lambda token: self._call(folder, "list", partial(page, token)))
 
     def read(self, url: str, offset: int, size: int, version: str = "") -> bytes:
         def request() -> bytes:
@@ -123,9 +118,13 @@ class GcsStore(ObjectStore):
 
     def copy(self, source: str, target: str) -> None:
         def request() -> None:
-            token, _, _ = self._blob(target).rewrite(self._blob(source), **self._request_options)
+            rewrite = partial(self._blob(target).rewrite, self._blob(source), **self._request_options)
+            token, copied, _ = rewrite()
             while token:
-                token, _, _ = self._blob(target).rewrite(self._blob(source), token=token, **self._request_options)
+                before = token, copied
+                token, copied, _ = rewrite(token=token)
+                if (token, copied) == before:
+                    raise Transient("the copy makes no progress")
 
         self._call(target, "rewrite", request)
 

@@ -3,7 +3,7 @@
 import io
 import tempfile
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import IO
 
@@ -121,6 +121,20 @@ def common_error(url: str, status: int) -> Exception | None:
     if status == 416:
         return ShortFile(f"{url} is shorter than it should be.")
     return None
+
+
+def all_pages(folder: str, page: Callable[[str | None], tuple[list[Stat], str | None]]) -> Iterator[Stat]:
+    """The objects of a whole listing. `page` takes a token, None at first, and gives objects and the next token."""
+    token, used = None, set[str | None]()
+    while token not in used:
+        used.add(token)
+        stats, token = page(token)
+        yield from stats
+        if token is None:
+            return
+    raise StorageError(
+        f"{folder}: the server's listing never ends, since it repeats a page. Use another server, or a disk."
+    )
 
 
 def quoted(server_text: str) -> str:

@@ -17,7 +17,16 @@ from beam_pipeline.base.concurrency import batched, ordered_map
 from beam_pipeline.errors import NotFound, ShortFile, SourceChanged, StorageError, UsageError
 from beam_pipeline.storage import s3_errors, s3_multipart, s3_parts
 from beam_pipeline.storage.base import CHUNK_BYTES, Span, Stat, Upload
-from beam_pipeline.storage.objects import NoCredentials, ObjectStore, Refused, Unsupported, listing_prefix, split_url
+from beam_pipeline.storage.objects import (
+    NoCredentials,
+    ObjectStore,
+    PreconditionFailed,
+    Refused,
+    Unsupported,
+    all_pages,
+    listing_prefix,
+    split_url,
+)
 from beam_pipeline.storage.retries import Transient, retrying, timeout_seconds
 from beam_pipeline.storage.s3_multipart import address
 
@@ -66,14 +75,14 @@ class S3Store(ObjectStore):
 
     def walk_with_folders(self, folder: str, name_prefix: str = "") -> Iterator[Stat]:
         bucket, prefix = listing_prefix(folder, name_prefix)
-        arguments = {"Bucket": bucket, "Prefix": prefix}
-        while True:
-            page = self._call(folder, partial(self._client.list_objects_v2, **arguments))
-            for item in page.get("Contents", ()):
-                yield Stat(f"s3://{bucket}/{item['Key']}", item["Size"], item["ETag"])
-            if not page["IsTruncated"]:
-                return
-            arguments["ContinuationToken"] = page["NextContinuationToken"]
+
+        def page(token: str | None) -> tuple[list[Stat], str | None]:
+            start = {"ContinuationToken": token} if token else {}
+            listing = self._call(folder, partial(self._client.list_objects_v2, Bucket=bucket, Prefix=prefix, **start))
+            stats = [Stat(f"s3://{bucket}/{x['Key']}", x["Size"], x["ETag"]) for x in listing.get("Contents", ())]
+            return stats, listing.get("NextContinuationToken", "") if listing["IsTruncated"] else None
+
+        return all_pages(folder, page)
 
     def read(self, url: str, offset: int, size: int, version: str = "") -> bytes:
         def request() -> bytes:
@@ -92,13 +101,11 @@ class S3Store(ObjectStore):
         # Not every server honours a condition on an upload in parts.
         if size > s3_parts.UPLOAD_PART_BYTES and replaces is None:
             s3_multipart.upload(self._request, url, iter(lambda: file.read(CHUNK_BYTES), b""), size)
-            return
-        condition = {}
-        if replaces == "":
-            condition["IfNoneMatch"] = "*"
-        elif replaces is not None:
-            condition["IfMatch"] = replaces
-        self._request(url, "put_object", Body=file.read(), **condition)
+        elif replaces:
+            self._request_if_match(url, "put_object", replaces, Body=file.read())
+        else:
+            condition = {} if replaces is None else {"IfNoneMatch": "*"}
+            self._request(url, "put_object", Body=file.read(), **condition)
 
     def concatenate(self, parts: Sequence[Span], url: str) -> None:
         """Joins on the server where it can, and else streams the bytes through this process."""
@@ -129,7 +136,7 @@ class S3Store(ObjectStore):
 
     def delete_version(self, url: str, version: str) -> None:
         try:
-            self._request(url, "delete_object", IfMatch=version)
+            self._request_if_match(url, "delete_object", version)
         except Unsupported:
             # Without this fallback no build could finish on such a server. docs/storage.md says what it gives up.
             self.delete(url)
@@ -200,6 +207,21 @@ class S3Store(ObjectStore):
             stored = crc32c(chunk, stored)
         if stored != sent:
             raise StorageError(f"{target} was damaged while it was copied. Run the same command again.")
+
+    def _request_if_match(self, url: str, method: str, etag: str, **arguments: Any) -> None:
+        """Like `_request`, but raises PreconditionFailed unless the object has this ETag.
+
+        No spelling of an ETag suits every server. Cloudflare R2 answers 400 to one without quotes, and Ceph and
+        DigitalOcean Spaces answer 412 to one with them. So if the right ETag is refused, it is sent again without.
+        """
+        try:
+            self._request(url, method, IfMatch=etag, **arguments)
+        except PreconditionFailed:
+            if (found := self.stat(url)) and found.version == etag:
+                with suppress(Refused):  # On R2, where the object was changed and then changed back.
+                    self._request(url, method, IfMatch=etag.strip('"'), **arguments)
+                    return
+            raise
 
     def _request(self, url: str, method: str, **arguments: Any) -> Any:
         """Calls the client's `method` on one object."""

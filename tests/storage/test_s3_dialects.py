@@ -3,8 +3,10 @@
 import base64
 import zlib
 
-from beam_pipeline import storage
-from tests.support import files
+import pytest
+
+from beam_pipeline import StorageError, storage
+from tests.support import datasets, files, s3_quirks
 from tests.support.proxy import Answer
 
 
@@ -26,3 +28,43 @@ def test_a_listing_of_uploads_that_ignores_the_prefix_and_has_two_pages(proxy):
     proxy.answer = lambda request: second if "key-marker=k" in request.path else first
     uploads = storage.store("s3://bucket").open_uploads("s3://bucket/work")
     assert [upload.url for upload in uploads] == ["s3://bucket/work/a", "s3://bucket/work/b"]
+
+
+@pytest.mark.parametrize("quirk", [s3_quirks.ceph, s3_quirks.r2], ids=["Ceph", "R2"])
+def test_rebuilds_move_the_pointer_however_the_server_wants_its_etags(proxied_s3, proxy, tmp_path, quirk):
+    proxy.answer, source = quirk(), datasets.Source.of(tmp_path, count=4)
+    del source.splits["train"]
+    first = source.rebuild(proxied_s3, shards=1)
+    second = source.edit("validation", 0, data=datasets.image(7)).rebuild(proxied_s3, shards=1, keep=1)
+    assert (first.status, second.status) == ("built", "built")
+    assert first.folder != second.folder == datasets.current(proxied_s3)
+    assert {path.partition("/")[0] for path in files.listing(proxied_s3)} == {
+        "LATEST",
+        second.folder.rpartition("/")[2],
+    }
+
+
+@pytest.mark.parametrize("new", [b"new", None], ids=["write", "delete"])
+@pytest.mark.parametrize("when", [1, 2], ids=["before the first request", "between the two"])
+def test_on_ceph_a_change_in_the_midst_of_a_swap_wins(proxied_s3, proxy, new, when):
+    def intrude(request):
+        if "If-Match" in request.headers and next(conditional_requests) == when:
+            files.put(url, b"theirs")
+        return ceph(request)
+
+    url, ceph, conditional_requests = files.put(f"{proxied_s3}/file", b"old"), s3_quirks.ceph(), iter([1, 2])
+    proxy.answer = intrude
+    assert not storage.store(url).swap(url, b"old", new) and files.get(url) == b"theirs"
+
+
+def test_on_r2_a_swap_that_loses_to_a_change_and_its_undoing_is_tried_again(proxied_s3, proxy, pauses):
+    url, r2, once = files.put(f"{proxied_s3}/file", b"old"), s3_quirks.r2(), iter([s3_quirks.PRECONDITION_FAILED])
+    proxy.answer = lambda request: r2(request) or (next(once, None) if "If-Match" in request.headers else None)
+    assert storage.update(url, lambda old: b"new") == files.get(url) == b"new"
+
+
+@pytest.mark.parametrize("header", ["If-Match", "If-None-Match"])
+def test_a_server_that_takes_no_conditional_write_gives_a_clear_error(proxied_s3, proxy, pauses, tmp_path, header):
+    proxy.answer = lambda request: s3_quirks.PRECONDITION_FAILED if header in request.headers else None
+    with pytest.raises(StorageError, match=r"rebuilds\.json could not be changed in 30 tries.*conditional writes"):
+        datasets.Source.of(tmp_path, count=4).rebuild(proxied_s3)
