@@ -1,7 +1,6 @@
 """S3, and stores that speak its protocol. boto3 takes the endpoint and the keys from the usual places."""
 
 import base64
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -13,7 +12,7 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError
 
 from beam_pipeline.base.checksums import crc32c
-from beam_pipeline.base.concurrency import batched, ordered_map
+from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.errors import NotFound, ShortFile, SourceChanged, StorageError, UsageError
 from beam_pipeline.storage import s3_errors, s3_multipart, s3_parts
 from beam_pipeline.storage.base import CHUNK_BYTES, Span, Stat, Upload
@@ -162,25 +161,12 @@ class S3Store(ObjectStore):
         s3_multipart.abort(self._request, upload)
 
     def _join_on_server(self, spans: Sequence[Span], url: str) -> None:
-        """Raises Unsupported if the server cannot copy parts.
-
-        More parts than one upload takes are joined in two levels. If that is cut off, intermediate objects named `url`
-        plus a random suffix stay behind.
-        """
+        """Raises Unsupported if the server cannot copy parts."""
         sizes = {stat.url: stat.size for stat in ordered_map(self.require, {span.url for span in spans})}
         for span in spans:
             if sizes[span.url] < span.offset + span.size:  # A server might copy what there is, and not complain.
                 raise ShortFile(f"{span.url} is shorter than it should be.")
-        parts = s3_parts.plan(spans, url)
-        if len(parts) <= s3_parts.MAX_PARTS:
-            s3_multipart.join(self._request, self.read, url, parts, sizes)
-            return
-        intermediates = []
-        for group in batched(parts, s3_parts.MAX_PARTS):
-            intermediates.append(Span(f"{url}.{uuid.uuid4().hex}", 0, sum(part.size for part in group)))
-            s3_multipart.join(self._request, self.read, intermediates[-1].url, group, sizes)
-        self._join_on_server(intermediates, url)
-        list(ordered_map(self.delete, [span.url for span in intermediates]))
+        s3_multipart.join(self._request, self.read, url, s3_parts.plan(spans, url), sizes)
 
     def _copy_through_this_process(self, source: str, target: str, size: int) -> None:
         """Copies what is too large for a server that cannot copy parts.

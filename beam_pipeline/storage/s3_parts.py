@@ -1,9 +1,11 @@
-"""Cutting an object into the parts of a multipart upload, within S3's limits. Nothing here touches storage."""
+"""Cutting an object into the parts of a multipart upload, within S3's limits. Nothing here touches storage.
+
+All parts but the last have one size, and the last is no larger, since Cloudflare R2 completes no other upload.
+"""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 from beam_pipeline.base.checksums import Buffer
 from beam_pipeline.base.wording import byte_size
@@ -25,44 +27,41 @@ class Part:
     """One part of an object that is joined from ranges of others."""
 
     spans: tuple[Span, ...]
-    # Whether the server copies it, which takes a single span. Otherwise it is downloaded and uploaded.
-    is_copied: bool
 
     @property
     def size(self) -> int:
         return sum(span.size for span in self.spans)
 
+    @property
+    def is_copied(self) -> bool:
+        """Whether the server can copy it. Otherwise it is downloaded and uploaded."""
+        return len(self.spans) == 1 and self.size >= MIN_PART_BYTES
+
 
 def plan(spans: Sequence[Span], url: str) -> list[Part]:
-    """The parts that make `url` from these spans, of which the server copies as much as it can.
+    """The parts that make `url` from these spans. Raises UsageError if no upload can hold them.
 
-    Spans that are too small for a part are gathered, and filled up from the start of the next span. So an 8-byte header
-    costs the download of 5 MiB. Only thousands of spans give more than `MAX_PARTS` parts.
+    The server copies a part only from a single span, so the part in which two spans meet passes through this process.
+    Parts are therefore as small as S3 allows, unless there is only one span.
     """
     size = sum(span.size for span in spans)
-    # Large spans get half of the part numbers. The rest is for each span's remainder.
-    copy_bytes = max(COPY_PART_BYTES, math.ceil(2 * size / MAX_PARTS))
-    if copy_bytes > MAX_PART_BYTES:
+    part_bytes = max(COPY_PART_BYTES if len(spans) == 1 else MIN_PART_BYTES, math.ceil(size / MAX_PARTS))
+    if part_bytes > MAX_PART_BYTES:
         raise UsageError(f"{url} would have {byte_size(size)}, too much to join on S3. Write shards instead.")
-    parts: list[Part] = []
-    gathered: list[Span] = []
+    pieces_by_part: list[list[Span]] = [[] for _ in range(0, size, part_bytes)]
+    position = 0
     for span in spans:
-        lacking = MIN_PART_BYTES - sum(small.size for small in gathered) if gathered else 0
-        if span.size - lacking >= MIN_PART_BYTES:
-            if gathered:
-                parts.append(Part((*gathered, Span(span.url, span.offset, lacking)), is_copied=False))
-                gathered = []
-            parts += _copies(Span(span.url, span.offset + lacking, span.size - lacking), copy_bytes)
-        elif span.size:
-            gathered.append(span)
-            if lacking and span.size >= lacking:
-                parts.append(Part(tuple(gathered), is_copied=False))
-                gathered = []
-    return [*parts, Part(tuple(gathered), is_copied=False)] if gathered else parts
+        offset, end = span.offset, span.offset + span.size
+        while offset < end:
+            number, filled = divmod(position, part_bytes)
+            taken = min(end - offset, part_bytes - filled)
+            pieces_by_part[number].append(Span(span.url, offset, taken))
+            offset, position = offset + taken, position + taken
+    return [Part(tuple(pieces)) for pieces in pieces_by_part]
 
 
 def bodies(chunks: Iterable[Buffer], size: int) -> Iterator[bytes]:
-    """A stream of `size` bytes as the parts to upload. All but the last have the same size."""
+    """A stream of `size` bytes as the parts to upload."""
     part_bytes = max(UPLOAD_PART_BYTES, size // MAX_PARTS + 1)
     pending = bytearray()
     for chunk in chunks:
@@ -72,10 +71,3 @@ def bodies(chunks: Iterable[Buffer], size: int) -> Iterator[bytes]:
             del pending[:part_bytes]
     if pending:
         yield bytes(pending)
-
-
-def _copies(span: Span, max_bytes: int) -> list[Part]:
-    """Cuts a span evenly, so that no remainder falls below the minimum."""
-    count = math.ceil(span.size / max_bytes)
-    edges = [span.offset + span.size * number // count for number in range(count + 1)]
-    return [Part((Span(span.url, start, end - start),), is_copied=True) for start, end in pairwise(edges)]

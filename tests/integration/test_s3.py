@@ -26,7 +26,7 @@ IDENTITIES = [
     {"name": "anonymous", "actions": ["Read:public", "List:public"]},
 ]
 TAR = make.tar(make.in_class_folders(48))
-# A binary of 29 MB from three tasks, each too large to need a neighbour in its part.
+# A binary of 29 MB from three tasks, large enough for the server to copy some parts.
 LARGE = {"recipe": {"size": 224, "resize": 224}, "shards": 1}
 TINY = {"first": 1, "shards": 1}
 BINARY = "binary/validation.bin"
@@ -126,21 +126,21 @@ def test_one_of_many_racing_writers_wins(folder):
         files.put(url, b"first")
 
 
-def test_the_server_joins_all_but_what_is_too_small_for_a_part(proxy, folder):
-    spans, whole = pieces(folder, 8, 11 * MIB, 5 * MIB, 3 * MIB, 3 * MIB, 6 * MIB, 100)
+def test_the_server_joins_all_but_the_parts_in_which_two_objects_meet(proxy, folder):
+    spans, whole = pieces(folder, 8, 15 * MIB - 8, 5 * MIB, 3 * MIB, 3 * MIB, 4 * MIB, 100)
     storage.store(folder).concatenate(spans, f"{folder}/whole")
     assert files.get(f"{folder}/whole") == whole
-    assert uploaded_bytes(proxy) == 5 * MIB + 6 * MIB + 100
-    ranges = [request.headers["x-amz-copy-source-range"] for request in proxy.requests if request.copies_a_part]
-    assert sorted(ranges, key=str) == [None, None, f"bytes={5 * MIB - 8}-{11 * MIB - 1}"]
+    assert uploaded_bytes(proxy) == 3 * 5 * MIB + 100
+    ranges = {request.headers["x-amz-copy-source-range"] for request in proxy.requests if request.copies_a_part}
+    assert ranges == {None, f"bytes={5 * MIB - 8}-{10 * MIB - 9}", f"bytes={10 * MIB - 8}-{15 * MIB - 9}"}
 
 
-def test_more_parts_than_an_upload_takes_are_joined_in_two_levels(proxy, folder, monkeypatch):
+def test_parts_grow_until_one_upload_takes_them_all(proxy, folder, monkeypatch):
     monkeypatch.setattr(s3_parts, "MAX_PARTS", 3)
     spans, whole = pieces(folder, *[5 * MIB] * 4)
     storage.store(folder).concatenate(spans, f"{folder}/out/whole")
     assert files.get(f"{folder}/out/whole") == whole and files.listing(f"{folder}/out") == ["whole"]
-    assert uploaded_bytes(proxy) == 0 and not any("partNumber=4" in request.path for request in proxy.requests)
+    assert not any("partNumber=4" in request.path for request in proxy.requests)
 
 
 def test_a_part_that_is_too_short_is_not_joined(folder):

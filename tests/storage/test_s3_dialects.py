@@ -1,13 +1,17 @@
 """Servers that answer otherwise than Amazon's."""
 
 import base64
+import random
 import zlib
 
 import pytest
 
 from beam_pipeline import StorageError, storage
-from tests.support import datasets, files, s3_quirks
-from tests.support.proxy import Answer
+from beam_pipeline.storage import Span, s3_parts
+from tests.support import datasets, files, make, s3_quirks, steps
+from tests.support.proxy import Answer, s3_error
+
+MIB = 1 << 20
 
 
 def test_a_range_that_comes_with_the_whole_objects_checksum_as_from_ceph(proxied_s3, proxy, pauses):
@@ -68,3 +72,30 @@ def test_a_server_that_takes_no_conditional_write_gives_a_clear_error(proxied_s3
     proxy.answer = lambda request: s3_quirks.PRECONDITION_FAILED if header in request.headers else None
     with pytest.raises(StorageError, match=r"rebuilds\.json could not be changed in 30 tries.*conditional writes"):
         datasets.Source.of(tmp_path, count=4).rebuild(proxied_s3)
+
+
+def test_a_binary_of_several_parts_is_built_on_r2(proxied_s3, proxy, tmp_path):
+    source = files.put(tmp_path / "in.tar", make.tar(make.in_class_folders(48)))
+    proxy.answer, options = s3_quirks.r2(), {"recipe": "paddle", "write": "binary"}
+    steps.build(source, proxied_s3, **options)
+    assert any(request.copies_a_part for request in proxy.requests)
+    steps.build(source, tmp_path / "out", **options)
+    assert files.digests(proxied_s3) == files.digests(tmp_path / "out")
+
+
+@pytest.mark.parametrize("way", ["upload", "copy", "join of ranges", "join without UploadPartCopy"])
+def test_every_way_to_write_in_parts_suits_r2(proxied_s3, proxy, monkeypatch, way):
+    def answer(request):
+        return s3_error(501, "NotImplemented") if request.copies_a_part and "without" in way else r2(request)
+
+    monkeypatch.setattr(s3_parts, "UPLOAD_PART_BYTES", 5 * MIB)
+    monkeypatch.setattr(s3_parts, "COPY_PART_BYTES", 6 * MIB)
+    data, target = random.Random(0).randbytes(16 * MIB + 1), f"{proxied_s3}/target"
+    source, proxy.answer, r2 = files.put(f"{proxied_s3}/source", data), answer, s3_quirks.r2()
+    if way == "upload":
+        storage.write(target, data)
+    elif way == "copy":
+        storage.store(target).copy(source, target)
+    else:
+        storage.store(target).concatenate([Span(source, 0, 8), Span(source, 8, len(data) - 8)], target)
+    assert files.get(target) == data and any(request.completes_an_upload for request in proxy.requests)

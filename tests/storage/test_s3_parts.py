@@ -12,7 +12,7 @@ SIZES = st.sampled_from([0, 8, 5 * MIB - 1, 5 * MIB, 10 * MIB - 8, 256 * MIB + 1
 
 
 def checked_plan(sizes):
-    """The plan for spans of these sizes, which must give their bytes within the limits that S3 documents."""
+    """The plan for spans of these sizes, which must give their bytes within the limits of S3 and of R2."""
     spans = [Span(str(number), 3, size) for number, size in enumerate(sizes)]
     parts, joined = s3_parts.plan(spans, "s3://bucket/whole"), []
     for span in (span for part in parts for span in part.spans):
@@ -21,9 +21,11 @@ def checked_plan(sizes):
         else:
             joined.append(span)
     assert joined == [span for span in spans if span.size]
-    assert all(part.size >= 5 * MIB for part in parts[:-1])
+    assert len(parts) <= 10_000
+    assert all(5 * MIB <= part.size == parts[0].size >= parts[-1].size for part in parts[:-1])
     for part in parts:
-        assert (len(part.spans) == 1 and 5 * MIB <= part.size <= 5 * GIB) if part.is_copied else part.size < 10 * MIB
+        assert len(part.spans) == 1 and 5 * MIB <= part.size <= 5 * GIB if part.is_copied else part.size > 0
+    assert all(part.size <= max(5 * MIB, sum(sizes) // 10_000 + 1) for part in parts if not part.is_copied)
     return parts
 
 
@@ -32,17 +34,17 @@ def test_any_spans_give_parts_that_s3_takes(sizes):
     checked_plan(sizes)
 
 
-@pytest.mark.parametrize("tasks", [98, 2503], ids=["validation", "train"])
-def test_of_imagenets_binary_only_the_ends_pass_through_the_worker(tasks):
+@pytest.mark.parametrize(("tasks", "share"), [(98, 0.02), (2503, 0.26)], ids=["validation", "train"])
+def test_of_imagenets_binary_only_the_parts_where_tasks_meet_pass_through_the_worker(tasks, share):
     parts = checked_plan([8, *[512 * 602_112] * tasks, 400_000])
-    assert len(parts) <= 10_000
-    assert sum(part.size for part in parts if not part.is_copied) == 5 * MIB + 400_000
+    passing = [part.size for part in parts if not part.is_copied]
+    assert len(passing) <= tasks + 2 and sum(passing) < share * tasks * 512 * 602_112
 
 
 @pytest.mark.parametrize("size", [5 * GIB + 1, 30 * GIB, 5 << 40])
 def test_a_large_object_is_copied_by_one_upload(size):
-    parts = checked_plan([size])
-    assert len(parts) <= 10_000 and all(part.is_copied for part in parts)
+    *others, last = checked_plan([size])
+    assert all(part.is_copied and part.size >= 256 * MIB for part in others) and (last.is_copied or last.size == 1)
 
 
 def test_what_no_upload_can_hold_is_refused():
