@@ -20,7 +20,7 @@ from beam_pipeline.base.checksums import crc32c
 from beam_pipeline.base.concurrency import cpu_turn, ordered_map
 from beam_pipeline.base.serial import digest
 from beam_pipeline.config.settings import Hashing
-from beam_pipeline.dataset import splits
+from beam_pipeline.dataset import layout, splits
 from beam_pipeline.imaging import phash
 from beam_pipeline.storage import urls
 
@@ -94,7 +94,8 @@ def delete_others(results: str, kind: str, in_use: Sequence[Piece]) -> None:
     kept = {piece.url for piece in in_use}
     disk_or_bucket = storage.store(results)
     found = (file.url for file in disk_or_bucket.walk(urls.join(results, _FOLDER)))
-    list(ordered_map(disk_or_bucket.delete, [url for url in found if url.endswith(f".{kind}") and url not in kept]))
+    ours = (url for url in found if layout.AUDIT_HASHES.fullmatch(url, len(urls.join(results, ""))))
+    list(ordered_map(disk_or_bucket.delete, [url for url in ours if url.endswith(f".{kind}") and url not in kept]))
 
 
 def of_sources(split: splits.Split) -> Iterator[NDArray[Any]]:

@@ -11,6 +11,7 @@ from beam_pipeline.base.wording import byte_size, printable
 
 _LOG_EVERY_SECONDS = 10
 _TITLES = {
+    "comparing": "Comparing replaced input files",
     "checking": "Checking the published split",
     "listing": "Listing",
     "listing-inner": "Listing inner archives",

@@ -18,7 +18,7 @@ from beam_pipeline.config.options import ByteSize, Option, Share
 from beam_pipeline.config.settings import LIST_OPTIONS, OPTIONS, Settings
 from beam_pipeline.errors import UsageError
 from beam_pipeline.imaging.recipes import make_recipe
-from beam_pipeline.storage import urls
+from beam_pipeline.storage import links, urls
 
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 _MD5 = re.compile(r"[0-9a-fA-F]{32}")
@@ -62,7 +62,7 @@ def checked_settings(given: Mapping[str, Any], *, versioned: bool, keep: int | N
     if values.get("force"):
         values["overwrite"] = True
     limits = Limits(**{item.name: values.pop(item.name) for item in fields(Limits) if item.name in values})
-    settings = Settings(**values, limits=limits, versioned=versioned, keep=keep, keeps_hashes=versioned)
+    settings = Settings(**values, limits=limits, versioned=versioned, keep=keep)
     _check_together(settings)
     return settings
 
@@ -230,7 +230,7 @@ def _check_together(settings: Settings) -> None:
             raise UsageError(f"{flag} is for whole images, and --store {settings.store} stores crops. Leave one out.")
     if settings.order == "hash" and settings.shard_size:
         raise UsageError("--order hash deals the images to a fixed number of --shards, so it excludes --shard-size.")
-    if settings.output in settings.input:
+    if links.real(settings.output) in map(links.real, settings.input):
         raise UsageError("--output must not be the folder that --input names.")
 
 
@@ -244,7 +244,7 @@ def _check_shard_name(settings: Settings) -> None:
     except ValueError as error:
         fields_allowed = "{split}, {index} and {count}, as in {index:05d}"
         raise UsageError(f"{problem} may use only {fields_allowed}.") from error
-    if not _PLAIN_NAME.fullmatch(first) or first in ("binary", "meta") or first.startswith("LATEST."):
+    if not _PLAIN_NAME.fullmatch(first) or first in ("binary", "hashes", "meta") or first.startswith("LATEST."):
         raise UsageError(f"{problem} must give a plain file name of letters, digits and . _ -")
     if first == second and (settings.shards > 1 or settings.shard_size):
         raise UsageError(f"{problem} gives every shard the same name. Add {{index}}, or pass --shards 1.")

@@ -201,8 +201,6 @@ class Settings:
     keep: int | None = None
     # A note for the summary about each option that was given and has no effect.
     remarks: tuple[str, ...] = ()
-    # Whether the split gets side files with its sources' hashes, by which a later version reuses its files.
-    keeps_hashes: bool = False
     # For a split that --holdout fills: the split that its images are taken from.
     held_out_of: str = ""
     # For a split that is built in one job with others: the names of them all.

@@ -63,8 +63,7 @@ def assemble(conversion: Conversion, placed: Sequence[PlacedTask], job: Assembly
         staged = [_write_index(conversion, placed)]
         if count_skipped(conversion, placed):
             staged.append(_write_rejects(conversion, placed))
-        if conversion.settings.keeps_hashes:
-            staged += (_write_side_file(conversion, *file) for file in hash_files.contents(conversion, placed).items())
+        staged += (_write_side_file(conversion, *file) for file in hash_files.contents(conversion, placed).items())
     else:
         join = partial(_join_parts, conversion, registry.named(job.output))
         staged = list(ordered_map(join, (placed[tasks] for tasks in job.files), _FILES_AT_ONCE))

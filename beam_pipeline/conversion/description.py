@@ -102,6 +102,8 @@ def _manifest(
         columns=plan.schema.columns,
         class_sizes=class_sizes if settings.is_labelled else None,
         has_picture_defaults=not (settings.exif and settings.background),
+        input_stamps=origin.input_stamps,
+        plan_digest=plan.digest,
     )
 
 

@@ -18,7 +18,6 @@ def contents(conversion: Conversion, placed: Sequence[PlacedTask]) -> dict[str, 
     split = conversion.settings.split
 
     def hashes_of(item: PlacedTask) -> bytes:
-        assert item.receipt.hashes
         return source_hashes.load(conversion, item.task, item.receipt.hashes)
 
     return {
@@ -42,7 +41,6 @@ def _records(conversion: Conversion, placed: Sequence[PlacedTask]) -> Iterator[T
                 ends[path] = len(format.header(count)) if format.header else 0
             parts[format.name] = replace(receipt.parts[format.name], path=path, offset=ends[path])
             ends[path] += parts[format.name].size
-        assert receipt.hashes
         yield TaskRecord(
             item.task.outline, receipt.hashes.content_key, receipt.count, receipt.rejects, parts, receipt.tally
         )

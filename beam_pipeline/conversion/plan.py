@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -57,8 +58,8 @@ class Task:
     crc32c: int
     # A hash of its place, its members, their labels, and the options that decide what is written of them.
     key: str
-    # If the split `keeps_hashes`: a hash of all that decides its parts, but for its images' content and the libraries.
-    outline: str = ""
+    # A hash of all that decides its parts, but for its images' content and the libraries.
+    outline: str
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,9 @@ class Plan:
 
     # A hash of all its tasks' keys.
     key: str
+    # A hash of its classes, and of its members' names, labels, boxes and columns in order. Manifests store it, so it
+    # must be the same in every release, however the tasks are cut.
+    digest: str
     count: int
     shards: int
     tasks: tuple[Task, ...]
@@ -95,11 +99,15 @@ def write_plan(settings: Settings, catalogue: Catalogue, joined: Joined, url: st
     tasks: list[Task] = []
     # A task that met no bad image has the same bytes under either policy, so the advised `skip` reuses it.
     options = digest((deciding_options(replace(settings, on_bad_image="skip")), schema))
+    column_hashes = {column: hashlib.sha256() for column in ("name", "length", "class", "boxes", "columns")}
     with storage.store(url).create(url) as sink:
         for shard, first, end in _cuts(settings, shard_edges):
             table, ends_shard = _rows(catalogue, joined, first, end), end == shard_edges[shard + 1]
             data = members.serialise(table)
-            outline = _outline(settings, schema, table, first, ends_shard) if settings.keeps_hashes else ""
+            cells = {column: table[column].to_pylist() for column in column_hashes}
+            for column, state in column_hashes.items():
+                state.update(canonical(cells[column])[1:-1] + b",")
+            outline = _outline(settings, schema, cells, first, ends_shard)
             key = hashlib.sha256(f"{options} {first} {ends_shard} {outline}".encode() + data).hexdigest()[:16]
             rows = Span(url, sink.size, len(data))
             tasks.append(Task(len(tasks), shard, first, end - first, ends_shard, rows, crc32c(data), key, outline))
@@ -109,6 +117,7 @@ def write_plan(settings: Settings, catalogue: Catalogue, joined: Joined, url: st
         sink.write(rejects)
     return Plan(
         key=digest([task.key for task in tasks]),
+        digest=digest((schema.class_count, schema.classes, [state.hexdigest() for state in column_hashes.values()])),
         count=len(joined.members),
         shards=len(shard_edges) - 1,
         tasks=tuple(tasks),
@@ -178,10 +187,9 @@ def _rows(catalogue: Catalogue, joined: Joined, first: int, end: int) -> pa.Tabl
     return table.append_column("class", pa.array(joined.labels[first:end], pa.int64()))
 
 
-def _outline(settings: Settings, schema: Schema, rows: pa.Table, first: int, ends_shard: bool) -> str:
+def _outline(settings: Settings, schema: Schema, cells: dict[str, list[Any]], first: int, ends_shard: bool) -> str:
     """`Task.outline`. It leaves out where the members lie, so it is the same when they come from another archive."""
     formats = registry.written_by(settings)
-    cells = {column: rows[column].to_pylist() for column in ("name", "length", "class", "boxes", "columns")}
     surroundings = (
         options_for_an_example(replace(settings, on_bad_image="skip")),
         [schema.class_of(label) for label in sorted(set(cells["class"]))],

@@ -24,8 +24,7 @@ class Receipt:
     # By the format's name.
     parts: dict[str, Part]
     tally: Tally
-    # None unless the split `keeps_hashes`.
-    hashes: StoredHashes | None = None
+    hashes: StoredHashes
     # The version that its parts are borrowed from, if they are.
     borrowed_from: str = ""
 
@@ -50,8 +49,7 @@ def is_usable(conversion: Conversion, task: Task, receipt: Receipt) -> bool:
         found = storage.stat(span.url)
         if found is None or found.size < span.offset + span.size:
             return False
-    hashes = receipt.hashes
-    return not hashes or storage.holds(work_files.hashes_url(conversion, task), hashes.size, hashes.crc32c)
+    return storage.holds(work_files.hashes_url(conversion, task), receipt.hashes.size, receipt.hashes.crc32c)
 
 
 def _is_allowed(conversion: Conversion, receipt: Receipt) -> bool:

@@ -56,8 +56,7 @@ def convert(conversion: Conversion, task: Task, between_batches: Callable[[], No
             between_batches()
             examples: list[Example] = []
             with cpu_turn():
-                if settings.keeps_hashes:
-                    hashes += (source_hashes.hash_of(data) for *_, data in fetched)
+                hashes += (source_hashes.hash_of(data) for *_, data in fetched)
                 verdicts = which_are_whole(settings, needs, [data for *_, data in fetched])
                 for (number, member, label, data), is_whole in zip(fetched, verdicts, strict=True):
                     try:
@@ -76,7 +75,7 @@ def convert(conversion: Conversion, task: Task, between_batches: Callable[[], No
                 writer.add(Batch(examples, tensors[: len(examples)]))
             count += len(examples)
     parts = {name: writer.part() for name, writer in writers.items()}
-    stored = source_hashes.store(conversion, task, members, hashes, rejects) if settings.keeps_hashes else None
+    stored = source_hashes.store(conversion, task, members, hashes, rejects)
     receipt = Receipt(task.key, conversion.run_id, count, tuple(rejects), parts, tally, stored)
     receipts.store(conversion, task, receipt)
     return receipt

@@ -44,11 +44,16 @@ def existing(space: Workspace, origin: Origin, *, overwrite: bool) -> Manifest |
         advice = "Add --overwrite, since nothing shows that it was built with these options."
         raise DataError(f"{damage} {advice}") from damage
     if found and (changed := _what_changed(found, space, origin)):
-        raise DataError(
-            f"{space.output} already holds {space.split}, built differently: {changed}. "
-            "Pass --overwrite to replace it, or choose another folder."
-        )
+        raise built_differently(space, changed)
     return found if found and _is_up_to_date(found, space) else None
+
+
+def built_differently(space: Workspace, changed: str) -> DataError:
+    """The refusal to replace a split without --overwrite. `changed` says what differs."""
+    return DataError(
+        f"{space.output} already holds {space.split}, built differently: {changed}. "
+        "Pass --overwrite to replace it, or choose another folder."
+    )
 
 
 def refuse_other_kind_of_root(space: Workspace, *, versioned: bool) -> None:
@@ -75,19 +80,19 @@ def refuse_other_kind_of_root(space: Workspace, *, versioned: bool) -> None:
 
 def withdraw(space: Workspace, *, damaged: bool = False) -> None:
     """Ends the published split, and notes its files as ours. One that is up to date stays, unless `damaged`."""
-    owned, url = _owned(space), _manifest_url(space)
+    noted, url = owned(space), _manifest_url(space)
     if (seen := space.store.read_all(url)) is None:
         return
     try:
         old = manifest.parse(seen, url, space.split)
         if _is_up_to_date(old, space) and not damaged:
             return
-        owned = Owned((*owned.paths, *(file.path for file in old.files)), owned.unlisted)
+        noted = Owned((*noted.paths, *(file.path for file in old.files)), noted.unlisted)
     except DamagedManifest:
-        owned = Owned(owned.paths, unlisted=True)
+        noted = Owned(noted.paths, unlisted=True)
     if space.version:
         raise StorageError(f"Another run has published {space.output} from other content. Run the same command again.")
-    storage.save(space.owned_url, owned)
+    storage.save(space.owned_url, noted)
     space.store.swap(url, seen, None)  # A build that overlaps may have replaced it meanwhile.
 
 
@@ -117,8 +122,11 @@ def publish(
     withdraw(space)
     if found := existing(space, origin, overwrite=overwrite):
         return found, []
-    describe_dataset(_owned(space).paths, None)
-    outdated = [] if space.version else _clear_old_split(space, set(staged), overwrite)
+    old = owned(space)
+    describe_dataset(old.paths, None)
+    # Noted first, so that a later run knows them for ours after a kill in the midst of publishing.
+    storage.save(space.owned_url, Owned(tuple(sorted({*old.paths, *staged})), old.unlisted))
+    outdated = [] if space.version else _clear_old_split(space, old, set(staged), overwrite)
     list(
         ordered_map(
             lambda file: _give_final_name(staged[file.path], urls.join(space.output, file.path), file), new.files
@@ -138,16 +146,18 @@ def clean_up(space: Workspace) -> bool:
     return workspace.end_claim(space)
 
 
-def _clear_old_split(space: Workspace, paths: set[str], overwrite: bool) -> list[str]:
+def owned(space: Workspace) -> Owned:
+    """What a run has noted before it withdrew, published or deleted this split or version."""
+    return storage.load(space.owned_url, Owned) or Owned()
+
+
+def _clear_old_split(space: Workspace, old: Owned, paths: set[str], overwrite: bool) -> list[str]:
     """Deletes the withdrawn split's files that `paths` will not replace. Returns the commands whose files went too."""
-    owned = _owned(space)
-    # Noted first, so that a later build with other shard names clears up after a kill in the midst of publishing.
-    storage.save(space.owned_url, Owned(tuple(sorted({*owned.paths, *paths})), owned.unlisted))
-    stale = set(owned.paths) - paths
+    stale = set(old.paths) - paths
     if stale:
         stale -= {path for path, _ in _files_of_other_splits(space)}
     list(ordered_map(space.store.delete, [urls.join(space.output, path) for path in stale]))
-    had_a_split = overwrite or owned != Owned()
+    had_a_split = overwrite or old != Owned()
     return derived.remove(space.output, space.split, stale | paths) if had_a_split else []
 
 
@@ -172,10 +182,6 @@ def _manifest_url(space: Workspace) -> str:
     return urls.join(space.output, layout.manifest(space.split))
 
 
-def _owned(space: Workspace) -> Owned:
-    return storage.load(space.owned_url, Owned) or Owned()
-
-
 def _files_of_other_splits(space: Workspace) -> Iterator[tuple[str, str]]:
     others = (other for other in splits.manifests_in(space.output) if other.split != space.split)
     return ((file.path, other.split) for other in others for file in other.files)
@@ -189,10 +195,10 @@ def _refuse_unlisted_files(space: Workspace, new: Manifest, overwrite: bool) -> 
             raise DataError(
                 f"{urls.join(space.output, path)} belongs to the split {split}. Put {{split}} in --shard-name."
             )
-    owned = _owned(space)
-    if overwrite or owned.unlisted or space.store.stat(_manifest_url(space)):
+    noted = owned(space)
+    if overwrite or noted.unlisted or space.store.stat(_manifest_url(space)):
         return
-    paths -= set(owned.paths)
+    paths -= set(noted.paths)
     unlisted_files = [file for file in new.files if file.path in paths]
     differing = ordered_map(lambda file: _holds_other_bytes(urls.join(space.output, file.path), file), unlisted_files)
     for file, differs in zip(unlisted_files, differing, strict=True):

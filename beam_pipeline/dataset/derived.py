@@ -1,4 +1,4 @@
-"""Deleting the files that `export` and `report` made from a split, which go stale when the split is replaced."""
+"""The files that `export` and `report` made from a split, which go stale when the split is replaced."""
 
 import json
 from collections.abc import Iterable
@@ -9,6 +9,13 @@ from beam_pipeline import storage
 from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.dataset import layout
 from beam_pipeline.storage import urls
+
+
+def paths(folder: str, split: str, shards: Iterable[str]) -> list[str]:
+    """The paths that the exports and the report of this split have, if they were made."""
+    is_exported = _info_that_lists(split, storage.store(folder).read_all(urls.join(folder, layout.TFDS_INFO)))
+    for_tfds = (layout.TFDS_INFO, layout.TFDS_FEATURES, layout.TFDS_CLASS_NAMES) if is_exported else ()
+    return [layout.report(split), *for_tfds, *(layout.dali_index(shard) for shard in shards if "/" not in shard)]
 
 
 def remove(folder: str, split: str, shards: Iterable[str]) -> list[str]:

@@ -3,7 +3,11 @@
 Shards lie at the top, and the split's other files in folders, because training code globs for `train*` and `valid*`.
 """
 
+import re
+
 AUDIT = "audit"
+# The paths, below an audit's folder, of the hashes that it keeps for the next.
+AUDIT_HASHES = re.compile(r"hashes/[0-9a-f]{16}\.(?:sha256|phash)")
 DALI = "dali"
 # The pointer to a version that holds every split.
 DATASET_POINTER = "LATEST"
@@ -48,6 +52,11 @@ def task_records(split: str) -> str:
 
 def hash_files(split: str) -> tuple[str, str]:
     return source_hashes(split), task_records(split)
+
+
+def fixed_files(split: str) -> tuple[str, ...]:
+    """The files that a split has, or may have, whatever its output formats."""
+    return manifest(split), index(split), rejects(split), *hash_files(split)
 
 
 def report(split: str) -> str:

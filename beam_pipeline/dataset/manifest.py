@@ -116,6 +116,8 @@ class Origin:
     identity: Identity
     # By input: a hash of a little of its content, which tells apart files with the same size and modification time.
     content_samples: dict[str, str]
+    # A hash of the input files' inodes and change times. While it stays the same, so does their content.
+    input_stamps: str = ""
 
 
 @dataclass(frozen=True)
@@ -156,6 +158,9 @@ class Manifest:
     class_sizes: ClassSizes | None = None
     # Whether --exif or --background was left to its default. Those had other defaults before output revision 4.
     has_picture_defaults: bool = False
+    # As in `Origin`, and `Plan.digest`. With its source hashes, they tell whether replaced files have other content.
+    input_stamps: str = ""
+    plan_digest: str = ""
 
     @property
     def is_labelled(self) -> bool:

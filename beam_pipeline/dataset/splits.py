@@ -48,6 +48,19 @@ class Split:
             if block.count:
                 yield from index.parse_rows(self.read_block(file, block))
 
+    def rejects(self) -> Iterator[index.Reject]:
+        """The images that were left out."""
+        for file in self.manifest.of_kind("rejects"):
+            data = b"".join(self.read_block(file, block) for block in file.blocks)
+            yield from index.parse_rejects(data.removeprefix(index.REJECTS_HEADER))
+
+    def source_hashes(self) -> Iterator[bytes]:
+        """The SHA-256, in hex, of each example's image as the source held it. The split must keep them."""
+        file = self.manifest.source_hashes
+        assert file
+        for block in file.blocks:  # Each ends with a line.
+            yield from self.read_block(file, block).splitlines()
+
 
 def current_folder(root: str) -> str:
     """The folder that `LATEST` names, or else `root` itself. What is opened there is all of one version.
@@ -91,6 +104,14 @@ def manifests_in(folder: str) -> Iterator[Manifest]:
         with suppress(DataError):
             if found := manifest.load(folder, name):
                 yield found
+
+
+def listed_paths(folder: str, split: str) -> list[str]:
+    """The paths in the split's manifest, or none if that is missing or damaged. No pointer is followed."""
+    with suppress(DataError):
+        if found := manifest.load(folder, split):
+            return [file.path for file in found.files]
+    return []
 
 
 def manifests_except(root: str, names: Collection[str]) -> list[Manifest]:

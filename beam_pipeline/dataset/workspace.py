@@ -85,8 +85,8 @@ class Workspace:
 
     @property
     def owned_url(self) -> str:
-        """Where `publish` notes the files of a split that is being replaced."""
-        return self.shared("owned.json")
+        """Where `publish` notes the files of a split that is being replaced, or a pruner those of a version."""
+        return self.shared(f"owned-{self.version}.json" if self.version else "owned.json")
 
     def url(self, *names: str) -> str:
         """A URL in this build's work folder."""
@@ -202,8 +202,10 @@ def with_work(space: Workspace) -> list[Workspace]:
     """For one split, its workspace. For a dataset, one for each split with work, even if the config has dropped it."""
     if space.split:
         return [space]
-    names = space.store.names_in(urls.join(space.root, layout.WORK)) - {layout.DATASET_WORK}
-    return [Workspace(space.root, name, "", space.version) for name in sorted(names) if not name.startswith(".")]
+    work = urls.join(space.root, layout.WORK)
+    names = sorted(space.store.names_in(work) - {layout.DATASET_WORK})
+    folders = [name for name in names if not name.startswith(".") and not space.store.stat(urls.join(work, name))]
+    return [Workspace(space.root, name, "", space.version) for name in folders]
 
 
 def drop_stale(space: Workspace, folders: tuple[str, ...], is_current: Callable[[str], bool]) -> None:

@@ -31,6 +31,11 @@ def formats_among(paths: Iterable[str]) -> list[OutputFormat]:
     return [format for format in registry.FORMATS if format.dataset_files and format.kind in folders]
 
 
+def paths_beside(paths: Iterable[str]) -> list[str]:
+    """The paths of the files that describe all splits, for a split that has these paths in its manifest."""
+    return [path for format in formats_among(paths) for path in format.dataset_files]
+
+
 def outdated(folder: str, formats: Sequence[OutputFormat], pending: Manifest | None = None) -> list[Outdated]:
     """The formats' files that differ from what the folder's manifests give, with `pending` counted among those."""
     if not formats:

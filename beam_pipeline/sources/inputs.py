@@ -11,7 +11,7 @@ from beam_pipeline import storage
 from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.errors import DataError
 from beam_pipeline.sources import braces, loose, names, samples
-from beam_pipeline.storage import Stat, urls
+from beam_pipeline.storage import Stat, links, urls
 
 _PIECE = re.compile(r"(?P<whole>.*)\.(?:part[-_.]?(?P<part>[a-z]{2,4}|\d+)|(?P<digits>\d{3}))$")
 
@@ -33,6 +33,8 @@ class Source:
     sample: str = ""
     # A folder's `version` as the first release took it, counting `.DS_Store` and the like. Empty without such files.
     legacy_version: str = ""
+    # Those of its files that lie in the output folder, by their paths there. Images are left out: no build writes any.
+    in_output: tuple[str, ...] = ()
 
 
 def resolve(inputs: Sequence[str], output: str) -> tuple[Source, ...]:
@@ -52,7 +54,8 @@ def resolve(inputs: Sequence[str], output: str) -> tuple[Source, ...]:
     def sampled(source: Source) -> Source:
         if not source.pieces:
             return source
-        return replace(source, sample=samples.sample(source.pieces, samples.runs_for(len(distinct))))
+        sample = samples.sample(source.pieces, samples.runs_for(len(distinct)))
+        return replace(source, sample=sample, in_output=_in_output(source.pieces, output))
 
     return tuple(ordered_map(sampled, distinct))
 
@@ -92,6 +95,10 @@ def version_of(files: Iterable[Stat]) -> str:
 def _expand(pattern: str) -> list[str]:
     """Braces in the name of a file that exists are just part of its name."""
     return [pattern] if os.path.exists(pattern) else braces.expand(pattern)
+
+
+def _in_output(files: Iterable[Stat], output: str) -> tuple[str, ...]:
+    return tuple(sorted(links.paths_below(output, (file.url for file in files if not names.is_image(file.url)))))
 
 
 def _hashed_versions(files: Iterable[Stat]) -> str:
@@ -135,6 +142,7 @@ def _find(url: str, output: str) -> Sequence[Stat | Source]:
             stamp=_stamp([*counted, *(Stat(folder, 0) for folder in found.empty_folders)]),
             sample=samples.sample(counted, samples.RUNS),
             legacy_version=_hashed_versions(files) if len(counted) < len(files) else "",
+            in_output=_in_output(counted, output),
         )
     ]
 

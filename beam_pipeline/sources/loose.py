@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 import pyarrow as pa
 
@@ -12,7 +13,7 @@ from beam_pipeline.dataset import layout
 from beam_pipeline.errors import UsageError
 from beam_pipeline.sources import empty_folders, names
 from beam_pipeline.sources.containers import registry
-from beam_pipeline.storage import Stat, urls
+from beam_pipeline.storage import Stat, links, urls
 
 WILDCARD = re.compile(r"[*?\[]")
 _OWN_TAR = re.compile(r"/webdataset/[^/]+-\d{6}\.tar$")
@@ -34,17 +35,26 @@ class LooseFiles:
 def find(location: str, output: str) -> LooseFiles:
     """What a folder or a glob holds, or one image. Whatever a build writes in `output` is left out."""
     root, found = _root_and_content(location)
-    # The output may lie inside the input folder, and must not change it.
-    written_by_build = (output if output.startswith(root + "/") else urls.join(output, layout.WORK)) + "/"
+    # The output may lie inside the input folder, under any name, and must not change it.
+    real_output = links.real(output)
+    is_in_output = urls.join(links.real(root or "/"), "").startswith(urls.join(real_output, ""))
+    written_by_build = urls.join(real_output, layout.WORK) if is_in_output else real_output
     root = root.rstrip("/") + "/"
+
+    @cache
+    def is_written_by_build(folder: str) -> bool:
+        if len(folder) <= len(root):
+            return False
+        return links.real(folder[:-1]) == written_by_build or is_written_by_build(names.folder(folder[:-1]))
+
     content = []
     for item in found:
-        if not item.url.startswith(written_by_build):
+        if not is_written_by_build(names.folder(item.url)):
             content.append(item)
         elif names.is_image(item.url) or (registry.is_archive(item.url) and not is_own_tar(item.url)):
             raise UsageError(f"{item.url} is part of the input, but lies in --output. Choose another folder for that.")
-    empty = tuple(url for url in _empty_folders(root, content) if not written_by_build.startswith(url + "/"))
-    return LooseFiles(root, [item for item in content if not item.url.endswith("/")], empty)
+    empty = (url for url in _empty_folders(root, content) if not written_by_build.startswith(links.real(url) + "/"))
+    return LooseFiles(root, [item for item in content if not item.url.endswith("/")], tuple(empty))
 
 
 def files_at(location: str) -> list[Stat]:

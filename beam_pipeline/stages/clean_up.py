@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from beam_pipeline.base.wording import examples
 from beam_pipeline.dataset import commit, layout, workspace
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.dataset.versions import ledger, pruning
@@ -90,7 +91,12 @@ def _prune_versions(run: Run, outcome: Outcome) -> Outcome:
         if shadowed := space.store.stat(urls.join(space.root, layout.manifest(space.split))):
             note = f"Note: readers follow the pointer, and no longer see the split that {shadowed.url} describes."
             outcome = _noting(outcome, note)
-    pruned = pruning.prune(run.space, run.channel.owner(), run.settings.keep)
+    pruned = pruning.prune(run.space, run.channel.owner(), run.settings.keep, dataset_files.paths_beside)
+    for folder in (urls.join(run.space.root, version) for version in (*pruned.expired, *pruned.abandoned)):
+        if left := examples(file.url.removeprefix(urls.join(folder, "")) for file in run.space.store.walk(folder)):
+            outcome = _noting(outcome, f"Left in {folder} the files that no manifest lists: {left}.")
+    if run.settings.keep and run.hold and run.hold.inputs:
+        outcome = _noting(outcome, f"Did not prune {', '.join(run.hold.inputs)}, whose files this run reads.")
     if pruned.abandoned:
         outcome = _noting(outcome, f"Removed the unfinished work of {', '.join(pruned.abandoned)}.")
     return replace(outcome, pruned=pruned.expired)

@@ -1,20 +1,15 @@
 """JoinLabels: gives each member its label, reports every fault that metadata shows, fixes the order, and cuts tasks."""
 
-from dataclasses import replace
-
-from beam_pipeline.config.options import flag_of
 from beam_pipeline.conversion import reuse, work_files
-from beam_pipeline.conversion.plan import Plan, expected_output, write_plan
+from beam_pipeline.conversion.plan import Plan, expected_output
 from beam_pipeline.conversion.work_files import Conversion
 from beam_pipeline.dataset.class_table import ClassTable
-from beam_pipeline.labels import files
-from beam_pipeline.labels.join import join
 from beam_pipeline.outcome import Outcome
 from beam_pipeline.outputs import registry
-from beam_pipeline.sources import catalogue
-from beam_pipeline.stages.common import box_files, own_inputs, stored
+from beam_pipeline.stages.common import own_inputs, stored
 from beam_pipeline.stages.common.classes import check_classes
 from beam_pipeline.stages.common.edges import Build, Finished, Listed, Planned, Run
+from beam_pipeline.stages.common.planning import make_plan
 from beam_pipeline.stages.common.room import CONVERSION_FOLDERS, bytes_to_convert, make_room
 from beam_pipeline.stages.common.stage import Step
 from beam_pipeline.storage import mounts, urls
@@ -31,6 +26,7 @@ def join_labels(listed: Listed) -> Planned | Finished:
 def prepare(listed: Listed, plan: Plan) -> Planned | Finished:
     """All that follows the plan: holding its classes against other splits, finding what to reuse, and making room."""
     run = listed.run
+    own_inputs.refuse_replacing(run.settings, plan, listed.build.inputs.unpack().in_output)
     own = ClassTable(run.settings.split, plan.schema.class_count, plan.schema.classes)
     build = listed.build.noting(*check_classes(listed.build, own))
     if run.settings.dry_run:
@@ -47,23 +43,6 @@ def prepare(listed: Listed, plan: Plan) -> Planned | Finished:
     )
     _make_room_for(conversion, run)
     return Planned(build, stored.store(run.space, conversion))
-
-
-def make_plan(listed: Listed) -> Plan:
-    """Joins the listed members with their labels, and stores the plan in the work folder."""
-    space, inputs = listed.run.space, listed.build.inputs.unpack()
-    settings = replace(listed.run.settings, input=inputs.given)
-    members = catalogue.load(listed.scans.load(space))
-    lists = {
-        name: files.load(location, inputs.origin.identity.inputs[flag_of(name)], members, settings)
-        for name, location in settings.named_lists.items()
-    }
-    xml_files = box_files.list_files(listed.run, inputs.origin.identity.inputs.get(flag_of("boxes")))
-    joined = join(settings, members, lists, inputs.tables, xml_files)
-    plan = write_plan(settings, members, joined, work_files.plan_url(space))
-    shards = members.record_schema.files if members.record_schema else ()
-    own_inputs.refuse_replacing(settings, plan, {*shards, *(x.url for source in inputs.sources for x in source.pieces)})
-    return plan
 
 
 def _outcome_of_dry_run(build: Build, plan: Plan) -> Outcome:

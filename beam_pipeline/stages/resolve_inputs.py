@@ -17,12 +17,13 @@ from beam_pipeline.errors import DataError
 from beam_pipeline.labels import files
 from beam_pipeline.sources import inputs
 from beam_pipeline.sources.inputs import Source
-from beam_pipeline.stages.common import box_files
+from beam_pipeline.stages.common import box_files, own_inputs, replaced_files
 from beam_pipeline.stages.common.classes import Pinned, pin_tables, stored_beside
 from beam_pipeline.stages.common.edges import Build, Inputs, Requested, Resolved, Run
 from beam_pipeline.stages.common.holdouts import refuse_overlap
 from beam_pipeline.stages.common.stage import Step
 from beam_pipeline.stages.common.stored import pack
+from beam_pipeline.storage import urls
 
 
 def resolve(requested: Requested) -> Resolved:
@@ -39,7 +40,9 @@ def resolve(requested: Requested) -> Resolved:
         return look_for_published(build)
     with entering_the_ledger(run) as (run, hold):
         build = pin_inputs(run)
-        return look_for_published(build.with_space(choosing.hold_latest(build.run.space, hold)))
+        hold = own_inputs.holding_versions(run.space, hold, build)
+        run = replace(build.run, hold=hold, space=choosing.hold_latest(build.run.space, hold))
+        return look_for_published(replace(build, run=run))
 
 
 @contextmanager
@@ -64,8 +67,11 @@ def pin_inputs(run: Run, pin: Callable[[Run, Identity], Pinned] = pin_tables) ->
     sources = inputs.resolve(settings.input, settings.output)
     refuse_overlap(settings, (other.identity for other in stored_beside(settings)))
     samples = {_title(position): source.sample for position, source in enumerate(sources) if source.sample}
-    pinned = pin(run, _identity(run, sources))
-    origin = Origin(pinned.identity, samples)
+    box_sources = box_files.sources_of(settings)
+    pinned = pin(run, _identity(run, sources, box_sources))
+    on_a_disk = [source for source in (*sources, *box_sources) if urls.is_local(source.name)]
+    origin = Origin(pinned.identity, samples, digest([source.stamp for source in on_a_disk]))
+    in_output = own_inputs.read_in_output(settings, (*sources, *box_sources))
     stamps = [(source.name, source.stamp, source.sample) for source in sources]
     space = replace(
         run.space,
@@ -75,15 +81,15 @@ def pin_inputs(run: Run, pin: Callable[[Run, Identity], Pinned] = pin_tables) ->
     )
     return Build(
         replace(run, settings=replace(settings, input=()), space=space),
-        pack(Inputs(settings.input, sources, origin, pinned.tables, pinned.is_stored)),
+        pack(Inputs(settings.input, sources, origin, pinned.tables, pinned.is_stored, in_output)),
         settings.remarks,
     )
 
 
-def _identity(run: Run, sources: Sequence[Source]) -> Identity:
+def _identity(run: Run, sources: Sequence[Source], box_sources: Sequence[Source]) -> Identity:
     settings = run.settings
     lists = {flag_of(name): files.version(url, settings.limits) for name, url in settings.named_lists.items()}
-    if of_box_files := box_files.version(settings):
+    if of_box_files := box_files.version(settings, box_sources):
         lists[flag_of("boxes")] = of_box_files
 
     def identity_with(versions: Sequence[str]) -> Identity:
@@ -124,7 +130,12 @@ def look_for_published(build: Build) -> Resolved:
         return Resolved(build, is_published=False)
     if recall := recall_of(found.output_revision):
         build = build.noting(f"Built again, because {recall}.")
-    if settings.force or recall:
+    changed = (
+        None if settings.force or recall else replaced_files.what_changed(build, splits.Split(space.output, found))
+    )
+    if changed and not settings.may_replace:
+        raise commit.built_differently(space, changed)
+    if settings.force or recall or changed:
         return Resolved(build.with_space(replace(space, edition=found.edition + 1)), is_published=False)
     return Resolved(build.with_space(replace(space, edition=found.edition)), is_published=True)
 

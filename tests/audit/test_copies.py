@@ -95,6 +95,7 @@ def test_the_builds_own_hashes_spare_reading_any_image(tmp_path):
 def test_splits_without_hashes_are_read_from_any_output_once(tmp_path, options):
     for split, own in audits.config_of(tmp_path, **planted())["splits"].items():
         steps.build(output=tmp_path / "out", split=split, **own, **options)
+    audits.forget_hashes(tmp_path / "out")
     jobs = []
     for _ in range(2):
         audit(tmp_path / "out", jobs)
@@ -113,6 +114,8 @@ def test_splits_that_store_their_images_differently_are_said_not_to_be_compared(
     config = audits.config_of(tmp_path, **planted())["splits"]
     steps.build(output=tmp_path / "out", split="train", **config["train"])
     steps.build(output=tmp_path / "out", write="binary", **config["validation"])
+    assert audit(tmp_path / "out").leaks
+    audits.forget_hashes(tmp_path / "out")
     found = audit(tmp_path / "out")
     assert found.leaks == () and found.not_checked[0].startswith("Exact copies between train and validation")
 

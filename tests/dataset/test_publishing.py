@@ -67,6 +67,7 @@ def test_overwrite_removes_only_what_the_manifest_lists(source, place):
         files.put(f"{place}/{path}", "mine")
     steps.build(source, place, shards=1, write="tfrecord", overwrite=True)
     kept = {f"meta/{split}.{kind}" for split in ("train", "validation") for kind in ("index.tsv", "manifest.json")}
+    kept |= {f"hashes/{split}.{kind}" for split in ("train", "validation") for kind in ("sha256.txt", "tasks.jsonl")}
     assert set(files.listing(place)) == ours | kept | {
         "validation-00000-of-00001",
         "train-00000-of-00002",

@@ -28,7 +28,7 @@ def test_one_job_gives_the_bytes_of_one_build_after_the_other(two_splits, tmp_pa
     assert [(split.split, split.status, split.count) for split in outcome.splits] == [(x, "built", 24) for x in SPLITS]
     for split, own in config["splits"].items():
         steps.build(output=tmp_path / "apart", **own, split=split, shards=8, write=config["write"])
-    assert files.without_hashes(tmp_path / "together") == files.digests(tmp_path / "apart")
+    assert files.digests(tmp_path / "together") == files.digests(tmp_path / "apart")
     assert two_splits.build(tmp_path / "together", config=config, shards=8).status == "unchanged"
 
 
@@ -93,7 +93,7 @@ def test_an_archive_of_several_splits_is_listed_and_unpacked_once(tmp_path, monk
     assert [split.count for split in stepper.finish().splits] == [6, 7]
     for split, own in tables.items():
         steps.build(output=tmp_path / "apart", split=split, **own)
-    assert files.without_hashes(tmp_path / "out") == files.digests(tmp_path / "apart")
+    assert files.digests(tmp_path / "out") == files.digests(tmp_path / "apart")
 
 
 def test_records_under_an_archives_name_are_listed_for_each_split_that_wants_other_fields(tmp_path):

@@ -37,7 +37,7 @@ def test_the_advised_skip_reuses_all_but_the_bad_task(members, place, tmp_path, 
     forbid_unpacking(monkeypatch)
     outcome = run(source, output, on_bad_image="skip")
     assert (outcome.count, outcome.reused) == (63, 56)
-    assert files.without_hashes(outcome.folder) == files.digests(tmp_path / "clean")
+    assert files.digests(outcome.folder) == files.digests(tmp_path / "clean")
     assert not any(path.startswith("_work") for path in files.listing(output))
 
 
@@ -69,7 +69,7 @@ def test_a_wrong_md5_keeps_the_work(members, clean, tmp_path, output, monkeypatc
         run(source, output, expect_md5="0" * 32)
     forbid_unpacking(monkeypatch)
     outcome = run(source, output, expect_md5=str(caught.value).split("has the MD5 ")[1][:32])
-    assert (outcome.reused, files.without_hashes(outcome.folder)) == (64, clean)
+    assert (outcome.reused, files.digests(outcome.folder)) == (64, clean)
     assert outcome.binary_md5 == hashlib.md5(files.get(f"{outcome.folder}/binary/validation.bin")).hexdigest()
 
 

@@ -106,19 +106,17 @@ def test_rebuild_makes_a_new_version_of_other_content(tmp_path, output, new_byte
     first = graph.rebuild(put(tmp_path, OLD), output)
     second = graph.rebuild(put(tmp_path, NEW), output)
     assert (second.status, second.folder) == ("built", f"{first.folder}-1")
-    assert files.without_hashes(beam_pipeline.verify(output).folder) == new_bytes
+    assert files.digests(beam_pipeline.verify(output).folder) == new_bytes
     assert beam_pipeline.verify(first.folder).sound
     assert graph.rebuild(tmp_path / "in", output).status == "unchanged"
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("run", [graph.build, graph.rebuild])
-def test_force_builds_what_a_sample_cannot_notice(tmp_path, output, new_bytes, monkeypatch, run):
-    monkeypatch.setattr("beam_pipeline.sources.samples.sample", lambda *_: "the same")
-    run(put(tmp_path, OLD), output)
-    assert run(put(tmp_path, NEW), output).status == "unchanged"
+def test_force_builds_what_is_up_to_date(tmp_path, output, new_bytes, run):
+    run(put(tmp_path, NEW), output)
     forced = run(tmp_path / "in", output, force=True)
-    assert (forced.status, files.without_hashes(beam_pipeline.verify(output).folder)) == ("built", new_bytes)
+    assert (forced.status, files.digests(beam_pipeline.verify(output).folder)) == ("built", new_bytes)
     again = run(tmp_path / "in", output)
     assert (again.status, again.folder) == ("unchanged", forced.folder)
 
@@ -155,7 +153,7 @@ def test_work_is_tied_to_the_code_that_made_it(source, output, clean, other_code
 def as_revision_1(folder, **changes):
     """Rewrites the manifest as the first release wrote it."""
     plain = files.manifest(folder) | changes
-    for key in ("checksum", "output_revision", "content_samples", "edition"):
+    for key in ("checksum", "output_revision", "content_samples", "edition", "input_stamps", "plan_digest"):
         del plain[key]
     files.put(f"{folder}/{MANIFEST}", serial.seal(plain))
 

@@ -94,7 +94,7 @@ def test_a_rebuild_that_loses_workers_moves_the_pointer_and_leaves_no_hold(clust
     cluster.kill_in(*EVERY_STAGE[:-1])
     outcome = on(cluster, disk, beam_pipeline.rebuild)
     assert (cluster.stages_without_a_kill(), outcome.reused) == ([], 0)
-    assert files.without_hashes(outcome.folder) == local_digests
+    assert files.digests(outcome.folder) == local_digests
     assert sorted(os.listdir(f"{disk}/out")) == sorted([Path(outcome.folder).name, "LATEST.validation"])
     assert beam_pipeline.verify(f"{disk}/out").sound
 
@@ -123,7 +123,7 @@ def test_a_cancelled_job_publishes_nothing(cluster, disk, local_digests):
     assert files.published(f"{disk}/out") == {}
 
     outcome = on(cluster, disk, beam_pipeline.rebuild)
-    assert outcome.reused == COUNT and files.without_hashes(outcome.folder) == local_digests
+    assert outcome.reused == COUNT and files.digests(outcome.folder) == local_digests
 
 
 def test_the_same_command_carries_on_after_the_driver_was_killed(cluster, place, local_digests):

@@ -57,6 +57,7 @@ def test_alone_it_has_the_bytes_that_it_has_among_the_others(source, built, tmp_
     """Alone, a format whose parts join has two tasks a shard, and among the others one."""
     steps.build(source, tmp_path, write=name)
     alone = {path: digest for path, digest in files.digests(tmp_path).items() if not path.startswith("meta/")}
+    del alone["hashes/validation.tasks.jsonl"]  # It says where the parts of each format lie.
     assert alone and alone.items() < files.digests(built).items()
     assert beam_pipeline.verify(tmp_path).sound
 
@@ -140,7 +141,7 @@ def test_the_report_shows_it(source, tmp_path, name):
 
 def test_the_files_of_a_format_go_when_it_is_no_longer_written(source, split):
     steps.build(source, split, write="binary", overwrite=True)
-    assert [path.partition("/")[0] for path in files.listing(split)] == ["binary", "meta", "meta"]
+    assert [path.partition("/")[0] for path in files.listing(split)] == ["binary", "hashes", "hashes", "meta", "meta"]
 
 
 def test_an_output_inside_the_input_does_not_change_it(tmp_path):

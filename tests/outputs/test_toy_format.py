@@ -96,7 +96,7 @@ def test_it_is_built_verified_and_left_alone(source, place):
 def test_it_changes_nothing_in_the_formats_beside_it(source, output, tmp_path):
     graph.build(source, output, write="lines,binary,tfrecord", shards=2)
     steps.build(source, tmp_path / "without")
-    assert files.digests(tmp_path / "without").items() < files.digests(output).items()
+    assert files.without_hashes(tmp_path / "without").items() < files.digests(output).items()
     assert stored_in(output) == expected_of(MEMBERS)
 
 

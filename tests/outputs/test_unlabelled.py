@@ -12,7 +12,7 @@ from beam_pipeline.cli import summary
 from beam_pipeline.dataset import manifest
 from beam_pipeline.outputs.tfrecord.export import export
 from beam_pipeline.readers import tf_data
-from beam_pipeline.stages import join_labels
+from beam_pipeline.stages.common import planning
 from tests.report.test_report import report
 from tests.support import files, make, steps
 
@@ -104,12 +104,12 @@ def test_tfds_and_dali_take_it(tmp_path, class_names, beside_train):
     ids=["-1 among labels", "a label among -1"],
 )
 def test_a_label_of_the_other_kind_is_never_published(tmp_path, monkeypatch, run, label, cause):
-    write_plan = join_labels.write_plan
+    write_plan = planning.write_plan
 
     def with_wrong_label(settings, catalogue, joined, url):
         return write_plan(settings, catalogue, replace(joined, labels=[label, *joined.labels[1:]]), url)
 
-    monkeypatch.setattr(join_labels, "write_plan", with_wrong_label)
+    monkeypatch.setattr(planning, "write_plan", with_wrong_label)
     with pytest.raises(beam_pipeline.Error, match=cause):
         run(tmp_path)
     assert files.published(tmp_path / "out") == {}

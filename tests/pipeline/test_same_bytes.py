@@ -21,7 +21,7 @@ def reference(tmp_path_factory):
     source = files.put(folder / "in.tar", make.labelled_tar(COUNT))
     beam_pipeline.build(source, folder / "out", beam_args=["--direct_num_workers=1"], **OPTIONS)
     found = files.digests(folder / "out")
-    assert len(found) == 42
+    assert len(found) == 44
     return source, found
 
 
@@ -90,7 +90,7 @@ def test_the_transform_in_a_users_pipeline_changes_nothing(reference, tmp_path):
     for item in pipeline.run().metrics().query()["counters"]:  # Each node has its own.
         counters[item.key.metric.name] += item.result
     assert files.digests(tmp_path) == reference[1]
-    assert (counters["members"], counters["images_converted"], counters["files_assembled"]) == (COUNT + 1, COUNT, 42)
+    assert (counters["members"], counters["images_converted"], counters["files_assembled"]) == (COUNT + 1, COUNT, 44)
 
 
 @pytest.mark.slow

@@ -103,7 +103,7 @@ def result(build, case):
         build(**{"input": "in/images.tar", "output": "out", "recipe": SMALL, "shards": 3} | BUILDS[case])
     except beam_pipeline.DataError:
         return "DataError"
-    return files.digests("out")
+    return files.without_hashes("out")
 
 
 def libraries():

@@ -56,7 +56,7 @@ def test_damage_is_found_and_repaired(same_fingerprints, release):
     files.flip("build-folder/binary/validation.bin", 100)
     assert not beam_pipeline.verify("build-folder").sound
     assert splits.run("build-folder").status == "built"
-    assert files.digests("build-folder") == files.digests(path_of(release, "build-folder"))
+    assert files.without_hashes("build-folder") == files.digests(path_of(release, "build-folder"))
 
 
 @pytest.mark.slow

@@ -317,12 +317,11 @@ def test_a_build_never_replaces_the_shards_that_it_reads(tmp_path, options):
     assert files.get(f"{folder}/validation-00000-of-00002") == before
 
 
-@pytest.mark.parametrize("versioned", [False, True])
-def test_a_build_never_deletes_the_split_that_it_reads(tmp_path, versioned):
-    first = steps.build(parquet_folder(tmp_path), tmp_path / "out", write="parquet", versioned=versioned)
+def test_a_build_never_deletes_the_split_that_it_reads(tmp_path):
+    first = steps.build(parquet_folder(tmp_path), tmp_path / "out", write="parquet")
     with pytest.raises(UsageError, match="is an input, and this build would replace or delete it"):
-        steps.build(f"{first.folder}/parquet/data/*", tmp_path / "out", overwrite=True, versioned=versioned)
-    assert steps.build(f"{first.folder}/parquet/data/*", tmp_path / "out", split="other", versioned=versioned).count
+        steps.build(f"{first.folder}/parquet/data/*", tmp_path / "out", overwrite=True)
+    assert steps.build(f"{first.folder}/parquet/data/*", tmp_path / "out", split="other").count
 
 
 @pytest.mark.parametrize(

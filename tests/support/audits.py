@@ -6,6 +6,8 @@ import io
 from PIL import ImageOps
 
 from beam_pipeline.audit.examination import Request, examine
+from beam_pipeline.base import serial
+from beam_pipeline.dataset.splits import split_names
 from beam_pipeline.pipeline import stepwise
 from tests.support import files, make, steps
 
@@ -26,8 +28,18 @@ def config_of(folder, **splits):
 
 
 def build(folder, splits, **options):
-    """Builds the splits in one job, so with their sources' hashes. Returns the output folder."""
+    """Builds the splits in one job. Returns the output folder."""
     return steps.build(None, f"{folder}/out", config=config_of(folder, **splits), **options).folder
+
+
+def forget_hashes(folder):
+    """Makes the folder's splits like those of the releases whose `build` kept no hashes."""
+    for split in split_names(str(folder)):
+        plain = files.manifest(folder, split)
+        for file in plain.pop("hash_files"):
+            files.delete(f"{folder}/{file['path']}")
+        del plain["checksum"]
+        files.put(f"{folder}/meta/{split}.manifest.json", serial.seal(plain))
 
 
 def audit(folder, jobs=None, **options):

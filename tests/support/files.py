@@ -90,7 +90,7 @@ def digests(folder):
 
 
 def without_hashes(folder):
-    """Like `digests`, without the files of hashes, which a `build` of one split does not write."""
+    """Like `digests`, without the files of hashes, which earlier releases did not always write."""
     return {path: digest for path, digest in digests(folder).items() if not path.startswith("hashes/")}
 
 

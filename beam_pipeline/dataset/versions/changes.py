@@ -112,7 +112,7 @@ def _of_images(previous: str, old: Split, new: Split, new_labels: Sequence[int |
     can_compare_bytes = has_hashes(old) and has_hashes(new)
 
     def images_of(split: Split) -> Iterator[tuple[str, _Image]]:
-        hashes = _hashes(split) if can_compare_bytes else repeat(b"")
+        hashes = (hash[:_HASH_DIGITS] for hash in split.source_hashes()) if can_compare_bytes else repeat(b"")
         for row, content in zip(split.rows(), hashes, strict=can_compare_bytes):
             is_renumbered = split is old and row.label != NO_LABEL
             yield row.name, _Image(new_labels[row.label] if is_renumbered else row.label, content)
@@ -144,13 +144,6 @@ def _match_by_bytes(gone: Sequence[_Image], come: Sequence[_Image]) -> tuple[int
     same_class = (Counter(gone) & Counter(come)).total()
     same_bytes = (Counter(image.content for image in gone) & Counter(image.content for image in come)).total()
     return same_class, same_bytes - same_class
-
-
-def _hashes(split: Split) -> Iterator[bytes]:
-    file = split.manifest.source_hashes
-    assert file
-    for block in file.blocks:  # Each ends with a line.
-        yield from (line[:_HASH_DIGITS] for line in split.read_block(file, block).splitlines())
 
 
 def _name(table: ClassTable, label: int) -> str:

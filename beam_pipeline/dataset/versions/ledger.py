@@ -32,6 +32,8 @@ class Hold:
     basis: str = ""
     # Whether it reads the inputs of only some splits, as `rebuild --split` does.
     is_partial: bool = False
+    # The versions whose files it reads as an input or a list. No pruner deletes those either.
+    inputs: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -125,7 +127,7 @@ def mark(space: Workspace, id: str, owner: Owner, versions: Iterable[str], point
         left_by_dead_pruners = [
             version for deletion in old.deletions if deletion not in live_deletions for version in deletion.versions
         ]
-        taken = {version for hold in holds for version in (hold.version, hold.basis)} | {
+        taken = {version for hold in holds for version in (hold.version, hold.basis, *hold.inputs)} | {
             version for deletion in live_deletions for version in deletion.versions
         }
         deletable = tuple(

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from beam_pipeline.base.liveness import Owner
 from beam_pipeline.dataset import layout, workspace
 from beam_pipeline.dataset.pointer import VERSION, Pointer
-from beam_pipeline.dataset.versions import current, ledger
+from beam_pipeline.dataset.versions import current, deleting, ledger
+from beam_pipeline.dataset.versions.deleting import DatasetFiles
 from beam_pipeline.dataset.workspace import Workspace
-from beam_pipeline.errors import StorageError
 from beam_pipeline.storage import urls
 
 
@@ -20,11 +20,11 @@ class Pruned:
     abandoned: tuple[str, ...] = ()
 
 
-def prune(space: Workspace, owner: Owner, keep: int | None) -> Pruned:
+def prune(space: Workspace, owner: Owner, keep: int | None, dataset_files: DatasetFiles) -> Pruned:
     """Deletes all but the newest `keep` versions, and what failed runs left. With None, all listed versions stay.
 
-    It marks the versions in the ledger, takes them out of the pointer, and then deletes their files. Versions that a
-    run holds are spared. If this is cut off, the marks stay, and a later run finishes the deletion.
+    It marks the versions in the ledger, takes them out of the pointer, and then deletes our files of them.
+    Versions that a run holds are spared. If this is cut off, the marks stay, and a later run finishes the deletion.
     """
     claimed = [
         (split, version) for split in workspace.with_work(space) for version in workspace.claimed_versions(split)
@@ -55,7 +55,8 @@ def prune(space: Workspace, owner: Owner, keep: int | None) -> Pruned:
     listed = current.update(space, without_marked).versions
     deleted = [version for version in marked if version not in listed]
     for version in deleted:
-        _delete_version(replace(space, version=version))
+        deleting.delete_files(replace(space, version=version), dataset_files)
+        _delete_work(replace(space, version=version))
     ledger.leave(space, id)
     return Pruned(
         expired=tuple(version for version in deleted if version in before.history),
@@ -73,19 +74,11 @@ def _versions_with_work_inside(space: Workspace) -> list[str]:
     return [name for name in folders if any(space.store.walk(urls.join(space.root, name, layout.WORK, space.split)))]
 
 
-def _delete_version(space: Workspace) -> None:
-    # The manifests first, so that no reader takes what is left for a split.
-    for file in list(space.store.walk(urls.join(space.output, layout.META))):
-        if file.url.endswith(layout.MANIFEST_SUFFIX):
-            space.store.delete(file.url)
-    space.store.delete_tree(space.output)
-    if left := next(space.store.walk(space.output), None):
-        raise StorageError(f"{left.url} could not be deleted. Check its permissions.")
-    _delete_work(space)
-
-
 def _delete_work(space: Workspace) -> None:
     """Deletes the version's claims and any work inside its folder. `workspace.sweep` then deletes the rest."""
     space.store.delete_tree(urls.join(space.output, layout.WORK))
+    space.store.remove_empty(space.output)
+    space.store.delete(space.owned_url)
     for split in workspace.with_work(space):
+        space.store.delete(split.owned_url)
         space.store.delete(split.claim_url)

@@ -64,6 +64,7 @@ def _tfds_files(splits: Sequence[Split]) -> Iterator[tuple[str, str]]:
     """A dataset a folder: behind a `LATEST.<split>`, each split has its own."""
     for folder in dict.fromkeys(split.folder for split in splits):
         together = [split for split in splits if split.folder == folder]
+        _refuse_foreign_files(folder)
         manifest = _widest_labels(together)
         offset = manifest.tfrecord_label_offset
         features = {
@@ -75,6 +76,14 @@ def _tfds_files(splits: Sequence[Split]) -> Iterator[tuple[str, str]]:
         yield urls.join(folder, layout.TFDS_CLASS_NAMES), metadata.class_names(manifest, offset)
         yield urls.join(folder, layout.TFDS_FEATURES), tfds_json(metadata.features(features))
         yield urls.join(folder, layout.TFDS_INFO), tfds_json(info)
+
+
+def _refuse_foreign_files(folder: str) -> None:
+    """`dataset_info.json` shows whose the files are."""
+    url = urls.join(folder, layout.TFDS_INFO)
+    data = storage.store(folder).read_all(url)
+    if data is not None and layout.DATASET_NAME.encode() not in data:
+        raise UsageError(f"{url} describes another program's files, and this would replace it. Move it away.")
 
 
 def _widest_labels(splits: Sequence[Split]) -> Manifest:

@@ -10,6 +10,7 @@ from beam_pipeline.dataset.versions import changes, choosing, ledger, pruning
 from beam_pipeline.dataset.versions.ledger import Hold
 from beam_pipeline.errors import Error
 from beam_pipeline.outcome import Outcome
+from beam_pipeline.outputs import dataset_files
 from beam_pipeline.stages.common.approval import Approval, Refused, approve
 from beam_pipeline.stages.common.edges import Finished, Run
 
@@ -55,6 +56,6 @@ def advance(finished: Finished, outcome: Outcome, hold: Hold) -> Outcome:
 def _prune_abandoned(run: Run) -> None:
     """Or a schedule whose every run is refused would fill the store. This run's own version stays."""
     with suppress(Error):
-        pruning.prune(run.space, run.channel.owner(), keep=None)
+        pruning.prune(run.space, run.channel.owner(), None, dataset_files.paths_beside)
         for split in workspace.with_work(run.space):
             workspace.sweep(split)

@@ -16,23 +16,25 @@ from beam_pipeline.stages.common.scanning import context_of, list_here
 from beam_pipeline.storage import urls
 
 
-def version(settings: Settings) -> str | None:
-    """What stands for the files in the fingerprint. None if --boxes names none."""
+def sources_of(settings: Settings) -> tuple[Source, ...]:
+    """What --boxes names, pinned to what it is now. Empty unless that is XML files outside the source."""
+    location = settings.box_files
+    return _resolve(location, settings.output) if location and files.is_url(location) else ()
+
+
+def version(settings: Settings, sources: Sequence[Source]) -> str | None:
+    """What stands for the files in the fingerprint, given their `sources_of`. None if --boxes names none."""
     if settings.box_files is None:
         return None
-    if not files.is_url(settings.box_files):
-        return f"the members {settings.box_files}"
-    return _version_of(_resolve(settings.box_files, settings.output))
+    return _version_of(sources) if sources else f"the members {settings.box_files}"
 
 
 def list_files(run: Run, expected_version: str | None) -> Catalogue | None:
     """Lists the files, unless they are members of the source. Raises `SourceChanged` if they have another `version`."""
-    location = run.settings.box_files
-    if location is None or not files.is_url(location):
+    if not (sources := sources_of(run.settings)):
         return None
-    sources = _resolve(location, run.settings.output)
     if _version_of(sources) != expected_version:
-        raise SourceChanged(urls.display(location))
+        raise SourceChanged(urls.display(run.settings.box_files or ""))
     stop_if_failed = run.channel.stop_check()
     context = replace(
         context_of(run),

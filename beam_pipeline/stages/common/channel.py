@@ -32,7 +32,7 @@ from beam_pipeline.storage import urls
 T = TypeVar("T")
 
 # What progress can be shown for, in order.
-ACTIVITIES = ("checking", "listing", "listing-inner", "converting", "assembling", "verifying", "hashing")
+ACTIVITIES = ("comparing", "checking", "listing", "listing-inner", "converting", "assembling", "verifying", "hashing")
 # On a cluster, a job that is under way looks for the stop mark this often, since each look may be a request.
 STOP_CHECK_SECONDS = 1
 

@@ -63,7 +63,7 @@ def _of_split(name: str, options: SplitOptions, versioned: bool, keep: int | Non
                 f"--input is required. Pass it, or set `input` under [splits.{options.held_out_of or name}]."
             )
         settings = make_settings(options.given, versioned=versioned, keep=keep)
-    return replace(settings, keeps_hashes=True, held_out_of=options.held_out_of)
+    return replace(settings, held_out_of=options.held_out_of)
 
 
 def _with_own_md5s(splits: Sequence[Settings]) -> list[Settings]:

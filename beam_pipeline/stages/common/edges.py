@@ -49,6 +49,8 @@ class Inputs:
     tables: tuple[ClassTable, ...] = ()
     # The split is stored already, and keeps its labels whatever the others have.
     is_stored: bool = False
+    # The files in the output folder that this or another split of the job reads, by their paths there.
+    in_output: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

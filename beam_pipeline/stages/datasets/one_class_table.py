@@ -15,6 +15,7 @@ from beam_pipeline.stages import join_labels
 from beam_pipeline.stages.common.approval import refuse_renumbering
 from beam_pipeline.stages.common.classes import follows_a_table
 from beam_pipeline.stages.common.edges import Carried, Finished, Listed, Planned, Run, Together
+from beam_pipeline.stages.common.planning import make_plan
 from beam_pipeline.stages.common.room import require_room_for_all
 from beam_pipeline.stages.common.stage import Step
 from beam_pipeline.stages.common.stored import pack
@@ -51,7 +52,7 @@ def _plan(listed: Listed, leader: ClassTable | None) -> tuple[Planned | Finished
     inputs, settings = listed.build.inputs.unpack(), listed.run.settings
     if leader and follows_a_table(inputs.origin.identity):
         listed = replace(listed, build=replace(listed.build, inputs=pack(replace(inputs, tables=(leader,)))))
-    plan = join_labels.make_plan(listed)
+    plan = make_plan(listed)
     table = ClassTable(settings.split, plan.schema.class_count, plan.schema.classes, plan.numbering)
     return join_labels.prepare(listed, plan), class_table.with_stated_numbering(table, settings.numbering)
 

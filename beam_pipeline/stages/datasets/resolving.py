@@ -15,6 +15,7 @@ from beam_pipeline.errors import DataError, naming_split
 from beam_pipeline.labels import files
 from beam_pipeline.sources import inputs
 from beam_pipeline.stages import resolve_inputs
+from beam_pipeline.stages.common import own_inputs
 from beam_pipeline.stages.common.classes import pin_tables, pin_to_leader
 from beam_pipeline.stages.common.edges import Build, Requested, Resolved, Run, Together
 from beam_pipeline.stages.common.holdouts import refuse_overlap
@@ -40,7 +41,8 @@ def resolve(requested: Requested) -> Together:
     with resolve_inputs.entering_the_ledger(run) as (run, hold):
         builds = _pin_all(run)
         run = _of_dataset(run, builds)
-        return _look_for_published(replace(run, space=choosing.hold_latest(run.space, hold)), builds)
+        hold = own_inputs.holding_versions(run.space, hold, builds[0])
+        return _look_for_published(replace(run, hold=hold, space=choosing.hold_latest(run.space, hold)), builds)
 
 
 def _pin_all(run: Run) -> list[Build]:
@@ -64,7 +66,7 @@ def _pin_all(run: Run) -> list[Build]:
     carried = [build.inputs.unpack().origin.identity for build in builds.values() if build.run.settings.is_carried]
     for settings in run.settings.to_build:
         refuse_overlap(settings, carried)
-    return [builds[number] for number in sorted(builds)]
+    return own_inputs.shared_by(builds[number] for number in sorted(builds))
 
 
 def _of_dataset(run: Run, builds: Sequence[Build]) -> Run:

@@ -1,0 +1,53 @@
+"""Deleting a version: the files that we wrote into its folder, and none that a user has put there."""
+
+import re
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from pathlib import PurePosixPath
+
+from beam_pipeline import storage
+from beam_pipeline.base.concurrency import ordered_map
+from beam_pipeline.dataset import commit, derived, layout, splits, workspace
+from beam_pipeline.dataset.commit import Owned
+from beam_pipeline.dataset.workspace import Workspace
+from beam_pipeline.errors import DataError
+from beam_pipeline.storage import urls
+
+# From the paths in a manifest to those of the files that describe all splits in these formats, which no manifest lists.
+DatasetFiles = Callable[[Collection[str]], Iterable[str]]
+
+_OF_AN_AUDIT = re.compile(rf"{layout.AUDIT}/(audit\.json|findings\.csv|{layout.AUDIT_HASHES.pattern})")
+
+
+def own_files(space: Workspace, dataset_files: DatasetFiles) -> set[str]:
+    """The paths, below the version's folder, of all that a build, `export`, `report` or `audit` may have written."""
+    # A run notes its files before it gives them their names, so those of an unfinished version are known too.
+    paths = {path for other in (space, *workspace.with_work(space)) for path in commit.owned(other).paths}
+    for split in splits.names_begun(space.output):
+        listed = splits.listed_paths(space.output, split) or _paths_in_current_version(space.root, split)
+        paths |= {*listed, *derived.paths(space.output, split, listed), *layout.fixed_files(split)}
+    found = (
+        file.url.removeprefix(urls.join(space.output, "")) for file in space.store.walk(space.output, layout.AUDIT)
+    )
+    return {*paths, *dataset_files(paths), *filter(_OF_AN_AUDIT.fullmatch, found)}
+
+
+def delete_files(space: Workspace, dataset_files: DatasetFiles) -> None:
+    """Deletes the version's own files, and the folders that this empties. If it is cut off, a second call goes on."""
+    paths = sorted(own_files(space, dataset_files))
+    storage.save(space.owned_url, Owned(tuple(paths)))
+    # The manifests first, so that no reader takes what is left for a split.
+    manifests = [path for path in paths if path.endswith(layout.MANIFEST_SUFFIX)]
+    for some in (manifests, [path for path in paths if path not in manifests]):
+        list(ordered_map(space.store.delete, [urls.join(space.output, path) for path in some]))
+    folders = {urls.join(space.output, *folder.parts) for path in paths for folder in PurePosixPath(path).parents}
+    for folder in sorted({space.output, *folders}, reverse=True):
+        space.store.delete_unfinished(urls.join(folder, ""))
+        space.store.remove_empty(folder)
+
+
+def _paths_in_current_version(root: str, split: str) -> list[str]:
+    """They stand in for those of a split that has lost its manifest."""
+    with suppress(DataError):
+        return [file.path for file in splits.open_split(root, split).manifest.files]
+    return []

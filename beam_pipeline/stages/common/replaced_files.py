@@ -1,0 +1,90 @@
+"""Whether files that were replaced under the same size and modification time still hold what a split was built from.
+
+`rsync -t`, a restore and a container image's layers all give such files. Only their inodes or change times differ.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+
+from beam_pipeline import storage
+from beam_pipeline.base.concurrency import ordered_map
+from beam_pipeline.base.resources import core_count
+from beam_pipeline.config.settings import Settings
+from beam_pipeline.conversion import source_hashes
+from beam_pipeline.conversion.image import convert_image, needs_of
+from beam_pipeline.conversion.plan import Plan, Task, read_members
+from beam_pipeline.dataset import class_table
+from beam_pipeline.dataset.splits import Split
+from beam_pipeline.errors import BadImage
+from beam_pipeline.sources.fetch import fetch
+from beam_pipeline.sources.members import Member
+from beam_pipeline.stages.common.classes import follows_a_table
+from beam_pipeline.stages.common.edges import Build, Listed, Run
+from beam_pipeline.stages.common.planning import make_plan
+from beam_pipeline.stages.common.scanning import context_of, list_here
+from beam_pipeline.stages.common.stored import pack, store
+from beam_pipeline.storage import urls
+
+_SAME_SIZE_AND_TIME = "under the same size and modification time"
+
+
+def what_changed(build: Build, published: Split) -> str | None:
+    """How the inputs differ from those of the split with their fingerprint, for a message. None if they do not.
+
+    Nothing is read unless a file has another inode or change time than it had then. Otherwise the inputs are listed and
+    labelled again in a folder below `_work`, and each image is held against the hash that the split keeps.
+    """
+    inputs, manifest, space = build.inputs.unpack(), published.manifest, build.run.space
+    if build.run.settings.is_carried or manifest.input_stamps in ("", inputs.origin.input_stamps):
+        return None
+    if follows_a_table(manifest.identity):
+        inputs = replace(inputs, tables=(class_table.of_manifest(manifest),))
+    scratch = replace(space, name=urls.base_name(space.new_channel()))
+    build = replace(build.with_space(scratch), inputs=pack(inputs))
+    try:
+        context = replace(context_of(build.run), on_progress=lambda size: build.run.channel.stop_if_failed())
+        plan = make_plan(Listed(build, store(scratch, tuple(list_here(inputs.sources, context)))))
+        if plan.digest != manifest.plan_digest:
+            return f"an input has other names, labels, classes, boxes or columns {_SAME_SIZE_AND_TIME}"
+        changed = _first_changed_image(build.run, plan, published)
+        return f"{changed.place} has other content {_SAME_SIZE_AND_TIME}" if changed else None
+    finally:
+        space.store.delete_tree(scratch.url())
+        space.store.remove_empty(space.shared(), space.shared().rpartition("/")[0])
+
+
+def _first_changed_image(run: Run, plan: Plan, published: Split) -> Member | None:
+    needed = filter(None, (published.manifest.source_hashes, *published.manifest.of_kind("rejects")))
+    if not all(storage.holds(published.url(file), file.size, file.crc32c) for file in needed):
+        return None  # The check of the split finds this damage, and builds it again.
+    skipped = {reject.name for reject in published.rejects() if reject.fault == "bad-image"}
+    stored = map(bytes.decode, published.source_hashes())
+    stop_if_failed = run.channel.stop_check()
+
+    def hashes_of(task: Task) -> list[tuple[Member, str | None]]:
+        stop_if_failed()
+        found = list(_hashes(run.settings, read_members(task)[0], skipped))
+        run.channel.advance("comparing", task.key, task.count)
+        return found
+
+    run.channel.begin("comparing", plan.count)
+    for member, hash in chain.from_iterable(ordered_map(hashes_of, plan.tasks, core_count())):
+        if hash is None or hash != next(stored):
+            return member
+    return None
+
+
+def _hashes(settings: Settings, members: list[Member], skipped: set[str]) -> Iterator[tuple[Member, str | None]]:
+    """Each image's hash. A split has none of those that it skipped, so those only come, with None, if they convert."""
+    tensor = np.empty(settings.recipe.image_bytes, np.uint8)
+    for member, data in zip(members, fetch(members), strict=True):
+        if member.name not in skipped:
+            yield member, source_hashes.hash_of(data)
+        elif isinstance(data, bytes):
+            with suppress(BadImage):
+                convert_image(settings, needs_of(settings), member.name, data, tensor)
+                yield member, None
