@@ -8,6 +8,7 @@ from beam_pipeline.dataset.manifest import ClassSizes, class_sizes_of
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.imaging.recipes import Recipe
 from beam_pipeline.outputs import registry
+from beam_pipeline.outputs.format import Place
 from beam_pipeline.storage import urls
 
 
@@ -55,13 +56,7 @@ def of_split(split: Split, root: str) -> Overview:
     for format in registry.FORMATS:
         if files := manifest.of_kind(format.kind):
             offset = manifest.tfrecord_label_offset if "tfrecord_label_offset" in format.options else 0
-            # Our readers follow a pointer. Other libraries need the version's own folder.
-            python = format.python.format(
-                root=repr(root),
-                folder=repr(urls.join(split.folder, format.kind)),
-                split=repr(manifest.split),
-                files=repr(_pattern(split.url(files[0]), split.url(files[-1]))),
-            )
+            python = format.python(Place(root, urls.join(split.folder, format.kind), manifest.split, len(files)))
             size = sum(file.size for file in files)
             outputs.append(OutputOverview(format.name, files[0].path, len(files), size, offset, python))
     return Overview(
@@ -76,9 +71,3 @@ def of_split(split: Split, root: str) -> Overview:
         outputs=tuple(outputs),
         skipped=manifest.skipped,
     )
-
-
-def _pattern(first: str, last: str) -> str:
-    """`a-{00..63}.tar` for `a-00.tar` and `a-63.tar`."""
-    start, (numbers, _, end) = first.rpartition("-")[0], last.rpartition("-")[2].partition(".")
-    return f"{start}-{{{'0' * len(numbers)}..{numbers}}}.{end}"

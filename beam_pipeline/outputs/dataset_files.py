@@ -23,6 +23,8 @@ class Outdated:
     url: str
     found: bytes | None
     wanted: bytes | None
+    # Whether it is among its format's `optional_files`.
+    is_optional: bool
 
 
 def formats_among(paths: Iterable[str]) -> list[OutputFormat]:
@@ -47,8 +49,11 @@ def outdated(folder: str, formats: Sequence[OutputFormat], pending: Manifest | N
     if pending:
         published[pending.split] = pending
     wanted = dict(_contents(formats, [published[split] for split in sorted(published)]))
+    optional = {path for format in formats for path in format.optional_files}
     return [
-        Outdated(urls.join(folder, path), found[path], wanted[path]) for path in found if found[path] != wanted[path]
+        Outdated(urls.join(folder, path), data, wanted[path], path in optional)
+        for path, data in found.items()
+        if data != wanted[path] and not (path in optional and _is_foreign(data))
     ]
 
 
@@ -74,16 +79,21 @@ def update(folder: str, formats: Sequence[OutputFormat], pending: Manifest | Non
 
 
 def refuse_foreign(folder: str, formats: Sequence[OutputFormat]) -> None:
-    """Raises StorageError if another program's file lies at one of the formats' paths. Ours have our name."""
+    """Raises StorageError if another program's file lies at a path that one of the formats needs."""
     for format in formats:
-        for path in (path for path in format.dataset_files if layout.DATASET_NAME not in path):
-            data = storage.store(folder).read_all(urls.join(folder, path))
-            is_foreign = data is not None and layout.DATASET_NAME.encode() not in data
+        needed = (path for path in format.dataset_files if path not in format.optional_files)
+        for path in (path for path in needed if layout.DATASET_NAME not in path):
+            is_foreign = _is_foreign(storage.store(folder).read_all(urls.join(folder, path)))
             if is_foreign and not any(manifest.of_kind(format.kind) for manifest in splits.manifests_in(folder)):
                 raise StorageError(
                     f"{urls.join(folder, path)} exists, and describes another program's files. Move it away or pass "
                     "--overwrite, and run the command again: it carries on where it stopped."
                 )
+
+
+def _is_foreign(data: bytes | None) -> bool:
+    """Whether this is the content of another program's file. Ours have our name in them, or in their path."""
+    return data is not None and layout.DATASET_NAME.encode() not in data
 
 
 def _contents(formats: Sequence[OutputFormat], manifests: Sequence[Manifest]) -> Iterator[tuple[str, bytes | None]]:

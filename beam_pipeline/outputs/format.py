@@ -48,6 +48,19 @@ class Encoding:
 
 
 @dataclass(frozen=True)
+class Place:
+    """Where a split's files in one format lie, on a disk or in a bucket."""
+
+    # The output that the split was found in. Our own readers follow a pointer from there.
+    root: str
+    # The format's own folder, such as `<root>/<version>/parquet`, for other libraries.
+    folder: str
+    split: str
+    # The number of files.
+    shards: int
+
+
+@dataclass(frozen=True)
 class Fault:
     """Something wrong with a file that was read back."""
 
@@ -87,9 +100,8 @@ class OutputFormat:
     # For `audit`: the image files or tensors in a block, in order. Raises ValueError for damage, at the latest after
     # the last. `blocks.py` makes this too.
     read_images: Callable[[Encoding, str, Block], Iterable[bytes]] | None = None
-    # For `info`: a line of Python that opens it. `{root}` is the output, `{folder}` the format's own, `{split}` the
-    # split's name, and `{files}` a range of the shards' URLs, each in quotes.
-    python: str = ""
+    # For `info`: a line of Python that opens it, wherever it lies and whatever characters the folder's name has.
+    python: Callable[[Place], str] = lambda place: ""
 
     # Whether it stores the recipe's pixels, `Batch.tensors`, and whether it stores `Example.image`.
     needs_tensors: bool = False
@@ -133,6 +145,9 @@ class OutputFormat:
     # Small files that describe all of the folder's splits in this format, by their paths below `<kind>/`. Each is made
     # from those splits' manifests, and None stands for no file. `dataset_files.py` keeps them up to date.
     dataset_files: Mapping[str, Callable[[Sequence[Manifest]], str | None]] = field(default_factory=dict)
+    # Those of `dataset_files` that a folder is whole without, since earlier releases did not write them. Another
+    # program's file at such a path is left alone.
+    optional_files: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not self.is_sharded and not self.can_join_parts:

@@ -4,9 +4,13 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 import beam_pipeline
 import beam_pipeline.readers
 from beam_pipeline.cli.main import main
+from beam_pipeline.outputs import registry
+from beam_pipeline.outputs.format import Place
 from tests.support import audits, files, make, steps
 from tests.support.datasets import image
 
@@ -42,6 +46,25 @@ def test_the_json_and_the_lines_of_python(tmp_path, capsys):
     assert (split["numbering"], [x["label_offset"] for x in split["outputs"]]) == ("zero", [2, 0, 0])
     assert [len(eval(x["python"], {"beam_pipeline": beam_pipeline})) for x in (shards, binary)] == [6, 6]
     assert "webdataset/validation-{000000..000001}.tar" in tars["python"]
+
+
+@pytest.mark.parametrize(
+    ("format", "folder", "words"),
+    [
+        ("parquet", "gs://b/x", "load_dataset('parquet', data_files={'val': 'gs://b/x/data/val-*-of-00002.parquet'}"),
+        ("parquet", "s3://b/[x]", "data_files={'val': 's3://b/[[]x]/data/val-*-of-00002.parquet'}"),
+        ("parquet", "s3://b/x::y", "for n in range(2)], filesystem=__import__('fsspec').filesystem('s3')"),
+        ("webdataset", "gs://b/[x]", "WebDataset('gs://b/[[]x]/val-{000000..000001}.tar',"),
+        ("webdataset", "s3://b/x", "WebDataset('pipe:aws s3 cp s3://b/x/val-{000000..000001}.tar -',"),
+        ("webdataset", "s3://b/$(x)", "pipe:aws s3 cp 's3://b/$(x)/val-'{000000..000001}.tar -"),
+        ("tfds", "gs://b/x", "tfds.load('imagenet_beam', data_dir='gs://b/x', split='val'"),
+        ("tfds", "s3://b/x", "run(['aws', 's3', 'sync', 's3://b/x', 'imagenet_beam-"),
+        ("array-record", "s3://b/x", "check=True) and tfds.data_source('imagenet_beam', data_dir='imagenet_beam-"),
+    ],
+)
+def test_a_bucket_is_named_as_each_library_takes_it(format, folder, words):
+    line = registry.named(format).python(Place("root", folder, "val", shards=2))
+    assert words in line and compile(line, "info", "eval")
 
 
 def test_it_imports_neither_beam_nor_numba_nor_arrow(tmp_path):

@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import sysconfig
 import zlib
 from pathlib import Path
@@ -12,8 +13,9 @@ from PIL import Image, ImageOps
 
 import beam_pipeline
 from beam_pipeline import readers
+from beam_pipeline.cli.main import main
 from beam_pipeline.outputs.tfrecord.export import export
-from tests.support import files, graph, make, outputs, pictures, steps
+from tests.support import files, graph, make, outputs, pictures, shards, steps
 from tests.support.torch_env import python
 
 pytestmark = pytest.mark.integration
@@ -129,3 +131,29 @@ def test_parquet_that_datasets_wrote_gives_the_binary_of_a_tar(run, tmp_path):
     steps.build(files.put(tmp_path / "in.tar", make.tar(members)), tmp_path / "b", write="binary", recipe="paddle")
     assert files.get(tmp_path / "a/binary/validation.bin") == files.get(tmp_path / "b/binary/validation.bin")
     assert files.manifest(tmp_path / "a")["classes"] == files.manifest(tmp_path / "b")["classes"]
+
+
+def test_the_lines_of_info_open_every_format_whatever_the_folders_name(run, built, tmp_path, capsys):
+    lines = []
+    for name in ("plain", "set [v1] #2", "a{b,c}*?", 'it\'s "100%" \\', "a::b", "$HOME ${HOME} $(false) #"):
+        shutil.copytree(built, tmp_path / name)
+        assert main(["info", str(tmp_path / name), "--split", "train", "--json"]) == 0
+        lines += [output["python"] for output in json.loads(capsys.readouterr().out)["splits"][0]["outputs"]]
+    assert run("with_lines_of_info", files.put(tmp_path / "lines.json", json.dumps(lines))) == [5] * 6 * 6
+
+
+def test_datasets_names_the_classes_beside_an_unlabelled_split_and_where_names_collide(run, tmp_path):
+    def build(out, split, classes, **options):
+        source = files.put(tmp_path / "in.tar", make.tar(make.in_class_folders(classes, classes)))
+        steps.build(source, tmp_path / "outputs" / out, split=split, write="parquet", **options)
+
+    for out, classes in (("two", 2), ("three", 3)):  # With the same names of files, which one cache must tell apart.
+        build(out, "test", 2, labels_from="none")
+        build(out, "val", classes)
+    cranes = shards.parquet([(f"{at}.jpg", make.jpeg(at), at) for at in range(3)], ["crane", "crane", "crane (1)"])
+    steps.build(files.put(tmp_path / "in.parquet", cranes), tmp_path / "outputs/cranes", write="parquet")
+    assert run("splits_by_datasets", tmp_path / "outputs") == {
+        "two": {"val": [["c0", "c1"], [0, 1]], "test": [["c0", "c1"], [-1, -1]]},
+        "three": {"val": [["c0", "c1", "c2"], [0, 1, 2]], "test": [["c0", "c1", "c2"], [-1, -1]]},
+        "cranes": {"validation": [["crane (0)", "crane (1) (1)", "crane (1)"], [0, 1, 2]]},
+    }

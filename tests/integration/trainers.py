@@ -159,5 +159,29 @@ def parquet_by_datasets(folder):
     return found.features["label"].names
 
 
+def with_lines_of_info(file):
+    """Runs each line of Python in a JSON file, and counts the examples that it gives."""
+    sys.path.append(sys.argv[3])  # TensorFlow and TFDS come from the main environment.
+    import datasets
+    import tensorflow_datasets as tfds
+    import webdataset
+
+    import beam_pipeline.readers
+
+    names = {"beam_pipeline": beam_pipeline, "datasets": datasets, "tfds": tfds, "webdataset": webdataset}
+    return [len(list(eval(line, names))) for line in json.loads(Path(file).read_text())]
+
+
+def splits_by_datasets(parent):
+    """For each output in the folder `parent`: the class names and the labels of each split."""
+    import datasets
+
+    found = {out.name: datasets.load_dataset(f"{out}/parquet") for out in Path(parent).iterdir()}
+    return {
+        name: {split: [rows.features["label"].names, list(rows["label"])] for split, rows in splits.items()}
+        for name, splits in found.items()
+    }
+
+
 if __name__ == "__main__":
     print(json.dumps(globals()[sys.argv[1]](sys.argv[2])))

@@ -42,9 +42,10 @@ def split(built, tmp_path):
 
 
 def paths_of(folder, name):
-    """A format's last shard, and the files that describe its dataset."""
+    """A format's last shard, and the files that describe every dataset in it."""
     last = outputs.shards(folder, name)[-1].removeprefix(f"{folder}/")
-    return [last, *registry.named(name).dataset_files]
+    format = registry.named(name)
+    return [last, *(path for path in format.dataset_files if path not in format.optional_files)]
 
 
 @pytest.mark.parametrize("name", WITH_FILES)
@@ -165,6 +166,8 @@ def test_a_dry_run_estimates_each_size(tmp_path):
     ("options", "words"),
     [
         ({"write": "parquet", "split": "val-a"}, "Hugging Face opens no split named 'all' or with a hyphen"),
+        ({"write": "parquet", "split": "ALL"}, "It ignores the case of 'all'"),
+        ({"write": "parquet", "split": "val..a"}, "takes a dot only between two words"),
         ({"write": "tfds", "split": "val.a"}, "TFDS opens no split named 'all' or with a dot"),
         ({"write": "array-record", "split": "all"}, "Choose another name for --write array-record"),
         ({"write": "tfds,tfrecord", "shards": 1, "shard_name": "tfds"}, "is the folder of --write tfds"),

@@ -105,7 +105,7 @@ ARRAY_RECORD = OutputFormat(
     read_back=partial(blocks.read_back, _list_examples),
     read_example=partial(blocks.read_example, _list_examples),
     read_images=partial(blocks.read_images, _list_examples),
-    python="tfds.data_source('imagenet_beam', data_dir={folder}, split={split})",
+    python=partial(dataset.python_line, "tfds.data_source"),
     needs_files=True,
     is_read_with_pillow=True,
     is_sharded=True,

@@ -138,12 +138,23 @@ def _arrow_schema(schema: Schema) -> pa.Schema:
 
 
 def _class_names(schema: Schema) -> list[str]:
-    """`datasets` refuses a name that repeats, as ImageNet's "crane" does. Those get their id or their label too."""
+    """`datasets` refuses a name that repeats, as ImageNet's "crane" does. Those get their id or their label too.
+
+    The label is added again while the result is another class's name, as among `crane`, `crane` and `crane (1)`.
+    """
     if not schema.classes:
         return list(map(str, range(schema.class_count)))
     names = [known.name or known.id for known in schema.classes]
     uses = Counter(names)
-    return [name if uses[name] == 1 else f"{name} ({schema.classes[at].id or at})" for at, name in enumerate(names)]
+    taken = {name for name in names if uses[name] == 1}
+    for label, name in enumerate(names):
+        if uses[name] > 1:
+            name += f" ({schema.classes[label].id or label})"
+            while name in taken:
+                name += f" ({label})"
+            names[label] = name
+            taken.add(name)
+    return names
 
 
 def _rows(examples: Sequence[Example], schema: Schema, arrow_schema: pa.Schema) -> pa.RecordBatch:

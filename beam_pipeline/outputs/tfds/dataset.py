@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from beam_pipeline.base.serial import digest
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset import layout
 from beam_pipeline.dataset.derived import tfds_json
@@ -11,8 +12,9 @@ from beam_pipeline.errors import UsageError
 from beam_pipeline.outputs import tf_features
 from beam_pipeline.outputs.blocks import StoredExample
 from beam_pipeline.outputs.example import Example, Schema
-from beam_pipeline.outputs.format import MAX_NUMBERED_CLASSES
+from beam_pipeline.outputs.format import MAX_NUMBERED_CLASSES, Place
 from beam_pipeline.outputs.tfds import metadata
+from beam_pipeline.storage import urls
 from beam_pipeline.tfrecords import tf_example
 from beam_pipeline.tfrecords.tf_example import Values
 
@@ -70,6 +72,20 @@ def parse(payload: bytes) -> StoredExample:
     if not isinstance(name, bytes):
         raise ValueError(f"its {FILE_NAME} is not text")
     return StoredExample(name.decode(), label, image)
+
+
+def python_line(function: str, place: Place) -> str:
+    """A line that opens the split with a `function` of TFDS, such as `tfds.load`.
+
+    Neither TensorFlow nor ArrayRecord reads S3. So from there, the line first copies the split to the working folder.
+    """
+    copy, folder = "", place.folder
+    if urls.scheme(folder) == "s3":
+        folder = f"{layout.DATASET_NAME}-{digest(place.folder)[:8]}"
+        only_this_split = ["--exclude", "*-of-*", "--include", f"*/{layout.DATASET_NAME}-{place.split}.*"]
+        command = ["aws", "s3", "sync", place.folder, folder, *only_this_split]
+        copy = f"__import__('subprocess').run({command!r}, check=True) and "
+    return f"{copy}{function}({layout.DATASET_NAME!r}, data_dir={folder!r}, split={place.split!r}, download=False)"
 
 
 def _class_names(manifests: Sequence[Manifest]) -> str | None:

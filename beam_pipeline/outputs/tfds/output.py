@@ -43,7 +43,7 @@ TFDS = OutputFormat(
     read_back=partial(blocks.read_back, _list_examples),
     read_example=partial(blocks.read_example, _list_examples),
     read_images=partial(blocks.read_images, _list_examples),
-    python="tfds.load('imagenet_beam', data_dir={folder}, split={split}, download=False)",
+    python=partial(dataset.python_line, "tfds.load"),
     needs_files=True,
     is_sharded=True,
     reserved_names=dataset.KEYS,

@@ -1,6 +1,9 @@
 """WebDataset as an output format: writing a task's samples, listing them again, and the `_info.json` of timm."""
 
+import glob
 import json
+import re
+import shlex
 import tarfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,12 +17,17 @@ from beam_pipeline.dataset.manifest import Manifest
 from beam_pipeline.outputs import blocks
 from beam_pipeline.outputs.blocks import BlockReader, StoredExample
 from beam_pipeline.outputs.example import Batch, Example, Schema
-from beam_pipeline.outputs.format import BatchWriter, OutputFormat, Write
+from beam_pipeline.outputs.format import BatchWriter, OutputFormat, Place, Write
+from beam_pipeline.storage import urls
 
 _KIND = "webdataset"
 _EXTENSIONS = {"JPEG": "jpg", "PNG": "png"}
 # Three headers, the label, the JSON, and on average half a block of padding after the image.
 _SAMPLE_OVERHEAD_BYTES = 11 * tarfile.BLOCKSIZE // 2
+# webdataset opens a path only up to the first of these.
+_ENDS_A_PATH = re.compile(r"[#?\t\r\n]")
+# In one string of URLs, webdataset splits or expands these. It leaves the URLs of a list as they are.
+_EXPANDED = re.compile(r"::|[{}\\]")
 
 
 @contextmanager
@@ -82,6 +90,22 @@ def _info(manifests: Sequence[Manifest]) -> str:
     return json.dumps({"name": layout.DATASET_NAME, "splits": splits}, indent=2) + "\n"
 
 
+def _python_line(place: Place) -> str:
+    """webdataset opens a plain path itself, gs:// through `gsutil`, and anything else through a shell command."""
+    start, end, scheme = f"{place.folder}/{place.split}-", ".tar", urls.scheme(place.folder)
+    if scheme == "gs":
+        start = glob.escape(start)  # gsutil takes patterns.
+    elif scheme == "s3":
+        start, end = f"pipe:aws s3 cp {shlex.quote(start)}", ".tar -"
+    elif _ENDS_A_PATH.search(start):
+        start = f"pipe:cat {shlex.quote(start)}"
+    if _EXPANDED.search(start):
+        shards = f"[{start!r} + f'{{n:06d}}{end}' for n in range({place.shards})]"
+    else:
+        shards = repr(f"{start}{{000000..{place.shards - 1:06d}}}{end}")
+    return f"webdataset.WebDataset({shards}, shardshuffle=False).decode('pil').to_tuple('jpg;png', 'cls')"
+
+
 WEBDATASET = OutputFormat(
     name="webdataset",
     kind=_KIND,
@@ -91,7 +115,7 @@ WEBDATASET = OutputFormat(
     read_back=partial(blocks.read_back, _list_examples),
     read_example=partial(blocks.read_example, _list_examples),
     read_images=partial(blocks.read_images, _list_examples),
-    python="webdataset.WebDataset({files}, shardshuffle=False).decode('pil').to_tuple('jpg;png', 'cls')",
+    python=_python_line,
     needs_files=True,
     is_read_with_pillow=True,
     is_sharded=True,
