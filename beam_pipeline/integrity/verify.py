@@ -64,11 +64,11 @@ def verify_split(
 
 
 def _outdated_dataset_files(split: Split) -> Iterator[tuple[str, str | None]]:
-    """What is wrong with each file that lists all splits, and the cause if that lies with another split."""
+    """What is wrong with each file that lists all splits, and a remark if that is no fault of this split."""
     for format in dataset_files.formats_among(split.locations):
         for file in dataset_files.outdated(split.folder, [format]):
             if file.found is None:
-                yield f"{file.url}: it is missing.", None
+                yield f"{file.url}: it is missing.", "Run the build again to write it." if file.is_optional else None
             else:
                 excuse = _other_build_under_way(split, format) or _other_manifest_damaged(split)
                 yield f"{file.url}: it is not what the manifests give.", excuse
