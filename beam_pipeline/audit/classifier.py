@@ -35,6 +35,8 @@ class Classifier:
     crop: float = _USUAL_CROP
     # Its classes' wnids and names, if it knows them.
     classes: tuple[tuple[str, str], ...] = ()
+    # Its own index for the first of the 1,000 classes: 1 if a background class comes before them.
+    first_index: int = 0
 
     def probabilities(self, images: Sequence[Image.Image], *, are_cropped: bool) -> NDArray[np.float64]:
         """A row for each image, with a column for each class."""
@@ -45,7 +47,7 @@ class Classifier:
                 f"--model {self.name} gives {scores.shape[1]:,} numbers for an image, and an ImageNet classifier gives "
                 "1,000, or 1,001 with a background class. Choose another."
             )
-        if scores.min() < 0 or not np.allclose(scores.sum(axis=1), 1, atol=0.01):  # It has no softmax of its own.
+        if not _are_probabilities(scores):  # It has no softmax of its own.
             scores = np.exp(scores - scores.max(axis=1, keepdims=True))
             scores /= scores.sum(axis=1, keepdims=True)
         return scores[:, -CLASS_COUNT:]
@@ -85,19 +87,42 @@ def _from_onnx(path: str, values: Recipe) -> Classifier:
             f"--model {path} is not an ONNX model that takes one batch of images: {_cause(error)}"
         ) from error
     has_channels_last = last == 3
+    side = middle or _USUAL_SIDE
 
-    def score(batch: Batch) -> NDArray[Any]:
+    def outputs_for(batch: Batch) -> dict[int, NDArray[Any]]:
+        """By its position, each output that has a row of numbers per image. Others, such as a dict, are left out."""
         arranged = np.ascontiguousarray(batch.transpose(0, 2, 3, 1)) if has_channels_last else batch
         step = batch_size or len(batch)
-        try:  # A model with a fixed batch size gets the last batch filled up with repeats.
-            parts = (
-                np.resize(arranged[at : at + step], (step, *arranged.shape[1:])) for at in range(0, len(batch), step)
-            )
-            return np.concatenate([session.run(None, {given.name: part})[0] for part in parts])[: len(batch)]
+        # A model with a fixed batch size gets the last batch filled up with repeats.
+        parts = (np.resize(arranged[at : at + step], (step, *arranged.shape[1:])) for at in range(0, len(batch), step))
+        try:
+            results = [session.run(None, {given.name: part}) for part in parts]
         except Exception as error:
             raise DataError(f"--model {path} does not run on images of 32-bit floats: {_cause(error)}") from error
+        return {
+            position: np.concatenate([piece.reshape(step, piece.size // step) for piece in pieces])[: len(batch)]
+            for position, pieces in enumerate(zip(*results, strict=True))
+            if isinstance(pieces[0], np.ndarray) and pieces[0].dtype.kind in "fiu" and pieces[0].size % step == 0
+        }
 
-    return Classifier(path, score, values, side=middle or _USUAL_SIDE)
+    trial = outputs_for(np.zeros((2, 3, side, side), np.float32))
+    if not trial:
+        raise DataError(f"--model {path} gives no array of scores. Choose another.")
+    chosen = max(trial, key=lambda position: _likeness_to_scores(trial[position]))
+    first_index = 1 if trial[chosen].shape[1] == CLASS_COUNT + 1 else 0
+    return Classifier(path, lambda batch: outputs_for(batch)[chosen], values, side=side, first_index=first_index)
+
+
+def _likeness_to_scores(output: NDArray[Any]) -> tuple[bool, ...]:
+    """Ranks a model's outputs: a number for each class counts most, then floats, then a softmax.
+
+    MLPerf's ResNet-50, for one, gives its ArgMax first and its softmax second.
+    """
+    return output.shape[1] in (CLASS_COUNT, CLASS_COUNT + 1), output.dtype.kind == "f", _are_probabilities(output)
+
+
+def _are_probabilities(scores: NDArray[Any]) -> bool:
+    return bool((scores >= 0).all() and np.allclose(scores.sum(axis=1), 1, atol=0.01))
 
 
 def _from_timm(name: str, values: Recipe) -> Classifier:

@@ -3,7 +3,7 @@
 import heapq
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from math import comb
 
@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from beam_pipeline.audit import numberings, stored_images
-from beam_pipeline.audit.classifier import Classifier
+from beam_pipeline.audit.classifier import CLASS_COUNT, Classifier
 from beam_pipeline.audit.listing import Listing
 from beam_pipeline.audit.numberings import AS_BUILT, ModelClasses, NotComparable, Numbering
 from beam_pipeline.audit.results import Agreement, Suspect
 from beam_pipeline.audit.stored_images import Stretch
 from beam_pipeline.base.concurrency import batched, ordered_map
 from beam_pipeline.base.progress import Progress
+from beam_pipeline.base.wording import examples
 from beam_pipeline.dataset.splits import Split
 
 SAMPLE_SIZE = 256
@@ -43,7 +44,7 @@ class LabelCheck:
 def check(
     listing: Listing, model: Classifier, known: ModelClasses, suspects: int, on_progress: Callable[[Progress], None]
 ) -> LabelCheck:
-    """Checks the numbering of each labelled split, and finds up to `suspects` of them in those where it is right."""
+    """Checks the numbering of each labelled split, and finds up to `suspects` of them in those whose labels fit."""
     found = LabelCheck()
     right: dict[int, Numbering] = {}
     for number, split in enumerate(listing.splits):
@@ -56,18 +57,20 @@ def check(
             continue
         labels = listing.labels_of(number)
         guesses = [(int(labels[at]), int(row.argmax())) for at, row in _classify(model, split, _sample, on_progress)]
-        found.agreements.append(agreement := _judge(split.manifest.split, guesses, readings))
+        agreement = _judge(split.manifest.split, guesses, readings)
         if agreement.verdict == "right":
             right[number] = readings[0]
+            agreement = _with_model_indexes(agreement, split.manifest.class_count, readings[0], model)
         elif agreement.verdict == "unclear":
-            found.not_checked.append(_why_unclear(split, guesses, known))
+            found.not_checked.append(_why_unclear(split, guesses, known, model))
+        found.agreements.append(agreement)
     if suspects:
         every = (x for at, reading in right.items() for x in _scored(listing, at, reading, model, on_progress))
         found.suspects = [
             Suspect(listing.example(number), probability, known.name(guess))
             for probability, number, guess in heapq.nsmallest(suspects, every)
         ]
-        if left := [item.split for item in found.agreements if item.verdict != "right"]:
+        if left := [item.split for item in found.agreements if item.verdict in ("wrong", "unclear")]:
             found.not_checked.append(f"Suspects in {', '.join(left)}: the model disagrees with most labels there.")
     elif right:
         found.not_checked.append("Single wrong labels. --suspects N has the model go through all images.")
@@ -88,7 +91,17 @@ def _judge(split: str, guesses: Sequence[tuple[int, int]], readings: Sequence[Nu
     return Agreement(split, len(guesses), "unclear", shares)
 
 
-def _why_unclear(split: Split, guesses: Sequence[tuple[int, int]], known: ModelClasses) -> str:
+def _with_model_indexes(agreement: Agreement, class_count: int, as_built: Numbering, model: Classifier) -> Agreement:
+    """For labels that fit the pictures: adds the model's indexes, if its `argmax` is not the label."""
+    among_1000 = (as_built.index_of(label) for label in range(class_count))
+    indexes = tuple(None if index is None else index + model.first_index for index in among_1000)
+    offsets = {index - label for label, index in enumerate(indexes) if index is not None}
+    if offsets == {0}:
+        return agreement
+    return replace(agreement, verdict="right" if offsets == {model.first_index} else "own", model_indexes=indexes)
+
+
+def _why_unclear(split: Split, guesses: Sequence[tuple[int, int]], known: ModelClasses, model: Classifier) -> str:
     start = f"The labels of {split.manifest.split}: no numbering that was tried fits the model's guesses."
     map_advice = "pass --classes with the devkit, its meta.mat or map_clsloc.txt"
     if known.of_devkit_id is None and numberings.has_imagenets_count(split.manifest) and _are_consistent(guesses):
@@ -97,6 +110,13 @@ def _why_unclear(split: Split, guesses: Sequence[tuple[int, int]], known: ModelC
             f"the devkit's, which building with {numberings.DEVKIT_FLAGS} mends. To be sure, {map_advice}."
         )
     devkit = f" To try devkit ids too, {map_advice}." if known.of_devkit_id is None else ""
+    if not split.manifest.classes and split.manifest.class_count < CLASS_COUNT and _are_consistent(guesses):
+        usual = {label: guess for (label, guess), _ in reversed(Counter(guesses).most_common())}
+        pairs = examples(f"{usual[label] + model.first_index} for label {label}" for label in sorted(usual))
+        return (
+            f"{start} Yet images with one label get one guess, as in a subset that is numbered from 0: the model's "
+            f"usual guesses ({pairs}) are its own indexes.{devkit}"
+        )
     return f"{start} The model may want other --model-values, or the classes may not be ImageNet's.{devkit}"
 
 

@@ -62,13 +62,17 @@ class Agreement:
 
     split: str
     sampled: int
-    # right; wrong, if another numbering fits; or unclear, if none does.
+    # right; wrong, if another numbering fits; unclear, if none does; or own, if the classes fit the pictures but are
+    # numbered otherwise than the model's, as in a subset that is numbered from 0.
     verdict: str
     # The share that agrees under each numbering, with "as built" first.
     shares: dict[str, float]
     # For `wrong`: the numbering that fits, and the options that give it.
     fitting: str = ""
     flags: str = ""
+    # For `right` and `own`, unless the model's `argmax` is the label: its index for each label from 0, or None for a
+    # class that it lacks.
+    model_indexes: tuple[int | None, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from beam_pipeline.audit.results import Agreement, Audit, Copies, Example
 from beam_pipeline.base.wording import counted, examples, percentage, shorten
 
+_INDEXES_SHOWN = 10
+_VERDICTS = {"own": "not the model's"}
+
 
 def counts(audit: Audit) -> dict[str, list[str]]:
     """For each kind of finding that was looked for: a line for each split or pair of splits, or "none"."""
@@ -29,7 +32,9 @@ def counts(audit: Audit) -> dict[str, list[str]]:
         names = examples(map(place, audit.blank))
         lines["Nearly blank"] = [f"{counted(audit.blank_count, 'image')} ({names})"] if audit.blank else []
     if audit.agreements:
-        lines["Numbering"] = [f"{item.verdict} in {item.split}" for item in audit.agreements]
+        lines["Numbering"] = [
+            f"{_VERDICTS.get(item.verdict, item.verdict)} in {item.split}" for item in audit.agreements
+        ]
     return {title: found or ["none"] for title, found in lines.items()}
 
 
@@ -44,10 +49,20 @@ def groups_by_title(audit: Audit) -> dict[str, tuple[Copies, ...]]:
 
 
 def of_agreement(item: Agreement) -> Iterator[str]:
+    """How often the model agrees with a split's labels, and what follows from that."""
     shares = ", ".join(f"{name} {share:.0%}" for name, share in item.shares.items())
-    yield f"On {counted(item.sampled, 'image')} of {item.split}, the model agrees with the labels: {shares}."
+    compared = "the classes, matched by wnid" if item.verdict == "own" else "the labels"
+    yield f"On {counted(item.sampled, 'image')} of {item.split}, the model agrees with {compared}: {shares}."
     if item.verdict == "wrong":
         yield f"So the numbering is wrong. Build {item.split} again with {item.flags}"
+    elif item.verdict == "own":
+        indexes = examples(("none" if index is None else index for index in item.model_indexes), _INDEXES_SHOWN)
+        yield (
+            f"But its argmax is not the label: for the labels 0 to {len(item.model_indexes) - 1}, it uses the indexes "
+            f"{indexes} (--json has all, as model_indexes). To score it, keep only those columns of its output."
+        )
+    elif item.model_indexes:
+        yield "Its index 0 is a background class, so its argmax is the label plus 1."
 
 
 def place(example: Example) -> str:

@@ -29,19 +29,27 @@ def picture(index, number=0):
     return make.encoded(Image.new("RGB", (8 + number, 8), colour(index)), "PNG")
 
 
-def model_file(path, *, shape=("N", 3, 16, 16), classes=1000, softmax=False):
-    """It takes an image's mean colour, and scores each class by how near its own is."""
+def model_file(path, *, shape=("N", 3, 16, 16), classes=1000, softmax=False, outputs=("y",)):
+    """It takes an image's mean colour, and scores each class by how near its own is.
+
+    Beside those scores, `y`, its outputs may be the `best` class, the `order` of all, or the `mean` colour.
+    """
     centres = (np.array([colour(index) for index in range(1000)]) / 255 - MEAN) / STD
     centres = np.vstack([np.full((max(0, classes - 1000), 3), 9), centres])[:classes].astype(np.float32)
     nodes = [
         helper.make_node("ReduceMean", ["x"], ["mean"], axes=[1, 2] if shape[3] == 3 else [2, 3], keepdims=0),
         helper.make_node("Gemm", ["mean", "weights", "bias"], ["scores"]),
         helper.make_node("Softmax" if softmax else "Identity", ["scores"], ["y"]),
+        helper.make_node("ArgMax", ["scores"], ["best"], axis=1, keepdims=0),
+        helper.make_node("Constant", [], ["k"], value_ints=[classes]),
+        helper.make_node("TopK", ["scores", "k"], ["sorted", "order"]),
     ]
     constants = {"weights": 20 * centres.T, "bias": -10 * (centres**2).sum(axis=1)}
-    ends = ([helper.make_tensor_value_info(name, TensorProto.FLOAT, x)] for name, x in (("x", shape), ("y", None)))
+    given = [helper.make_tensor_value_info("x", TensorProto.FLOAT, shape)]
+    types = {"best": TensorProto.INT64, "order": TensorProto.INT64}
+    results = [helper.make_tensor_value_info(name, types.get(name, TensorProto.FLOAT), None) for name in outputs]
     graph = helper.make_graph(
-        nodes, "colours", *ends, [numpy_helper.from_array(x, name) for name, x in constants.items()]
+        nodes, "colours", given, results, [numpy_helper.from_array(x, name) for name, x in constants.items()]
     )
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8), path)
     return str(path)
@@ -110,6 +118,9 @@ def test_wrong_preprocessing_does_not_blame_the_labels(tmp_path, model, devkit_m
         ({"shape": (1, 16, 16, 3)}, "binary"),
         ({"classes": 1001, "softmax": True}, "parquet"),
         ({"shape": (5, 3, "H", "W")}, "tfds"),
+        ({"classes": 1001, "softmax": True, "outputs": ("best", "y")}, "tfrecord"),
+        ({"shape": (5, 3, 16, 16), "outputs": ("mean", "order", "y", "best")}, "tfrecord"),
+        ({"softmax": True, "outputs": ("sorted", "y")}, "tfrecord"),
     ],
 )
 def test_models_as_they_are_exported(tmp_path, kind, write):
@@ -142,6 +153,36 @@ def test_a_subset_is_matched_by_wnid_and_other_classes_get_a_message(tmp_path, m
         found.agreements == ()
         and "(plant400, plant7, plant950), which are not among ImageNet's" in found.not_checked[0]
     )
+
+
+@pytest.mark.parametrize(("classes", "indexes"), [(1000, [7, 400, 950]), (1001, [8, 401, 951])])
+def test_for_a_subset_that_is_numbered_from_0_the_models_indexes_are_named(
+    tmp_path, devkit_map, capsys, classes, indexes
+):
+    members = {f"{WNIDS[index]}/{at}.png": picture(index, at) for index in (7, 400, 950) for at in range(3)}
+    out, model = audits.build(tmp_path, {"train": members}), model_file(tmp_path / "model.onnx", classes=classes)
+    command = ["audit", out, "--model", model, "--classes", devkit_map, "--suspects", "1"]
+    assert main(command) == 0
+    said = capsys.readouterr().out
+    assert "not the model's in train" in said and "right in train" not in said and "model-labelled" in said
+    assert f"for the labels 0 to 2, it uses the indexes {', '.join(map(str, indexes))} " in said
+    assert main([*command, "--json"]) == 0
+    (agreement,) = json.loads(capsys.readouterr().out)["agreements"]
+    assert (agreement["verdict"], agreement["model_indexes"]) == ("own", indexes)
+    assert main(["report", out, "--output", str(tmp_path / "report.html")]) == 0
+    assert "it uses the indexes" in (tmp_path / "report.html").read_text()
+
+
+def test_for_such_a_subset_without_wnids_the_models_usual_guesses_are_named(tmp_path, model):
+    subset = [7, 200, 400, 950]
+    found = audit(built(tmp_path, subset.index, subset, copies=3), model=model)
+    assert "usual guesses (7 for label 0, 200 for label 1, 400 for label 2, ...)" in found.not_checked[0]
+
+
+def test_a_background_class_is_mentioned(tmp_path, capsys):
+    assert main(["audit", built(tmp_path), "--model", model_file(tmp_path / "model.onnx", classes=1001)]) == 0
+    said = capsys.readouterr().out
+    assert "right in validation" in said and "its argmax is the label plus 1" in said
 
 
 def test_what_is_no_such_model_or_list_is_refused(tmp_path, model, capsys):
