@@ -4,14 +4,13 @@ import errno
 import math
 import os
 import re
-import resource
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 
-from beam_pipeline.errors import RunnerError
+from beam_pipeline.errors import RunnerError, UsageError
 
 # The memory that one worker process needs. The driver needs as much.
 WORKER_BYTES = 330_000_000
@@ -47,6 +46,17 @@ def default_workers() -> int:
     for (limit,) in limits:
         workers = min(workers, limit // WORKER_BYTES - 1)  # One share is the driver's.
     return max(1, workers)
+
+
+def require_file_locks() -> None:
+    """Raises UsageError on a system without `fcntl`, which is Windows. Only the readers work there."""
+    try:
+        import fcntl  # noqa: F401
+    except ImportError as error:
+        raise UsageError(
+            "imagenet-beam needs Linux, macOS or WSL. On Windows, install and run it in WSL (wsl --install). "
+            "`beam_pipeline.readers` reads a finished dataset on Windows too."
+        ) from error
 
 
 def require_threads(count: int) -> None:
@@ -97,11 +107,11 @@ def shortage(exception: BaseException) -> RunnerError | None:
 
 def _address_space_was_full() -> bool:
     """Whether this process has at any time come close to its `ulimit -v`."""
-    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    limit = re.search(r"Max address space\s+(\d+)", _read_or_empty(_PROC / "limits"))  # No match for "unlimited".
     peak = re.search(r"VmPeak:\s*(\d+) kB", _read_or_empty(_PROC / "status"))
-    if limit == resource.RLIM_INFINITY or peak is None:
+    if limit is None or peak is None:
         return False
-    return int(peak[1]) * 1024 > limit - _ADDRESS_SPACE_MARGIN_BYTES
+    return int(peak[1]) * 1024 > int(limit[1]) - _ADDRESS_SPACE_MARGIN_BYTES
 
 
 def _cgroup_limits(controller: str, *names: str) -> Iterator[tuple[int, ...]]:

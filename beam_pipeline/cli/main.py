@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from beam_pipeline.base.causes import causes_of
-from beam_pipeline.base.resources import shortage
+from beam_pipeline.base.resources import require_file_locks, shortage
 from beam_pipeline.base.wording import printable
 from beam_pipeline.cli import arguments as command_line
 from beam_pipeline.cli import streams
@@ -43,6 +43,7 @@ def main(given: Sequence[str], *, owns_process: bool = False) -> int:
         arguments, beam_args = command_line.parse(given)
         verbose = getattr(arguments, "verbose", False)
         _set_up_logging(verbose)
+        require_file_locks()
         if owns_process and unused_imports.are_unused(beam_args):
             unused_imports.hide()
         module = importlib.import_module(f"beam_pipeline.cli.{_MODULES.get(arguments.command, 'commands')}")

@@ -129,4 +129,5 @@ def _forget_clients() -> None:
 
 
 # A forked child, such as a DataLoader worker, must not share its parent's connections.
-os.register_at_fork(after_in_child=_forget_clients)
+if hasattr(os, "register_at_fork"):  # Windows has no fork.
+    os.register_at_fork(after_in_child=_forget_clients)

@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from beam_pipeline.storage import urls
+
 
 def files_below(folder: str, wanted: str, root: str) -> Iterator[tuple[str, os.stat_result | None]]:
     """Yields the path and status of each file below `folder` whose path starts with `wanted`.
@@ -20,17 +22,18 @@ def files_below(folder: str, wanted: str, root: str) -> Iterator[tuple[str, os.s
     with os.scandir(folder) as scan:
         entries = sorted(scan, key=_bucket_sort_key)
     for entry in entries:
-        if not (entry.path.startswith(wanted) or wanted.startswith(entry.path + "/")):
+        path = urls.join(folder, entry.name)  # With a slash on Windows too, as in a URL.
+        if not (path.startswith(wanted) or wanted.startswith(path + "/")):
             continue
         with suppress(FileNotFoundError):
-            if entry.is_symlink() and not os.path.exists(entry.path):
-                yield entry.path, None
+            if entry.is_symlink() and not os.path.exists(path):
+                yield path, None
             elif entry.is_dir():
-                if not _is_loop(entry.path, root):
-                    yield entry.path + "/", None
-                    yield from files_below(entry.path, wanted, root)
+                if not _is_loop(path, root):
+                    yield path + "/", None
+                    yield from files_below(path, wanted, root)
             elif entry.is_file():
-                yield entry.path, entry.stat()
+                yield path, entry.stat()
 
 
 def files_matching(root: str, pattern: str) -> Iterator[tuple[str, os.stat_result | None]]:

@@ -1,8 +1,7 @@
-"""Files on a disk."""
+"""Files on a disk. The readers use this on Windows too, so all but `stream` and writing must work there."""
 
 import ctypes
 import errno
-import fcntl
 import os
 import shutil
 import stat as file_modes
@@ -15,12 +14,14 @@ from itertools import starmap
 from beam_pipeline.base.checksums import Buffer
 from beam_pipeline.base.resources import shortage
 from beam_pipeline.errors import NO_SPACE, NotFound, ShortFile, SourceChanged, StorageError
-from beam_pipeline.storage import direct_io, folders
+from beam_pipeline.storage import direct_io, folders, urls
 from beam_pipeline.storage.base import Sink, Span, Stat, Store, Writing
 
 _TEMPORARY_PREFIX = ".imagenet-beam-tmp-"
 # How often a folder is made or locked again while other runs keep removing it.
 _MAX_FOLDER_TRIES = 100
+# Without O_BINARY, Windows would change line ends in what it reads.
+_READ_BYTES = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 
 class LocalStore(Store):
@@ -38,7 +39,7 @@ class LocalStore(Store):
 
     def walk_with_folders(self, folder: str, name_prefix: str = "") -> Iterator[Stat]:
         if os.path.isdir(folder):
-            wanted = os.path.join(folder, name_prefix)
+            wanted = urls.join(folder, name_prefix)
             with _translate_errors(folder), suppress(FileNotFoundError):  # Another run may be deleting it.
                 yield from starmap(_stat, folders.files_below(folder, wanted, folder))
 
@@ -58,7 +59,7 @@ class LocalStore(Store):
     def read_ranges(self, url: str, ranges: Sequence[tuple[int, int]], version: str = "") -> list[bytes]:
         """Like `read` for each (offset, size), but opens and checks the file only once."""
         with _translate_errors(url):
-            descriptor = os.open(url, os.O_RDONLY)
+            descriptor = os.open(url, _READ_BYTES)
             try:
                 found = [_read_up_to(descriptor, offset, size) for offset, size in ranges]
                 if version:
@@ -200,9 +201,18 @@ def _reserve(descriptor: int, size: int) -> None:
             raise OSError(code, os.strerror(code))
 
 
+def _seek_and_read(descriptor: int, size: int, offset: int) -> bytes:
+    os.lseek(descriptor, offset, os.SEEK_SET)
+    return os.read(descriptor, size)
+
+
+# Windows has no `pread`, which hands over the GIL only once.
+_pread = getattr(os, "pread", _seek_and_read)
+
+
 def _read_up_to(descriptor: int, offset: int, size: int) -> bytes:
-    data = os.pread(descriptor, size, offset)
-    while len(data) < size and (more := os.pread(descriptor, size - len(data), offset + len(data))):
+    data = _pread(descriptor, size, offset)
+    while len(data) < size and (more := _pread(descriptor, size - len(data), offset + len(data))):
         data += more
     return data
 
@@ -271,6 +281,8 @@ def _locked(folder: str) -> Iterator[None]:
 
 def _lock_if_still_there(folder: str, held: ExitStack) -> bool:
     """Locks `folder` until `held` closes. Returns False if another run removed the folder first."""
+    import fcntl  # Windows lacks it.
+
     with suppress(FileNotFoundError):
         descriptor = os.open(folder, os.O_RDONLY)
         held.callback(os.close, descriptor)
