@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
 from beam_pipeline.base.location import Location
+from beam_pipeline.base.resources import require_file_locks
 from beam_pipeline.config.keywords import BuildOptions
 from beam_pipeline.outcome import Outcome, Verdict
 
@@ -52,6 +53,7 @@ def build(
         >>> [split.count for split in build("downloads", "imagenet", dataset="imagenet2012").splits]
         [1281167, 50000]
     """
+    require_file_locks()
     from beam_pipeline.runners.launch import launch
     from beam_pipeline.stages.common.dataset_request import settings_from_keywords
 
@@ -99,6 +101,7 @@ def rebuild(
         >>> rebuild("gs://bucket/val.tar", "gs://bucket/imagenet", keep=3).status
         'unchanged'
     """
+    require_file_locks()
     from beam_pipeline.runners.launch import launch
     from beam_pipeline.stages.common.dataset_request import settings_from_keywords
 
@@ -141,6 +144,7 @@ def verify(
         >>> verify("out").sound
         True
     """
+    require_file_locks()
     from beam_pipeline.dataset.splits import open_split
     from beam_pipeline.integrity import foreign
     from beam_pipeline.integrity.verify import verify_split
