@@ -46,9 +46,10 @@ def with_timm(real_data, labels, tmp_path_factory):
     return json.loads(said.splitlines()[0]), str(folder / "resnet18.onnx")
 
 
-def test_a_timm_name_passes_right_labels(with_timm):
+def test_a_timm_name_passes_a_subset_and_gives_its_own_indexes_for_it(with_timm, labels):
     (agreement,) = with_timm[0]["agreements"]
-    assert agreement["verdict"] == "right" and agreement["shares"]["as built"] > 0.7
+    assert agreement["verdict"] == "own" and agreement["shares"]["as built"] > 0.7
+    assert agreement["model_indexes"] == sorted(index for index, _, _ in labels.values())
 
 
 @pytest.mark.parametrize(
