@@ -80,3 +80,4 @@ class BuildOptions(TypedDict, total=False):
     max_nesting: int | None
     max_unpacked_bytes: int | None
     max_unpack_ratio: int | None
+    max_rows: int | None

@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
 from typing import Any
 
 from beam_pipeline.base.cursor import Cursor
-from beam_pipeline.base.limits import Limits
+from beam_pipeline.base.limits import MEMBER_BYTES, Allowance, Limits, PastLimit, RunningSize
 from beam_pipeline.base.wording import shorten
-from beam_pipeline.errors import BadImage
+from beam_pipeline.errors import BadImage, DataError
 from beam_pipeline.imaging.decode import decode
 from beam_pipeline.sources import extents, names, unpack
 from beam_pipeline.sources.extents import Extent
@@ -63,17 +64,21 @@ def check_file(file: Stat) -> Findings:
 
 def _check_once(file: Stat, findings: Findings) -> Findings:
     stored = extents.stream([Extent(file.url, file.version, 0, file.size)])
+    allowance = Allowance(file.url, _LIMITS, lambda: file.size)
     try:
-        _, chunks = unpack.decompressed(stored, file.url, _LIMITS, lambda: file.size)
-        _check_records(Cursor(chunks), findings)
+        _, chunks = unpack.decompressed(stored, allowance)
+        _check_records(Cursor(chunks), findings, RunningSize(allowance.check))
+    except PastLimit as error:  # `verify` has no flags for the limits, and only a compressed file can pass one.
+        raise DataError(f"{error.cause}. If that is right, unpack it, and check the result.") from error
     except Damage as damage:
         findings.add_fault(str(damage))
     return findings
 
 
-def _check_records(cursor: Cursor, findings: Findings) -> None:
+def _check_records(cursor: Cursor, findings: Findings, parsed: RunningSize) -> None:
     for number in count():
         place = f"record {number:,}, at byte {cursor.position:,}"
+        parsed.add(MEMBER_BYTES, place)
         try:
             payload = framing.read(cursor, _MAX_RECORD_BYTES)
         except framing.BadPayload as error:
@@ -87,7 +92,7 @@ def _check_records(cursor: Cursor, findings: Findings) -> None:
             return
         findings.count += 1
         try:
-            features = tf_example.parse_all(payload)
+            features = tf_example.parse_all(payload, partial(parsed.add, part=place))
         except ValueError as error:
             if findings.image_key or findings.label_key:  # Else it is a file of other messages.
                 findings.add_fault(f"{place}: {error}")

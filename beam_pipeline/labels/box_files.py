@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 from xml.etree import ElementTree
+from xml.parsers import expat
 
 from beam_pipeline.base.limits import Limits
 from beam_pipeline.base.wording import shorten
@@ -14,6 +15,8 @@ from beam_pipeline.labels import columns, text
 from beam_pipeline.labels.files import ListFile
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
+# An object has about 30, so this is enough for the densest crowd.
+_MAX_TAGS = 1_000_000
 _SEPARATOR = re.compile(r"[,;|\t]")
 _NUMBER = r"-?\d{1,9}(?:\.\d{1,20})?"
 # A word and four numbers. Rows are searched for these, so that it does not matter what separates them.
@@ -39,10 +42,7 @@ class Annotation:
 
 def parse_xml(data: bytes, place: str) -> Annotation:
     """Reads a VOC file. Its `filename` is ignored, since some of ImageNet's say `%s`."""
-    try:
-        root = ElementTree.fromstring(data.lstrip())
-    except (ElementTree.ParseError, ValueError, LookupError) as error:
-        raise DataError(f"{place} is not XML ({error}). Download it again, or remove it.") from error
+    root = _tree(data, place)
     if root.tag != "annotation":
         raise DataError(f"{place} is not a VOC annotation: it starts with <{shorten(root.tag, 40)}>. Remove it.")
     boxes = []
@@ -56,7 +56,7 @@ def parse_xml(data: bytes, place: str) -> Annotation:
 def parse_table(file: ListFile, limits: Limits) -> Iterator[tuple[str, str, list[NamedBox]]]:
     """Each row's image name, its place, and its boxes, each written as `wnid xmin ymin xmax ymax`."""
     has_begun = False
-    for number, line in enumerate(text.lines(text.decode(file), file.name, limits), 1):
+    for number, line in enumerate(text.lines(text.decode(file), file, limits), 1):
         place = f"{file.name}, line {number}"
         boxes = [NamedBox(found[1], tuple(map(float, found.groups()[1:]))) for found in _BOX.finditer(line)]
         cells = [cell for cell in (cell.strip(" \"'") for cell in _SEPARATOR.split(_BOX.sub(",", line))) if cell]
@@ -69,6 +69,30 @@ def parse_table(file: ListFile, limits: Limits) -> Iterator[tuple[str, str, list
             yield cells[0], place, boxes
         elif cells or boxes:
             raise _not_boxes(f"{place}: {shorten(line.strip(), 80)!r} is")
+
+
+def _tree(data: bytes, place: str) -> ElementTree.Element:
+    """Parses XML, unless its tree could take far more memory than any annotation's."""
+    if data.count(b"<") + data.count(b"=") > _MAX_TAGS:
+        raise DataError(
+            f"{place} has more than {_MAX_TAGS:,} tags and attributes, too many for one image. "
+            "Remove it, or pass the boxes as a table."
+        )
+
+    def refuse_definitions(name: str, system_id: str | None, public_id: str | None, has_definitions: bool) -> None:
+        if has_definitions:  # Entities and default attributes multiply what a file holds.
+            raise DataError(f"{place} has definitions in its DOCTYPE, which are not read. Write it without them.")
+
+    builder, parser = ElementTree.TreeBuilder(), expat.ParserCreate()
+    parser.buffer_text = True
+    parser.StartDoctypeDeclHandler = refuse_definitions
+    parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
+    parser.CharacterDataHandler = builder.data
+    try:
+        parser.Parse(data.lstrip(), True)
+    except (expat.ExpatError, ValueError, LookupError) as error:
+        raise DataError(f"{place} is not XML ({error}). Download it again, or remove it.") from error
+    return builder.close()
 
 
 def _is_remark(cell: str) -> bool:

@@ -11,7 +11,7 @@ from beam_pipeline.base.limits import Limits
 from beam_pipeline.base.wording import shorten
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import matlab, plausibility, text
+from beam_pipeline.labels import counts, matlab, plausibility, text
 from beam_pipeline.labels.files import ListFile
 from beam_pipeline.sources import names
 
@@ -22,7 +22,8 @@ _TRAILING = re.compile(rf"[,;|\t]\s*{_KEY}$", re.ASCII)
 _HEADER = re.compile(r"((class|label|category)(es|s)?)?[ _]?(names?)?", re.IGNORECASE)
 # Some lists start with a class that has a name and no wnid, so that the real ones count from 1.
 _PLACEHOLDERS = ("background", "dummy")
-_MAX_LITERAL_CHARACTERS = 5_000_000
+_MAX_LITERAL_CHARACTERS = 2_000_000
+_MAX_TRAILING_CHARACTERS = 100
 
 
 @dataclass(frozen=True)
@@ -59,11 +60,12 @@ def as_listed(file: ListFile, limits: Limits) -> list[Class]:
 
 def _rows(file: ListFile, limits: Limits) -> list[_Row]:
     if matlab.is_matlab(file):
-        rows = _matlab_rows(file)
+        rows = _matlab_rows(file, limits)
     elif (content := text.decode(file)).lstrip()[:1] in ("[", "{"):
+        counts.check_json(file, limits)
         rows = _json_rows(content, file.name)
     else:
-        rows = _text_rows(text.lines(content, file.name, limits))
+        rows = _text_rows(text.lines(content, file, limits))
     if not rows:
         raise DataError(f"{file.name} lists no classes.")
     return rows
@@ -88,12 +90,12 @@ def _in_index_order(file: str, rows: list[_Row]) -> ClassList:
 
 def _check_wnids(file: str, rows: list[_Row]) -> None:
     """If any class has a wnid, each must have one of its own, apart from a placeholder at the start."""
-    counts = Counter(row.wnid for row in rows if row.wnid)
+    uses = Counter(row.wnid for row in rows if row.wnid)
     for row in rows:
-        if counts[row.wnid] > 1:
+        if uses[row.wnid] > 1:
             raise DataError(f"{file}, {row.place}: {row.wnid} is listed twice. A class list names each class once.")
         is_placeholder = row is rows[0] and row.name.lower() in _PLACEHOLDERS
-        if counts and not row.wnid and not is_placeholder:
+        if uses and not row.wnid and not is_placeholder:
             raise DataError(f"{file}, {row.place}: {shorten(row.name)!r} has no wnid, as the other classes do.")
 
 
@@ -121,8 +123,8 @@ def _text_rows(lines: list[str]) -> list[_Row]:
 def _numbered_at_the_end(lines: list[tuple[str, str]]) -> list[_Row]:
     """The rows of a list such as Places365's `/a/alley 0`. In `class 0` and `class 1`, the numbers are names."""
     parts = [(place, *line.rpartition(" ")[::2]) for place, line in lines]
-    counts = [number for _, _, number in parts] == [str(number) for number in range(len(parts))]
-    if not counts or len({name for _, name, _ in parts}) < len(parts):
+    count_up = [number for _, _, number in parts] == [str(number) for number in range(len(parts))]
+    if not count_up or len({name for _, name, _ in parts}) < len(parts):
         return []
     return [_Row(place, number=int(number), name=name.strip()) for place, name, number in parts]
 
@@ -130,7 +132,7 @@ def _numbered_at_the_end(lines: list[tuple[str, str]]) -> list[_Row]:
 def _text_row(place: str, line: str) -> _Row:
     """Takes up to one wnid and one number off the ends of a line, in either order. What is left is the name."""
     wnid, number = "", None
-    for find in (_LEADING.match, _LEADING.match, _TRAILING.search, _TRAILING.search):
+    for find in (_LEADING.match, _LEADING.match, _trailing_key, _trailing_key):
         found = find(line)
         if not found:
             continue
@@ -143,6 +145,11 @@ def _text_row(place: str, line: str) -> _Row:
             continue
         line = line[: found.start()] + line[found.end() :]
     return _Row(place, wnid, number, _unquoted(line))
+
+
+def _trailing_key(line: str) -> re.Match[str] | None:
+    """Only the line's end is searched, since a search takes time by the square of a run of tabs."""
+    return _TRAILING.search(line, max(0, len(line) - _MAX_TRAILING_CHARACTERS))
 
 
 def _unquoted(name: str) -> str:
@@ -186,11 +193,11 @@ def _json_row(place: str, cells: list[str]) -> _Row:
     return _Row(place, wnid, None if number is None else text.integer(number), name)
 
 
-def _matlab_rows(file: ListFile) -> list[_Row]:
+def _matlab_rows(file: ListFile, limits: Limits) -> list[_Row]:
     """The classes in the devkit's `meta.mat`, or a vector of names. Synsets with children are groups, not classes."""
-    variables = matlab.variables(file)
+    variables = matlab.variables(file, limits)
     if "synsets" not in variables:
-        header, rows = matlab.parse(file)
+        header, rows = matlab.parse(file, limits)
         if len(header) > 1:
             raise DataError(f"{file.name} is neither the devkit's meta.mat nor one vector of class names.")
         return [_Row(f"entry {number}", name=name) for number, (name,) in enumerate(rows, 1)]

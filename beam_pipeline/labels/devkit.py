@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from beam_pipeline.base.limits import Limits
 from beam_pipeline.errors import DataError
@@ -29,7 +30,7 @@ def is_archive(file: ListFile) -> bool:
 def unpack(archive: ListFile, limits: Limits) -> tuple[ListFile, ListFile]:
     """The labels and the class map out of a devkit archive. Raises `DataError` for any other archive."""
     try:
-        files = small_archives.list_files(archive.data, limits)
+        files = small_archives.list_files(archive.data, archive.allowance(limits))
         found = find([file.name for file in files])
         if found is None:
             raise DataError(
@@ -45,4 +46,5 @@ def unpack(archive: ListFile, limits: Limits) -> tuple[ListFile, ListFile]:
 def _read(archive: ListFile, file: small_archives.File, limits: Limits) -> ListFile:
     name = f"{archive.name}, {file.name}"
     check_size(name, file.length, limits)
-    return ListFile(name, small_archives.read(archive.data, file), archive.encoding)
+    archive.allowance(limits).check(file.length, file.name)
+    return replace(archive, name=name, data=small_archives.read(archive.data, file), member="", beside="")

@@ -53,12 +53,13 @@ def parse(file: ListFile, limits: Limits) -> list[Exclusion] | None:
     The header tells the separator. The rows cannot, since all their names may be another split's.
     """
     content = "" if matlab.is_matlab(file) else text.decode(file)
-    first_lines = content.split("\n", _MAX_TITLE_ROWS)[:_MAX_TITLE_ROWS]
+    start = content[: _MAX_TITLE_ROWS * limits.max_line_bytes]
+    first_lines = start.split("\n", _MAX_TITLE_ROWS)[:_MAX_TITLE_ROWS]
     name_header, split_header = map(columns.plain, _HEADER)
     for (at, header_line), separator in product(enumerate(first_lines), _SEPARATORS):
         headers = [columns.plain(cell).strip('"') for cell in header_line.split(separator)]
         if name_header in headers and split_header in headers:
-            lines = text.lines(content, file.name, limits)
+            lines = text.lines(content, file, limits)
             rows = (dict(zip(headers, _cells(line, separator), strict=False)) for line in lines[at + 1 :])
             return [
                 Exclusion(index.unescape(x[name_header]), x.get(split_header, "")) for x in rows if x.get(name_header)

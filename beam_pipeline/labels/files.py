@@ -1,11 +1,14 @@
 """Reading a list that an option names: a file, a URL, or a member of the source."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from isal import isal_zlib
 
 from beam_pipeline import storage
 from beam_pipeline.base.checksums import crc32c
-from beam_pipeline.base.limits import Limits
+from beam_pipeline.base.limits import GRACE_BYTES, VALUE_BYTES, Allowance, Limits, past_limit
 from beam_pipeline.base.wording import examples
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.errors import DataError, SourceChanged, StorageError
@@ -13,6 +16,9 @@ from beam_pipeline.sources import compression, fetch, names, unpack
 from beam_pipeline.sources.catalogue import Catalogue
 from beam_pipeline.sources.members import Damage
 from beam_pipeline.storage import urls
+
+# A list of labels alone, sorted by class, packs to almost nothing. So each member of the source adds to the grace.
+_GRACE_BYTES_PER_MEMBER = 4 * VALUE_BYTES
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,17 @@ class ListFile:
     beside: str = ""
     # Found in the source, rather than named by the user: less is taken on trust.
     discovered: bool = False
+    # How much it may unpack to whatever its size.
+    grace_bytes: int = GRACE_BYTES
+
+    @cached_property
+    def gzipped_size(self) -> int:
+        """What counts as its packed size, so that a list has the same limits however it was stored."""
+        return len(isal_zlib.compress(self.data, 1))
+
+    def allowance(self, limits: Limits) -> Allowance:
+        """What its rows and values may come to."""
+        return Allowance(self.name, limits, lambda: self.gzipped_size, self.grace_bytes)
 
 
 def version(location: str, limits: Limits) -> str:
@@ -45,30 +62,29 @@ def load(location: str, expected_version: str, catalogue: Catalogue, settings: S
     for _ in range(storage.READ_TRIES):
         data = _download(location, limits)
         if _version_of(data) == expected_version:
-            return ListFile(shown, _unpacked(data, shown, limits), settings.encoding)
+            return _unpacked(ListFile(shown, data, settings.encoding, grace_bytes=_grace_bytes(catalogue)), limits)
     raise SourceChanged(shown)
 
 
 def download(url: str, limits: Limits) -> ListFile:
     """Reads a list outside any build."""
-    shown = urls.display(url)
-    return ListFile(shown, _unpacked(_download(url, limits), shown, limits))
+    return _unpacked(ListFile(urls.display(url), _download(url, limits)), limits)
 
 
-def of_member(number: int, catalogue: Catalogue, settings: Settings) -> ListFile:
-    """Reads a list that is a member of the source."""
+def of_member(number: int, catalogue: Catalogue, settings: Settings, among: int = 1) -> ListFile:
+    """Reads a list that is a member of the source. One `among` several that are all read gets its part of the grace."""
     member = catalogue.member(number)
     check_size(member.place, member.length, settings.limits)
-    data = _unpacked(fetch.fetch_one(member), member.place, settings.limits)
-    return ListFile(member.place, data, settings.encoding, member.name, names.folder(member.name))
+    data, folder, grace = fetch.fetch_one(member), names.folder(member.name), _grace_bytes(catalogue) // among
+    file = ListFile(member.place, data, settings.encoding, member.name, folder, grace_bytes=grace)
+    return _unpacked(file, settings.limits)
 
 
 def check_size(name: str, size: int, limits: Limits) -> None:
     """Refuses a list of more than --max-label-bytes."""
     if size > limits.max_label_bytes:
-        raise DataError(
-            f"{name} is too large for a list: more than {limits.max_label_bytes:,} bytes. "
-            "If it is one, raise --max-label-bytes."
+        raise past_limit(
+            f"{name} is too large for a list: more than {limits.max_label_bytes:,} bytes", "--max-label-bytes"
         )
 
 
@@ -101,18 +117,22 @@ def _download(url: str, limits: Limits) -> bytes:
     raise StorageError(f"{url}: the bytes that arrive are not those stored. Check the network, and try again.")
 
 
-def _unpacked(data: bytes, name: str, limits: Limits) -> bytes:
-    if not compression.kind_of(data):
-        return data
+def _grace_bytes(catalogue: Catalogue) -> int:
+    return GRACE_BYTES + _GRACE_BYTES_PER_MEMBER * len(catalogue.names)
+
+
+def _unpacked(file: ListFile, limits: Limits) -> ListFile:
+    if not compression.kind_of(file.data):
+        return file
     content = bytearray()
     try:
-        _, chunks = unpack.decompressed(iter([data]), name, limits, lambda: len(data))
+        _, chunks = unpack.decompressed(iter([file.data]), file.allowance(limits))
         for chunk in chunks:
             content += chunk
-            check_size(name, len(content), limits)
+            check_size(file.name, len(content), limits)
     except Damage as damage:
-        raise DataError(f"{name}: {damage}. Download it again.") from damage
-    return bytes(content)
+        raise DataError(f"{file.name}: {damage}. Download it again.") from damage
+    return replace(file, data=bytes(content))
 
 
 def _member_named(given: str, catalogue: Catalogue) -> int:

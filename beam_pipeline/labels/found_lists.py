@@ -63,8 +63,9 @@ def text_files(images: Images) -> tuple[list[ListFile], list[ListFile]]:
     """The members that may be lists: those that name images, and the others, such as a README or a list of classes."""
     of_images: list[ListFile] = []
     others: list[ListFile] = []
-    for number in _candidates(images):
-        file = replace(files.of_member(number, images.catalogue, images.settings), discovered=True)
+    candidates = _candidates(images)
+    for number in candidates:
+        file = replace(files.of_member(number, images.catalogue, images.settings, len(candidates)), discovered=True)
         (of_images if _names_images(file, images) else others).append(file)
     return of_images, others
 

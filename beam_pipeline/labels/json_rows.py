@@ -1,15 +1,19 @@
 """Turns a list in JSON or JSON Lines, of whatever shape, into a header and rows of text."""
 
 import json
+from collections.abc import Iterable
+from itertools import starmap
 from typing import Any
 
+from beam_pipeline.base.limits import Limits
 from beam_pipeline.base.wording import shorten
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import text
+from beam_pipeline.labels import counts, text
+from beam_pipeline.labels.files import ListFile
 from beam_pipeline.sources import names
 
 # A header, which may be empty, and the rows below it.
-Rows = tuple[tuple[str, ...], list[list[str]]]
+Rows = tuple[tuple[str, ...], Iterable[list[str]]]
 
 # An object with more keys than this has one for each image, rather than one for each column.
 _MAX_FIELDS = 20
@@ -23,39 +27,52 @@ class _Object(list[tuple[str, Any]]):
     """A JSON object as its pairs, since a dict would drop a name that is listed twice."""
 
 
-def parse(content: str, file: str) -> Rows | None:
-    """The header and rows of `content`, or None if it is not meant as JSON. Raises `DataError` if it is faulty."""
-    if content.lstrip()[:1] not in ("[", "{"):
-        return None
+def starts_like_json(content: str) -> bool:
+    """Whether a text starts with a list or an object."""
+    return content.lstrip()[:1] in ("[", "{")
+
+
+def parse(content: str, file: ListFile, limits: Limits) -> Rows | None:
+    """The header and rows of a text that `starts_like_json`, or None if it is not meant as JSON after all.
+
+    Raises `DataError` if it is faulty. So do the rows, which are made as they are read.
+    """
     try:
-        return _rows(_documents(content), file)
+        return _rows(_documents(content, file, limits), file.name)
     except json.JSONDecodeError as error:
-        if content.lstrip()[0] == "[" and not names.extension(file).startswith("json") and error.pos < 3:
+        if content.lstrip()[0] == "[" and not names.extension(file.name).startswith("json") and error.pos < 3:
             return None  # A name that starts with a bracket.
-        place = f"{file}, line {error.lineno}, column {error.colno}"
+        place = f"{file.name}, line {error.lineno}, column {error.colno}"
         raise DataError(f"{place}: this is not JSON ({error.msg}).") from error
     except (RecursionError, ValueError) as error:
-        raise DataError(f"{file}: this JSON is nested too deeply, or holds a number that is too long.") from error
+        raise _too_deep(file.name) from error
 
 
-def fields(data: bytes, file: str) -> dict[str, str]:
+def fields(file: ListFile, limits: Limits) -> dict[str, str]:
     """The fields of a file that is one JSON object, as text. Raises `DataError` for any other file."""
+    counts.check_json(file, limits)
     try:
-        document = json.loads(data, object_pairs_hook=_Object)
+        document = json.loads(file.data, object_pairs_hook=_Object)
         if not isinstance(document, _Object):
             raise ValueError("it is no object")
-        return {key: _cell(value, file, 1, lists_allowed=True) for key, value in _flat(document)}
+        return {key: _cell(value, file.name, 1, lists_allowed=True) for key, value in _flat(document)}
     except (ValueError, RecursionError) as error:
-        raise DataError(f"{file}: this is not a JSON object ({error}). Correct it, or remove it.") from error
+        raise DataError(f"{file.name}: this is not a JSON object ({error}). Correct it, or remove it.") from error
 
 
-def _documents(content: str) -> Any:
+def _too_deep(file: str) -> DataError:
+    return DataError(f"{file}: this JSON is nested too deeply, or holds a number that is too long.")
+
+
+def _documents(content: str, file: ListFile, limits: Limits) -> Any:
     """The one document in the text, or a list of them for JSON Lines."""
     decoder, found = json.JSONDecoder(object_pairs_hook=_Object), []
     at = len(content) - len(content.lstrip())
     while at < len(content):
         document, at = decoder.raw_decode(content, at)
         found.append(document)
+        if len(found) % counts.ROWS_PER_CHECK == 0:  # No comma stands between documents, so they were not counted.
+            counts.check_table(len(found), 1, file, limits)
         while at < len(content) and content[at].isspace():
             at += 1
     return found[0] if len(found) == 1 else found
@@ -69,9 +86,9 @@ def _rows(document: Any, file: str) -> Rows:
         return _records([_flat(item) for item in document], file)
     # Lists without any text have no name in them, so each is all the labels of one image.
     if all(type(item) is list and not any(isinstance(value, str) for value in item) for item in document):
-        return (), [[_cell(item, file, number)] for number, item in enumerate(document, 1)]
+        return (), ([_cell(item, file, number)] for number, item in enumerate(document, 1))
     rows = (item if type(item) is list else [item] for item in document)
-    return (), [[_cell(value, file, number) for value in row] for number, row in enumerate(rows, 1)]
+    return (), ([_cell(value, file, number) for value in row] for number, row in enumerate(rows, 1))
 
 
 def _rows_of_object(document: _Object, file: str) -> Rows:
@@ -79,7 +96,8 @@ def _rows_of_object(document: _Object, file: str) -> Rows:
     keys, values = [key for key, _ in document], [value for _, value in document]
     tables = [value for value in values if isinstance(value, list)]
     if len(keys) > 1 and not any(map(names.is_image, keys)) and all(map(_is_list_of_paths, values)):
-        return ("image", "label"), [[_cell(name, file, 1), _cell(key, file, 1)] for key, of in document for name in of]
+        by_class = [(_cell(key, file, 1), paths) for key, paths in document]
+        return ("image", "label"), ([_cell(path, file, 1), label] for label, paths in by_class for path in paths)
     if not any(map(names.is_image, keys)) and len(keys) <= _MAX_FIELDS:
         if any(isinstance(value, str) and names.is_image(value) for value in values):
             return _records([_flat(document)], file)  # JSON Lines with one line.
@@ -106,36 +124,44 @@ def _has_column_of_names(columns: list[list[Any]]) -> bool:
 
 
 def _flat(record: _Object, prefix: str = "") -> list[tuple[str, Any]]:
-    """A record's fields, with those of nested objects under their paths, such as `image.name`."""
+    """A record's fields, with those of nested objects under their paths, such as `image.name`.
+
+    A long path is cut, since every field below it gets a copy.
+    """
     pairs: list[tuple[str, Any]] = []
     for key, value in record:
-        pairs += _flat(value, f"{prefix}{key}.") if isinstance(value, _Object) else [(prefix + key, value)]
+        pairs += _flat(value, f"{shorten(prefix + key)}.") if isinstance(value, _Object) else [(prefix + key, value)]
     return pairs
 
 
 def _records(records: list[list[tuple[str, Any]]], file: str) -> Rows:
     """A column for each key that any record has, and a row for each record."""
     header = tuple(dict.fromkeys(key for record in records for key, _ in record))[:_MAX_COLUMNS]
-    rows = []
-    for number, record in enumerate(records, 1):
+
+    def row(number: int, record: list[tuple[str, Any]]) -> list[str]:
         fields = dict(record)
         if len(fields) < len(record):
             raise DataError(f"{file}, entry {number}: it has the same key twice. Keep one.")
-        rows.append([_cell(fields[key], file, number, lists_allowed=True) if key in fields else "" for key in header])
-    return header, rows
+        return [_cell(fields[key], file, number, lists_allowed=True) if key in fields else "" for key in header]
+
+    return header, starmap(row, enumerate(records, 1))
 
 
 def _cell(value: Any, file: str, number: int, lists_allowed: bool = False) -> str:
     """A value of entry `number` as text. A list of one value stands for that value."""
-    if type(value) is list and len(value) == 1:
-        return _cell(value[0], file, number, lists_allowed)
-    if isinstance(value, list) and not lists_allowed:
-        raise DataError(
-            f"{file}, entry {number}: {shorten(json.dumps(value), 40)} is not one label. This file gives an image "
-            "several labels or none, and the output holds exactly one. Use a list with one label an image."
-        )
+    while type(value) is list and len(value) == 1:
+        value = value[0]
     if value is None:
         return _BLANK
     if isinstance(value, str):
         return text.cleaned(value.strip()) or _BLANK
-    return json.dumps(value)
+    try:
+        written = json.dumps(value)
+    except RecursionError as error:
+        raise _too_deep(file) from error
+    if isinstance(value, list) and not lists_allowed:
+        raise DataError(
+            f"{file}, entry {number}: {shorten(written, 40)} is not one label. This file gives an image "
+            "several labels or none, and the output holds exactly one. Use a list with one label an image."
+        )
+    return written

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from beam_pipeline.base import split_names
+from beam_pipeline.base.limits import Limits, PastLimit
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import text
+from beam_pipeline.labels import matlab_sizes, text
 from beam_pipeline.labels.files import ListFile
 from beam_pipeline.labels.json_rows import Rows
 
-# It is compressed inside, and SciPy unpacks it whole.
+# SciPy makes an array of every text and every number in a cell or a struct.
 _MAX_BYTES = 2_000_000
 
 
@@ -19,7 +20,7 @@ def is_matlab(file: ListFile) -> bool:
     return file.data.startswith(b"MATLAB")
 
 
-def variables(file: ListFile) -> dict[str, Any]:
+def variables(file: ListFile, limits: Limits) -> dict[str, Any]:
     """The file's variables by name, without their dimensions of length 1. Raises `DataError` if it cannot be read."""
     from scipy.io import loadmat
 
@@ -27,20 +28,23 @@ def variables(file: ListFile) -> dict[str, Any]:
     if len(file.data) > _MAX_BYTES:
         raise DataError(f"{file.name} is too large for a .mat list: more than {_MAX_BYTES:,} bytes. Save it as CSV.")
     try:
+        matlab_sizes.check(file, limits)
         loaded = loadmat(io.BytesIO(file.data), squeeze_me=True)
+    except PastLimit:
+        raise
     except Exception as error:  # SciPy meets a damaged file with many kinds of error.
         raise DataError(f"{file.name} is damaged, or is no .mat file that SciPy reads ({error}). {way_out}") from error
     return {name: np.atleast_1d(value) for name, value in loaded.items() if not name.startswith("__")}
 
 
-def parse(file: ListFile) -> Rows:
+def parse(file: ListFile, limits: Limits) -> Rows:
     """A column for each vector, or for each field of a struct array.
 
     Vectors of numbers that are named like splits, as in Flowers-102's `setid.mat`, become one column of numbers and one
     that names their vector.
     """
     vectors: dict[str, list[str]] = {}
-    for name, array in variables(file).items():
+    for name, array in variables(file, limits).items():
         fields = {field: array[field] for field in array.dtype.names} if array.dtype.names else {name: array}
         vectors |= {key: list(map(_cell, items)) for key, items in fields.items() if _is_vector(items)}
     if not vectors:

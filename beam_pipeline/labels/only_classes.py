@@ -8,7 +8,7 @@ from beam_pipeline.base.limits import Limits
 from beam_pipeline.base.wording import counted, examples, shorten
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import classes, text
+from beam_pipeline.labels import classes, counts, text
 from beam_pipeline.labels.files import ListFile
 from beam_pipeline.labels.numbering import ClassFinder, Numbering
 
@@ -52,7 +52,9 @@ def notes(kept: Numbering, labels: Collection[int]) -> list[str]:
 
 
 def _listed(file: ListFile, limits: Limits) -> list[Class]:
-    numbers = [text.integer(word) for word in re.findall(r"[^\s,;\[\]\"]+", text.decode(file))]
+    content = text.decode(file)
+    counts.check_words(content, file, limits)
+    numbers = [text.integer(word) for word in re.findall(r"[^\s,;\[\]\"]+", content)]
     if numbers and None not in numbers:
         return [Class(id=str(number)) for number in numbers]
     return classes.as_listed(file, limits)

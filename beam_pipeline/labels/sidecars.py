@@ -5,11 +5,13 @@ from dataclasses import replace
 
 from beam_pipeline.errors import DataError
 from beam_pipeline.labels import columns, files, json_rows, lists, plausibility, table
+from beam_pipeline.labels.files import ListFile
 from beam_pipeline.labels.images import Images
 from beam_pipeline.labels.proposal import Evidence, Proposal
 from beam_pipeline.sources import fetch, names
 
 _SAMPLE_SIZE = 20
+_MAX_FIELDS = 64
 _FILES_PER_BATCH = 1000
 
 
@@ -22,7 +24,7 @@ def from_sidecars(images: Images) -> list[Proposal]:
     given = images.settings.label_column
     sample = _read(table.spread(list(sidecar_of.values()), _SAMPLE_SIZE), images, strict=False)
     keys = dict.fromkeys(key for fields in sample for key in fields)
-    header = [key for key in keys if key == given] or [key for key in keys if _is_wanted(key, given)]
+    header = [key for key in keys if key == given] or [key for key in keys if _is_wanted(key, given)][:_MAX_FIELDS]
     if not header:
         return []
     members = sorted(sidecar_of, key=images.names.__getitem__)
@@ -78,7 +80,7 @@ def _read(numbers: Sequence[int], images: Images, *, strict: bool) -> Iterator[d
             try:
                 if not isinstance(content, bytes):
                     raise DataError(f"{member.place}: {content}.")
-                yield json_rows.fields(content, member.place)
+                yield json_rows.fields(ListFile(member.place, content), images.settings.limits)
             except DataError:
                 if strict:
                     raise

@@ -11,7 +11,7 @@ from typing import TypeVar
 from beam_pipeline.base.limits import Limits
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import coco, json_rows, matlab, text
+from beam_pipeline.labels import coco, counts, json_rows, matlab, text
 from beam_pipeline.labels.files import ListFile
 from beam_pipeline.sources import names
 
@@ -74,7 +74,7 @@ def parse(file: ListFile, limits: Limits, knows: Callable[[str], bool] = lambda 
 
     `knows` tells whether a text is the name of an image, which helps to split lines whose names hold spaces.
     """
-    table = _from_matlab(file) if matlab.is_matlab(file) else _from_text(file, limits, knows)
+    table = _from_matlab(file, limits) if matlab.is_matlab(file) else _from_text(file, limits, knows)
     if not len(table):
         raise DataError(f"{file.name} lists nothing.")
     return table
@@ -85,43 +85,57 @@ def spread(cells: Sequence[T], size: int = 60) -> Sequence[T]:
     return cells[:: max(1, len(cells) // size)]
 
 
-def _from_matlab(file: ListFile) -> Table:
-    header, rows = matlab.parse(file)
-    return _table(file.name, enumerate(rows, 1), "entry", header)
+def _from_matlab(file: ListFile, limits: Limits) -> Table:
+    header, rows = matlab.parse(file, limits)
+    return _table(file, limits, enumerate(rows, 1), "entry", header)
 
 
 def _from_text(file: ListFile, limits: Limits, knows: Callable[[str], bool]) -> Table:
-    content = _DECORATION.sub("", text.decode(file))
-    if as_coco := coco.parse(content, file.name):
-        rows, classes = as_coco
-        return replace(_table(file.name, enumerate(rows, 1), "image", coco.HEADER), label=1, classes=classes)
-    if as_json := json_rows.parse(content, file.name):
-        header, rows = as_json
-        return _table(file.name, enumerate(rows, 1), "entry", header)
-    lines = text.lines(content, file.name, limits)
+    content = text.decode(file)
+    counts.check_line_count(content, file, limits)
+    content = _DECORATION.sub("", content)
+    if json_rows.starts_like_json(content) and (table := _from_json(content, file, limits)) is not None:
+        return table
+    lines = text.lines(content, file, limits)
     for at, line in enumerate(lines[1:_MAX_REMARKS], 1):
         # Remarks may follow a header that starts with a `#`, as in Oxford-IIIT Pet's list.
         if not (lines[0].startswith("#") and line.startswith("#")) or _looks_like_row(line):
             break
         lines[at] = ""
-    return _table(file.name, _rows(lines, file.name, knows), "line", ())
+    return _table(file, limits, _rows(lines, file.name, knows), "line", ())
 
 
-def _table(file: str, rows: Iterable[tuple[int, Sequence[str]]], unit: str, header: tuple[str, ...]) -> Table:
+def _from_json(content: str, file: ListFile, limits: Limits) -> Table | None:
+    counts.check_json(file, limits)
+    if as_coco := coco.parse(content, file.name):
+        images, classes = as_coco
+        return replace(_table(file, limits, enumerate(images, 1), "image", coco.HEADER), label=1, classes=classes)
+    if as_json := json_rows.parse(content, file, limits):
+        header, rows = as_json
+        return _table(file, limits, enumerate(rows, 1), "entry", header)
+    return None
+
+
+def _table(
+    file: ListFile, limits: Limits, rows: Iterable[tuple[int, Sequence[str]]], unit: str, header: tuple[str, ...]
+) -> Table:
     """Gathers rows, each with its place, into columns. Blank rows are dropped, and short ones filled up."""
     columns: list[list[str]] = []
     places = array("q")
     for place, cells in rows:
         if not any(cells):
             continue
-        if len(cells) != len(columns):
+        if len(cells) > len(columns) or len(places) % counts.ROWS_PER_CHECK == 0:
             cells = cells[:_MAX_COLUMNS]
+            counts.check_table(len(places) + 1, max(len(cells), len(columns)), file, limits)
+        if len(cells) != len(columns):
             columns += [[""] * len(places) for _ in range(len(cells) - len(columns))]
             cells = [*cells, *[""] * (len(columns) - len(cells))]
         for column, cell in zip(columns, cells, strict=True):
             column.append(sys.intern(cell) if len(cell) < 10 else cell)  # Labels repeat; names do not.
         places.append(place)
-    return Table(file, columns, places, unit, header)
+    counts.check_table(len(places), len(columns), file, limits)
+    return Table(file.name, columns, places, unit, header)
 
 
 def _rows(lines: list[str], file: str, knows: Callable[[str], bool]) -> Iterator[tuple[int, Sequence[str]]]:

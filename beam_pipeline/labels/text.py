@@ -6,9 +6,10 @@ from collections.abc import Iterable
 
 import charset_normalizer
 
-from beam_pipeline.base.limits import Limits
+from beam_pipeline.base.limits import Limits, past_limit
 from beam_pipeline.base.wording import shorten
 from beam_pipeline.errors import DataError
+from beam_pipeline.labels import counts
 from beam_pipeline.labels.files import ListFile
 
 # 65, and what spreadsheets make of it: 65.0 and 65,00.
@@ -73,15 +74,14 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def lines(text: str, name: str, limits: Limits) -> list[str]:
-    """The lines of the file `name`. Raises `DataError` if one is longer than --max-line-bytes."""
+def lines(text: str, file: ListFile, limits: Limits) -> list[str]:
+    """The lines of `text`, the content of `file`. Raises `PastLimit` if they are too many, or one is too long."""
+    counts.check_lines(text, file, limits)
     split = text.split("\n")
     if max(map(len, split)) > limits.max_line_bytes:
         number = next(number for number, line in enumerate(split, 1) if len(line) > limits.max_line_bytes)
-        raise DataError(
-            f"{name}, line {number}: the line is longer than {limits.max_line_bytes:,} characters. "
-            "If that is right, raise --max-line-bytes."
-        )
+        cause = f"{file.name}, line {number}: the line is longer than {limits.max_line_bytes:,} characters"
+        raise past_limit(cause, "--max-line-bytes")
     return split
 
 

@@ -1,10 +1,11 @@
 """An archive that is waiting to be listed: an input itself, or a file found inside another archive."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 from beam_pipeline.base.cursor import Cursor
-from beam_pipeline.base.limits import Limits
+from beam_pipeline.base.limits import GRACE_BYTES, Allowance, Limits
 from beam_pipeline.errors import DataError
 from beam_pipeline.sources import extents, names
 from beam_pipeline.sources.containers import registry
@@ -36,10 +37,19 @@ class Archive:
     # At which byte of that input it starts. None unless it lies there byte for byte.
     source_offset: int | None = 0
     packing: Packing | None = None
+    # So that archives inside one another do not multiply the limits: its part of the input's grace, and how many bytes
+    # of the input each of its own stands for.
+    grace_bytes: float = GRACE_BYTES
+    input_bytes_per_byte: float = 1.0
 
     @property
     def is_on_the_web(self) -> bool:
         return any(urls.is_web(extent.url) for extent in self.extents)
+
+    def allowance(self, limits: Limits, bytes_read: Callable[[], int] | None = None) -> Allowance:
+        """What it may unpack to: by its size, or while it is streamed, by the `bytes_read` so far."""
+        size = bytes_read or partial(extents.total, self.extents)
+        return Allowance(self.name, limits, lambda: size() * self.input_bytes_per_byte, self.grace_bytes)
 
 
 def of_source(source: Source, number: int) -> Archive:
@@ -69,6 +79,7 @@ def of_entry(outer: Archive, container: Container, entry: Entry, name: str) -> A
         source=outer.source,
         source_offset=None if packing or outer.source_offset is None else outer.source_offset + entry.offset,
         packing=packing,
+        input_bytes_per_byte=outer.input_bytes_per_byte,
     )
 
 

@@ -11,11 +11,20 @@ import pyarrow as pa
 from beam_pipeline import storage
 from beam_pipeline.base.checksums import crc32c
 from beam_pipeline.base.cursor import Checksum, Cursor
-from beam_pipeline.base.limits import Limits
+from beam_pipeline.base.limits import Allowance, Limits
 from beam_pipeline.base.serial import digest
-from beam_pipeline.base.wording import shorten
+from beam_pipeline.base.wording import counted, shorten
 from beam_pipeline.errors import DataError
-from beam_pipeline.sources import archives, compression, extents, members, names, unpack, unreadable
+from beam_pipeline.sources import (
+    archives,
+    compression,
+    empty_folders,
+    extents,
+    members,
+    names,
+    unpack,
+    unreadable,
+)
 from beam_pipeline.sources.archives import Archive
 from beam_pipeline.sources.containers import registry
 from beam_pipeline.sources.containers.base import HEAD_BYTES, Container, OpenArchive
@@ -24,6 +33,10 @@ from beam_pipeline.sources.members import Damage, Entry, Member, Unusable
 from beam_pipeline.sources.records import RecordSchema, WantedFields
 from beam_pipeline.sources.unpack import Piece
 from beam_pipeline.storage import urls
+
+# Each folder above a member is later held as a path of its own, and each level of folders is tried as the labels.
+_MAX_FOLDER_DEPTH = 100
+_FOLDER_BYTES = 200
 
 
 @dataclass(frozen=True)
@@ -54,6 +67,7 @@ class Lister:
         self.folders: list[str] = []
         # Of the input's bytes that were read, to hold against the checksum that its store has.
         self.checksums: list[Checksum] = []
+        self._folders_checked = 0
         self.pieces: list[Piece] = []
         self.record_schemas: list[RecordSchema] = []
         # The last member that was read whole, for the error if the archive turns out to be damaged.
@@ -79,8 +93,8 @@ class Lister:
             else:
                 self._add_in_place(archive, head)
 
-    def watching(self, archive: Archive, opened: OpenArchive) -> OpenArchive:
-        """The opened archive, set to report here what it finds beside its entries."""
+    def watching(self, archive: Archive, opened: OpenArchive, allowance: Allowance | None = None) -> OpenArchive:
+        """The opened archive, set to report here what it finds beside its entries. A stream brings its `allowance`."""
 
         def on_folder(name: str) -> None:
             if path := names.clean(f"./{name}"):  # That drops the slash at the end too.
@@ -90,6 +104,7 @@ class Lister:
             opened,
             on_folder=on_folder,
             decode_name=partial(self.decode_name, archive.name),
+            check_size=(allowance or archive.allowance(self.context.limits)).check,
             name=archive.name,
             stem=registry.archive_stem(names.base(archive.name)),
             wanted=self.context.wanted,
@@ -122,6 +137,7 @@ class Lister:
     def add_entries(self, archive: Archive, container: Container, entries: Iterable[Entry]) -> None:
         """Adds each entry as a member, or as an inner archive if its name says that it is one."""
         starts = list(accumulate((extent.size for extent in archive.extents[:-1]), initial=0))
+        inner: list[Archive] = []
 
         def located() -> Iterator[Member]:
             for entry in entries:
@@ -129,11 +145,13 @@ class Lister:
                 if entry.link:
                     entry = entry._replace(link=names.under(archive.prefix, entry.link))
                 elif registry.is_archive(name):
-                    self.inner.append(archives.of_entry(archive, container, entry, name))
+                    inner.append(archives.of_entry(archive, container, entry, name))
                     continue
                 yield members.locate(entry, name, archive.name, container.name, archive.extents, starts)
 
         self.tables.append(members.to_table(located()))
+        self.inner += [replace(item, grace_bytes=archive.grace_bytes / len(inner)) for item in inner]
+        self._check_folders(archive)
 
     def add_checksums(self, archive: Archive, checksums: Iterable[Checksum]) -> None:
         """Keeps checksums of runs of the archive as checksums of the input, if the archive lies there byte for byte."""
@@ -157,6 +175,18 @@ class Lister:
                 f"{archive.name}: {damage}. {last} Download or pack it again; if it comes in pieces, pass them all."
             ) from damage
 
+    def _check_folders(self, archive: Archive) -> None:
+        """Refuses the archive that was added last if its folders are too deep, or too many for its size."""
+        found = {*self.folders[self._folders_checked :], *empty_folders.folders_of(self.tables[-1]["name"])}
+        self._folders_checked = len(self.folders)
+        if too_deep := [folder for folder in found if folder.count("/") >= _MAX_FOLDER_DEPTH]:
+            raise DataError(
+                f"{archive.name}: {shorten(min(too_deep), 60)} is more than {_MAX_FOLDER_DEPTH} folders deep. "
+                "Pack it with fewer levels."
+            )
+        size = sum((folder.count("/") + 1) * (len(folder) + _FOLDER_BYTES) for folder in found)
+        archive.allowance(self.context.limits).check(size, counted(len(found), "folder"))
+
     def _add_in_place(self, archive: Archive, head: bytes) -> None:
         container = registry.recognise(head, archive.prefix, accept_damaged=True)
         if container is None or not archive.extents:
@@ -174,18 +204,18 @@ class Lister:
     def _add_copies(self, archive: Archive, container: Container, opened: OpenArchive) -> None:
         """Lists an archive whose entries are copied, end to end, into one piece in the work folder."""
         url = f"{self._stem_of_pieces(archive)}-entries"
-        size = extents.total(archive.extents)
+        size, allowance = extents.total(archive.extents), archive.allowance(self.context.limits)
         with storage.store(url).create(url, storage.Writing.CACHED) as sink:
 
             def copy(content: bytes) -> int:
-                unpack.check_size(archive.name, sink.size + len(content), size, self.context.limits)
+                unpack.check_size(sink.size + len(content), allowance)
                 self.context.on_progress(min(size, sink.size))
                 sink.write(content)
                 return sink.size - len(content)
 
             entries = list(self._noting_last_member(container.entries(replace(opened, copy=copy))))
         self.pieces.append(Piece(url, sink.size, sink.crc32c))
-        self.add_entries(replace(archive, extents=(Extent(url, "", 0, sink.size),)), container, entries)
+        self.add_entries(_moved(archive, (Extent(url, "", 0, sink.size),), size), container, entries)
 
     def _stem_of_pieces(self, archive: Archive) -> str:
         name = f"{self.context.key}-{digest((archive.source, archive.name, archive.prefix))}"
@@ -204,7 +234,8 @@ class Lister:
                 yield chunk
 
         chunks = _out_of_outer_archive(stored_chunks(), archive)
-        head, chunks = unpack.decompressed(chunks, archive.name, context.limits, lambda: stored_size)
+        allowance = archive.allowance(context.limits, lambda: stored_size)
+        head, chunks = unpack.decompressed(chunks, allowance)
         container = registry.recognise(head, archive.prefix, accept_damaged=False)
         if container is None and not archive.prefix:  # A wrong input is refused before it is unpacked whole.
             raise _not_an_archive(archive.name, head)
@@ -213,7 +244,7 @@ class Lister:
         cursor = Cursor(unpack.storing(chunks, self._stem_of_pieces(archive), pieces))
         entries = None
         if container and container.streams and container.streams(head):
-            opened = self.watching(archive, archives.open_stream(cursor, context.limits))
+            opened = self.watching(archive, archives.open_stream(cursor, context.limits), allowance)
             entries = list(self._noting_last_member(container.entries(opened)))
         while cursor.rest_of_chunk():  # Reading is what stores the pieces.
             pass
@@ -221,7 +252,7 @@ class Lister:
         self.pieces += pieces
 
         whole = tuple(Extent(piece.url, "", 0, piece.size) for piece in pieces)
-        unpacked = replace(archive, extents=whole, source_offset=None, packing=None)
+        unpacked = _moved(archive, whole, stored_size)
         if container and entries is not None:
             self.add_entries(unpacked, container, entries)
         else:
@@ -231,6 +262,12 @@ class Lister:
         for entry in entries:
             self.last_member = entry.name
             yield entry
+
+
+def _moved(archive: Archive, whole: tuple[Extent, ...], stored_size: int) -> Archive:
+    """The archive once its `stored_size` bytes have been unpacked into the extents `whole`."""
+    per_byte = archive.input_bytes_per_byte * stored_size / max(1, extents.total(whole))
+    return replace(archive, extents=whole, source_offset=None, packing=None, input_bytes_per_byte=per_byte)
 
 
 def _out_of_outer_archive(stored: Iterator[bytes], archive: Archive) -> Iterator[bytes]:

@@ -2,20 +2,21 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
 
 from beam_pipeline.base import serial
+from beam_pipeline.base.limits import MEMBER_BYTES, Limits, check_rows, past_limit
 from beam_pipeline.base.wording import examples, shorten
 from beam_pipeline.dataset.index import NO_LABEL
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
 from beam_pipeline.imaging.boxes import StatedBoxes
 from beam_pipeline.sources import names, series
-from beam_pipeline.sources.members import Unusable
+from beam_pipeline.sources.members import Entry, Unusable
 
 _SCHEMA_KEY = b"records"
 _PNG = b"\x89PNG"
@@ -57,6 +58,33 @@ class RecordSchema:
     lists_classes: bool = False
     # The fields that only --keep-columns would carry over.
     other_fields: tuple[str, ...] = ()
+
+
+def within_limits(
+    entries: Iterable[Entry], file: str, limits: Limits, check_size: Callable[[int, str], None]
+) -> Iterator[Entry]:
+    """Passes a file's records on. Raises `PastLimit` once they are too many, or hold too much beside their images.
+
+    `check_size` is that of `OpenArchive`.
+    """
+    name_bytes = field_bytes = 0
+    for number, entry in enumerate(entries):
+        place = f"record {number:,}"
+        name_bytes += MEMBER_BYTES + len(entry.name)
+        field_bytes += len(entry.label) + len(entry.columns) + len(entry.boxes)
+        check_rows(file, number + 1, limits, "records")
+        check_size(name_bytes + field_bytes, place)
+        check_field_bytes(file, place, field_bytes, limits)
+        yield entry
+
+
+def check_field_bytes(file: str, place: str, size: int, limits: Limits) -> None:
+    """Labels, boxes and kept columns stay in memory as a list does, and so have the same limit."""
+    if size > limits.max_label_bytes:
+        raise past_limit(
+            f"{file} has more than {limits.max_label_bytes:,} bytes of labels and kept columns, with {place}",
+            "--max-label-bytes",
+        )
 
 
 def merge(schemas: Iterable[RecordSchema]) -> RecordSchema | None:

@@ -1,13 +1,12 @@
 """Reads files out of a tar or a zip that is already in memory, such as a devkit that is passed as a label file."""
 
-import io
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from beam_pipeline.base.cursor import Cursor
-from beam_pipeline.base.limits import Limits
+from beam_pipeline.base.limits import Allowance
 from beam_pipeline.sources.containers import tar, zips
 from beam_pipeline.sources.containers.base import OpenArchive
 from beam_pipeline.sources.members import Damage
@@ -27,13 +26,13 @@ def is_archive(data: bytes) -> bool:
     return tar.is_header(data) or data.startswith(zips.MAGICS)
 
 
-def list_files(data: bytes, limits: Limits) -> list[File]:
-    """The files of the archive `data`, in stored order. Raises `Damage` if it is broken."""
+def list_files(data: bytes, allowance: Allowance) -> list[File]:
+    """The files of the archive `data`, in stored order. Raises `Damage` if it is broken, or `PastLimit`."""
     with _zip_errors_as_damage():
         if tar.is_header(data):
-            entries = tar.CONTAINER.entries(OpenArchive(Cursor(iter([data])), (), limits))
+            entries = tar.CONTAINER.entries(OpenArchive(Cursor(iter([data])), (), allowance.limits))
             return [File(entry.name, entry.offset, entry.length) for entry in entries]
-        listed = zipfile.ZipFile(io.BytesIO(data)).infolist()
+        listed, _ = zips.read_directory(lambda offset, size: data[offset : offset + size], len(data), allowance.check)
         return [File(info.filename, info.header_offset, info.file_size, info.CRC) for info in listed]
 
 

@@ -1,14 +1,14 @@
 """Streams an archive that cannot be read by range, such as a download or a .tar.gz, into pieces that can."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
 from beam_pipeline import storage
 from beam_pipeline.base.concurrency import read_ahead
 from beam_pipeline.base.cursor import Cursor
-from beam_pipeline.base.limits import Limits
+from beam_pipeline.base.limits import Allowance, Limits, past_limit
 from beam_pipeline.errors import DataError
 from beam_pipeline.sources import compression, extents
 from beam_pipeline.sources.containers.base import HEAD_BYTES
@@ -16,9 +16,6 @@ from beam_pipeline.sources.extents import Extent
 from beam_pipeline.storage import Stat, urls
 
 PIECE_BYTES = 256 << 20
-
-# This much may be unpacked whatever the ratio, since a small archive can be mostly padding.
-_RATIO_GRACE_BYTES = 64_000_000
 
 
 @dataclass(frozen=True)
@@ -56,40 +53,32 @@ def checking_md5(chunks: Iterator[bytes], url: str, expected: str) -> Iterator[b
         )
 
 
-def decompressed(
-    chunks: Iterator[bytes], name: str, limits: Limits, packed_bytes: Callable[[], int]
-) -> tuple[bytes, Iterator[bytes]]:
-    """Takes every layer of compression off the file `name`. Returns its first bytes, and the whole stream.
+def decompressed(chunks: Iterator[bytes], allowance: Allowance) -> tuple[bytes, Iterator[bytes]]:
+    """Takes every layer of compression off a file. Returns its first bytes, and the whole stream.
 
-    `packed_bytes` tells how many bytes have gone in so far, so that a file which swells past the limits is refused.
+    The stream raises `PastLimit` once the file has swollen past its `allowance`.
     """
     head, chunks = _peek(chunks)
     layers = 0
     while kind := compression.kind_of(head):
         layers += 1
-        check_nesting(name, layers, limits)
-        head, chunks = _peek(_bounded(compression.decompress(chunks, kind), name, limits, packed_bytes))
-    return head, _bounded(chunks, name, limits, packed_bytes)
+        check_nesting(allowance.name, layers, allowance.limits)
+        head, chunks = _peek(_bounded(compression.decompress(chunks, kind), allowance))
+    return head, _bounded(chunks, allowance)
 
 
 def check_nesting(name: str, depth: int, limits: Limits) -> None:
     """Refuses archives or layers of compression that lie deeper inside one another than the limit."""
     if depth > limits.max_nesting:
-        raise DataError(f"{name} is packed more than {limits.max_nesting} deep. If that is right, raise --max-nesting.")
+        raise past_limit(f"{name} is packed more than {limits.max_nesting} deep", "--max-nesting")
 
 
-def check_size(name: str, size: int, packed_size: int, limits: Limits) -> None:
-    """Refuses a file of which `packed_size` bytes have unpacked to more than the limits allow."""
-    if size > limits.max_unpacked_bytes:
-        raise DataError(
-            f"{name} unpacks to more than {limits.max_unpacked_bytes:,} bytes. "
-            "If that is right, raise --max-unpacked-bytes."
-        )
-    if size > _RATIO_GRACE_BYTES + limits.max_unpack_ratio * packed_size:
-        raise DataError(
-            f"{name} unpacks to more than {limits.max_unpack_ratio:,} times its size. "
-            "If that is right, raise --max-unpack-ratio."
-        )
+def check_size(size: int, allowance: Allowance) -> None:
+    """Refuses a file that has unpacked to more bytes than the limits allow."""
+    most = allowance.limits.max_unpacked_bytes
+    if size > most:
+        raise past_limit(f"{allowance.name} unpacks to more than {most:,} bytes", "--max-unpacked-bytes")
+    allowance.check(size)
 
 
 def storing(chunks: Iterator[bytes], stem: str, pieces: list[Piece]) -> Iterator[bytes]:
@@ -119,10 +108,10 @@ def _peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     return head, chain([head], iter(cursor.rest_of_chunk, b""))
 
 
-def _bounded(chunks: Iterator[bytes], name: str, limits: Limits, packed_bytes: Callable[[], int]) -> Iterator[bytes]:
+def _bounded(chunks: Iterator[bytes], allowance: Allowance) -> Iterator[bytes]:
     """Passes the chunks on, and refuses a file that unpacks to more than the limits allow."""
     size = 0
     for chunk in chunks:
         size += len(chunk)
-        check_size(name, size, packed_bytes(), limits)
+        check_size(size, allowance)
         yield chunk

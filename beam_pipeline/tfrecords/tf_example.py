@@ -4,16 +4,24 @@ The feature map is declared as the repeated entries that it is on the wire, and 
 bytes do not hang on the order in which a protobuf version walks a map.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
 
 from beam_pipeline.base.checksums import Buffer
+from beam_pipeline.base.limits import CELL_BYTES, VALUE_BYTES
 
 _LISTS = {"text": "bytes_list", "float": "float_list", "int": "int64_list"}
-_LENGTH_DELIMITED = 2
+_VARINT, _LENGTH_DELIMITED = 0, 2
+_FIXED_BYTES = {1: 8, 5: 4}  # By the type of a field.
+# Messages lie this deep in an Example: the features, an entry, its feature, and that one's list.
+_ENTRY_DEPTH, _FEATURE_DEPTH, _LIST_DEPTH = 2, 3, 4
+_KEY_FIELD, _INT64_LIST_FIELD = 1, 3
+# A payload up to this size takes little memory whatever it holds. It is counted once parsed, which is quicker.
+_SMALL_PAYLOAD_BYTES = 1 << 20
 # Labels, widths, heights and the lengths of names recur.
 _CACHED_ENTRIES = 8192
 
@@ -48,16 +56,61 @@ def parse(payload: Buffer, *keys: str) -> tuple[Any, ...]:
         raise ValueError(f"it is not an Example with {' and '.join(keys)}") from None
 
 
-def parse_all(payload: Buffer) -> dict[str, Sequence[Any]]:
-    """Every feature's values, as bytes, int or float. Raises ValueError if the payload is no Example."""
+def parse_all(payload: Buffer, on_size: Callable[[int], None] = lambda size: None) -> dict[str, Sequence[Any]]:
+    """Every feature's values, as bytes, int or float. Raises ValueError if the payload is no Example.
+
+    An empty value takes two bytes in a payload, and many more once parsed. So `on_size` is told numbers that add up to
+    the memory needed, and may raise before that is taken.
+    """
+    is_large = len(payload) > _SMALL_PAYLOAD_BYTES
+    if is_large:
+        with suppress(IndexError):  # It is no Example, as parsing will say.
+            for size in _sizes_of_fields(memoryview(payload), depth=0, holds_integers=False):
+                on_size(size)
     try:
         entries = _example_class().FromString(payload).features.entry
     except message.DecodeError:
         raise ValueError("it is not a tf.train.Example") from None
-    return {
+    on_size(len(payload) + len(entries) * VALUE_BYTES)
+    features = {
         entry.key: entry.feature.bytes_list.value or entry.feature.int64_list.value or entry.feature.float_list.value
         for entry in entries
     }
+    if not is_large:
+        on_size(sum(map(len, features.values())) * CELL_BYTES)
+    return features
+
+
+def _sizes_of_fields(data: memoryview, depth: int, holds_integers: bool) -> Iterator[int]:
+    """What each field of a message adds to its bytes, and each field of the messages inside it."""
+    at = 0
+    while at < len(data):
+        tag, at = _varint(data, at)
+        field, kind = divmod(tag, 8)
+        yield VALUE_BYTES
+        if kind == _VARINT:
+            _, at = _varint(data, at)
+        elif kind == _LENGTH_DELIMITED:
+            length, at = _varint(data, at)
+            if holds_integers:  # Each may take just one byte here.
+                yield length * CELL_BYTES
+            elif depth < _LIST_DEPTH and (depth, field) != (_ENTRY_DEPTH, _KEY_FIELD):
+                is_int64_list = (depth, field) == (_FEATURE_DEPTH, _INT64_LIST_FIELD)
+                yield from _sizes_of_fields(data[at : at + length], depth + 1, is_int64_list)
+            at += length
+        else:
+            at += _FIXED_BYTES.get(kind, 0)
+
+
+def _varint(data: memoryview, at: int) -> tuple[int, int]:
+    """The number at an offset, and the offset after it."""
+    number = 0
+    for length, shift in enumerate(range(0, 70, 7), 1):
+        byte = data[at + length - 1]
+        number |= (byte & 0x7F) << shift
+        if byte < 0x80:
+            break
+    return number, at + length
 
 
 def _entry(key: str, values: Values) -> bytes:

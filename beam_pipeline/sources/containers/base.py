@@ -34,6 +34,9 @@ class OpenArchive:
     on_folder: Callable[[str], None] = lambda name: None
     # Turns a stored name into text. It is given the code page that is usual in this container, for want of --encoding.
     decode_name: Callable[[bytes, str], str] = lambda raw, usual: names.decode(raw)
+    # Is told what the archive would unpack to, before that is held in memory, and which part takes it there. It raises
+    # `PastLimit` if that is too much. See `Allowance.check`.
+    check_size: Callable[[int, str], None] = lambda size, part: None
 
     # For a container that `holds_records`.
 

@@ -6,8 +6,8 @@ Pages may be compressed, so an image cannot be fetched by range. Listing copies 
 import json
 import re
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -15,20 +15,23 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from beam_pipeline.base.checksums import crc32c
-from beam_pipeline.base.concurrency import cpu_turn
+from beam_pipeline.base.concurrency import REQUESTS_IN_FLIGHT, cpu_turn, ordered_map
+from beam_pipeline.base.limits import MEMBER_BYTES, RunningSize, check_rows
 from beam_pipeline.base.ranges import RangeFile
-from beam_pipeline.base.wording import examples, shorten
+from beam_pipeline.base.wording import counted, examples, shorten
 from beam_pipeline.dataset import layout
 from beam_pipeline.sources import extents, records
+from beam_pipeline.sources.containers import parquet_pages, parquet_sizes
 from beam_pipeline.sources.containers.base import Container, OpenArchive
+from beam_pipeline.sources.containers.parquet_pages import Chunk
+from beam_pipeline.sources.containers.parquet_sizes import ChunkSize
 from beam_pipeline.sources.members import Damage, Entry, Unusable
 from beam_pipeline.sources.records import RecordSchema, WantedFields
 
 if TYPE_CHECKING:
-    from pyarrow.parquet import ParquetFile
+    from pyarrow.parquet import FileMetaData, ParquetFile
 
 _MAGIC = b"PAR1"
-_ROWS_PER_BATCH = 16
 # With a buffer, Arrow reads a column page by page. Without, it reads all that a row group has of it.
 _BUFFER_BYTES = 4 << 20
 # Arrow's defaults put a thousand images into a page. A process reads one file with such large row groups at a time.
@@ -80,28 +83,25 @@ class _Reads:
 
 
 def _entries(archive: OpenArchive) -> Iterator[Entry]:
-    from pyarrow.parquet import ParquetFile  # It takes 40 ms to import.
-
     reads = _Reads(archive)
     with _as_damage(lambda: f"the footer at its end, byte {reads.size:,}, is missing or damaged"):
-        file = ParquetFile(
-            RangeFile(reads.read, reads.size),
-            buffer_size=_BUFFER_BYTES,
-            pre_buffer=False,
-            page_checksum_verification=True,
-        )
+        file = _open(reads)
         schema = file.schema_arrow
         columns = _columns_of(schema, archive.wanted)
-    number, count = 0, file.metadata.num_rows
-    has_large_groups = reads.size > file.num_row_groups * _LARGE_GROUP_BYTES
-    for group in range(file.num_row_groups):
-        with cpu_turn(), _reading_large_group if has_large_groups else nullcontext():
-            for row in _rows(file, reads, group, columns.used):
-                yield _entry(archive, columns, row, number)
-                number += 1
-            # Not after each small group, since the next would have to fault the same pages in again.
-            if has_large_groups or group == file.num_row_groups - 1:
-                pa.default_memory_pool().release_unused()
+        chunks = parquet_pages.chunks(reads.read, reads.size)
+    count = file.metadata.num_rows
+    archive.check_size(count * MEMBER_BYTES, counted(count, "row"))
+    check_rows(archive.name, count, archive.limits)
+    sizes = _sizes_of_groups(archive, file, chunks, columns.used)
+    # Arrow would write out all the repeats in a list before they can be counted.
+    if coded := {chunk.column.path for group in sizes for chunk in group if chunk.repeats_text_in_lists}:
+        file = _open(reads, file.metadata, coded)
+    number = 0
+    with closing(_rows(archive, file, reads, sizes, columns)) as rows:  # So that an error ends its turn on the CPU.
+        entries = (_entry(archive, columns, row, at) for at, row in enumerate(rows))
+        for entry in records.within_limits(entries, archive.name, archive.limits, archive.check_size):
+            yield entry
+            number += 1
     if number != count:
         raise Damage(f"its footer, before byte {reads.size:,}, counts {count:,} rows, and it has {number:,}")
     archive.on_schema(
@@ -116,12 +116,68 @@ def _entries(archive: OpenArchive) -> Iterator[Entry]:
     )
 
 
-def _rows(file: "ParquetFile", reads: _Reads, group: int, columns: Sequence[str]) -> Iterator[dict[str, Any]]:
-    reads.forget()
-    with _as_damage(partial(reads.describe_damage, group)):
-        for batch in file.iter_batches(_ROWS_PER_BATCH, [group], columns, use_threads=False):
-            batch.select(columns).validate()
-            yield from batch.to_pylist()
+def _open(reads: _Reads, footer: "FileMetaData | None" = None, coded: Collection[str] = ()) -> "ParquetFile":
+    """Opens the file. The leaf columns that are `coded` are read as indexes into a dictionary."""
+    from pyarrow.parquet import ParquetFile  # It takes 40 ms to import.
+
+    return ParquetFile(
+        RangeFile(reads.read, reads.size),
+        metadata=footer,
+        read_dictionary=list(coded),
+        buffer_size=_BUFFER_BYTES,
+        pre_buffer=False,
+        page_checksum_verification=True,
+    )
+
+
+def _sizes_of_groups(
+    archive: OpenArchive, file: "ParquetFile", chunks: Sequence[Sequence[Chunk]], used: Sequence[str]
+) -> list[list[ChunkSize]]:
+    """For each row group, what the `used` columns will unpack to. Raises `PastLimit` if that is too much."""
+    prefixes = tuple(f"{name}." for name in used)
+    leaves = {at: leaf for at, leaf in enumerate(file.schema) if f"{leaf.path}.".startswith(prefixes)}
+
+    def measure(group: int) -> list[ChunkSize]:
+        reads = _Reads(archive)
+        with _as_damage(partial(reads.describe_damage, group)):
+            return [
+                parquet_sizes.of_chunk(leaf, parquet_pages.pages(reads.read, chunks[group][at]))
+                for at, leaf in leaves.items()
+            ]
+
+    groups, total = [], RunningSize(archive.check_size)
+    width = REQUESTS_IN_FLIGHT if extents.is_remote(archive.extents) else 1
+    for group, sizes in enumerate(ordered_map(measure, range(len(chunks)), width)):
+        for chunk in sizes:
+            place = f"{shorten(chunk.column.path)} in row group {group}"
+            total.add(chunk.size, place)
+            check_rows(archive.name, chunk.values, archive.limits, f"values of {place}")
+        groups.append(sizes)
+    return groups
+
+
+def _rows(
+    archive: OpenArchive, file: "ParquetFile", reads: _Reads, sizes: Sequence[Sequence[ChunkSize]], columns: _Columns
+) -> Generator[dict[str, Any], None, None]:
+    """Each row's cells. A file may store a large value once for many rows, so each batch is measured first."""
+    image_bytes = field_bytes = 0
+    has_large_groups = reads.size > len(sizes) * _LARGE_GROUP_BYTES
+    for group, chunks in enumerate(sizes):
+        reads.forget()
+        turn = _reading_large_group if has_large_groups else nullcontext()
+        with cpu_turn(), turn, _as_damage(partial(reads.describe_damage, group)):
+            rows_per_batch, place = parquet_sizes.rows_per_batch(chunks), f"row group {group}"
+            for batch in file.iter_batches(rows_per_batch, [group], columns.used, use_threads=False):
+                batch.select(columns.used).validate()
+                by_column = dict(zip(batch.schema.names, map(parquet_sizes.of_cells, batch.columns), strict=True))
+                image_bytes += by_column.pop(columns.image)
+                field_bytes += sum(by_column.values())
+                archive.check_size(image_bytes + field_bytes, place)
+                records.check_field_bytes(archive.name, place, field_bytes, archive.limits)
+                yield from batch.to_pylist()
+            # Not after each small group, since the next would have to fault the same pages in again.
+            if has_large_groups or group == len(sizes) - 1:
+                pa.default_memory_pool().release_unused()
 
 
 @contextmanager
@@ -130,7 +186,7 @@ def _as_damage(cause: Callable[[], str]) -> Iterator[None]:
         yield
     except MemoryError:
         raise
-    except (pa.ArrowException, OSError, ValueError, KeyError, OverflowError) as error:
+    except (pa.ArrowException, OSError, ValueError, LookupError, TypeError, OverflowError, RecursionError) as error:
         raise Damage(f"{cause()} ({shorten(' '.join(str(error).split()).rstrip('.'))})") from error
 
 

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from typing import Any
 
 from beam_pipeline.base.checksums import crc32c
+from beam_pipeline.base.limits import RunningSize
 from beam_pipeline.base.wording import examples
 from beam_pipeline.dataset import layout
 from beam_pipeline.dataset.manifest import Class
@@ -38,15 +40,21 @@ class _Keys:
 
 
 def _entries(archive: OpenArchive) -> Iterator[Entry]:
+    return records.within_limits(_records(archive), archive.name, archive.limits, archive.check_size)
+
+
+def _records(archive: OpenArchive) -> Iterator[Entry]:
     found: _Keys | None = None
     classes: dict[str, Class] = {}
     fields: dict[str, None] = {}
+    parsed = RunningSize(archive.check_size)
     for number in count():
         offset = archive.cursor.position
         place = f"record {number:,}, at byte {offset:,},"
-        payload, features = _next_record(archive, place)
+        payload = _next_payload(archive, place)
         if payload is None:
             break
+        features = _parse(payload, place, parsed)
         found = _completed(found, features, archive.wanted) if found else _keys_of(features, archive.wanted)
         fields |= dict.fromkeys(key for key, values in features.items() if values)
         entry = _entry(archive, found, features, number, place)
@@ -64,15 +72,18 @@ def _entries(archive: OpenArchive) -> Iterator[Entry]:
         archive.on_schema(RecordSchema((archive.name,), found.label, classes=classes, other_fields=others))
 
 
-def _next_record(archive: OpenArchive, place: str) -> tuple[bytes | None, _Features]:
+def _next_payload(archive: OpenArchive, place: str) -> bytes | None:
     try:
-        payload = framing.read(archive.cursor, archive.limits.max_member_bytes + _MAX_OTHER_BYTES)
+        return framing.read(archive.cursor, archive.limits.max_member_bytes + _MAX_OTHER_BYTES)
     except framing.TooLong as error:
         raise Unusable(f"{place} is too large: {error}. If that is right, raise --max-member-bytes") from error
     except ValueError as error:
         raise Damage(f"{place} is damaged: {error}") from error
+
+
+def _parse(payload: bytes, place: str, parsed: RunningSize) -> _Features:
     try:
-        return payload, tf_example.parse_all(payload or b"")
+        return tf_example.parse_all(payload, partial(parsed.add, part=place.removesuffix(",")))
     except ValueError as error:
         raise Unusable(f"{place} is sound, but {error}. Only records of that kind are read") from error
 

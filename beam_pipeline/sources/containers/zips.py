@@ -6,7 +6,7 @@ import re
 import stat
 import struct
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -15,7 +15,9 @@ from isal import isal_zlib
 
 from beam_pipeline.base.concurrency import REQUESTS_IN_FLIGHT, ordered_map
 from beam_pipeline.base.cursor import Cursor
+from beam_pipeline.base.limits import MEMBER_BYTES
 from beam_pipeline.base.ranges import RangeFile
+from beam_pipeline.base.wording import shorten
 from beam_pipeline.sources import compression, extents, names
 from beam_pipeline.sources.containers.base import Container, OpenArchive
 from beam_pipeline.sources.extents import Extent
@@ -30,6 +32,7 @@ _DEFLATE64_PIECE_BYTES = 1024  # They unpack to about 30 MB at most.
 _FIXED_HEADER_BYTES = 30
 _MAX_LOCAL_HEADER_BYTES = _FIXED_HEADER_BYTES + 2 * 0xFFFF
 _MAX_LINK_BYTES = 4096
+_MIN_DIRECTORY_ROW_BYTES = 46
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
 
 
@@ -41,11 +44,12 @@ def _entries(archive: OpenArchive) -> Iterator[Entry]:
     """The directory's files and links, in stored order. Of their content, only links and labels are read."""
     whole = archive.extents
     try:
-        with zipfile.ZipFile(RangeFile(partial(extents.read_until_sure, whole), extents.total(whole))) as file:
-            listed = sorted(file.infolist(), key=lambda info: info.header_offset)
-            directory = file.start_dir
+        listed, directory = read_directory(
+            partial(extents.read_until_sure, whole), extents.total(whole), archive.check_size
+        )
     except (zipfile.BadZipFile, ValueError, NotImplementedError, OSError, OverflowError, struct.error) as error:
         raise Damage(f"the zip directory at its end is missing or damaged ({error})") from error
+    _check_unpacked_size(listed, archive)
     # Each entry ends where the next starts, and the last at the directory.
     ends = [*(info.header_offset for info in listed), directory][1:]
 
@@ -60,6 +64,23 @@ def _entries(archive: OpenArchive) -> Iterator[Entry]:
     has_small_reads = any(info.filename.lower().endswith(".cls") for info in listed)
     width = REQUESTS_IN_FLIGHT if has_small_reads and extents.is_remote(whole) else 1
     return ordered_map(lambda pair: _with_content(*pair, whole), files(), width)
+
+
+def read_directory(
+    read: Callable[[int, int], bytes], size: int, check_size: Callable[[int, str], None]
+) -> tuple[list[zipfile.ZipInfo], int]:
+    """The rows of a zip's directory in stored order, and its offset. Raises `zipfile`'s errors if it is damaged.
+
+    `read(offset, length)` gives the zip's `size` bytes. `check_size` is that of `OpenArchive`.
+    """
+
+    def checked_read(offset: int, length: int) -> bytes:
+        # `zipfile` takes the whole directory in one read, and makes an object of each row.
+        check_size(length // _MIN_DIRECTORY_ROW_BYTES * MEMBER_BYTES, "its directory")
+        return read(offset, length)
+
+    with zipfile.ZipFile(RangeFile(checked_read, size)) as file:
+        return sorted(file.infolist(), key=lambda info: info.header_offset), file.start_dir
 
 
 def unpack(chunks: Iterator[bytes], length: int, checksum: int) -> Iterator[bytes]:
@@ -80,6 +101,16 @@ def unpack(chunks: Iterator[bytes], length: int, checksum: int) -> Iterator[byte
             break
     if left or crc != checksum:
         raise Damage("its CRC in the zip does not match")
+
+
+def _check_unpacked_size(listed: Sequence[zipfile.ZipInfo], archive: OpenArchive) -> None:
+    """Holds a zip to the same ratio as a compressed tar. No entry is ever unpacked past the size that it states."""
+    largest_image = archive.limits.max_member_bytes  # A larger one is a bad image, and stays packed.
+    counting = [info for info in listed if info.file_size <= largest_image or not names.is_image(info.filename)]
+    if counting:
+        largest = max(counting, key=lambda info: info.file_size)
+        part = f"{largest.file_size:,} bytes in {shorten(largest.filename)} alone"
+        archive.check_size(sum(info.file_size for info in counting), part)
 
 
 def _content(cursor: Cursor, method: int) -> Iterator[bytes]:

@@ -1,0 +1,63 @@
+"""Counts a list's rows and values before they are parsed, and refuses a list with too many.
+
+`{},` takes three bytes in a file and a hundred in memory, so a list's size is no bound. Nor is a number of rows alone,
+which must allow ImageNet-21k's 14 million. But a real list names different images, and so does not compress without
+end. What its rows and values take is held against its size under gzip, as an archive is against its packed size.
+
+Each function raises `PastLimit`. Separators are counted wherever they stand, also between quotes.
+"""
+
+from beam_pipeline.base.limits import CELL_BYTES, VALUE_BYTES, Limits, check_rows, past_limit
+from beam_pipeline.base.wording import counted
+from beam_pipeline.labels.files import ListFile
+
+# How often a loop over rows needs to check.
+ROWS_PER_CHECK = 1024
+
+_SEPARATORS = ",;|:\t "
+
+
+def check_line_count(content: str, file: ListFile, limits: Limits) -> None:
+    """For the `content` of a file that may yet turn out to be JSON, whose lines are no rows."""
+    lines = content.count("\n")
+    check_size(lines * VALUE_BYTES, counted(lines, "line"), file, limits)
+
+
+def check_lines(content: str, file: ListFile, limits: Limits) -> None:
+    """For the `content` of a file that is about to be split into lines, and those into cells."""
+    lines = content.count("\n") + (not content.endswith("\n"))
+    cells = lines + sum(map(content.count, _SEPARATORS))
+    what = f"{counted(lines, 'line')} with {counted(cells, 'cell')}"
+    check_size(lines * VALUE_BYTES + cells * CELL_BYTES, what, file, limits)
+    check_rows(file.name, lines, limits, "lines")
+
+
+def check_words(content: str, file: ListFile, limits: Limits) -> None:
+    """For the `content` of a file in which each word may be a row."""
+    words = sum(map(content.count, f"{_SEPARATORS}\n"))
+    check_size(words * VALUE_BYTES, counted(words, "word"), file, limits)
+
+
+def check_json(file: ListFile, limits: Limits) -> None:
+    """For JSON. A row is an object or a list, since COCO's polygons have many more numbers than any list has rows."""
+    containers, commas = file.data.count(b"{") + file.data.count(b"["), file.data.count(b",")
+    what = f"about {counted(max(containers, commas), 'value')}"
+    check_size((containers + commas) * VALUE_BYTES, what, file, limits)
+    check_rows(file.name, containers, limits, "objects and lists")
+
+
+def check_table(rows: int, columns: int, file: ListFile, limits: Limits) -> None:
+    """For a table of this shape. One long row makes all rows as long."""
+    what = f"at least {counted(rows, 'row')} of {counted(columns, 'column')}"
+    check_size(rows * (VALUE_BYTES + columns * CELL_BYTES), what, file, limits)
+    check_rows(file.name, rows, limits)
+
+
+def check_size(size: int, what: str, file: ListFile, limits: Limits) -> None:
+    """For a file that has `what`, such as "9 values", which counts as `size` bytes."""
+    if not file.allowance(limits).allows(size):
+        raise past_limit(
+            f"{file.name} has {what}, mostly empty or alike. They would take more than {limits.max_unpack_ratio:,} "
+            "times the size that it compresses to",
+            "--max-unpack-ratio",
+        )
