@@ -1,8 +1,9 @@
 """--boxes: finding the image that each annotation belongs to, and leaving out the boxes of other classes."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from beam_pipeline.base import split_names
 from beam_pipeline.base.concurrency import batched
@@ -22,6 +23,7 @@ from beam_pipeline.sources.containers import registry
 from beam_pipeline.storage import urls
 
 _FILES_PER_BATCH = 10_000
+_MANY_NAMESAKES = 8
 # Boxes often reach a little past an image's edge.
 _MAX_FRACTION = 1.5
 # Hugging Face's ImageNet adds the wnid to each image's name.
@@ -48,18 +50,30 @@ class _Finder:
         for number in images.everywhere:
             self._by_stem.setdefault(_stem(self._names[number]), []).append(number)
         self._image_folders = {folder for number in images.everywhere for folder in _folders(self._names[number])[-1:]}
+        # Each class may have an image of the same name. Such namesakes are grouped once, not searched for each name.
+        self._groups: dict[tuple[Hashable, ...], dict[Hashable, list[int]]] = {}
         # How many names have meant no image.
         self.misses = 0
 
     def find(self, name: str, place: str) -> int | None:
         name = names.clean(name)
-        found = self._by_stem.get(_stem(name), [])
-        if not _IMAGENET_STEM.fullmatch(_stem(name)):
-            found = [number for number in found if not self._lies_elsewhere(name, self._names[number])]
-        for depth in range(2, name.count("/") + 2):
-            if len(found) > 1:
-                folder = name.split("/")[-depth]
-                found = [x for x in found if self._names[x].split("/")[-depth:][0] == folder] or found
+        stem, folders = _stem(name), _folders(name)
+        found = self._by_stem.get(stem, [])
+        steps: tuple[Hashable, ...] = (stem,)
+        if not _IMAGENET_STEM.fullmatch(
+            stem
+        ):  # Its folders may show that it is of a namesake in another class or split.
+            if folders and folders[-1] in self._image_folders:
+                found = self._grouped(found, (*steps, "folder"), lambda image: set(_folders(image))).get(
+                    folders[-1], []
+                )
+                steps += ("folder", folders[-1])
+            if splits := _splits(name):
+                steps += (splits,)
+                found = self._grouped(found, steps, lambda image: [_may_be_in(image, splits)]).get(True, [])
+        for depth, folder in enumerate(reversed(folders), 2):
+            if len(found) > 1 and (closer := self._grouped(found, (*steps, depth), partial(_part, depth)).get(folder)):
+                found, steps = closer, (*steps, depth, folder)
         if len(found) > 1:
             raise DataError(
                 f"{place} may belong to any of {examples(self._names[number] for number in found)}. "
@@ -68,13 +82,19 @@ class _Finder:
         self.misses += not found
         return found[0] if found else None
 
-    def _lies_elsewhere(self, name: str, image: str) -> bool:
-        """Whether an annotation's folders show that it is of a namesake in another class or split."""
-        own, theirs = _folders(name), _folders(image)
-        if own and own[-1] in self._image_folders and own[-1] not in theirs:
-            return True
-        ours, others = ({split_names.split_of(x) for x in path if split_names.is_split(x)} for path in (own, theirs))
-        return bool(ours and others) and ours.isdisjoint(others)
+    def _grouped(
+        self, numbers: list[int], steps: tuple[Hashable, ...], keys_of: Callable[[str], Iterable[Hashable]]
+    ) -> dict[Hashable, list[int]]:
+        """The images `numbers`, by each of their names' keys. The same `steps` must lead to the same arguments."""
+        if steps in self._groups:
+            return self._groups[steps]
+        groups: dict[Hashable, list[int]] = {}
+        for number in numbers:
+            for key in keys_of(self._names[number]):
+                groups.setdefault(key, []).append(number)
+        if len(numbers) > _MANY_NAMESAKES:
+            self._groups[steps] = groups
+        return groups
 
 
 def find(
@@ -224,6 +244,21 @@ def _check_overlap(images: Images, annotated: Sequence[str], has_any: bool) -> N
 
 def _folders(name: str) -> list[str]:
     return name.split("/")[:-1]
+
+
+def _part(depth: int, name: str) -> list[str]:
+    """The part of a name that is `depth` from its end, or else its first, alone in a list."""
+    return name.split("/")[-depth:][:1]
+
+
+def _splits(name: str) -> frozenset[str | None]:
+    return frozenset(split_names.split_of(folder) for folder in _folders(name) if split_names.is_split(folder))
+
+
+def _may_be_in(image: str, splits: frozenset[str | None]) -> bool:
+    """Whether an image lies in a folder of one of these splits, or in that of none."""
+    own = _splits(image)
+    return not own or not own.isdisjoint(splits)
 
 
 def _stem(name: str) -> str:

@@ -15,6 +15,8 @@ from beam_pipeline.labels.proposal import Evidence, Kind, Mask, Proposal, shared
 from beam_pipeline.storage import urls
 
 _MAX_SHOWN = 8
+# Each is compared with each, and a list may have thousands of columns.
+_MAX_RIVALS = 128
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,8 @@ def choose(found: Found, question: Question) -> Proposal:
         raise DataError(f"{faults[0]}{_alternatives(plausible, question)}") from faults[0]
     if not plausible:
         raise _no_labels(relevant, question)
-    contenders = [
-        x for x in plausible if not any(_gives_way(x, other, question) for other in plausible if other is not x)
-    ]
+    rivals = _strongest(plausible)
+    contenders = [x for x in rivals if not any(_gives_way(x, other, question) for other in rivals if other is not x)]
     strongest = max(proposal.evidence for proposal in contenders)
     leaders = [proposal for proposal in contenders if proposal.evidence == strongest]
     leaders = [proposal for proposal in leaders if question.is_known(proposal)] or leaders
@@ -62,6 +63,12 @@ def choose(found: Found, question: Question) -> Proposal:
     others = [proposal for proposal in plausible if proposal is not winner]
     combined = agreement.combine(winner, others, question.wanted, question.images.settings.numbering)
     return replace(combined, notes=(*combined.notes, *_notes_on_losers(winner, others, question)))
+
+
+def _strongest(proposals: Sequence[Proposal]) -> list[Proposal]:
+    """The `_MAX_RIVALS` proposals with the most evidence, in their given order."""
+    kept = set(sorted(proposals, key=lambda proposal: -proposal.evidence)[:_MAX_RIVALS])
+    return [proposal for proposal in proposals if proposal in kept]
 
 
 def _outdo_a_stray_list(plausible: Sequence[Proposal]) -> bool:
@@ -165,7 +172,9 @@ def _in_doubt(problem: str, proposals: Sequence[Proposal], question: Question) -
 
 def _alternatives(plausible: Sequence[Proposal], question: Question) -> str:
     # Flags that pick lists in general would meet the faulty one again.
-    complete = [x for x in plausible if question.is_covered_by(x) and not x.flags.startswith("--labels-from list")]
+    complete = [
+        x for x in _strongest(plausible) if question.is_covered_by(x) and not x.flags.startswith("--labels-from list")
+    ]
     usable = [x for x in complete if _works(x, question) and not _picks_others_too(x, complete)]
     lines = [f"\n  {_shown(proposal, question)}. Pass {proposal.flags}" for proposal in usable[:_MAX_SHOWN]]
     return f" Or choose other labels:{''.join(lines)}" if lines else ""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 
 from beam_pipeline.errors import DataError
 from beam_pipeline.labels import columns, table
@@ -18,13 +19,16 @@ _MAX_TITLE_LINES = 2
 
 def joined(files: Sequence[ListFile], keys: Sequence[ListFile], images: Images) -> Iterator[tuple[ListFile, Table]]:
     """Each of `files` whose first column holds just the ids of one of the lists `keys`, with names in their place."""
+    line_count, names_by_id = cache(_line_count), cache(lambda key: _names_by_id(key, images))
     for file in files:
-        for key in keys:
-            # Counting lines spares reading a large list for each README.
-            if abs(_line_count(file) - _line_count(key)) > _MAX_TITLE_LINES:
-                continue
-            with suppress(DataError):  # A file that cannot be read as a table is no table of ids.
-                if found := _with_names(table.parse(file, images.settings.limits), key, images):
+        # Counting lines spares reading a large list for each README.
+        near = [key for key in keys if abs(line_count(file) - line_count(key)) <= _MAX_TITLE_LINES]
+        if not near:
+            continue
+        with suppress(DataError):  # A file that cannot be read as a table is no table of ids.
+            by_id = table.parse(file, images.settings.limits)
+            for key in near:
+                if found := _with_names(by_id, names_by_id(key)):
                     yield replace(file, beside=key.beside), found
                     break
 
@@ -33,17 +37,25 @@ def _line_count(file: ListFile) -> int:
     return max(map(file.data.strip().count, (b"\n", b"\r")))
 
 
-def _with_names(by_id: Table, key: ListFile, images: Images) -> Table | None:
-    whole = table.parse(key, images.settings.limits, images.knows)
-    name = columns.name_column(whole, None, images.knows)
-    if name is None or len(by_id.columns) < 2:
+def _names_by_id(key: ListFile, images: Images) -> list[dict[str, str]]:
+    """For each column of a list that has another value in every row: the image's name by that value."""
+    with suppress(DataError):
+        whole = table.parse(key, images.settings.limits, images.knows)
+        name = columns.name_column(whole, None, images.knows)
+        if name is not None:
+            rows = columns.data_rows(whole, name, images.knows)
+            ids = (rows.columns[at] for at in columns.beside_names(rows, name))
+            return [dict(zip(cells, rows.columns[name], strict=True)) for cells in ids if len(set(cells)) == len(rows)]
+    return []
+
+
+def _with_names(by_id: Table, names_by_id: Sequence[dict[str, str]]) -> Table | None:
+    if len(by_id.columns) < 2:
         return None
-    rows = columns.data_rows(whole, name, images.knows)
     ids = by_id.columns[0]
-    for at in columns.beside_names(rows, name):
-        name_of = dict(zip(rows.columns[at], rows.columns[name], strict=True))
-        if len(name_of) == len(rows) and name_of.keys() == set(ids[-len(rows) :]):
-            titles = len(ids) - len(rows)
+    for name_of in names_by_id:
+        if name_of.keys() == set(ids[-len(name_of) :]):
+            titles = len(ids) - len(name_of)
             cells = [[*ids[:titles], *map(name_of.__getitem__, ids[titles:])], *by_id.columns[1:]]
             if names.base(by_id.file).endswith(_TRAINING_FLAGS):
                 cells[1] = [_SPLIT_OF_FLAG.get(flag, flag) for flag in cells[1]]

@@ -80,7 +80,7 @@ def proposals(whole: Table, file: ListFile, images: Images) -> dict[int, Proposa
         match = _match(rows, name, images, file)
     notes = text.notes_on_encoding(file) if file.discovered else ()
     to_keep = (MatchedRows(rows, match.row_of),) if settings.keep_columns else ()
-    found = {}
+    found, label_like = {}, plausibility.label_like_columns(rows, name)
     for at, judgement in judged.items():
         description = (
             f"{rows.file}: names in {columns.describe(rows, name)}, {'splits' if judgement.names_splits else 'labels'} "
@@ -91,7 +91,7 @@ def proposals(whole: Table, file: ListFile, images: Images) -> dict[int, Proposa
             picks += ["--label-column", str(at + 1)]
         proposal = _of_list(description, flags(*picks), rows, name, at, match)
         title = f"{rows.file}, {columns.describe(rows, at)}"
-        is_sole = not judgement.must_be_named and plausibility.is_sole_column(rows, name, at)
+        is_sole = not judgement.must_be_named and label_like <= {at}
         found[at] = replace(
             proposal,
             title=title,

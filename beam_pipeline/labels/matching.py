@@ -2,11 +2,16 @@
 
 import unicodedata
 from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 from beam_pipeline.sources import names
 
 # The rules of matching, as the summary words them.
 BY_PATH, BY_SUFFIX, BY_STEM = "path", "path suffix", "name without extension or case"
+_MANY_NAMESAKES = 8
+
+# The numbers of members, and the rule by which they were found.
+_Found: TypeAlias = tuple[Sequence[int], str]
 
 
 class Matcher:
@@ -22,8 +27,10 @@ class Matcher:
         # For each number of path parts, the members by that many last parts. A lone member is not in a list, which
         # saves a million lists.
         self._by_suffix: dict[int, dict[str, int | list[int]]] = {}
+        # Where class folders reuse file names, one name fits an image in each. Those are gone through only once.
+        self._of_namesakes: dict[tuple[str, str, bool, bool], _Found | None] = {}
 
-    def find(self, given: str, beside: str = "", *, narrow: bool = True) -> tuple[Sequence[int], str]:
+    def find(self, given: str, beside: str = "", *, narrow: bool = True) -> _Found:
         """The numbers of the members that fit `given` best, and the rule. More than one means that it is ambiguous.
 
         `beside` is a folder that the name may be relative to. With `narrow`, members that --include does not take
@@ -33,23 +40,33 @@ class Matcher:
         for path in (beside + name, name):
             if (number := self._by_path.get(path)) is not None:
                 return (number,), BY_PATH
-        parts = name.split("/")
-        if candidates := self._candidates(parts):
-            return self._best(candidates, name, beside, narrow)
+        if found := self._ending_in(name, beside, narrow, is_whole_path=False):
+            return found
         # The list may hold longer paths than the source, such as those of the machine that it was made on.
-        for depth in self._depths:
-            if depth < len(parts):
-                ending_alike = self._candidates(parts[-depth:])
-                whole = [number for number in ending_alike if self._names[number].count("/") + 1 == depth]
-                if whole:
-                    return self._best(whole, "/".join(parts[-depth:]), "", narrow)
+        parts = name.split("/")
+        for end in ("/".join(parts[-depth:]) for depth in self._depths if depth < len(parts)):
+            if found := self._ending_in(end, "", narrow, is_whole_path=True):
+                return found
         return (), ""
 
     def knows(self, given: str) -> bool:
         """Whether a text is the name of an image, by any of the rules."""
         return bool(given) and any(names.is_image(self._names[number]) for number in self.find(given)[0][:9])
 
-    def _best(self, candidates: Sequence[int], name: str, beside: str, narrow: bool) -> tuple[Sequence[int], str]:
+    def _ending_in(self, name: str, beside: str, narrow: bool, is_whole_path: bool) -> _Found | None:
+        """The best of the members whose paths end in `name`, or are all of it. None if there is no such member."""
+        key = name, beside, narrow, is_whole_path
+        if key in self._of_namesakes:
+            return self._of_namesakes[key]
+        candidates = fitting = self._candidates(name.split("/"))
+        if is_whole_path:
+            fitting = [number for number in candidates if self._names[number].count("/") == name.count("/")]
+        found = self._best(fitting, name, beside, narrow) if fitting else None
+        if len(candidates) > _MANY_NAMESAKES:
+            self._of_namesakes[key] = found
+        return found
+
+    def _best(self, candidates: Sequence[int], name: str, beside: str, narrow: bool) -> _Found:
         """Those candidates that fit by the strictest rule that any of them meets, and that rule."""
         if len(candidates) == 1 and names.is_image(found := self._names[candidates[0]]):
             return candidates, BY_SUFFIX if f"/{found}".endswith(f"/{name}") else BY_STEM

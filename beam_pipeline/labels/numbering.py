@@ -249,10 +249,10 @@ def _check_one_kind(proposal: Proposal) -> None:
     Among names, a number is a name too, as for an aircraft or a digit, if it names a folder or labels several images.
     """
     uses = Counter(proposal.codes.tolist())
-    kinds = {}
+    kinds, has_words = {}, any(any(map(str.isalpha, label)) for label in proposal.places)
     for code, label in enumerate(proposal.places):
         is_no_slip = proposal.kind is Kind.NAME and (proposal.source == "folders" or uses[code] > 1)
-        if is_no_slip and not text.wnid(label) and any(any(map(str.isalpha, x)) for x in proposal.places):
+        if is_no_slip and not text.wnid(label) and has_words:
             kinds[label] = Kind.NAME
         elif kind_of(label) is not Kind.NAME or any(map(str.isalpha, label)):
             kinds[label] = kind_of(label)

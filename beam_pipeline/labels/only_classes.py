@@ -23,6 +23,7 @@ def keep(every: Numbering, file: ListFile, limits: Limits) -> Numbering:
     finder = ClassFinder(every.classes)
     by_number = {text.integer(label): index for label, index in every.index_of.items()}
     kept: list[Class] = []
+    seen: set[Class] = set()
     new_index: dict[int, int] = {}
     for item in wanted:
         number = text.integer(item.id)
@@ -30,10 +31,11 @@ def keep(every: Numbering, file: ListFile, limits: Limits) -> Numbering:
         shown = shorten(item.id or item.name, 60)
         if len(found) > 1:
             raise DataError(f"{file.name}: {shown!r} may mean any of {len(found)} classes. List their ids.")
-        if item in kept or (found and found[0] in new_index):
+        if item in seen or (found and found[0] in new_index):
             raise DataError(f"{file.name}: {shown!r} is listed twice. List each class once.")
         new_index |= dict.fromkeys(found, len(kept))
         kept.append(every.classes[found[0]] if found and every.classes else item)
+        seen.add(kept[-1])
     if not new_index:
         there = examples([item.id or item.name for item in every.classes] or every.index_of)
         raise DataError(

@@ -85,15 +85,15 @@ def is_placeholder(table: Table, at: int) -> bool:
     return "submission" in split_names.words(_stem(table)) or (is_for_tests and _is_constant(table.columns[at]))
 
 
-def is_sole_column(table: Table, name: int, at: int) -> bool:
-    """Whether a list has no numbers or wnids in another column, apart from row numbers and the likes of `width`."""
-    others = (other for other in columns.beside_names(table, name) if other != at)
-    return not any(
-        _mostly(text.is_label_like, table.columns[other])
-        and not _OTHER_HEADER.fullmatch(columns.plain_header(table, other))
-        and not columns.counts_rows(table.columns[other])
-        for other in others
-    )
+def label_like_columns(table: Table, name: int) -> set[int]:
+    """The columns of numbers or wnids, apart from row numbers and the likes of `width`."""
+    return {
+        at
+        for at in columns.beside_names(table, name)
+        if _mostly(text.is_label_like, table.columns[at])
+        and not _OTHER_HEADER.fullmatch(columns.plain_header(table, at))
+        and not columns.counts_rows(table.columns[at])
+    }
 
 
 def has_other_header(table: Table, at: int) -> bool:
