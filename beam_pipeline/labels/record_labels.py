@@ -26,7 +26,7 @@ def from_records(images: Images) -> list[Proposal]:
     members = images.catalogue.members(list(first_with.values()))
     places = {label: member.place for label, member in zip(first_with, members, strict=True)}
     of_tfds = _files_of_tfds(images, schema)
-    listed = schema.classes if schema.lists_classes else {}
+    listed = records.listed_classes(schema.class_names)
     if (class_file := of_tfds.get(keys.tfds_class_file(schema.label_field))) is not None:
         content = text.decode(files.of_member(class_file, images.catalogue, images.settings))
         listed = records.listed_classes([line.strip() for line in content.split("\n") if line.strip()])

@@ -1,7 +1,9 @@
 """Every member of every source in one table, with links resolved."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +17,8 @@ from beam_pipeline.sources.containers.base import Container
 from beam_pipeline.sources.members import Member
 from beam_pipeline.sources.records import RecordSchema
 from beam_pipeline.sources.scans import Scan
+from beam_pipeline.sources.unpack import Piece
+from beam_pipeline.storage import Span
 
 _MAX_LINK_HOPS = 40
 
@@ -51,7 +55,7 @@ def load(scans: Sequence[Scan]) -> Catalogue:
     in_order = sorted(scans, key=lambda scan: scan.source)
     stored = [(scan.table, scan.table_crc32c) for scan in in_order if scan.table]
     tables = list(ordered_map(lambda item: members.parse(storage.read_checked(*item)), stored, width=8))
-    record_schema = records.merge(filter(None, map(records.schema_of, tables)))
+    record_schema = records.merge(_record_schemas([scan for scan in in_order if scan.table], tables))
     table = pa.concat_tables([members.to_table([]), *tables]).combine_chunks()
     del tables
     table, on_names = record_names.made_distinct(table) if record_schema else (table, [])
@@ -64,6 +68,18 @@ def load(scans: Sequence[Scan]) -> Catalogue:
     on_encoding = [scan.note_on_encoding for scan in in_order if scan.note_on_encoding][:1]
     notes = (*on_encoding, *on_names)
     return Catalogue(_with_links_resolved(table, member_names), member_names, junk_count, empty, notes, record_schema)
+
+
+def _record_schemas(scans: Sequence[Scan], tables: Sequence[pa.Table]) -> Iterator[RecordSchema]:
+    """The schema of each scan's records. A list of class names is read once, however many scans share it."""
+
+    @cache
+    def class_names(file: Piece) -> tuple[str, ...]:
+        return tuple(json.loads(storage.read_checked(Span(file.url, 0, file.size), file.crc32c)))
+
+    for scan, table in zip(scans, tables, strict=True):
+        if schema := records.schema_of(table):
+            yield replace(schema, class_names=class_names(scan.class_names)) if scan.class_names else schema
 
 
 def _with_links_resolved(table: pa.Table, member_names: list[str]) -> pa.Table:

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
@@ -53,9 +53,11 @@ class RecordSchema:
     label_field: str = ""
     # What its integers mean, as a value of --numbering, where the format says so.
     numbering: str | None = None
-    # By label. `lists_classes` says that these are all, also those without an image.
+    # The classes that the records themselves state, by label.
     classes: dict[str, Class] = field(default_factory=dict)
+    # Whether the files list all classes instead, also those without an image; and their names, in the order of labels.
     lists_classes: bool = False
+    class_names: tuple[str, ...] = ()
     # The fields that only --keep-columns would carry over.
     other_fields: tuple[str, ...] = ()
 
@@ -91,6 +93,7 @@ def merge(schemas: Iterable[RecordSchema]) -> RecordSchema | None:
     """The schema of all the files together. Raises `DataError` if a label means different things in two."""
     files: list[str] = []
     classes: dict[str, Class] = {}
+    class_names: tuple[str, ...] = ()
     other_fields: dict[str, None] = {}
     first_labelled: RecordSchema | None = None
     for schema in schemas:
@@ -99,12 +102,13 @@ def merge(schemas: Iterable[RecordSchema]) -> RecordSchema | None:
         if not schema.label_field:
             continue
         first_labelled = first_labelled or schema
-        if difference := _difference(first_labelled, schema, classes):
+        if difference := _difference(first_labelled, schema, classes) or _other_name(class_names, schema.class_names):
             raise DataError(
                 f"{first_labelled.files[0]} and {schema.files[0]} do not belong together: {difference}. "
                 "Pass only the shards of one dataset, or take the labels from a --label-file."
             )
         classes = schema.classes | classes
+        class_names = max(class_names, schema.class_names, key=len)
     if not files:
         return None
     for item in series.group(files):
@@ -112,13 +116,18 @@ def merge(schemas: Iterable[RecordSchema]) -> RecordSchema | None:
             raise DataError(f"{repeat}. Pass each shard once, and remove any that an earlier download has left.")
     known = first_labelled or RecordSchema(())
     return RecordSchema(
-        tuple(files), known.label_field, known.numbering, classes, known.lists_classes, tuple(other_fields)
+        tuple(files), known.label_field, known.numbering, classes, known.lists_classes, class_names, tuple(other_fields)
     )
 
 
 def with_schema(table: pa.Table, schema: RecordSchema | None) -> pa.Table:
-    """A table of members that carries its records' schema, which is too large to pass through the graph."""
-    return table.replace_schema_metadata({_SCHEMA_KEY: serial.seal(schema)}) if schema else table
+    """A table of members that carries its records' schema, which is too large to pass through the graph.
+
+    The `class_names` are left out. Every shard has the same, so they are stored once, beside the tables.
+    """
+    return (
+        table.replace_schema_metadata({_SCHEMA_KEY: serial.seal(replace(schema, class_names=()))}) if schema else table
+    )
 
 
 def schema_of(table: pa.Table) -> RecordSchema | None:
@@ -137,12 +146,17 @@ def conflict(label: str, one: Class, other: Class) -> str | None:
 
 def listed_classes(class_names: Sequence[str]) -> dict[str, Class]:
     """The classes of labels 0, 1, 2 and so on. Names that only repeat those numbers say nothing."""
-    if all(name == str(label) for label, name in enumerate(class_names)):
+    if are_only_numbers(class_names):
         return {}
     return {
         str(label): Class(id=name) if names.WNID.fullmatch(name) else Class(name=name)
         for label, name in enumerate(class_names)
     }
+
+
+def are_only_numbers(class_names: Sequence[str]) -> bool:
+    """Whether the names are just 0, 1, 2 and so on."""
+    return all(name == str(label) for label, name in enumerate(class_names))
 
 
 def entry_name(stem: str, number: int, given: Any, image: bytes) -> str:
@@ -190,6 +204,14 @@ def _difference(one: RecordSchema, other: RecordSchema, classes: Mapping[str, Cl
         return f"they store their labels in different ways, as {one.label_field} and as {other.label_field}"
     conflicts = (conflict(label, classes[label], item) for label, item in other.classes.items() if label in classes)
     return next(filter(None, conflicts), None)
+
+
+def _other_name(ours: tuple[str, ...], theirs: tuple[str, ...]) -> str | None:
+    """The first label that two lists of class names disagree on, as `conflict` words it. One may be longer."""
+    if ours[: len(theirs)] == theirs[: len(ours)]:
+        return None
+    label = next(label for label, (one, other) in enumerate(zip(ours, theirs, strict=False)) if one != other)
+    return conflict(str(label), Class(name=ours[label]), Class(name=theirs[label]))
 
 
 def _as_text(value: Any) -> str:

@@ -4,6 +4,8 @@ A build calls `source_jobs`, `scan_once` for each job, and `stitch`; then `inner
 and `confirm`.
 """
 
+import hashlib
+import json
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -90,6 +92,8 @@ class Scan:
     note_on_encoding: str = ""
     # If it met records: what it took from them. Other options need another scan.
     wanted: WantedFields | None = None
+    # The `RecordSchema.class_names` of its records, as JSON. Scans with the same names share one file.
+    class_names: Piece | None = None
 
 
 def source_jobs(sources: Sequence[Source], context: Context) -> list[ScanJob]:
@@ -181,7 +185,9 @@ def _extents_of(job: ScanJob) -> list[Extent]:
 def _is_intact(scan: Scan) -> bool:
     """Whether a stored scan's files have their checksums. Damage in a piece would else pass for a bad image."""
     table = [Piece(scan.table.url, scan.table.size, scan.table_crc32c)] if scan.table else []
-    return all(storage.holds(file.url, file.size, file.crc32c) for file in (*table, *scan.pieces))
+    return all(
+        storage.holds(file.url, file.size, file.crc32c) for file in (*table, *scan.pieces, scan.class_names) if file
+    )
 
 
 def _jobs_of(number: int, source: Source, context: Context) -> Iterator[ScanJob]:
@@ -240,7 +246,8 @@ def _scan(job: ScanJob, context: Context, last: str) -> Scan:
     if not lister.tables:
         return Scan(job.source)
     table = pa.concat_tables(lister.tables)
-    data = members.serialise(records.with_schema(table, records.merge(lister.record_schemas)))
+    schema = records.merge(lister.record_schemas)
+    data = members.serialise(records.with_schema(table, schema))
     # Named by content, since a garbled read in a build that overlaps may give another table.
     url = urls.join(context.folder, "listings", f"{context.key}-{job.key}-{crc32c(data):08x}.arrow")
     storage.write(url, data)
@@ -256,8 +263,19 @@ def _scan(job: ScanJob, context: Context, last: str) -> Scan:
         pieces=tuple(lister.pieces),
         note_on_encoding=lister.note_on_encoding,
         wanted=context.wanted if lister.record_schemas else None,
+        class_names=_store_once(schema.class_names, context) if schema and schema.class_names else None,
         empty_folders=empty_folders.among(lister.folders, table["name"]),
     )
+
+
+def _store_once(class_names: Sequence[str], context: Context) -> Piece:
+    """Stores the names under their hash, unless another job has."""
+    data = json.dumps(class_names).encode()
+    name = f"{context.key}-classes-{hashlib.sha256(data).hexdigest()[:16]}.json"
+    file = Piece(urls.join(context.folder, "listings", name), len(data), crc32c(data))
+    if not storage.holds(file.url, file.size, file.crc32c):
+        storage.write(file.url, data)
+    return file
 
 
 def _with_gaps(checksums: Sequence[Checksum], whole: Sequence[Extent]) -> Iterator[tuple[int, int]]:

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -52,7 +52,7 @@ class _Columns:
     boxes: str
     kept: tuple[str, ...]
     # Where the label is one of Hugging Face's `ClassLabel`s: its names.
-    class_names: Sequence[str] | None
+    class_names: tuple[str, ...] | None
 
     @property
     def used(self) -> list[str]:
@@ -104,13 +104,14 @@ def _entries(archive: OpenArchive) -> Iterator[Entry]:
             number += 1
     if number != count:
         raise Damage(f"its footer, before byte {reads.size:,}, counts {count:,} rows, and it has {number:,}")
+    class_names = columns.class_names or ()
     archive.on_schema(
         RecordSchema(
             files=(archive.name,),
             label_field=columns.label,
             numbering=None if columns.class_names is None else "zero",
-            classes=records.listed_classes(columns.class_names or ()),
             lists_classes=True,
+            class_names=() if records.are_only_numbers(class_names) else class_names,
             other_fields=tuple(name for name in schema.names if name in columns.kept or name not in columns.used),
         )
     )
@@ -262,15 +263,20 @@ def _usual(usual: Sequence[str], columns: Sequence[str]) -> str:
     return next((column for name in usual for column in columns if column.lower() == name), "")
 
 
-def _class_labels(schema: pa.Schema) -> dict[str, list[str]]:
+def _class_labels(schema: pa.Schema) -> dict[str, tuple[str, ...]]:
     """The class names of each column of integers that Hugging Face's metadata calls a `ClassLabel`."""
     integers = {field.name for field in schema if pa.types.is_integer(field.type)}
+    stated = _parse_class_labels((schema.metadata or {}).get(b"huggingface", b""))
+    return {name: class_names for name, class_names in stated.items() if name in integers}
+
+
+@lru_cache(maxsize=1)  # Every shard of a dataset has the same metadata.
+def _parse_class_labels(metadata: bytes) -> dict[str, tuple[str, ...]]:
     with suppress(ValueError, KeyError, TypeError, AttributeError, RecursionError):  # Any program may have written it.
-        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
         return {
-            name: list(map(str, feature["names"]))
-            for name, feature in features.items()
-            if name in integers and feature.get("_type") == "ClassLabel" and "names" in feature
+            name: tuple(map(str, feature["names"]))
+            for name, feature in json.loads(metadata)["info"]["features"].items()
+            if isinstance(feature, dict) and feature.get("_type") == "ClassLabel" and "names" in feature
         }
     return {}
 
