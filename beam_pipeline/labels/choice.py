@@ -66,9 +66,10 @@ def choose(found: Found, question: Question) -> Proposal:
 
 
 def _strongest(proposals: Sequence[Proposal]) -> list[Proposal]:
-    """The `_MAX_RIVALS` proposals with the most evidence, in their given order."""
-    kept = set(sorted(proposals, key=lambda proposal: -proposal.evidence)[:_MAX_RIVALS])
-    return [proposal for proposal in proposals if proposal in kept]
+    """The proposals in their given order, but of the lists' columns only the `_MAX_RIVALS` with the most evidence."""
+    of_lists = sorted((x for x in proposals if x.source == "list"), key=lambda proposal: -proposal.evidence)
+    dropped = set(of_lists[_MAX_RIVALS:])
+    return [proposal for proposal in proposals if proposal not in dropped]
 
 
 def _outdo_a_stray_list(plausible: Sequence[Proposal]) -> bool:
