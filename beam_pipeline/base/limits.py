@@ -14,7 +14,7 @@ from beam_pipeline.errors import DataError
 GRACE_BYTES = 64_000_000
 # What counts for a member or a record: as much as its header in a tar.
 MEMBER_BYTES = 512
-# What counts for a list's row, or a value that becomes an object of its own.
+# What counts for a list's row, or for whatever else becomes an object of its own.
 VALUE_BYTES = 64
 # What counts for a table's cell, or a number in an array.
 CELL_BYTES = 8

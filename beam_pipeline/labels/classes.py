@@ -62,8 +62,7 @@ def _rows(file: ListFile, limits: Limits) -> list[_Row]:
     if matlab.is_matlab(file):
         rows = _matlab_rows(file, limits)
     elif (content := text.decode(file)).lstrip()[:1] in ("[", "{"):
-        counts.check_json(file, limits)
-        rows = _json_rows(content, file.name)
+        rows = _json_rows(content, file, limits)
     else:
         rows = _text_rows(text.lines(content, file, limits))
     if not rows:
@@ -157,8 +156,9 @@ def _unquoted(name: str) -> str:
     return name[1:-1] if len(name) > 1 and name[0] == name[-1] and name[0] in "\"'" else name
 
 
-def _json_rows(content: str, file: str) -> list[_Row]:
-    not_json = f"{file} starts like JSON, but is not a JSON list or object."
+def _json_rows(content: str, file: ListFile, limits: Limits) -> list[_Row]:
+    counts.check_json(file, limits)
+    not_json = f"{file.name} starts like JSON, but is not a JSON list or object."
     try:
         try:
             document = json.loads(content)
@@ -168,12 +168,13 @@ def _json_rows(content: str, file: str) -> list[_Row]:
             )  # A well-known list is a Python dict.
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError) as error:
         raise DataError(not_json) from error
+    if not isinstance(document, dict | list):
+        raise DataError(not_json)
+    counts.check_table(len(document), 1, file, limits)
     if isinstance(document, dict):
         entries = [_cells(key) + _cells(item) for key, item in document.items()]
-    elif isinstance(document, list):
-        entries = [_cells(item) for item in document]
     else:
-        raise DataError(not_json)
+        entries = [_cells(item) for item in document]
     return [_json_row(f"entry {number}", cells) for number, cells in enumerate(entries, 1)]
 
 

@@ -14,7 +14,7 @@ from beam_pipeline.labels.files import ListFile
 # How often a loop over rows needs to check.
 ROWS_PER_CHECK = 1024
 
-_SEPARATORS = ",;|:\t "
+_SEPARATORS = ",;|:\t \n"
 
 
 def check_line_count(content: str, file: ListFile, limits: Limits) -> None:
@@ -24,25 +24,29 @@ def check_line_count(content: str, file: ListFile, limits: Limits) -> None:
 
 
 def check_lines(content: str, file: ListFile, limits: Limits) -> None:
-    """For the `content` of a file that is about to be split into lines, and those into cells."""
-    lines = content.count("\n") + (not content.endswith("\n"))
-    cells = lines + sum(map(content.count, _SEPARATORS))
-    what = f"{counted(lines, 'line')} with {counted(cells, 'cell')}"
-    check_size(lines * VALUE_BYTES + cells * CELL_BYTES, what, file, limits)
-    check_rows(file.name, lines, limits, "lines")
+    """For the `content` of a file that is about to be split into lines."""
+    check_line_count(content, file, limits)
+    check_rows(file.name, content.count("\n") + (not content.endswith("\n")), limits, "lines")
+
+
+def check_cells(content: str, file: ListFile, limits: Limits) -> None:
+    """For the `content` of a file whose lines are about to be split into cells."""
+    cells = sum(map(content.count, _SEPARATORS))
+    check_size(cells * CELL_BYTES, f"about {counted(cells, 'cell')}", file, limits)
 
 
 def check_words(content: str, file: ListFile, limits: Limits) -> None:
     """For the `content` of a file in which each word may be a row."""
-    words = sum(map(content.count, f"{_SEPARATORS}\n"))
+    words = sum(map(content.count, _SEPARATORS))
     check_size(words * VALUE_BYTES, counted(words, "word"), file, limits)
 
 
 def check_json(file: ListFile, limits: Limits) -> None:
-    """For JSON. A row is an object or a list, since COCO's polygons have many more numbers than any list has rows."""
-    containers, commas = file.data.count(b"{") + file.data.count(b"["), file.data.count(b",")
+    """For JSON that is about to be parsed. Numbers count only as cells, since COCO's polygons have many."""
+    containers = file.data.count(b"{") + file.data.count(b"[")
+    texts, commas = file.data.count(b'"') // 2, file.data.count(b",")
     what = f"about {counted(max(containers, commas), 'value')}"
-    check_size((containers + commas) * VALUE_BYTES, what, file, limits)
+    check_size((containers + texts) * VALUE_BYTES + commas * CELL_BYTES, what, file, limits)
     check_rows(file.name, containers, limits, "objects and lists")
 
 

@@ -106,7 +106,8 @@ def _rows_of_object(document: _Object, file: str) -> Rows:
         # pandas writes each column as an object by row number.
         columns = [[cell for _, cell in table] if isinstance(table, _Object) else table for table in tables]
         if len(tables) == len(keys) and len(set(map(len, columns))) == 1 and _has_column_of_names(columns):
-            return _records([list(zip(keys, row, strict=True)) for row in zip(*columns, strict=True)], file)
+            records = (list(zip(keys, row, strict=True)) for row in zip(*columns, strict=True))
+            return _below(tuple(keys), records, file)
     if values and all(isinstance(value, _Object) for value in values):
         return _records([[("", key), *_flat(value)] for key, value in document], file)
     return (), [
@@ -137,6 +138,11 @@ def _flat(record: _Object, prefix: str = "") -> list[tuple[str, Any]]:
 def _records(records: list[list[tuple[str, Any]]], file: str) -> Rows:
     """A column for each key that any record has, and a row for each record."""
     header = tuple(dict.fromkeys(key for record in records for key, _ in record))[:_MAX_COLUMNS]
+    return _below(header, records, file)
+
+
+def _below(header: tuple[str, ...], records: Iterable[list[tuple[str, Any]]], file: str) -> Rows:
+    """The header, and for each record its values in that order."""
 
     def row(number: int, record: list[tuple[str, Any]]) -> list[str]:
         fields = dict(record)

@@ -13,7 +13,7 @@ import zlib
 import pytest
 
 from beam_pipeline import DataError
-from tests.support import files, make, steps
+from tests.support import bombs, files, make, steps
 
 IMAGE = make.jpeg()
 MOST_MEMORY_BYTES = 600e6
@@ -79,6 +79,17 @@ CASES = {
         ["--label-file", "l", "--max-label-bytes", 10**6],
         "--max-label-bytes",
     ),
+    "JSON values": (
+        lambda: gzip.compress(make.tar({"a.jpg": IMAGE, "l": b"[" + b"{}," * 20_000_000 + b"{}]"})),
+        ["--label-file", "l"],
+        "--max-unpack-ratio",
+    ),
+    "Parquet cells": (lambda: bombs.parquet(image=bombs.repeated(bytes(30_000_000), 64)), [], "--max-unpack-ratio"),
+    "Parquet texts in a list": (
+        lambda: bombs.parquet(image=[IMAGE], label=bombs.one_list(bombs.repeated("x" * 10**6, 10_000))),
+        [],
+        "--max-unpack-ratio",
+    ),
 }
 
 
@@ -110,7 +121,9 @@ def test_input_past_a_limit(tmp_path, case):
     assert (code, "Traceback" in errors) == (1, False), errors
     assert words in errors.splitlines()[-1] and len(errors) < 2000
     assert peak < MOST_MEMORY_BYTES
-    if case == "label file size":  # The archive was unpacked to its end, and is kept for the corrected command.
+    if (
+        "--label-file" in options and case != "line length"
+    ):  # The archive was unpacked to its end, and is kept for the corrected command.
         assert files.published(tmp_path / "out") == {}
     else:
         assert files.listing(tmp_path / "out") == []

@@ -1,0 +1,89 @@
+"""The work of matching names and choosing labels grows with the input, and not with its square."""
+
+import sys
+from collections import Counter
+
+import pytest
+
+from beam_pipeline.labels import choice
+from tests.support import files, make, shards, steps
+
+IMAGE = make.jpeg(size=(8, 8))
+XML = (
+    b"<annotation><object><name>x</name>"
+    b"<bndbox><xmin>1</xmin><ymin>1</ymin><xmax>5</xmax><ymax>5</ymax></bndbox></object></annotation>"
+)
+
+
+def calls_while_planning(source, **options):
+    """How often each function is called in this thread, which joins the labels. Built-in ones count as "c_call"."""
+    calls = Counter()
+    sys.setprofile(lambda frame, event, _: calls.update([frame.f_code.co_name if event == "call" else event]))
+    try:
+        steps.planned(source, **options)
+    finally:
+        sys.setprofile(None)
+    return calls
+
+
+def namesakes(count, folder=""):
+    return {f"kind{at}x/{folder}image.jpg": IMAGE for at in range(count)}
+
+
+def boxes(count, images="", annotations=""):
+    xml_files = {f"kind{at}x/{annotations}image.xml": XML for at in range(count)}
+    return namesakes(count, images), {"boxes": make.tar(xml_files)}
+
+
+def absent_namesakes(count):
+    rows = "".join(f"/data/other{at}x/image.jpg\n" for at in range(count))
+    return namesakes(count) | {"README": b""}, {"exclude": "kind0x/image.jpg\n" + rows}
+
+
+CASES = {
+    "boxes in class folders": boxes,
+    "boxes in folders of their own": lambda count: boxes(count, "images/", "annotations/"),
+    "a list with longer paths": absent_namesakes,
+    "--only-classes": lambda count: (
+        namesakes(count),
+        {"only_classes": "".join(f"kind{at}x\n" for at in range(count))},
+    ),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_four_times_the_classes_take_four_times_the_work(tmp_path, case):
+    def work(count):
+        members, lists = CASES[case](count)
+        options = {option: files.put(tmp_path / option, data) for option, data in lists.items()}
+        source = files.put(tmp_path / "in.tar", make.tar(members))
+        return calls_while_planning(source, labels_from="folders", write="tfrecord", **options).total()
+
+    work(2)  # It imports what is needed.
+    few, more, many = work(10), work(40), work(130)
+    assert many - few < 4.5 * (more - few)
+
+
+def test_only_so_many_columns_are_compared_with_each_other(tmp_path, monkeypatch):
+    compared = []
+    monkeypatch.setattr(choice, "_gives_way", lambda *given: compared.append(1) and False)
+    rows = "".join(f"{at}.jpg,{at % 2},{at // 2}" + f",{at % 2}" * 300 + "\n" for at in range(4))
+    source = files.put(tmp_path / "in.tar", make.tar({f"{at}.jpg": IMAGE for at in range(4)}))
+    assert "disagree" in steps.refusal(source, label_file=files.put(tmp_path / "list.csv", rows))
+    assert 0 < len(compared) <= 128 * 128
+
+
+def test_lists_of_ids_are_not_parsed_for_each_other_list(tmp_path):
+    others = {f"{at}.txt": b"1 2\n3 4\n" if at % 2 else b"ant/a.jpg 0\nbee/b.jpg 0\n" for at in range(20)}
+    source = files.put(tmp_path / "in.tar", make.tar({"ant/a.jpg": IMAGE, "bee/b.jpg": IMAGE} | others))
+    assert calls_while_planning(source)["_from_text"] <= 2 * len(others)
+
+
+def test_the_class_names_of_parquet_shards_are_stored_once(tmp_path):
+    class_names = [f"kind {at}" for at in range(2000)]
+    for at in range(8):
+        data = shards.parquet([(f"{at}.jpg", IMAGE, at)], class_names[: 1000 if at == 0 else None])
+        files.put(tmp_path / f"in/train-{at}-of-8.parquet", data)
+    stepper = steps.Stepper(tmp_path / "in", tmp_path / "out", split="train").through("ListInnerArchives")
+    assert sum(path.read_bytes().count(b"kind 1999") for path in (tmp_path / "out").rglob("*") if path.is_file()) == 1
+    assert stepper.finish().class_count == 2000
