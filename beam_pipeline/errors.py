@@ -10,8 +10,16 @@ NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 CARRY_ON = "Run the same command again: it carries on where it stopped."
 
 
+def printable(text: str) -> str:
+    """Replaces by escapes the characters that a terminal would act on, also line feeds: a name could forge a line."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
 class Error(Exception):
-    """A failure with a message for the user, and the exit code that goes with it."""
+    """A failure with a message for the user, and the exit code that goes with it.
+
+    Each argument is one line of the message. It is made `printable`, so it may hold any text from the input.
+    """
 
     exit_code = 3
     # In a job that builds several splits: the one that has failed. The message then starts with it.
@@ -21,7 +29,7 @@ class Error(Exception):
         return f"Split {self.split}: {self._message()}" if self.split else self._message()
 
     def _message(self) -> str:
-        return super().__str__()
+        return "\n".join(printable(str(line)) for line in self.args)
 
 
 class DataError(Error):
@@ -67,7 +75,7 @@ class SourceChanged(DataError):
         super().__init__(url)
 
     def _message(self) -> str:
-        return f"{self.args[0]} changed during the run. Run the command again once it has settled."
+        return f"{printable(self.args[0])} changed during the run. Run the command again once it has settled."
 
 
 class BadImage(DataError):

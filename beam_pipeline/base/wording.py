@@ -1,5 +1,6 @@
 """Small pieces of wording that messages, summaries and the report share."""
 
+import shlex
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from itertools import islice
@@ -23,9 +24,30 @@ def shorten(text: str, most: int = 200) -> str:
     return text if len(text) <= most else text[:most] + "..."
 
 
-def printable(text: str) -> str:
-    """Replaces the characters that a terminal would act on by escapes. Line feeds stay."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+def shell_word(text: str) -> str:
+    """`text` as one word of a command to paste into a shell. What cannot be printed is written as in `$'a\\012b'`."""
+    if text.isprintable():
+        return shlex.quote(text)
+    return "$'" + "".join(map(_in_dollar_quotes, text)) + "'"
+
+
+def option(flag: str, value: str) -> str:
+    """A flag with its value, to paste into a shell. A value that starts with `-` would pass for a flag of its own."""
+    return f"{flag}{'=' if value.startswith('-') else ' '}{shell_word(value)}"
+
+
+def choices(values: Iterable[str], most: int = 30) -> str:
+    """Like `examples`, for values of which the user is to paste one after a flag."""
+    shown = [shell_word(shorten(value)) for value in islice(values, most + 1)]
+    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
+
+
+def _in_dollar_quotes(character: str) -> str:
+    if character.isprintable() and character not in "'\\!":
+        return character
+    # A file's name that is not UTF-8 has a surrogate for each such byte.
+    errors = "surrogateescape" if "\udc80" <= character <= "\udcff" else "surrogatepass"
+    return "".join(f"\\{byte:03o}" for byte in character.encode(errors=errors))
 
 
 def counted(count: int, noun: str) -> str:

@@ -3,7 +3,6 @@
 import argparse
 import difflib
 import json
-import shlex
 from collections.abc import Iterator, Sequence
 
 from beam_pipeline.audit import result_files, summary
@@ -11,7 +10,7 @@ from beam_pipeline.audit.examination import Examined, Request, examine
 from beam_pipeline.audit.results import Audit, Copies, Example
 from beam_pipeline.audit.summary import brief
 from beam_pipeline.base import serial
-from beam_pipeline.base.wording import counted
+from beam_pipeline.base.wording import counted, option
 from beam_pipeline.cli.arguments import make_parser
 from beam_pipeline.cli.display import print_lines, showing_progress
 from beam_pipeline.config.settings import OPTIONS, Settings
@@ -123,6 +122,6 @@ def _ending(request: Request, examined: Examined) -> Iterator[str]:
         yield f"All findings are in {urls.join(request.results, result_files.TABLE)}"
     if request.write_exclude:
         yield from examined.on_exclusions
-        yield f"Build with --exclude {shlex.quote(request.write_exclude)}, and for `build`, --overwrite."
+        yield f"Build with {option('--exclude', request.write_exclude)}, and for `build`, --overwrite."
     elif found.leaks or found.conflicts.count or found.duplicates:
         yield "--write-exclude FILE lists what to leave out, for `build --exclude`."

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from beam_pipeline.base.progress import Progress
-from beam_pipeline.base.wording import byte_size, printable
+from beam_pipeline.base.wording import byte_size
+from beam_pipeline.errors import printable
 
 _LOG_EVERY_SECONDS = 10
 _TITLES = {
@@ -85,6 +86,6 @@ def _log_lines() -> Callable[[Progress], None]:
 
 
 def print_lines(lines: Iterable[str], to_errors: bool = False) -> None:
-    """Prints what a command has to say, without any character that a terminal would act on."""
+    """Prints what a command has to say, each item as one line, without any character that a terminal would act on."""
     for line in lines:
         print(printable(line), file=sys.stderr if to_errors else sys.stdout, flush=True)

@@ -15,10 +15,9 @@ from typing import NoReturn
 
 from beam_pipeline.base.causes import causes_of
 from beam_pipeline.base.resources import require_file_locks, shortage
-from beam_pipeline.base.wording import printable
 from beam_pipeline.cli import arguments as command_line
 from beam_pipeline.cli import streams
-from beam_pipeline.errors import Error, StorageError
+from beam_pipeline.errors import Error, StorageError, printable
 from beam_pipeline.runners import unused_imports
 
 # The commands that have a module of their own. Only the one that runs is imported.
@@ -63,7 +62,7 @@ def main(given: Sequence[str], *, owns_process: bool = False) -> int:
     if verbose:
         for cause in reversed(causes):
             print(f"Cause: {printable(cause)}", file=sys.stderr)
-    print(f"imagenet-beam: {printable(message)}", file=sys.stderr)
+    print(f"imagenet-beam: {message}", file=sys.stderr)
     if as_json:
         print(json.dumps({"status": "failed", "exit_code": code, "error": message}))
     return code

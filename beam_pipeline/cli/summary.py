@@ -1,9 +1,8 @@
 """What a command says when it is done."""
 
-import shlex
 from collections.abc import Iterator
 
-from beam_pipeline.base.wording import byte_size, counted, listed
+from beam_pipeline.base.wording import byte_size, counted, listed, shell_word
 from beam_pipeline.dataset.versions.changes import describe
 from beam_pipeline.outcome import Outcome, Output, Verdict
 from beam_pipeline.outputs import registry
@@ -27,7 +26,8 @@ def of_build(outcome: Outcome, seconds: float) -> Iterator[str]:
     if outcome.status == "rolled-back":
         root, _, version = outcome.folder.rpartition("/")
         picked = ["--split", outcome.split] if outcome.split else []
-        yield f"To publish it all the same, run: {shlex.join(['imagenet-beam', 'rollback', root, version, *picked])}"
+        arguments = " ".join(map(shell_word, [root, version, *picked]))
+        yield f"To publish it all the same, run: imagenet-beam rollback {arguments}"
     for split in outcome.splits:
         yield f"{split.split}: {_counts(split)}{', up to date' if split.status == 'unchanged' else ''}."
         yield from (f"  {line}" for line in (*_details(split), *_md5(split)))

@@ -7,7 +7,7 @@ from functools import partial
 
 from beam_pipeline.base import split_names
 from beam_pipeline.base.concurrency import batched
-from beam_pipeline.base.wording import counted, examples, shorten
+from beam_pipeline.base.wording import counted, examples, option, shorten
 from beam_pipeline.dataset.class_table import loose
 from beam_pipeline.dataset.index import NO_LABEL
 from beam_pipeline.dataset.manifest import Class
@@ -214,11 +214,11 @@ def _xml_files_in(catalogue: Catalogue, images: Images) -> list[int]:
         numbers = [number for number in numbers if folder in f"/{catalogue.names[number]}"]
         if not numbers:
             raise DataError(
-                f"--boxes {given} is neither a file nor a folder of XML files in the source. Check the path."
+                f"{_as_typed(images)} is neither a file nor a folder of XML files in the source. Check the path."
             )
     if not numbers:
         raise DataError(
-            f"--boxes {urls.display(given)} holds no XML files, only {examples(catalogue.names) or 'nothing'}. "
+            f"{_as_typed(images)} holds no XML files, only {examples(catalogue.names) or 'nothing'}. "
             "For Kaggle's table, name the .csv file itself."
         )
     return numbers
@@ -228,7 +228,7 @@ def _refuse_fractions(images: Images, coordinates: set[float]) -> None:
     """Read as pixels, fractions of the width and height would put every box inside the first pixel."""
     if coordinates - {0, 1} and max(map(abs, coordinates)) <= _MAX_FRACTION:
         raise DataError(
-            f"--boxes {shorten(urls.display(images.settings.boxes or ''))} has no coordinate above "
+            f"{_as_typed(images)} has no coordinate above "
             f"{max(coordinates):g}, so they look like fractions. Multiply them by each image's width and height."
         )
 
@@ -236,10 +236,14 @@ def _refuse_fractions(images: Images, coordinates: set[float]) -> None:
 def _check_overlap(images: Images, annotated: Sequence[str], has_any: bool) -> None:
     if not has_any:
         raise DataError(
-            f"--boxes {shorten(urls.display(images.settings.boxes or ''))} and the images have no name in common. "
+            f"{_as_typed(images)} and the images have no name in common. "
             f"It has {examples(annotated)}; the source has {examples(images.names[at] for at in images.numbers)}. "
             "Check that they belong together."
         )
+
+
+def _as_typed(images: Images) -> str:
+    return option("--boxes", shorten(urls.display(images.settings.boxes or "")))
 
 
 def _folders(name: str) -> list[str]:

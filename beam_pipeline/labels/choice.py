@@ -46,7 +46,8 @@ def choose(found: Found, question: Question) -> Proposal:
     if not plausible:  # Folders of a rare shape are classes after all if the dataset knows their names.
         plausible = [x for x in relevant if x.source == "folders" and question.is_known(x)]
     if faults := found.faults or ([] if _outdo_a_stray_list(plausible) else found.unrelated):
-        raise DataError(f"{faults[0]}{_alternatives(plausible, question)}") from faults[0]
+        lines = _alternatives(plausible, question)
+        raise DataError(f"{faults[0]}{' Or choose other labels:' if lines else ''}", *lines) from faults[0]
     if not plausible:
         raise _no_labels(relevant, question)
     rivals = _strongest(plausible)
@@ -164,21 +165,21 @@ def _in_doubt(problem: str, proposals: Sequence[Proposal], question: Question) -
     proposals = [x for at, x in enumerate(proposals) if not any(_repeats(x, other) for other in proposals[:at])]
     shown = proposals[:_MAX_SHOWN]
     offered = [x for x in shown if _works(x, question) and not _picks_others_too(x, proposals)]
-    lines = [f"\n  {_shown(x, question)}." + (f" Pass {x.flags}" if x in offered else "") for x in shown]
-    more = f"\n  and {len(proposals) - len(shown):,} more." if len(proposals) > len(shown) else ""
+    lines = [f"  {_shown(x, question)}." + (f" Pass {x.flags}" if x in offered else "") for x in shown]
+    if len(proposals) > len(shown):
+        lines.append(f"  and {len(proposals) - len(shown):,} more.")
     if not offered:
-        more += "\nName a list and its column with --label-file and --label-column, or pass --labels-from none."
-    return DataError(f"{problem}, and an image takes one label. Choose:{''.join(lines)}{more}")
+        lines.append("Name a list and its column with --label-file and --label-column, or pass --labels-from none.")
+    return DataError(f"{problem}, and an image takes one label. Choose:", *lines)
 
 
-def _alternatives(plausible: Sequence[Proposal], question: Question) -> str:
+def _alternatives(plausible: Sequence[Proposal], question: Question) -> list[str]:
     # Flags that pick lists in general would meet the faulty one again.
     complete = [
         x for x in _strongest(plausible) if question.is_covered_by(x) and not x.flags.startswith("--labels-from list")
     ]
     usable = [x for x in complete if _works(x, question) and not _picks_others_too(x, complete)]
-    lines = [f"\n  {_shown(proposal, question)}. Pass {proposal.flags}" for proposal in usable[:_MAX_SHOWN]]
-    return f" Or choose other labels:{''.join(lines)}" if lines else ""
+    return [f"  {_shown(proposal, question)}. Pass {proposal.flags}" for proposal in usable[:_MAX_SHOWN]]
 
 
 def _no_labels(passed_over: Sequence[Proposal], question: Question) -> DataError:

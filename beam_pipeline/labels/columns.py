@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from beam_pipeline.base import split_names
-from beam_pipeline.base.wording import shorten
+from beam_pipeline.base.wording import choices, shorten
 from beam_pipeline.errors import DataError
 from beam_pipeline.labels import text
 from beam_pipeline.labels.table import Table, spread
@@ -141,7 +141,7 @@ def named(table: Table, given: str, flag: str) -> int:
                 return cells.index(fold(given))
     raise NoSuchColumn(
         f"{table.file} has no column {given!r}. Give {flag} a number from 1 to {len(table.columns)}, "
-        f"or a header from: {shorten(', '.join(rows[0]))}."
+        f"or a header from: {choices(filter(None, rows[0]))}."
     )
 
 

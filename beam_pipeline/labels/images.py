@@ -9,7 +9,7 @@ from itertools import compress
 
 import numpy as np
 
-from beam_pipeline.base.wording import counted, examples
+from beam_pipeline.base.wording import counted, examples, option
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.errors import DataError
 from beam_pipeline.imaging import lookalikes
@@ -101,7 +101,8 @@ def explain_no_images(settings: Settings, catalogue: Catalogue) -> str:
     if not any(map(names.is_image, catalogue.names)) and (explanation := unreadable.explain_members(catalogue.names)):
         return f"{source} {explanation}"
     if settings.include and (there := examples(name for name in catalogue.names if names.is_image(name))):
-        return f"--include {' '.join(settings.include)} matches no image. {source} has {there}."
+        globs = " ".join(option("--include", glob) for glob in settings.include)
+        return f"{globs} matches no image. {source} has {there}."
     if splits := _own_splits(catalogue):
         return f"{source} {splits.explain_absent(settings.split_in_source)}"
     for name in catalogue.names:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from beam_pipeline.base.wording import examples, shorten
+from beam_pipeline.base.wording import choices, shorten
 from beam_pipeline.dataset.manifest import Column
 from beam_pipeline.errors import DataError
 from beam_pipeline.labels import columns
@@ -144,5 +144,7 @@ def _no_such_column(name: str, images: Images, lists: Sequence[MatchedRows]) -> 
 
 
 def _choices(there: Mapping[str, Iterable[object]]) -> str:
-    found = [f"{file} has {shown}." for file, names in there.items() if (shown := examples(filter(None, names), 30))]
+    found = [
+        f"{file} has {shown}." for file, names in there.items() if (shown := choices(map(str, filter(None, names))))
+    ]
     return " ".join(found[:3]) or "Pass the list that has it as --label-file, or leave the option out."

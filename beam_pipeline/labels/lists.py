@@ -1,13 +1,12 @@
 """Pairs the rows of a list with the images, by name or by position, and proposes its columns as labels."""
 
 import re
-import shlex
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from beam_pipeline.base.wording import counted, examples, shorten
+from beam_pipeline.base.wording import counted, examples, option, shorten
 from beam_pipeline.errors import DataError
 from beam_pipeline.labels import columns, one_hot, plausibility, text
 from beam_pipeline.labels.files import ListFile
@@ -49,11 +48,6 @@ def nothing_in_common(file: str, listed: Sequence[str], images: Images) -> Nothi
     )
 
 
-def flags(*words: str) -> str:
-    """Options as a user would type them into a shell."""
-    return shlex.join(words)
-
-
 def proposals(whole: Table, file: ListFile, images: Images) -> dict[int, Proposal]:
     """A proposal for each column of a list that may hold labels or splits, by the column's number.
 
@@ -86,10 +80,10 @@ def proposals(whole: Table, file: ListFile, images: Images) -> dict[int, Proposa
             f"{rows.file}: names in {columns.describe(rows, name)}, {'splits' if judgement.names_splits else 'labels'} "
             f"in {columns.describe(rows, at)}{titles}; matched by {match.rules}"
         )
-        picks = ["--label-file", file.member] if file.discovered else []
+        picks = [option("--label-file", file.member)] if file.discovered else []
         if at != rows.label and (len(judged) > 1 or not picks or judgement.must_be_named):
-            picks += ["--label-column", str(at + 1)]
-        proposal = _of_list(description, flags(*picks), rows, name, at, match)
+            picks.append(f"--label-column {at + 1}")
+        proposal = _of_list(description, " ".join(picks), rows, name, at, match)
         title = f"{rows.file}, {columns.describe(rows, at)}"
         is_sole = not judgement.must_be_named and label_like <= {at}
         found[at] = replace(

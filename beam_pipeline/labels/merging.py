@@ -1,7 +1,6 @@
 """Lists that cover separate images, such as train.txt and val.txt, are one source."""
 
 import re
-import shlex
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from beam_pipeline.base import split_names
-from beam_pipeline.base.wording import examples
+from beam_pipeline.base.wording import examples, option
 from beam_pipeline.labels.proposal import Evidence, Proposal
 from beam_pipeline.sources import names
 
@@ -101,7 +100,7 @@ def _flags(parts: Sequence[ListColumn], splits: Sequence[str | None], split: str
     """The options that pick these lists: the one with this split's images, or else all lists in the source."""
     ours = [part for part, name in zip(parts, splits, strict=True) if name and name == split_names.split_of(split)]
     if len(ours) == 1 and all(splits):
-        return f"{ours[0].proposal.flags} --select {shlex.quote(ours[0].member)}"
+        return f"{ours[0].proposal.flags} {option('--select', ours[0].member)}"
     column = re.search(r" --label-column \d+$", parts[0].proposal.flags)
     return "--labels-from list" + (column[0] if column else "")
 

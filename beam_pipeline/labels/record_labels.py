@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from beam_pipeline.base.wording import examples
+from beam_pipeline.base.wording import choices, examples
 from beam_pipeline.dataset import layout
 from beam_pipeline.labels import files, text
 from beam_pipeline.labels.images import Images
@@ -57,7 +57,7 @@ def notes(images: Images) -> Iterator[str]:
             yield f"Warning: only part of {item.pattern} was passed: {gap}."
     kept = images.settings.kept_columns.values()
     if others := [name for name in schema.other_fields if name not in kept]:
-        yield f"Not stored: the records' {examples(others, 8)}. --keep-columns keeps such fields."
+        yield f"Not stored: the records' {choices(others, 8)}. --keep-columns keeps such fields."
 
 
 def _files_of_tfds(images: Images, schema: RecordSchema) -> dict[str, int]:

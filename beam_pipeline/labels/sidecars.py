@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from beam_pipeline.base.wording import option
 from beam_pipeline.errors import DataError
 from beam_pipeline.labels import columns, files, json_rows, lists, plausibility, table
 from beam_pipeline.labels.files import ListFile
@@ -37,7 +38,7 @@ def from_sidecars(images: Images) -> list[Proposal]:
     for at, key in enumerate(header, 1):
         found = lists.of_column(
             f"the field {key} of the .json beside each image",
-            lists.flags("--labels-from", "sidecars", "--label-column", key),
+            f"--labels-from sidecars {option('--label-column', key)}",
             listed.columns[at],
             dict(zip(members, range(len(members)), strict=True)),
             lambda row: images.names[sidecars[row]],

@@ -53,7 +53,8 @@ def notes_on_encoding(file: ListFile) -> tuple[str, ...]:
 
 def with_notes(error: DataError, notes: Iterable[str]) -> DataError:
     """The error, followed by notes on how text was decoded, since a wrong guess may be its cause."""
-    error.args = (" ".join((str(error), *notes)),)
+    *lines, last = str(error).split("\n")
+    error.args = (*lines, " ".join((last, *notes)))
     return error
 
 
@@ -82,6 +83,7 @@ def lines(text: str, file: ListFile, limits: Limits) -> list[str]:
         number = next(number for number, line in enumerate(split, 1) if len(line) > limits.max_line_bytes)
         cause = f"{file.name}, line {number}: the line is longer than {limits.max_line_bytes:,} characters"
         raise past_limit(cause, "--max-line-bytes")
+    counts.check_cells(text, file, limits)
     return split
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from typing import TypeAlias
 
-from beam_pipeline.base.wording import printable
+from beam_pipeline.errors import printable
 
 _VOID_ELEMENTS = ("img", "meta")
 
@@ -40,4 +40,4 @@ def _markup(content: Content) -> str:
 
 
 def _escaped(text: str) -> str:
-    return escape(printable(text))
+    return escape("\n".join(map(printable, text.split("\n"))))

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from beam_pipeline.base import serial
 from beam_pipeline.base.limits import MEMBER_BYTES, Limits, check_rows, past_limit
-from beam_pipeline.base.wording import examples, shorten
+from beam_pipeline.base.wording import choices, shorten
 from beam_pipeline.dataset.index import NO_LABEL
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
@@ -41,7 +41,7 @@ class WantedFields:
         """Raises `Unusable` if an option names a label or a name that is none of a file's fields."""
         for flag, given in (("--label-column", self.label), ("--name-column", self.name)):
             if given and given not in fields:
-                raise Unusable(f"its records have no field {given!r}. Give {flag} one of: {examples(fields, 30)}")
+                raise Unusable(f"its records have no field {given!r}. Give {flag} one of: {choices(fields)}")
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,11 @@
 """Shards that belong together, such as `train-00000-of-01024` and its siblings, and which of them a split takes."""
 
 import re
-import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from beam_pipeline.base import split_names
-from beam_pipeline.base.wording import counted, examples
+from beam_pipeline.base.wording import counted, examples, option
 from beam_pipeline.errors import DataError
 from beam_pipeline.sources import names
 
@@ -91,22 +90,23 @@ def of_split(split: str, files: Iterable[str], root: str) -> Series:
     every = group(files)
     fitting = every if len(every) == 1 else named_for(split, every, root)
     if len(fitting) != 1:
-        choices = "".join(f"\n  --input {shlex.quote(item.pattern)}" for item in (fitting or every)[:_MAX_SHOWN])
+        choices = [f"  {option('--input', item.pattern)}" for item in (fitting or every)[:_MAX_SHOWN]]
         which = "several are" if fitting else "none is"
         raise DataError(
             f"{root} holds {len(every):,} sets of shards, and {which} named for the split {split}. "
-            f"Pass another --split, or in place of the folder, the sets that you want:{choices}"
+            "Pass another --split, or in place of the folder, the sets that you want:",
+            *choices,
         )
     (series,) = fitting
     meant_for = split_names.split_of(series.pattern.removeprefix(root))
     if meant_for and split_names.is_split(split) and not named_for(split, fitting, root):
         raise DataError(
             f"The only shards in {root} are named for {meant_for}, and this split is {split}. "
-            f"Pass --split {meant_for}, or to take them as {split}, pass --input {shlex.quote(series.pattern)}"
+            f"Pass --split {meant_for}, or to take them as {split}, pass {option('--input', series.pattern)}"
         )
     if gap := series.gap():
         raise DataError(
             f"{series.pattern}: {gap}. Download the rest, or to take just those that are there, pass "
-            f"--input {shlex.quote(series.pattern)}"
+            f"{option('--input', series.pattern)}"
         )
     return series

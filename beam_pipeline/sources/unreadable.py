@@ -1,8 +1,8 @@
 """Archives that are not read, since their members cannot be fetched one by one: what to tell the user of each."""
 
-import shlex
 from collections.abc import Sequence
 
+from beam_pipeline.base.wording import shell_word
 from beam_pipeline.sources import names
 from beam_pipeline.sources.containers import registry
 
@@ -15,7 +15,7 @@ def explain_input(name: str, head: bytes) -> str | None:
     for extension, (signature, command) in _KINDS.items():
         if head.startswith(signature):
             return (
-                f"{name} is a .{extension} archive, which is not read. Unpack it with `{command} {shlex.quote(name)}`, "
+                f"{name} is a .{extension} archive, which is not read. Unpack it with `{command} {shell_word(name)}`, "
                 "and pass the folder as --input."
             )
     if is_zlib(head):
@@ -34,7 +34,7 @@ def explain_members(member_names: Sequence[str]) -> str | None:
         if kind := _KINDS.get(names.extension(name)):
             return (
                 f"holds no images, and its {name} is an archive that is not read. Take it out, unpack it with "
-                f"`{kind[1]} {shlex.quote('./' + names.base(name))}`, and pass the folder as --input."
+                f"`{kind[1]} {shell_word('./' + names.base(name))}`, and pass the folder as --input."
             )
     if found := next((name for name in member_names if ".array_record" in names.base(name)), None):
         return (

@@ -321,4 +321,4 @@ class TestChoosing:
         assert "no name in common" in steps.refusal(archive, label_file=every, exclude=listed("w.jpg\n"))
 
     def test_an_include_that_matches_nothing(self, source):
-        assert "--include train/* matches no image" in steps.refusal(source("val/a.jpg"), include="train/*")
+        assert "--include 'train/*' matches no image" in steps.refusal(source("val/a.jpg"), include="train/*")

@@ -18,7 +18,7 @@ from beam_pipeline.base.checksums import crc32c
 from beam_pipeline.base.concurrency import REQUESTS_IN_FLIGHT, cpu_turn, ordered_map
 from beam_pipeline.base.limits import MEMBER_BYTES, RunningSize, check_rows
 from beam_pipeline.base.ranges import RangeFile
-from beam_pipeline.base.wording import counted, examples, shorten
+from beam_pipeline.base.wording import choices, counted, examples, option, shorten
 from beam_pipeline.dataset import layout
 from beam_pipeline.sources import extents, records
 from beam_pipeline.sources.containers import parquet_pages, parquet_sizes
@@ -135,8 +135,12 @@ def _sizes_of_groups(
     archive: OpenArchive, file: "ParquetFile", chunks: Sequence[Sequence[Chunk]], used: Sequence[str]
 ) -> list[list[ChunkSize]]:
     """For each row group, what the `used` columns will unpack to. Raises `PastLimit` if that is too much."""
+    from pyarrow.parquet import ParquetSchema
+
+    # `file.schema` would tie the footer into a cycle, which keeps every shard's class names in memory.
+    schema = ParquetSchema(file.metadata)
     prefixes = tuple(f"{name}." for name in used)
-    leaves = {at: leaf for at, leaf in enumerate(file.schema) if f"{leaf.path}.".startswith(prefixes)}
+    leaves = {at: leaf for at, leaf in enumerate(schema) if f"{leaf.path}.".startswith(prefixes)}
 
     def measure(group: int) -> list[ChunkSize]:
         reads = _Reads(archive)
@@ -253,8 +257,8 @@ def _label_column(schema: pa.Schema, class_labels: Sequence[str]) -> str:
         return usual
     if len(class_labels) > 1:
         raise Unusable(
-            f"each of its columns {examples(class_labels, 30)} has labels, and an image takes one. Choose with "
-            f"--label-column, as in --label-column {class_labels[0]}"
+            f"each of its columns {choices(class_labels)} has labels, and an image takes one. Choose with "
+            f"--label-column, as in {option('--label-column', class_labels[0])} for the first"
         )
     return class_labels[0] if class_labels else ""
 
