@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from beam_pipeline.audit.classifier import CLASS_COUNT, Classifier
 from beam_pipeline.audit.numberings import ModelClasses, with_wnids
-from beam_pipeline.base.limits import Limits
+from beam_pipeline.base.limits import Limits, PastLimit
 from beam_pipeline.base.wording import counted
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.dataset.splits import Split
@@ -16,8 +16,11 @@ from beam_pipeline.labels.classes import ClassList
 def read_list(url: str) -> ClassList:
     """What `audit --classes` names: any list that `build --classes` takes, if it has ImageNet's 1,000 wnids."""
     limits = Limits()
-    file = files.download(url, limits)
-    listed = classes.parse(devkit.unpack(file, limits)[1] if devkit.is_archive(file) else file, limits)
+    try:
+        file = files.download(url, limits)
+        listed = classes.parse(devkit.unpack(file, limits)[1] if devkit.is_archive(file) else file, limits)
+    except PastLimit as error:  # `audit` has no flags for the limits.
+        raise DataError(f"{error.cause}. Pass LOC_synset_mapping.txt, or the devkit.") from error
     if (count := len(with_wnids(listed.classes))) != CLASS_COUNT:
         raise DataError(
             f"--classes {url} has {counted(count, 'wnid')}, and must list all 1,000 that the model knows. "

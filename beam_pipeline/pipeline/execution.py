@@ -127,7 +127,7 @@ def _guarded(run: Run, action: Callable[[], T], on_error: Callable[[Error], T]) 
 def _as_our_error(exception: Exception) -> Error:
     if isinstance(exception, Error):
         return exception
-    trace = "".join(traceback.format_exception(exception))
-    error = shortage(exception) or RunnerError(f"imagenet-beam met a bug of its own. Please report it.\n{trace}")
+    trace = "".join(traceback.format_exception(exception)).splitlines()
+    error = shortage(exception) or RunnerError("imagenet-beam met a bug of its own. Please report it.", *trace)
     error.__cause__ = exception
     return error

@@ -34,12 +34,13 @@ def marking_errors(for_a_driver: bool) -> Iterator[None]:
 def wrap(error: Error) -> Error:
     """The same error with a mark at the end of its message, from which `unwrap` can make it again."""
     failure = Failure.of(error)
-    return type(failure.error())(f"{error} [imagenet-beam {base64.b64encode(serial.seal(failure)).decode()}]")
+    marked = f"{error} [imagenet-beam {base64.b64encode(serial.seal(failure)).decode()}]"
+    return type(failure.error())(*marked.split("\n"))
 
 
 def wrapped_in(text: str) -> Error | None:
     """The error that `wrap` put into a runner's message, if there is one."""
-    for found in _MARK.findall(text):
+    for found in reversed(_MARK.findall(text)):  # A name in the message may look like a mark. Ours comes after it.
         with suppress(ValueError):
             return serial.unseal(Failure, base64.b64decode(found)).error()
     return None

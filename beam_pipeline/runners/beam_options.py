@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 from apache_beam.options.pipeline_options import PipelineOptions
 
+from beam_pipeline.base.wording import option
 from beam_pipeline.config.settings import OPTIONS
 from beam_pipeline.errors import UsageError
 
@@ -78,7 +79,9 @@ def _load_dask_options() -> None:
 def _refuse_a_file_as_job_label(labels: Sequence[str]) -> None:
     for label in labels:
         if not re.fullmatch(r"[\w-]+(=.*)?|\{.*", label):
-            raise UsageError(f"--labels is Beam's option for tagging a job. Did you mean --label-file {label}?")
+            raise UsageError(
+                f"--labels is Beam's option for tagging a job. Did you mean {option('--label-file', label)}?"
+            )
 
 
 def _passed_on(unknown: list[str], beam_flags: list[str], tolerant: bool) -> list[str]:

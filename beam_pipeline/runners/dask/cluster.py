@@ -55,7 +55,9 @@ def _check_cluster(client: Any, settings: Settings, given: BeamOptions, channel:
     by_address = client.run(workers.survey_on_a_thread, settings, paths, on_error="return")
     found = {f"The worker {address}": survey for address, survey in by_address.items()}
     if lines := workers.complaints(ours, found | {"The scheduler": scheduler.result()}):
-        raise RunnerError("\n  ".join(["The Dask cluster is not fit for this build, and nothing was run.", *lines]))
+        raise RunnerError(
+            "The Dask cluster is not fit for this build, and nothing was run.", *(f"  {line}" for line in lines)
+        )
     client.run(allocator.reuse_freed_memory, on_error="ignore")
     partitions = max(_MIN_PARTITIONS, _PARTITIONS_PER_THREAD * sum(client.nthreads().values()))
     return FitCluster(

@@ -63,7 +63,7 @@ class Failure:
         return Failure(kind.__name__, str(error), tuple(map(shorten, causes_of(error))), to_tidy)
 
     def error(self) -> Error:
-        error = getattr(errors, self.kind)(self.message)
+        error = getattr(errors, self.kind)(*self.message.split("\n"))
         error.__cause__ = RemoteCause(*self.causes) if self.causes else None
         return error
 

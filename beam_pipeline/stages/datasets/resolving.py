@@ -110,7 +110,7 @@ def _refuse_missing_files(settings: Settings) -> None:
         lines.append(f"  and {len(missing) - len(lines):,} more")
     whole = [split.split for split in settings.to_build if not any(split.split in users[url] for url in missing)]
     advice = "Check --input and the config." + (f" --split {whole[0]} builds what is there." if whole else "")
-    raise DataError("\n".join(["The dataset's inputs are not all there. Missing:", *lines, advice]))
+    raise DataError("The dataset's inputs are not all there. Missing:", *lines, advice)
 
 
 RESOLVE_INPUTS: Step[Requested, Together] = Step(resolve_inputs.RESOLVE_INPUTS.name, resolve)
