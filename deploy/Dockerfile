@@ -1,5 +1,5 @@
 # One image for Dataflow's launcher and workers, Flink's worker pools, and the command line.
-# From the top of the repository: docker build --file deploy/Dockerfile --tag imagenet-beam:0.1.0 .
+# From the top of the repository: docker build --file deploy/Dockerfile --tag imagenet-beam:0.2.0 .
 
 FROM apache/beam_python3.11_sdk:2.78.0 AS beam
 FROM gcr.io/dataflow-templates-base/python311-template-launcher-base:20260413-rc01 AS launcher

@@ -33,9 +33,14 @@ def formats_among(paths: Iterable[str]) -> list[OutputFormat]:
     return [format for format in registry.FORMATS if format.dataset_files and format.kind in folders]
 
 
-def paths_beside(paths: Iterable[str]) -> list[str]:
-    """The paths of the files that describe all splits, for a split that has these paths in its manifest."""
-    return [path for format in formats_among(paths) for path in format.dataset_files]
+def paths_beside(folder: str, paths: Iterable[str]) -> list[str]:
+    """The paths of our files that describe all splits, for a split in `folder` that has these paths in its manifest."""
+    return [
+        path
+        for format in formats_among(paths)
+        for path in format.dataset_files
+        if not (path in format.optional_files and _is_foreign(storage.store(folder).read_all(urls.join(folder, path))))
+    ]
 
 
 def outdated(folder: str, formats: Sequence[OutputFormat], pending: Manifest | None = None) -> list[Outdated]:

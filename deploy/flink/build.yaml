@@ -22,7 +22,7 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: driver
-          image: imagenet-beam:0.1.0
+          image: imagenet-beam:0.2.0
           command: [imagenet-beam, build]
           args:
             - --input=gs://my-bucket/images.tar

@@ -44,7 +44,7 @@ spec:
               capabilities: { drop: [ALL] }
           # A task manager and its workers call each other on localhost, so they share a pod.
           - name: workers
-            image: imagenet-beam:0.1.0
+            image: imagenet-beam:0.2.0
             args: [--worker_pool]
             readinessProbe:
               tcpSocket: { port: 50000 }

@@ -18,7 +18,7 @@ x-taskmanager: &taskmanager
   depends_on: [jobmanager]
 
 x-python: &python
-  image: imagenet-beam:0.1.0
+  image: imagenet-beam:0.2.0
   pull_policy: never
   user: ${OWNER:-0}
   volumes:

@@ -28,16 +28,12 @@ def test_pruning_leaves_the_users_files_and_says_so(source, place, options):
     old = rebuild(source, f"{place}/out", write=outputs.EVERY_FORMAT, **options).folder
     export("tfds", old), export("dali", old)
     labels = files.put(f"{old}/labels.csv", "".join(f"{name},{name[:2]}\n" for name in MEMBERS))
-    for path in ("checkpoints/model.pt", "meta/notes.txt", "validation-00000-of-00002.bak"):
+    mine = ["checkpoints/model.pt", "meta/notes.txt", "parquet/.huggingface.yaml", "validation-00000-of-00002.bak"]
+    for path in mine:
         files.put(f"{old}/{path}", "mine")
     outcome = rebuild(source, f"{place}/out", label_file=labels, keep=1, **options)
     assert outcome.pruned == (old.rpartition("/")[2],)
-    assert files.listing(old) == [
-        "checkpoints/model.pt",
-        "labels.csv",
-        "meta/notes.txt",
-        "validation-00000-of-00002.bak",
-    ]
+    assert files.listing(old) == sorted([*mine, "labels.csv"])
     assert any(f"Left in {old}" in note and "checkpoints/model.pt" in note for note in outcome.notes)
     assert files.listing(f"{place}/out/_work") == []
 

@@ -79,5 +79,5 @@ def test_large_builds_in_a_row_give_the_same_bytes(tmp_path, output):
         assert done.returncode == 0, (number, done.stderr)
         found = files.digests(output)
         first = first or found
-        assert (len(found), found) == (SHARDS + 2, first), number
+        assert (len(found), found) == (SHARDS + 4, first), number
         shutil.rmtree(output)

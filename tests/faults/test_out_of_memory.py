@@ -55,7 +55,7 @@ def outcome(settings, data):
         return "out of memory"
     except BadImage as cause:
         return f"bad: {cause}"
-    return f"{made.reencoded} {zlib.crc32(made.file.data)} {zlib.crc32(tensor)}"
+    return f"{'reencoded' in made.events} {zlib.crc32(made.file.data)} {zlib.crc32(tensor)}"
 
 
 def outcomes_as_memory_grows(small, large, options):

@@ -59,7 +59,7 @@ def overwrite(path, offset, data):
 @pytest.mark.slow
 def test_a_flipped_byte_anywhere_names_its_file(split):
     assert problems(split) == ""
-    assert len(files.listing(split)) == 6
+    assert len(files.listing(split)) == 8
     for path in files.listing(split):
         size = (split / path).stat().st_size
         for at in {*range(0, size, size // 25), *range(min(size, 14)), *range(size - 10, size)}:

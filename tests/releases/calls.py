@@ -24,7 +24,7 @@ from beam_pipeline import readers
 from beam_pipeline.cli.main import main
 from tests.releases.builds import MD5, SKIP_ALL, SMALL
 from tests.releases.inputs import FIXED
-from tests.support import files
+from tests.support import files, make
 from tests.support.graph import ONE_WORKER
 
 TAR = f"{FIXED}/images.tar"
@@ -196,6 +196,11 @@ def _raised(function, *arguments, **keywords):
     return None
 
 
+def _listing(folder):
+    """An output may gain a folder of its own, as an answer may gain a key."""
+    return [path for path in files.listing(folder) if "hashes/" not in path]
+
+
 def _save(outcome, path):
     Path(path).write_bytes(pickle.dumps(outcome))
 
@@ -219,6 +224,7 @@ def _dry_run(way, options):
 
 def _build_and_verify():
     options = {"recipe": SMALL, "shards": 2, "md5": True, "beam_args": list(ONE_WORKER), "shared_paths": True}
+    options |= make.AS_REFERENCES
     built = beam_pipeline.build(TAR, "out", **options)
     verdict = beam_pipeline.verify(Path("out"), "validation", md5=True, expect_md5=built.binary_md5, check_means=True)
     other_md5 = beam_pipeline.verify(folder="out", split=None, expect_md5="0" * 32)
@@ -230,13 +236,11 @@ def _build_and_verify():
 def _rebuild_and_prune():
     rebuild = partial(beam_pipeline.rebuild, TAR, "out", recipe=SMALL, beam_args=ONE_WORKER, shared_paths=False)
     outcomes = [rebuild(first=1, keep=None), rebuild(first=2, keep=1)]
-    # A version may gain a folder of its own, as an answer may gain a key.
-    paths = [path for path in files.listing("out") if "/hashes/" not in path]
-    return [outcomes, files.get("out/LATEST.validation").decode().splitlines()[0], paths]
+    return [outcomes, files.get("out/LATEST.validation").decode().splitlines()[0], _listing("out")]
 
 
 def _transform():
-    return [through_transform(TAR, "out", recipe=SMALL, shards=2), files.digests("out")]
+    return [through_transform(TAR, "out", recipe=SMALL, shards=2, **make.AS_REFERENCES), files.without_hashes("out")]
 
 
 def _errors():
@@ -280,7 +284,9 @@ def _readers():
 
 
 def _commands_on_a_split():
-    options = as_flags({"input": TAR, "output": "out", "recipe": "cifar", "shards": 2, "md5": True})
+    options = as_flags(
+        {"input": TAR, "output": "out", "recipe": "cifar", "shards": 2, "md5": True, **make.AS_REFERENCES}
+    )
     built = _json_of("build", *options, *ONE_WORKER)
     md5 = built["printed"]["binary_md5"]
     seen = [
@@ -292,7 +298,7 @@ def _commands_on_a_split():
         os.path.isfile("page.html"),
         run_main("export", "tfds", "out")[0],
         run_main("export", "dali", "out", "--split", "validation")[0],
-        files.listing("out"),
+        _listing("out"),
     ]
     files.flip("out/binary/validation.bin", 100)
     return [*seen, _json_of("verify", "out"), run_main("report", "out")[0]]
@@ -329,7 +335,7 @@ def _version_and_help():
 
 def _demo():
     code, _ = run_main("demo", "--output", "out")
-    return [code, files.listing("out")]
+    return [code, _listing("out")]
 
 
 _PROGRAMS = [
@@ -350,6 +356,8 @@ CALLS = {program.__name__.strip("_").replace("_", " "): program for program in _
     for way in ("build", "rebuild", "build command", "rebuild command")
     for name, options in OPTION_SETS.items()
 }
+# These take the upgrade step that keeps the bytes of turned and translucent pictures. It adds to their fingerprints.
+WITH_UPGRADE_STEP = ("build and verify", "transform", "commands on a split")
 
 
 def result(case):

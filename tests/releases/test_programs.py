@@ -1,10 +1,15 @@
 """A program written against a release keeps working: its names and flags are there, and its calls get its answers."""
 
 import importlib
+import json
 
 import pytest
 
 from tests.releases import calls, interface, stored
+
+
+def without_fingerprint(answer):
+    return {key: value for key, value in answer.items() if key != "fingerprint"}
 
 
 def required(description):
@@ -37,6 +42,8 @@ def test_a_command_keeps_its_flags_and_choices(release, command):
 @pytest.mark.parametrize(("release", "case"), stored.cases("calls"))
 def test_a_program_sees_what_it_saw(same_fingerprints, release, case):
     recorded = stored.read(release, "calls")[case]
+    if case in calls.WITH_UPGRADE_STEP:
+        recorded = json.loads(json.dumps(recorded), object_hook=without_fingerprint)
     assert stored.without_additions(calls.result(case), recorded) == recorded
 
 

@@ -13,8 +13,8 @@ from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import DataError
 from beam_pipeline.storage import urls
 
-# From the paths in a manifest to those of the files that describe all splits in these formats, which no manifest lists.
-DatasetFiles = Callable[[Collection[str]], Iterable[str]]
+# Takes a folder and the paths in its manifests. Gives those of the files that describe all splits, which none lists.
+DatasetFiles = Callable[[str, Collection[str]], Iterable[str]]
 
 _OF_AN_AUDIT = re.compile(rf"{layout.AUDIT}/(audit\.json|findings\.csv|{layout.AUDIT_HASHES.pattern})")
 
@@ -29,7 +29,7 @@ def own_files(space: Workspace, dataset_files: DatasetFiles) -> set[str]:
     found = (
         file.url.removeprefix(urls.join(space.output, "")) for file in space.store.walk(space.output, layout.AUDIT)
     )
-    return {*paths, *dataset_files(paths), *filter(_OF_AN_AUDIT.fullmatch, found)}
+    return {*paths, *dataset_files(space.output, paths), *filter(_OF_AN_AUDIT.fullmatch, found)}
 
 
 def delete_files(space: Workspace, dataset_files: DatasetFiles) -> None:

@@ -36,8 +36,8 @@ def refuse_replacing(settings: Settings, plan: Plan, read: Iterable[str]) -> Non
     if settings.versioned or not (paths := set(read)):
         return
     stored = splits.listed_paths(settings.output, settings.split)
-    at_risk = {*stored, *dataset_files.paths_beside(stored), *derived.paths(settings.output, settings.split, stored)}
-    at_risk.update(layout.fixed_files(settings.split))
+    at_risk = {*stored, *layout.fixed_files(settings.split), *derived.paths(settings.output, settings.split, stored)}
+    at_risk.update(dataset_files.paths_beside(settings.output, stored))
     for format in registry.written_by(settings):
         count = expected_output(settings, plan, format).files
         at_risk.update(format.path(settings, number, count) for number in range(count))

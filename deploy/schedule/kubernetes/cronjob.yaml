@@ -33,7 +33,7 @@ spec:
             seccompProfile: { type: RuntimeDefault }
           containers:
             - name: rebuild
-              image: imagenet-beam:0.1.0
+              image: imagenet-beam:0.2.0
               command: [imagenet-beam, rebuild]
               args:
                 - --config=gs://my-bucket/dataset.toml # A copy of ../dataset.toml.
