@@ -8,8 +8,10 @@ import pytest
 from tests.releases import calls, interface, stored
 
 
-def without_fingerprint(answer):
-    return {key: value for key, value in answer.items() if key != "fingerprint"}
+def without_what_the_upgrade_changes(answer):
+    """The step's options are in the fingerprint, and the size in a verdict now counts the files of hashes."""
+    changed = ("fingerprint", "size") if "problems" in answer else ("fingerprint",)
+    return {key: value for key, value in answer.items() if key not in changed}
 
 
 def required(description):
@@ -43,7 +45,7 @@ def test_a_command_keeps_its_flags_and_choices(release, command):
 def test_a_program_sees_what_it_saw(same_fingerprints, release, case):
     recorded = stored.read(release, "calls")[case]
     if case in calls.WITH_UPGRADE_STEP:
-        recorded = json.loads(json.dumps(recorded), object_hook=without_fingerprint)
+        recorded = json.loads(json.dumps(recorded), object_hook=without_what_the_upgrade_changes)
     assert stored.without_additions(calls.result(case), recorded) == recorded
 
 
