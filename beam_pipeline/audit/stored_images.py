@@ -14,7 +14,7 @@ from beam_pipeline.base.serial import digest
 from beam_pipeline.dataset.manifest import Block, Manifest
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.errors import BadImage, DataError, NotFound, ShortFile
-from beam_pipeline.imaging import jpeg, orientation
+from beam_pipeline.imaging import jpeg, metadata, orientation
 from beam_pipeline.imaging.appearance import upright
 from beam_pipeline.imaging.decode import decode
 from beam_pipeline.imaging.recipes import Recipe
@@ -104,12 +104,13 @@ def picture_of(stretch: Stretch, data: bytes, min_side: int) -> Image.Image:
     try:
         if not data.startswith(jpeg.MAGIC):
             return upright(decode(data, _NO_LIMITS)).to_pillow()
-        image = JpegImageFile(io.BytesIO(data))
+        blocks = jpeg.read_header(data).metadata
+        image = JpegImageFile(io.BytesIO(metadata.pixels_only(data, blocks)))
         image.draft(None, (min_side, min_side))
         image.load()
     except (OSError, SyntaxError, ValueError, BadImage) as error:
         raise DataError(f"{stretch.url} holds an image that does not decode. Run `imagenet-beam verify`.") from error
-    return orientation.turn(image, orientation.of_image(image))
+    return orientation.turn(image, orientation.of_metadata(blocks))
 
 
 def _encoding(manifest: Manifest, format: OutputFormat, is_cropped: bool) -> str:

@@ -4,7 +4,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
 from beam_pipeline.base.location import Location
-from beam_pipeline.config.settings import Compression, Exif, FaultPolicy, LabelsFrom, Numbering, Order, StoredImage
+from beam_pipeline.config.settings import (
+    BoxesOn,
+    Compression,
+    Exif,
+    FaultPolicy,
+    LabelsFrom,
+    Numbering,
+    Order,
+    StoredImage,
+)
 
 
 class BuildOptions(TypedDict, total=False):
@@ -36,6 +45,7 @@ class BuildOptions(TypedDict, total=False):
     classes: Location | None
     numbering: Numbering | None
     boxes: Location | None
+    boxes_on: BoxesOn | None
     keep_columns: str | Sequence[str] | None
 
     # What to write

@@ -19,6 +19,7 @@ Order: TypeAlias = Literal["labels", "source", "shuffle", "hash"]
 Compression: TypeAlias = Literal["none", "gzip"]
 StoredImage: TypeAlias = Literal["original", "png", "jpeg"]
 Exif: TypeAlias = Literal["ignore", "apply"]
+BoxesOn: TypeAlias = Literal["upright", "stored"]
 FaultPolicy: TypeAlias = Literal["fail", "skip"]
 
 _INPUT, _LABELS, _OUTPUT, _FAULTS, _LIMITS = "input", "labels", "output", "faults in the input", "limits"
@@ -102,6 +103,16 @@ class Settings:
 
     boxes: Annotated[
         str | None, Option(_LABELS, "VOC XML files, in an archive or a folder, or Kaggle's CSV", "SRC", _AS_INPUT)
+    ] = None
+    boxes_on: Annotated[
+        BoxesOn | None,
+        Option(
+            _LABELS,
+            "the form of a turned photo that its boxes were drawn on",
+            None,
+            _WHEN_SET,
+            default_text="by the XML's size; an error where in doubt",
+        ),
     ] = None
     keep_columns: Annotated[
         tuple[str, ...],

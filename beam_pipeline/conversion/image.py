@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.errors import BadImage, UnsupportedImage
-from beam_pipeline.imaging import cleaning, encode, heif, location, lookalikes, orientation
+from beam_pipeline.imaging import cleaning, encode, heif, lookalikes, orientation
 from beam_pipeline.imaging.appearance import Treatment, treated, treatment_of
 from beam_pipeline.imaging.decode import Decoded, are_whole_jpegs, blocks_of, decode, pillow_of
 from beam_pipeline.imaging.orientation import UPRIGHT
@@ -85,35 +85,38 @@ def convert_image(
     treatment = treatment_of(name, settings.exif, settings.background)
     check_only = not _needs_pixels(settings, needs)
     source = _decode_member(settings, name, data, check_only=check_only, known_whole=known_whole)
-    events: set[Event] = set()
-    if source.orientation != UPRIGHT:
-        events.add("turned" if treatment.applies_exif else "not turned")
-    if source.alpha and treatment.background:
-        events.add("on background")
-    if needs.file and treatment.applies_exif and location.is_in(source.metadata):
-        events.add("location")
-    decoded = treated(_with_pixels(settings, source, data) if "turned" in events else source, treatment)
+    is_turned = source.orientation != UPRIGHT and treatment.applies_exif
+    is_on_background = bool(source.alpha and treatment.background)
+    loses_location = needs.file and treatment.applies_exif and cleaning.has_location(source, data)
+    decoded = treated(_with_pixels(settings, source, data) if is_turned else source, treatment)
+    events: dict[Event, bool] = {
+        "turned": is_turned,
+        "not turned": source.orientation != UPRIGHT and not is_turned,
+        "on background": is_on_background,
+        "location": loses_location,
+    }
     totals, file = PixelTotals(), None
     if needs.crop:
         # Imported here: Numba is slow to load, and a driver or a dry run does not need it.
         from beam_pipeline.imaging.crop import resize_and_crop
         from beam_pipeline.imaging.tensors import write_tensor
 
-        for_opencv = None if "on background" in events else data
+        for_opencv = None if is_on_background else data
         crop = resize_and_crop(settings.recipe, decoded, for_opencv, is_upright=treatment.applies_exif)
         if needs.tensor:
             totals = write_tensor(settings.recipe, crop, tensor)
     if needs.file and settings.store != "original":
         file = encode.encode(pillow_of(crop), settings.store.upper(), settings.jpeg_quality)
     elif needs.file and settings.shrink and min(source.width, source.height) > settings.shrink:
-        file = _shrunk(settings, decoded, treatment)
-        events.add("shrunk")
+        file, events["shrunk"] = _shrunk(settings, decoded, treatment), True
     elif needs.file:
-        file = _original(needs, name, decoded, data, events)
+        file = encode.original_if_usable(decoded, data, names.IMAGE_FORMATS.get(names.extension(name)))
+        if file:
+            file, events["flaw"] = _cleaned(file, decoded, loses_location, needs.file_for_pillow)
         if file is None:
-            file = _reencoded(settings, decoded, data, events)
-            events.add("reencoded")
-    return ConvertedImage(file, totals, events, source.orientation, (source.width, source.height))
+            file, events["reencoded"] = _reencoded(settings, decoded, data, is_turned), True
+    happened = {event for event, has_happened in events.items() if has_happened}
+    return ConvertedImage(file, totals, happened, source.orientation, (source.width, source.height))
 
 
 def _shrunk(settings: Settings, decoded: Decoded, treatment: Treatment) -> encode.Encoded:
@@ -125,25 +128,25 @@ def _shrunk(settings: Settings, decoded: Decoded, treatment: Treatment) -> encod
     )
 
 
-def _original(needs: Needs, name: str, decoded: Decoded, data: bytes, events: set[Event]) -> encode.Encoded | None:
-    """The file itself, without a location or a flaw that it must not have. None if it must be re-encoded."""
-    file = encode.original_if_usable(decoded, data, names.IMAGE_FORMATS.get(names.extension(name)))
-    if file is None:
-        return None
-    private = cleaning.without_location(data) if "location" in events else data
-    cleaned = cleaning.without_flaws(private) if needs.file_for_pillow else private
-    if cleaned == data:
-        return file
+def _cleaned(
+    file: encode.Encoded, decoded: Decoded, loses_location: bool, is_for_pillow: bool
+) -> tuple[encode.Encoded | None, bool]:
+    """The original file without the metadata that must go, and whether any of that was flawed.
+
+    The file is None if it must be re-encoded after all.
+    """
+    private = cleaning.without_location(decoded, file.data) if loses_location else file.data
+    cleaned = cleaning.without_flaws(private) if is_for_pillow else private
+    if cleaned == file.data:
+        return file, False
     # Once broken EXIF is gone, an orientation in XMP counts, and readers would turn what the tensors do not.
     if cleaned is None or orientation.of_metadata(blocks_of(cleaned)) not in (UPRIGHT, decoded.orientation):
-        return None
-    if cleaned != private:
-        events.add("flaw")
-    return replace(file, data=cleaned)
+        return None, False
+    return replace(file, data=cleaned), cleaned != private
 
 
-def _reencoded(settings: Settings, decoded: Decoded, data: bytes, events: set[Event]) -> encode.Encoded:
-    is_like_original = "turned" in events and decoded.format == "JPEG" and not settings.quality
+def _reencoded(settings: Settings, decoded: Decoded, data: bytes, is_turned: bool) -> encode.Encoded:
+    is_like_original = is_turned and decoded.format == "JPEG" and not settings.quality
     file = encode.like_original(decoded, data) if is_like_original else None
     return file or encode.encode(_with_pixels(settings, decoded, data).to_pillow(), "JPEG", settings.jpeg_quality)
 

@@ -20,6 +20,7 @@ from beam_pipeline.conversion.work_files import Conversion
 from beam_pipeline.dataset.index import Reject
 from beam_pipeline.errors import BadImage, DataError, RunnerError, UnsupportedImage
 from beam_pipeline.imaging.boxes import Box, StatedBoxes, normalised, turned
+from beam_pipeline.imaging.orientation import swaps_sides
 from beam_pipeline.outputs.example import Batch, Example
 from beam_pipeline.sources.fetch import fetch
 from beam_pipeline.sources.members import Member
@@ -68,7 +69,7 @@ def convert(conversion: Conversion, task: Task, between_batches: Callable[[], No
                         _reject(settings, member, cause, rejects)
                         continue
                     tally.add_image(member.name, image)
-                    boxes = _boxes(member, image, tally) if member.boxes else ()
+                    boxes = _boxes(settings, member, image, tally) if member.boxes else ()
                     columns = json.loads(member.columns) if member.columns else {}
                     examples.append(Example(member.name, label, image.file, number, boxes, columns))
             for writer in writers.values():
@@ -98,12 +99,22 @@ def _batch_memory(settings: Settings, needs: Needs, members: Sequence[Member]) -
     return np.empty((batch_size, tensor_bytes), np.uint8)
 
 
-def _boxes(member: Member, image: ConvertedImage, tally: Tally) -> list[Box]:
-    """The member's boxes on the image as it is stored."""
+def _boxes(settings: Settings, member: Member, image: ConvertedImage, tally: Tally) -> list[Box]:
+    """The member's boxes on the image as it is stored. Raises DataError if it was turned, and they may be on either."""
     stated = StatedBoxes.from_json(member.boxes)
     boxes = normalised(stated.corners, *(stated.size or image.size))
-    if "turned" in image.events and not stated.are_on_upright(image.size, image.orientation):
-        boxes = turned(boxes, image.orientation)
+    if "turned" in image.events and stated.corners:
+        drawn_on = settings.boxes_on or stated.drawn_on(image.size, image.orientation)
+        if drawn_on is None and settings.exif is None:
+            raise DataError(
+                f"{member.place}: its EXIF asks to turn it, and nothing shows on which form its boxes were drawn. "
+                "Pass --boxes-on upright if a labelling tool showed it as people see it, and else --boxes-on stored."
+            )
+        if drawn_on == "upright":
+            upright_size = image.size[::-1] if swaps_sides(image.orientation) else image.size
+            boxes = normalised(stated.corners, *(stated.size or upright_size))
+        else:
+            boxes = turned(boxes, image.orientation)
     tally.add_boxes(kept=len(boxes), without_area=len(stated.corners) - len(boxes))
     return boxes
 

@@ -11,9 +11,11 @@ _EARLIER = {"exif": "ignore", "background": "drop"}
 
 
 def as_stored(identity: Identity, stored: Manifest) -> Identity:
-    """`identity`, without `ignore` and `drop` if `stored` was built with those and does not say so.
+    """The identity under which a command finds the split `stored` up to date, if it built that before revision 4.
 
-    A command that names them then finds that split up to date.
+    Such a split's identity names neither `--exif ignore` nor `--background drop`, since those were the defaults.
+    Today's does, so they are taken out again where nothing else differs. A split whose manifest `has_picture_defaults`
+    names neither for another reason: it was built with today's defaults.
     """
     options = {name: value for name, value in identity.options.items() if (name, value) not in _EARLIER.items()}
     is_same = not stored.has_picture_defaults and options == stored.identity.options

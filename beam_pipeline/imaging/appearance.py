@@ -7,13 +7,14 @@ import re
 from dataclasses import dataclass, replace
 from posixpath import basename
 
-from PIL import Image, ImageChops, ImageColor
+from PIL import Image, ImageChops
 
-from beam_pipeline.errors import UnsupportedImage
+from beam_pipeline.errors import BadImage, UnsupportedImage
 from beam_pipeline.imaging import orientation
 from beam_pipeline.imaging.decode import Decoded, array_of
 
-_IMAGENET_NAME = re.compile(r"ILSVRC20\d\d_|n\d{8}_", re.ASCII)
+# Wnids end below n16000000, so a date, as in n20240612_1.jpg, is none.
+_IMAGENET_NAME = re.compile(r"ILSVRC20\d\d_|n(?:0\d|1[0-5])\d{6}_", re.ASCII)
 # Lossy compression leaves white strokes a little off white.
 _MAX_UNSEEN_DIFFERENCE = 3
 
@@ -55,7 +56,8 @@ def _on_background(decoded: Decoded, alpha: Image.Image, colour: str) -> Decoded
     background = Image.new("RGB", alpha.size, colour)
     image = Image.composite(decoded.to_pillow().convert("RGB"), background, alpha)
     if ImageChops.difference(image, background).point(lambda x: x > _MAX_UNSEEN_DIFFERENCE).getbbox() is None:
-        other = "white" if sum(ImageColor.getrgb(colour)) < 3 * 128 else "black"
-        way_out = f"--background {other}" if alpha.getbbox() else "--background drop, since it is wholly transparent"
-        raise UnsupportedImage(f"nothing of it shows on a {colour} background: pass {way_out}")
+        if not alpha.getbbox():
+            raise BadImage("it is wholly transparent, so nothing of it shows on any --background")
+        other = "gray" if colour != "#808080" else "white"  # Grey shows both black and white strokes.
+        raise UnsupportedImage(f"nothing of it shows on a {colour} background: pass --background {other}")
     return replace(decoded, pixels=array_of(image), image=None, alpha=None, plain_channels=0)

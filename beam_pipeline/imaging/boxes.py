@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -25,14 +25,18 @@ class StatedBoxes(NamedTuple):
     # The width and height that they refer to. None stands for the image's own, which only decoding tells.
     size: Sequence[float] | None
 
-    def are_on_upright(self, stored_size: Sequence[int], asked: int) -> bool:
-        """Whether their `size` shows that they were drawn on the image as it is seen, as labelling tools do.
+    def drawn_on(self, stored_size: Sequence[int], asked: int) -> Literal["stored", "upright"] | None:
+        """Which form of a photo with the orientation `asked` they refer to, or None if their `size` does not tell.
 
-        That is so if it is a portrait's where the file stores a landscape and asks for a quarter turn, or the reverse.
+        It tells after a quarter turn, which makes a portrait of a landscape. Boxes in fractions come from records,
+        whose readers turn nothing.
         """
+        if self.size and tuple(self.size) == (1, 1):
+            return "stored"
         if not self.size or not orientation.swaps_sides(asked):
-            return False
-        return (self.size[0] - self.size[1]) * (stored_size[0] - stored_size[1]) < 0
+            return None
+        agreement = (self.size[0] - self.size[1]) * (stored_size[0] - stored_size[1])
+        return None if not agreement else "stored" if agreement > 0 else "upright"
 
     def to_json(self) -> str:
         return json.dumps(self, separators=(",", ":"))

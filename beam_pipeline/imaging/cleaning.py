@@ -6,14 +6,19 @@ from collections.abc import Sequence
 from PIL import ExifTags, Image, ImageOps, JpegImagePlugin, PngImagePlugin
 
 from beam_pipeline.imaging import jpeg, location, metadata, png
-from beam_pipeline.imaging.decode import blocks_of
+from beam_pipeline.imaging.decode import Decoded, blocks_of
 from beam_pipeline.imaging.metadata import Block
 
 
-def without_location(data: bytes) -> bytes:
-    """The file without its GPS position."""
-    block_bytes = png.block_bytes if data.startswith(png.MAGIC) else jpeg.block_bytes
-    return metadata.replaced(data, location.replacements(blocks_of(data), block_bytes))
+def has_location(decoded: Decoded, data: bytes) -> bool:
+    """Whether the file `data`, of any format, gives a GPS position."""
+    return location.is_in(_all_blocks(decoded, data))
+
+
+def without_location(decoded: Decoded, data: bytes) -> bytes:
+    """The JPEG or PNG `data` without its GPS position."""
+    block_bytes = png.block_bytes if decoded.format == "PNG" else jpeg.block_bytes
+    return metadata.replaced(data, location.replacements(_all_blocks(decoded, data), block_bytes))
 
 
 def without_flaws(data: bytes) -> bytes | None:
@@ -28,6 +33,10 @@ def without_flaws(data: bytes) -> bytes | None:
         if not _is_readable(data, blocks, kept):
             return None
     return _keeping(data, blocks, kept)
+
+
+def _all_blocks(decoded: Decoded, data: bytes) -> list[Block]:
+    return [*decoded.metadata, *(jpeg.metadata_after_header(data) if decoded.format == "JPEG" else ())]
 
 
 def _keeping(data: bytes, blocks: Sequence[Block], kept: Sequence[Block]) -> bytes:

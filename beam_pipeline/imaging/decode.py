@@ -68,7 +68,7 @@ def decode(data: bytes, limits: Limits, *, check_only: bool = False, known_whole
     except jpeg.EndsEarly as error:
         raise BadImage("its pixel data ends early") from error
     except UnidentifiedImageError as error:
-        raise BadImage("it is not an image, or its header is damaged") from error
+        raise tiff.unsupported(data) or BadImage("it is not an image, or its header is damaged") from error
     except Image.DecompressionBombError as error:
         raise BadImage(f"it has more pixels than --max-pixels ({limits.max_pixels:,})") from error
     except Exception as error:  # Pillow's decoders raise a dozen types of exception for a damaged file.
@@ -85,7 +85,7 @@ def are_whole_jpegs(files: Sequence[bytes]) -> list[bool]:
 
 
 def blocks_of(data: bytes) -> list[Block]:
-    """The metadata of a JPEG or PNG, and none for other files."""
+    """The metadata that a decoder meets in a JPEG or PNG, and none for other files."""
     if data.startswith(png.MAGIC):
         return png.metadata_blocks(data)
     return jpeg.read_header(data).metadata if data.startswith(jpeg.MAGIC) else []
@@ -178,8 +178,8 @@ def _decode_with_pillow(data: bytes, limits: Limits) -> Decoded:
 
 
 def _blocks_in(image: Image.Image, data: bytes) -> list[Block]:
-    """The EXIF and XMP of a format other than JPEG and PNG. A TIFF has the structure of EXIF itself."""
-    if image.format == "TIFF":
+    """The EXIF and XMP of a format other than JPEG and PNG."""
+    if image.format == "TIFF":  # EXIF is a small TIFF, so a TIFF's own tags are read in the same way.
         return [Block("exif", data)]
     return [Block("exif", image.info.get("exif") or b""), Block("xmp", image.info.get("xmp") or b"")]
 

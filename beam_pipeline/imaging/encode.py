@@ -13,6 +13,7 @@ from beam_pipeline.imaging.decode import Decoded
 from beam_pipeline.imaging.orientation import UPRIGHT
 
 _MAX_JPEG_SIDE = 65_500
+_PROFILE_PREFIX = b"ICC_PROFILE\0"
 # Below this, colour is stored at half the resolution, as cameras do.
 _MIN_FULL_COLOUR_QUALITY = 95
 
@@ -64,6 +65,7 @@ def like_original(turned: Decoded, data: bytes) -> Encoded | None:
         "subsampling": JpegImagePlugin.get_sampling(original),
         "optimize": fits_buffer,
         "progressive": fits_buffer and "progressive" in original.info,
+        "icc_profile": _colour_profile(turned) if original.mode == "RGB" else None,
     }
     return _encode_with(turned.to_pillow(), "JPEG", options)
 
@@ -73,6 +75,12 @@ def shrunk(image: Image.Image, short_side: int) -> Image.Image:
     shortest = min(image.size)
     width, height = ((2 * side * short_side + shortest) // (2 * shortest) for side in image.size)
     return image.convert("RGB").resize((width, height), Image.Resampling.LANCZOS)
+
+
+def _colour_profile(decoded: Decoded) -> bytes:
+    """A JPEG's, which lies in segments that each give their number and the count after the prefix."""
+    segments = sorted(block.content for block in decoded.metadata if block.content.startswith(_PROFILE_PREFIX))
+    return b"".join(segment[len(_PROFILE_PREFIX) + 2 :] for segment in segments)
 
 
 def _encode_with(image: Image.Image, format: str, options: dict[str, Any]) -> Encoded:

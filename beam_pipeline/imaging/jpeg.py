@@ -56,11 +56,18 @@ def read_header(data: bytes) -> Header:
             is_lossless = True
         elif marker in METADATA_MARKERS and not _COLOUR_SPACE.match(data, start, end):
             blocks.append(Block(*_kind_and_content(marker, data[start + 4 : end]), start, max(end, start + 4)))
-    # Finding the picture's end takes a pass over the file, so it is done only where something may follow.
-    may_have_more = not data.endswith(END) or any(block.kind == "appended" for block in blocks)
-    if may_have_more and 0 < (end := _end_of_picture(data)) < len(data):
-        blocks.append(Block("appended", data[end:], end, len(data)))
     return Header(is_lossless, blocks)
+
+
+def metadata_after_header(data: bytes) -> list[Block]:
+    """The rare metadata among and after the scans, and whatever is appended. Finding it takes a pass over the file."""
+    blocks = []
+    for marker, start, end in _segments_after_header(data):
+        if marker in METADATA_MARKERS:
+            blocks.append(Block("other", data[start + 4 : end], start, max(end, start + 4)))
+        elif marker == END[1] and end < len(data):
+            blocks.append(Block("appended", data[end:], end, len(data)))
+    return blocks
 
 
 def block_bytes(kind: Kind, content: bytes) -> bytes:
@@ -92,7 +99,7 @@ def any_reader_accepts(data: bytes, mode: str) -> bool:
 
     Raises EndsEarly if pixel data is missing.
     """
-    cleaned, reaches_end = _without_harmless_flaws(data), _end_of_picture(data) > 0
+    cleaned, reaches_end = _without_harmless_flaws(data), _markers_reach_end(data)
     if not reaches_end and cleaned.endswith(bytes(_MIN_ZERO_FILL_BYTES)):
         cleaned = cleaned.rstrip(b"\0") + b"\0"  # The zeros of an unfinished download would decode as pixels.
     try:
@@ -148,16 +155,23 @@ def _without_harmless_flaws(data: bytes) -> bytes:
     return data
 
 
-def _end_of_picture(data: bytes) -> int:
-    """Where the end marker ends. 0 unless the scans have their restarts in order, and whole segments between them."""
-    at = max((end for _, _, end in _header_segments(data)), default=len(data))
+def _markers_reach_end(data: bytes) -> bool:
+    """Whether the scans have their restarts in order, whole segments between them, and the end marker after them."""
     restarts = 0
-    while found := _MARKER.search(data, at):
-        marker = found[0][1]
+    for marker, _, _ in _segments_after_header(data):
         if marker == _RESTARTS[restarts % len(_RESTARTS)]:
-            at, restarts = found.end(), restarts + 1
+            restarts += 1
         elif marker in _BETWEEN_SCANS:
-            at, restarts = _end_of_segment(data, found.end()), 0
+            restarts = 0
         else:
-            return found.end() if found[0] == END else 0
-    return 0
+            return marker == END[1]
+    return False
+
+
+def _segments_after_header(data: bytes) -> Iterator[tuple[int, int, int]]:
+    """The marker, start and end of each segment and each lone marker from the first scan on, up to the end marker."""
+    end, marker = max((end for _, _, end in _header_segments(data)), default=len(data)), 0
+    while marker != END[1] and (found := _MARKER.search(data, end)):
+        marker = found[0][1]
+        end = _end_of_segment(data, found.end()) if marker in _BETWEEN_SCANS else found.end()
+        yield marker, found.start(), end

@@ -16,8 +16,8 @@ _XMP_MENTION = re.compile(_XMP_NAME)
 _XMP_PROPERTY = re.compile(
     rb"""\s[\w.-]{1,40}%b\s*=\s*(?:"[^"]*"|'[^']*')|<([\w.-]{1,40}%b)>[^<]*</\1>""" % (_XMP_NAME, _XMP_NAME)
 )
-# The two ways in which a video clip, as in a motion photo, names its position.
-_IN_VIDEO = (re.compile(rb"\xa9xyz....[+-]\d", re.DOTALL), re.compile(rb"location\.ISO6709"))
+# The two ways in which a video clip, as in a motion photo, names its position, and Flickr's keywords for one.
+_OTHER_MENTIONS = tuple(map(re.compile, (rb"(?s)\xa9xyz....[+-]\d", rb"location\.ISO6709", rb"geo:l(?:at|on)=")))
 # A maker's notes may repeat the position, and cannot be moved, since they point into the file.
 _PRIVATE_TAGS = (ExifTags.IFD.GPSInfo, ExifTags.Base.XMLPacket, ExifTags.Base.MakerNote)
 
@@ -46,7 +46,7 @@ def replacements(blocks: Sequence[Block], block_bytes: Callable[[Kind, bytes], b
 
 
 def _is_mentioned(content: bytes) -> bool:
-    return any(pattern.search(content) for pattern in (*_GPS_POINTERS, _XMP_MENTION, *_IN_VIDEO))
+    return any(pattern.search(content) for pattern in (*_GPS_POINTERS, _XMP_MENTION, *_OTHER_MENTIONS))
 
 
 def _is_in_exif(content: bytes) -> bool:

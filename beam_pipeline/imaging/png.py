@@ -20,6 +20,8 @@ _MAX_UNPACKED_BYTES, _PILLOW_MAX_BYTES = 64 << 20, 1 << 20
 _TRANSPARENCY_BYTES = {b"\0": 2, b"\2": 6}
 # Readers disagree on which picture of an animation to give.
 _ANIMATION = (b"acTL", b"fcTL", b"fdAT")
+# Pillow keeps texts by their keywords among its own facts about the image, which these would replace.
+_PILLOWS_KEYS = (b"bbox", b"default_image", b"interlace", b"transparency")
 _XMP_KEYWORD = b"XML:com.adobe.xmp"
 # ImageMagick and exiv2 store metadata as text under this keyword: three lines of header, and then hex digits.
 _RAW_PROFILE = b"Raw profile type "
@@ -41,6 +43,7 @@ def metadata_blocks(data: bytes) -> list[Block]:
                 is_damaged |= len(body) < _TRANSPARENCY_BYTES.get(data[_COLOUR_TYPE_AT : _COLOUR_TYPE_AT + 1], 0)
             # With a transparent colour, OpenCV gives four channels.
             is_flawed = is_damaged or unpacked_bytes >= _PILLOW_MAX_BYTES or chunk_type in (b"tRNS", *_ANIMATION)
+            is_flawed |= keyword in _PILLOWS_KEYS
             blocks.append(Block("other" if is_damaged else kind, content, start, end, is_flawed))
     return blocks
 

@@ -94,7 +94,7 @@ def _prune_versions(run: Run, outcome: Outcome) -> Outcome:
     pruned = pruning.prune(run.space, run.channel.owner(), run.settings.keep, dataset_files.paths_beside)
     for folder in (urls.join(run.space.root, version) for version in (*pruned.expired, *pruned.abandoned)):
         if left := examples(file.url.removeprefix(urls.join(folder, "")) for file in run.space.store.walk(folder)):
-            outcome = _noting(outcome, f"Left in {folder} the files that no manifest lists: {left}.")
+            outcome = _noting(outcome, f"Left in {folder} the files that `rebuild` did not write: {left}.")
     if run.settings.keep and run.hold and run.hold.inputs:
         outcome = _noting(outcome, f"Did not prune {', '.join(run.hold.inputs)}, whose files this run reads.")
     if pruned.abandoned:

@@ -29,6 +29,7 @@ def test_pruning_leaves_the_users_files_and_says_so(source, place, options):
     export("tfds", old), export("dali", old)
     labels = files.put(f"{old}/labels.csv", "".join(f"{name},{name[:2]}\n" for name in MEMBERS))
     mine = ["checkpoints/model.pt", "meta/notes.txt", "parquet/.huggingface.yaml", "validation-00000-of-00002.bak"]
+    mine += ["meta/hard.index.tsv", "meta/run.manifest.json", "meta/validation.rejects.tsv", "_work/notes.txt"]
     for path in mine:
         files.put(f"{old}/{path}", "mine")
     outcome = rebuild(source, f"{place}/out", label_file=labels, keep=1, **options)
@@ -47,6 +48,14 @@ def test_a_version_with_only_our_files_goes_whole_and_a_link_in_one_is_not_follo
     assert len(outcome.pruned) == 2 and not (tmp_path / "out" / versions[0]).exists()
     assert [path.name for path in (tmp_path / "out" / versions[1]).iterdir()] == ["data"]
     assert files.listing(source) == sorted(MEMBERS)
+
+
+@pytest.mark.parametrize("options", [{}, WHOLE], ids=["split", "dataset"])
+def test_a_split_that_the_user_built_into_a_version_stays(source, tmp_path, options):
+    old = rebuild(source, tmp_path / "out", **options).folder
+    steps.build(source, old, split="extra", first=4)
+    assert rebuild(source, tmp_path / "out", shards=1, keep=1, **options).pruned
+    assert beam_pipeline.verify(old, "extra").sound and all("extra" in path for path in files.listing(old))
 
 
 def test_a_version_that_was_never_finished_loses_only_our_files(source, tmp_path, monkeypatch):

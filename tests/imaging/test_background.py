@@ -80,19 +80,20 @@ def test_drop_and_imagenets_files_ignore_transparency(tmp_path, name, background
 
 
 def test_a_picture_that_the_background_hides_is_a_bad_image_with_a_way_out(tmp_path):
-    members = {"white.png": make.encoded(drawing("white"), "PNG")}
-    with pytest.raises(DataError, match=r"white\.png: nothing of it shows .* pass --background black"):
+    members = {"white.png": make.encoded(drawing("white"), "PNG"), "black.png": MEMBERS["rgba.png"]}
+    with pytest.raises(DataError, match=r"white\.png: nothing of it shows .* pass --background gray"):
         build(tmp_path, members)
-    build(tmp_path, members, background="black")
-    assert distance(stored_images(tmp_path / "out")["white.png"][1], on("black", drawing("white"))) < 1
+    build(tmp_path, members, background="gray")
+    for name, (_, pixels) in stored_images(tmp_path / "out").items():
+        assert distance(pixels, on("gray", drawing(name.removesuffix(".png")))) < 1
 
 
-def test_a_wholly_transparent_picture_names_drop_and_a_white_one_is_sound(tmp_path):
+def test_a_wholly_transparent_picture_is_bad_and_a_white_one_is_sound(tmp_path):
     unseen = Image.merge("RGBA", (*PHOTO.split(), Image.new("L", PHOTO.size)))
     members = {"a.png": make.encoded(unseen, "PNG"), "b.png": make.encoded(Image.new("RGBA", (9, 9), "white"), "PNG")}
     assert build(tmp_path, members, on_bad_image="skip").count == 1
     (reject,) = files.table(tmp_path / "out", kind="rejects")
-    assert reject["name"] == "a.png" and "--background drop" in reject["cause"]
+    assert reject["name"] == "a.png" and "any --background" in reject["cause"]
 
 
 @pytest.mark.parametrize("colour", ["transparent", "#ffffff00", "300,0,0", "1,2"])

@@ -9,7 +9,7 @@ from PIL import Image, ImageOps, TiffImagePlugin
 
 from beam_pipeline import DataError, readers
 from tests.imaging.test_orientation import build
-from tests.support import files, make, outputs, pictures
+from tests.support import audits, files, make, outputs, pictures
 from tests.support.pictures import FLAWED, JPEG, PHOTO, opened, with_segment
 from tests.support.records import stored_images
 
@@ -41,6 +41,7 @@ def test_the_flaw_is_dropped_and_counted_and_the_pixels_stay(tmp_path, format, p
 
 def test_tfrecords_alone_keep_the_files_and_their_readers_take_them(tmp_path):
     build(tmp_path, FLAWED, write="binary,tfrecord")
+    assert audits.audit(tmp_path / "out", near=True).duplicates["validation"].extra_images == len(FLAWED) - 1
     stored = stored_images(tmp_path / "out")
     assert {name: data for name, (data, _) in stored.items()} == FLAWED
     for (image, _), name in zip(readers.ShardDataset(tmp_path / "out"), FLAWED, strict=True):
@@ -99,11 +100,11 @@ def test_a_bad_checksum_on_the_pixels_is_still_refused(tmp_path):
         build(tmp_path, {"a.png": pictures.PNG[:-13] + bytes([pictures.PNG[-13] ^ 1]) + pictures.PNG[-12:]})
 
 
-def tiff_with(bands, bits, number=1, planar=1):
+def tiff_with(bands, bits, number=1, planar=1, extra=0):
     tags = TiffImagePlugin.ImageFileDirectory_v2()
     size = 8 * 8 * bits // 8
     tags.update({256: 8, 257: 8, 258: (bits,) * bands, 259: 1, 262: 1, 277: bands, 278: 8, 284: planar})
-    tags.update({338: (0,) * (bands - 1), 339: (number,) * bands, 273: 0, 279: size * bands})
+    tags.update({338: (extra,) * (bands - 1), 339: (number,) * bands, 273: 0, 279: size * bands})
     return b"II*\0\x08\0\0\0" + tags.tobytes(8) + bytes(size * bands)
 
 
@@ -113,8 +114,9 @@ def tiff_with(bands, bits, number=1, planar=1):
         (tiff_with(13, 16), "13 bands of 16-bit integers"),
         (tiff_with(4, 8, planar=2), "4 bands of 8-bit integers"),
         (tiff_with(2, 32, number=3), "2 bands of 32-bit floats"),
+        (tiff_with(2, 16, extra=2), "2 bands of 16-bit integers"),
     ],
-    ids=["13", "planar", "floats"],
+    ids=["13", "planar", "floats", "deep alpha"],
 )
 def test_a_tiff_of_bands_is_called_that(tmp_path, data, kind):
     with pytest.raises(DataError, match=rf"a\.tif: it is a TIFF with {kind}.*gdal_translate"):

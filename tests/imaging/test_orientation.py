@@ -116,6 +116,15 @@ def test_ignore_turns_nothing_and_is_the_default_for_imagenets_files(tmp_path, n
     assert {name: data for name, (data, _) in stored_images(tmp_path / "out").items()} == members
 
 
+def test_a_name_with_a_date_is_not_imagenets_and_a_turned_photo_keeps_its_colour_profile(tmp_path):
+    profile = random.Random(0).randbytes(70_000)
+    build(
+        tmp_path, {"n20240612_1.jpg": make.encoded(PHOTO, exif=exif(6), icc_profile=profile)}, label_file="labels.txt"
+    )
+    image = Image.open(io.BytesIO(stored_images(tmp_path / "out")["n20240612_1.jpg"][0]))
+    assert (image.size, image.info["icc_profile"]) == ((44, 60), profile)
+
+
 def test_apply_by_name_turns_imagenets_files_too(tmp_path):
     build(tmp_path, {"n01440764_18.JPEG": TO_TURN["6.jpg"]}, label_file="labels.txt", exif="apply")
     assert stored_images(tmp_path / "out")["n01440764_18.JPEG"][1].shape == (60, 44, 3)

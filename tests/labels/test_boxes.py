@@ -152,6 +152,21 @@ def test_the_size_in_the_xml_tells_whether_they_were_drawn_on_the_upright_photo(
     assert example.boxes == [(0.75, 0.125, 1, 0.375)]
 
 
+@pytest.mark.parametrize(
+    ("orientation", "size", "upright", "stored"),
+    [(3, (64, 32), (0, 0, 0.25, 0.5), (0.75, 0.5, 1, 1)), (6, None, (0, 0, 0.5, 0.25), (0.5, 0, 1, 0.25))],
+)
+def test_where_no_size_tells_the_user_is_asked(tmp_path, orientation, size, upright, stored):
+    photo = make.encoded(Image.new("L", (64, 32)), exif=pictures.exif(orientation))
+    source = files.put(tmp_path / "in.tar", make.tar({f"{CAT}/a.jpg": photo}))
+    boxes = files.put(tmp_path / "b.tar", make.tar({"a.xml": xml(size, (CAT, 0, 0, 16, 16))}))
+    with pytest.raises(DataError, match=r"a\.jpg: .* Pass --boxes-on upright .* --boxes-on stored"):
+        build(source, tmp_path, boxes)
+    for form, box in (("upright", upright), ("stored", stored)):
+        build(source, tmp_path / form, boxes, boxes_on=form)
+        assert outputs.read(tmp_path / form / "out", "tfrecord")[0].boxes == [box]
+
+
 def test_images_of_one_name_are_told_apart_by_their_folders(tmp_path):
     source = files.put(tmp_path / "in.tar", make.tar({f"{wnid}/1.jpg": make.jpeg() for wnid in (CAT, DOG)}))
     build(source, tmp_path, files.put(tmp_path / "b.tar", make.tar({f"x/{CAT}/1.xml": xml((4, 4), (CAT, 0, 0, 2, 2))})))

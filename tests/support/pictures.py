@@ -86,5 +86,6 @@ FLAWED = {
     "bad-checksum.png": with_chunk(b"tEXt", b"Comment\0hello", checksum=1),
     "short-resolution.png": with_chunk(b"pHYs", bytes(3)),
     "exif-not-tiff.png": with_chunk(b"eXIf", b"nonsense!"),
+    "keyword.png": with_chunk(b"tEXt", b"interlace\0yes"),
     "unused-transparent-colour.png": with_chunk(b"tRNS", struct.pack(">3H", 255, 0, 255)),
 }

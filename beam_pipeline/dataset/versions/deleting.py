@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
 from pathlib import PurePosixPath
 
 from beam_pipeline import storage
 from beam_pipeline.base.concurrency import ordered_map
+from beam_pipeline.base.serial import digest
 from beam_pipeline.dataset import commit, derived, layout, splits, workspace
 from beam_pipeline.dataset.commit import Owned
+from beam_pipeline.dataset.pointer import fingerprint_of
 from beam_pipeline.dataset.workspace import Workspace
-from beam_pipeline.errors import DataError
 from beam_pipeline.storage import urls
 
 # Takes a folder and the paths in its manifests. Gives those of the files that describe all splits, which none lists.
@@ -23,9 +23,8 @@ def own_files(space: Workspace, dataset_files: DatasetFiles) -> set[str]:
     """The paths, below the version's folder, of all that a build, `export`, `report` or `audit` may have written."""
     # A run notes its files before it gives them their names, so those of an unfinished version are known too.
     paths = {path for other in (space, *workspace.with_work(space)) for path in commit.owned(other).paths}
-    for split in splits.names_begun(space.output):
-        listed = splits.listed_paths(space.output, split) or _paths_in_current_version(space.root, split)
-        paths |= {*listed, *derived.paths(space.output, split, listed), *layout.fixed_files(split)}
+    for split, listed in _listed_by_split(space).items():
+        paths |= {layout.manifest(split), *listed, *derived.paths(space.output, split, listed)}
     found = (
         file.url.removeprefix(urls.join(space.output, "")) for file in space.store.walk(space.output, layout.AUDIT)
     )
@@ -46,8 +45,15 @@ def delete_files(space: Workspace, dataset_files: DatasetFiles) -> None:
         space.store.remove_empty(folder)
 
 
-def _paths_in_current_version(root: str, split: str) -> list[str]:
-    """They stand in for those of a split that has lost its manifest."""
-    with suppress(DataError):
-        return [file.path for file in splits.open_split(root, split).manifest.files]
-    return []
+def _listed_by_split(space: Workspace) -> dict[str, list[str]]:
+    """The paths in the manifest of each split that `rebuild` put into the version.
+
+    A dataset's fingerprint shows whether its splits are just those. If not, a manifest is lost or a user has built
+    another split there, and the current version tells which splits are ours, and what a lost manifest listed.
+    """
+    here = {found.split: found for found in splits.manifests_in(space.output)}
+    if digest({split: found.fingerprint for split, found in here.items()}) != fingerprint_of(space.version):
+        current = {found.split: found for found in splits.manifests_except(space.root, ())}
+        names = [space.split] if space.split else current
+        here = {split: found for split in names if (found := here.get(split) or current.get(split))}
+    return {split: [file.path for file in found.files] for split, found in here.items()}

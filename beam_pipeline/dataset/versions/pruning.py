@@ -76,8 +76,9 @@ def _versions_with_work_inside(space: Workspace) -> list[str]:
 
 def _delete_work(space: Workspace) -> None:
     """Deletes the version's claims and any work inside its folder. `workspace.sweep` then deletes the rest."""
-    space.store.delete_tree(urls.join(space.output, layout.WORK))
-    space.store.remove_empty(space.output)
+    if space.split:
+        space.store.delete_tree(urls.join(space.output, layout.WORK, space.split))
+    space.store.remove_empty(urls.join(space.output, layout.WORK), space.output)
     space.store.delete(space.owned_url)
     for split in workspace.with_work(space):
         space.store.delete(split.owned_url)

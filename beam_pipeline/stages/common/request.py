@@ -87,7 +87,7 @@ def _options_used_by(format: OutputFormat) -> set[str]:
     if format.is_sharded:
         names |= {"shards", "shard_size"}
     if format.needs_files:
-        names |= {"store", "shrink", "quality", "boxes", "keep_columns"}
+        names |= {"store", "shrink", "quality", "boxes", "boxes_on", "keep_columns"}
     return names
 
 
