@@ -23,6 +23,7 @@ from beam_pipeline.sources.containers import registry
 from beam_pipeline.storage import urls
 
 _FILES_PER_BATCH = 10_000
+# More images of one name than this are indexed by their folders. Fewer are searched, which saves memory.
 _MANY_NAMESAKES = 8
 # Boxes often reach a little past an image's edge.
 _MAX_FRACTION = 1.5
@@ -60,14 +61,11 @@ class _Finder:
         stem, folders = _stem(name), _folders(name)
         found = self._by_stem.get(stem, [])
         steps: tuple[Hashable, ...] = (stem,)
-        if not _IMAGENET_STEM.fullmatch(
-            stem
-        ):  # Its folders may show that it is of a namesake in another class or split.
+        # Its folders may show that it is of a namesake in another class or split.
+        if not _IMAGENET_STEM.fullmatch(stem):
             if folders and folders[-1] in self._image_folders:
-                found = self._grouped(found, (*steps, "folder"), lambda image: set(_folders(image))).get(
-                    folders[-1], []
-                )
-                steps += ("folder", folders[-1])
+                by_folder = self._grouped(found, (*steps, "folder"), lambda image: set(_folders(image)))
+                found, steps = by_folder.get(folders[-1], []), (*steps, "folder", folders[-1])
             if splits := _splits(name):
                 steps += (splits,)
                 found = self._grouped(found, steps, lambda image: [_may_be_in(image, splits)]).get(True, [])

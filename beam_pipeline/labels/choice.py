@@ -50,11 +50,14 @@ def choose(found: Found, question: Question) -> Proposal:
         raise DataError(f"{faults[0]}{' Or choose other labels:' if lines else ''}", *lines) from faults[0]
     if not plausible:
         raise _no_labels(relevant, question)
-    rivals = _strongest(plausible)
+    rivals, unheard = _strongest(plausible, question)
     contenders = [x for x in rivals if not any(_gives_way(x, other, question) for other in rivals if other is not x)]
     strongest = max(proposal.evidence for proposal in contenders)
     leaders = [proposal for proposal in contenders if proposal.evidence == strongest]
     leaders = [proposal for proposal in leaders if question.is_known(proposal)] or leaders
+    if unheard and _rank(unheard[0], question) >= _rank(leaders[0], question):
+        problem = f"{len(unheard) + _MAX_RIVALS:,} columns may hold the labels ({_MAX_RIVALS} are compared)"
+        raise _in_doubt(problem, rivals, question)
     if not agreement.all_agree(leaders):
         raise _in_doubt("These sources of labels disagree", leaders, question)
     trusted = [proposal for proposal in leaders if not proposal.must_be_named or question.is_known(proposal)]
@@ -66,11 +69,18 @@ def choose(found: Found, question: Question) -> Proposal:
     return replace(combined, notes=(*combined.notes, *_notes_on_losers(winner, others, question)))
 
 
-def _strongest(proposals: Sequence[Proposal]) -> list[Proposal]:
-    """The proposals in their given order, but of the lists' columns only the `_MAX_RIVALS` with the most evidence."""
-    of_lists = sorted((x for x in proposals if x.source == "list"), key=lambda proposal: -proposal.evidence)
-    dropped = set(of_lists[_MAX_RIVALS:])
-    return [proposal for proposal in proposals if proposal not in dropped]
+def _strongest(proposals: Sequence[Proposal], question: Question) -> tuple[list[Proposal], list[Proposal]]:
+    """The proposals to compare, in their given order, and the lists' columns past `_MAX_RIVALS`, strongest first."""
+    of_lists = [proposal for proposal in proposals if proposal.source == "list"]
+    if len(of_lists) <= _MAX_RIVALS:
+        return list(proposals), []
+    unheard = sorted(of_lists, key=lambda proposal: _rank(proposal, question), reverse=True)[_MAX_RIVALS:]
+    dropped = set(unheard)
+    return [proposal for proposal in proposals if proposal not in dropped], unheard
+
+
+def _rank(proposal: Proposal, question: Question) -> tuple[Evidence, bool]:
+    return proposal.evidence, question.is_known(proposal)
 
 
 def _outdo_a_stray_list(plausible: Sequence[Proposal]) -> bool:
@@ -175,9 +185,8 @@ def _in_doubt(problem: str, proposals: Sequence[Proposal], question: Question) -
 
 def _alternatives(plausible: Sequence[Proposal], question: Question) -> list[str]:
     # Flags that pick lists in general would meet the faulty one again.
-    complete = [
-        x for x in _strongest(plausible) if question.is_covered_by(x) and not x.flags.startswith("--labels-from list")
-    ]
+    rivals, _ = _strongest(plausible, question)
+    complete = [x for x in rivals if question.is_covered_by(x) and not x.flags.startswith("--labels-from list")]
     usable = [x for x in complete if _works(x, question) and not _picks_others_too(x, complete)]
     return [f"  {_shown(proposal, question)}. Pass {proposal.flags}" for proposal in usable[:_MAX_SHOWN]]
 

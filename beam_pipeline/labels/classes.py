@@ -22,7 +22,8 @@ _TRAILING = re.compile(rf"[,;|\t]\s*{_KEY}$", re.ASCII)
 _HEADER = re.compile(r"((class|label|category)(es|s)?)?[ _]?(names?)?", re.IGNORECASE)
 # Some lists start with a class that has a name and no wnid, so that the real ones count from 1.
 _PLACEHOLDERS = ("background", "dummy")
-_MAX_LITERAL_CHARACTERS = 2_000_000
+# For Python's syntax, whose parser takes about a kilobyte for each item.
+_MAX_LITERAL_CHARACTERS, _MAX_LITERAL_ITEMS = 2_000_000, 100_000
 _MAX_TRAILING_CHARACTERS = 100
 
 
@@ -162,10 +163,10 @@ def _json_rows(content: str, file: ListFile, limits: Limits) -> list[_Row]:
     try:
         try:
             document = json.loads(content)
-        except json.JSONDecodeError:
-            document = ast.literal_eval(
-                content[:_MAX_LITERAL_CHARACTERS].strip()
-            )  # A well-known list is a Python dict.
+        except json.JSONDecodeError:  # A well-known list is a Python dict.
+            if len(content) > _MAX_LITERAL_CHARACTERS or content.count(",") > _MAX_LITERAL_ITEMS:
+                raise
+            document = ast.literal_eval(content.strip())
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError) as error:
         raise DataError(not_json) from error
     if not isinstance(document, dict | list):

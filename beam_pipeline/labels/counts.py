@@ -61,7 +61,7 @@ def check_size(size: int, what: str, file: ListFile, limits: Limits) -> None:
     """For a file that has `what`, such as "9 values", which counts as `size` bytes."""
     if not file.allowance(limits).allows(size):
         raise past_limit(
-            f"{file.name} has {what}, mostly empty or alike. They would take more than {limits.max_unpack_ratio:,} "
-            "times the size that it compresses to",
+            f"{file.name} has {what}, mostly empty or alike. In memory they would take more than "
+            f"{limits.max_unpack_ratio:,} times the size that it compresses to",
             "--max-unpack-ratio",
         )

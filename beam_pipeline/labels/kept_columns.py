@@ -140,7 +140,9 @@ def _no_such_column(name: str, images: Images, lists: Sequence[MatchedRows]) -> 
     }
     if schema := images.catalogue.record_schema:
         there[schema.files[0]] = schema.other_fields
-    return DataError(f"--keep-columns names {name!r}, which is in no list or record. {_choices(there)}")
+    has_comma = any("," in str(column) for columns in there.values() for column in columns)
+    by_number = " A comma separates columns, so give one with a comma by its number, as in NEW=3." if has_comma else ""
+    return DataError(f"--keep-columns names {name!r}, which is in no list or record. {_choices(there)}{by_number}")
 
 
 def _choices(there: Mapping[str, Iterable[object]]) -> str:

@@ -8,6 +8,7 @@ from beam_pipeline.sources import names
 
 # The rules of matching, as the summary words them.
 BY_PATH, BY_SUFFIX, BY_STEM = "path", "path suffix", "name without extension or case"
+# More images of one name than this are indexed by their folders. Fewer are searched, which saves memory.
 _MANY_NAMESAKES = 8
 
 # The numbers of members, and the rule by which they were found.

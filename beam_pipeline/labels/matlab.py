@@ -12,7 +12,7 @@ from beam_pipeline.labels import matlab_sizes, text
 from beam_pipeline.labels.files import ListFile
 from beam_pipeline.labels.json_rows import Rows
 
-# SciPy makes an array of every text and every number in a cell or a struct.
+# Real lists are smaller, and SciPy is slow on large ones: it makes an array of each item of a cell or a struct.
 _MAX_BYTES = 2_000_000
 
 

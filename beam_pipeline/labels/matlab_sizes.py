@@ -28,7 +28,7 @@ _IS_COMPLEX = 0x800
 def check(file: ListFile, limits: Limits) -> None:
     """Raises `PastLimit` if the file holds too much, and errors of other kinds if it is damaged."""
     order = "<" if file.data[_BYTE_ORDER] == b"IM" else ">"
-    values = characters = unpacked = 0
+    values = cells = unpacked = 0
 
     def bounded(chunks: Iterator[bytes]) -> Iterator[bytes]:
         nonlocal unpacked
@@ -38,10 +38,10 @@ def check(file: ListFile, limits: Limits) -> None:
             yield chunk
 
     for variable in _variables(file.data, order):
-        for more_values, more_characters in _arrays(Cursor(bounded(variable)), order):
-            values, characters = values + more_values, characters + more_characters
-            what = f"at least {counted(values, 'value')}"
-            counts.check_size(values * VALUE_BYTES + characters * CELL_BYTES, what, file, limits)
+        for more_values, more_cells in _arrays(Cursor(bounded(variable)), order):
+            values, cells = values + more_values, cells + more_cells
+            what = f"at least {counted(max(values, cells), 'value')}"
+            counts.check_size(values * VALUE_BYTES + cells * CELL_BYTES, what, file, limits)
             check_rows(file.name, values, limits, "values")
 
 
@@ -62,7 +62,7 @@ def _variables(data: bytes, order: str) -> Iterator[Iterator[bytes]]:
 
 
 def _arrays(cursor: Cursor, order: str) -> Iterator[tuple[int, int]]:
-    """The numbers of values and of characters that the array at the cursor states, and then each array inside it."""
+    """What the array at the cursor states, and then each inside it: values that become objects, and plain cells."""
     _, size = struct.unpack(f"{order}II", cursor.read(_TAG_BYTES))
     if not size:
         return
@@ -83,8 +83,11 @@ def _arrays(cursor: Cursor, order: str) -> Iterator[tuple[int, int]]:
     elif kind == _CHARACTERS:
         yield math.prod(shape[:-1]), math.prod(shape)
         _skip(cursor, order, 1)
-    else:  # A sparse array holds only what it stores: its rows, its columns and its numbers.
-        yield 1 if kind == _SPARSE else math.prod(shape), 0
+    else:
+        # A sparse array holds only what it stores: its rows, its columns and its numbers.
+        numbers = 1 if kind == _SPARSE else math.prod(shape)
+        is_vector = numbers == max(shape, default=0)  # Only those become a list's column.
+        yield (numbers, 0) if is_vector else (1, numbers)
         _skip(cursor, order, (3 if kind == _SPARSE else 1) + bool(flags & _IS_COMPLEX))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from beam_pipeline.base.wording import option
+from beam_pipeline.base.wording import choices, option
 from beam_pipeline.errors import DataError
 from beam_pipeline.labels import columns, files, json_rows, lists, plausibility, table
 from beam_pipeline.labels.files import ListFile
@@ -25,7 +25,12 @@ def from_sidecars(images: Images) -> list[Proposal]:
     given = images.settings.label_column
     sample = _read(table.spread(list(sidecar_of.values()), _SAMPLE_SIZE), images, strict=False)
     keys = dict.fromkeys(key for fields in sample for key in fields)
-    header = [key for key in keys if key == given] or [key for key in keys if _is_wanted(key, given)][:_MAX_FIELDS]
+    header = [key for key in keys if key == given] or [key for key in keys if _is_wanted(key, given)]
+    if len(header) > _MAX_FIELDS:
+        raise DataError(
+            f"{len(header):,} fields of the .json beside each image may hold its label: {choices(header, 5)}. "
+            "Name one with --label-column."
+        )
     if not header:
         return []
     members = sorted(sidecar_of, key=images.names.__getitem__)

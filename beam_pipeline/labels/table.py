@@ -144,12 +144,14 @@ def _rows(lines: list[str], file: str, knows: Callable[[str], bool]) -> Iterator
     if separator == _SPACES:
         yield from enumerate((_split_at_spaces(line, knows) for line in lines), 1)
         return
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    reader = csv.reader((f"{line}\n" for line in lines), delimiter=separator, skipinitialspace=True)
     start = 1
     try:
         for cells in reader:
             if reader.line_num > start and sum(map(_looks_like_row, lines[start - 1 : reader.line_num])) > 1:
                 raise csv.Error("a quote opens here and swallows the rows after it")
+            if reader.line_num > start:
+                cells = [cell.replace("\n", " ") for cell in cells]
             yield start, [_tidy(cell) for cell in cells]
             start = reader.line_num + 1
     except csv.Error as error:

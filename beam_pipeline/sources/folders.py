@@ -33,12 +33,13 @@ def list_files(lister: Lister, source: Source, number: int) -> None:
     lister.folders += [names.decode(content.path_of(url)) for url in content.empty_folders]
     archive_names = {file.url: name for name, file in files if registry.is_archive(inputs.whole_name(name))}
     shards = _shards_of_split(files, content.root, lister.context.wanted.split)
+    inner = [_shard(file, number) for file in shards.values()]
     if shards:  # The only archives beside them are the same images in our own WebDataset shards.
         archive_names = {}
-        lister.inner += [_shard(file, number) for file in shards.values()]
     for archive in inputs.as_archives(file for _, file in files if file.url in archive_names):
         prefix = registry.archive_stem(inputs.whole_name(archive_names[archive.pieces[0].url]))
-        lister.inner.append(replace(archives.of_source(archive, number), prefix=prefix, source_offset=None))
+        inner.append(replace(archives.of_source(archive, number), prefix=prefix, source_offset=None))
+    lister.inner += [replace(item, grace_bytes=item.grace_bytes / len(inner)) for item in inner]
     found = [
         _member(name, file, source) for name, file in files if not (file.url in archive_names or file.url in shards)
     ]

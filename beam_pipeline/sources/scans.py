@@ -17,6 +17,7 @@ from beam_pipeline import storage
 from beam_pipeline.base.checksums import combine, crc32c
 from beam_pipeline.base.concurrency import batched, ordered_map
 from beam_pipeline.base.cursor import Checksum
+from beam_pipeline.base.limits import GRACE_BYTES
 from beam_pipeline.base.serial import digest
 from beam_pipeline.base.wording import examples
 from beam_pipeline.errors import DataError, StorageError, UsageError
@@ -101,7 +102,7 @@ def source_jobs(sources: Sequence[Source], context: Context) -> list[ScanJob]:
     known = [urls.base_name(piece.url) for source in sources for piece in source.pieces]
     if unknown := context.md5s.keys() - set(known):
         raise UsageError(f"--input-md5 names {examples(unknown)}, but the inputs are {examples(known)}.")
-    per_source = ordered_map(lambda numbered: list(_jobs_of(*numbered, context)), enumerate(sources))
+    per_source = ordered_map(lambda numbered: list(_jobs_of(*numbered, context, len(sources))), enumerate(sources))
     return [job for jobs in per_source for job in jobs]
 
 
@@ -190,11 +191,11 @@ def _is_intact(scan: Scan) -> bool:
     )
 
 
-def _jobs_of(number: int, source: Source, context: Context) -> Iterator[ScanJob]:
+def _jobs_of(number: int, source: Source, context: Context, source_count: int) -> Iterator[ScanJob]:
     if not source.pieces:
         yield ScanJob(f"{number}", number, source.size, loose=source)
         return
-    archive = archives.of_source(source, number)
+    archive = replace(archives.of_source(source, number), grace_bytes=GRACE_BYTES / source_count)
     head = b"" if archive.is_on_the_web else extents.read(archive.extents, 0, HEAD_BYTES)
     for index, extent in enumerate(archive.extents):
         if not urls.is_web(extent.url) and urls.base_name(extent.url) in context.md5s:

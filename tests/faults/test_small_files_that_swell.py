@@ -12,6 +12,7 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from isal import igzip
 from scipy.io import savemat
@@ -160,7 +161,7 @@ INPUTS = {
         {"store_schema": True}, image=[IMAGE] * 128, label=bombs.repeated("x" * MILLION, 128)
     ),
     "nulls in a Parquet list": lambda: bombs.parquet(
-        image=[IMAGE], label=bombs.one_list(pa.nulls(2 * MILLION, pa.int8()))
+        image=[IMAGE], label=bombs.one_list(pa.nulls(10 * MILLION, pa.int8()))
     ),
     "texts in a Parquet list": lambda: bombs.parquet(
         image=[IMAGE], label=bombs.one_list(bombs.repeated("x" * 100_000, 1000))
@@ -251,3 +252,21 @@ def test_the_xml_of_boxes(source, tmp_path, xml, words):
     for encoding in ("utf-8", "utf-16"):
         packed = files.put(tmp_path / "boxes.zip", make.zip_of({"a.xml": xml.encode(encoding)}, zipfile.ZIP_STORED))
         assert steps.refusal(source, boxes=packed, write="tfrecord").startswith(f"{packed}, a.xml {words}")
+
+
+@pytest.mark.parametrize("input", ["shards", "shards/*"])
+def test_many_small_shards_share_one_allowance(tmp_path, input):
+    rows = pa.table({"image": pa.nulls(100_000, pa.binary()), "label": np.zeros(100_000, np.int64)})
+    (tmp_path / "shards").mkdir()
+    for number in range(8):
+        pq.write_table(rows, tmp_path / f"shards/validation-{number:05d}-of-00008.parquet")
+    assert RATIO in steps.refusal(tmp_path / input)
+
+
+def test_plain_images_in_a_zip_and_a_matrix_beside_a_list_are_ordinary(tmp_path):
+    members = {f"{number}.bmp": b"BM" + bytes(MILLION) for number in range(80)}
+    source = files.put(tmp_path / "in.zip", make.zip_of(members, zipfile.ZIP_BZIP2))
+    buffer = io.BytesIO()
+    variables = {"names": list(members), "labels": np.arange(80) % 2, "unused": np.zeros((1500, 1000), np.uint8)}
+    savemat(buffer, variables, do_compression=True)
+    assert len(steps.labels(source, label_file=files.put(tmp_path / "list.mat", buffer.getvalue()))) == 80

@@ -173,3 +173,9 @@ def test_missing_and_unlabelled_images_are_skipped_on_request(source, tmp_path):
         {"name": "top/val/a.JPEG", "fault": "unlabelled", "cause": "it has no label"},
     ]
     assert "than --max-skipped allows" in steps.refusal(source, max_skipped=1, **options)
+
+
+def test_a_line_break_in_a_quoted_label_is_a_space(tmp_path):
+    source = files.put(tmp_path / "in.tar", make.tar({f"{name}.jpg": make.jpeg() for name in "abc"}))
+    listed = files.put(tmp_path / "list.csv", 'file,label\na.jpg,red fox\nb.jpg,"red\nfox"\nc.jpg,wolf\n')
+    assert steps.labels(source, label_file=listed) == {"a.jpg": 0, "b.jpg": 0, "c.jpg": 1}

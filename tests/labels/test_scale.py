@@ -69,7 +69,7 @@ def test_only_so_many_columns_are_compared_with_each_other(tmp_path, monkeypatch
     monkeypatch.setattr(choice, "_gives_way", lambda *given: compared.append(1) and False)
     rows = "".join(f"{at}.jpg,{at % 2},{at // 2}" + f",{at % 2}" * 300 + "\n" for at in range(4))
     source = files.put(tmp_path / "in.tar", make.tar({f"{at}.jpg": IMAGE for at in range(4)}))
-    assert "disagree" in steps.refusal(source, label_file=files.put(tmp_path / "list.csv", rows))
+    assert "302 columns may hold" in steps.refusal(source, label_file=files.put(tmp_path / "list.csv", rows))
     assert 0 < len(compared) <= 128 * 128
 
 
@@ -87,3 +87,16 @@ def test_the_class_names_of_parquet_shards_are_stored_once(tmp_path):
     stepper = steps.Stepper(tmp_path / "in", tmp_path / "out", split="train").through("ListInnerArchives")
     assert sum(path.read_bytes().count(b"kind 1999") for path in (tmp_path / "out").rglob("*") if path.is_file()) == 1
     assert stepper.finish().class_count == 2000
+
+
+def test_a_column_past_those_is_never_passed_over_in_silence(tmp_path, monkeypatch):
+    monkeypatch.setattr(choice, "_MAX_RIVALS", 3)
+    images = make.images(6)
+    source = files.put(tmp_path / "in.tar", make.tar(images))
+    rows = (f"{name},{f'{at % 2},' * 4}{at % 3}\n" for at, name in enumerate(images))
+    assert "5 columns may hold the labels" in steps.refusal(
+        source, label_file=files.put(tmp_path / "a.csv", "".join(rows))
+    )
+    rows = (f"{name},{f'x{at % 2},' * 4}{('ant', 'bee', 'cat')[at % 3]}\n" for at, name in enumerate(images))
+    listed, classes = files.put(tmp_path / "b.csv", "".join(rows)), files.put(tmp_path / "c.txt", "ant\nbee\ncat\n")
+    assert list(steps.labels(source, label_file=listed, classes=classes).values()) == [0, 1, 2, 0, 1, 2]

@@ -39,7 +39,8 @@ def of_chunk(column: "ColumnSchema", pages: Iterable[Page]) -> ChunkSize:
     """Adds up a chunk's pages. A value takes room even if it is null, or stored as a repeat of the one before."""
     size = values = largest = 0
     has_dictionary = False
-    value_bytes = (VALUE_BYTES if column.max_repetition_level else CELL_BYTES) + max(0, column.length)
+    is_text_in_list = column.max_repetition_level and column.physical_type == "BYTE_ARRAY"
+    value_bytes = (VALUE_BYTES if is_text_in_list else CELL_BYTES) + max(0, column.length)
     for page in pages:
         size += MEMBER_BYTES + page.size + page.values * value_bytes
         if page.shares_prefixes and column.max_repetition_level:  # One cell may hold all values, each a page long.

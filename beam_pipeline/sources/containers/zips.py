@@ -33,6 +33,7 @@ _FIXED_HEADER_BYTES = 30
 _MAX_LOCAL_HEADER_BYTES = _FIXED_HEADER_BYTES + 2 * 0xFFFF
 _MAX_LINK_BYTES = 4096
 _MIN_DIRECTORY_ROW_BYTES = 46
+_USUAL_IMAGE_BYTES = 16 << 20
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
 
 
@@ -104,12 +105,19 @@ def unpack(chunks: Iterator[bytes], length: int, checksum: int) -> Iterator[byte
 
 
 def _check_unpacked_size(listed: Sequence[zipfile.ZipInfo], archive: OpenArchive) -> None:
-    """Holds a zip to the same ratio as a compressed tar. No entry is ever unpacked past the size that it states."""
-    largest_image = archive.limits.max_member_bytes  # A larger one is a bad image, and stays packed.
-    counting = [info for info in listed if info.file_size <= largest_image or not names.is_image(info.filename)]
+    """Holds a zip to the same ratio as a compressed tar. No entry is ever unpacked past the size that it states.
+
+    Images are unpacked one at a time, and plain ones pack without end, so only those of an unusual size count. One past
+    --max-member-bytes is a bad image, and stays packed.
+    """
+    counting = [
+        info
+        for info in listed
+        if not names.is_image(info.filename) or _USUAL_IMAGE_BYTES < info.file_size <= archive.limits.max_member_bytes
+    ]
     if counting:
         largest = max(counting, key=lambda info: info.file_size)
-        part = f"{largest.file_size:,} bytes in {shorten(largest.filename)} alone"
+        part = f"files of up to {largest.file_size:,} bytes, such as {shorten(largest.filename)}"
         archive.check_size(sum(info.file_size for info in counting), part)
 
 
