@@ -44,7 +44,7 @@ def local_digests(archive, tmp_path_factory):
     output = tmp_path_factory.mktemp("local")
     assert make.cli("build", "--input", archive, "--output", output).returncode == 0
     found = files.digests(output)
-    assert len(found) == 128 + 2
+    assert len(found) == 128 + 4
     return found
 
 
