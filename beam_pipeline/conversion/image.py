@@ -20,8 +20,8 @@ from beam_pipeline.imaging.values import PixelTotals
 from beam_pipeline.outputs import registry
 from beam_pipeline.sources import names
 
-# What the summary counts. An image is `reencoded` if readers would not take the original, or would not show it as it
-# is seen. One that is `shrunk` does not count as that.
+# What the summary counts of an image. `location` and `flaw` stand for metadata that was removed. It is `reencoded` if
+# readers would not take the original, or would not show it as it is seen; one that is `shrunk` does not count as that.
 Event: TypeAlias = Literal["turned", "not turned", "on background", "location", "flaw", "reencoded", "shrunk"]
 
 

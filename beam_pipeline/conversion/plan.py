@@ -106,6 +106,7 @@ def write_plan(settings: Settings, catalogue: Catalogue, joined: Joined, url: st
             data = members.serialise(table)
             cells = {column: table[column].to_pylist() for column in column_hashes}
             for column, state in column_hashes.items():
+                # The JSON list without its brackets, so that the tasks' cells run on as one list.
                 state.update(canonical(cells[column])[1:-1] + b",")
             outline = _outline(settings, schema, cells, first, ends_shard)
             key = hashlib.sha256(f"{options} {first} {ends_shard} {outline}".encode() + data).hexdigest()[:16]

@@ -105,7 +105,7 @@ def _boxes(settings: Settings, member: Member, image: ConvertedImage, tally: Tal
     boxes = normalised(stated.corners, *(stated.size or image.size))
     if "turned" in image.events and stated.corners:
         drawn_on = settings.boxes_on or stated.drawn_on(image.size, image.orientation)
-        if drawn_on is None and settings.exif is None:
+        if drawn_on is None and settings.exif is None:  # An explicit --exif apply takes them to be on the stored form.
             raise DataError(
                 f"{member.place}: its EXIF asks to turn it, and nothing shows on which form its boxes were drawn. "
                 "Pass --boxes-on upright if a labelling tool showed it as people see it, and else --boxes-on stored."

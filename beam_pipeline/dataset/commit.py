@@ -16,7 +16,7 @@ from beam_pipeline.storage import urls
 
 @dataclass(frozen=True)
 class Owned:
-    """The files that are ours to replace or delete while the split has no manifest."""
+    """The files that are ours to replace or delete while the split, or the version, has no manifest."""
 
     paths: tuple[str, ...] = ()
     # A manifest was too damaged to say which files it had, so those at our own names count as ours.

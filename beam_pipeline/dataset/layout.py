@@ -26,6 +26,11 @@ WEBDATASET_INFO = "_info.json"
 WORK = "_work"
 
 
+def is_foreign(data: bytes | None) -> bool:
+    """Whether this is the content of another program's description of a dataset. Ours have `DATASET_NAME` in them."""
+    return data is not None and DATASET_NAME.encode() not in data
+
+
 def binary(split: str) -> str:
     return f"binary/{split}.bin"
 

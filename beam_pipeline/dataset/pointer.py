@@ -75,6 +75,11 @@ class Pointer:
         )
 
 
+def dataset_fingerprint(of_splits: Mapping[str, str]) -> str:
+    """The fingerprint that names a version of a whole dataset, from that of each split by its name."""
+    return serial.digest(dict(of_splits))
+
+
 def fingerprint_of(version: str) -> str:
     return version.partition("-")[0]
 

@@ -215,6 +215,12 @@ def drop_stale(space: Workspace, folders: tuple[str, ...], is_current: Callable[
         list(ordered_map(space.store.delete, stale))
 
 
+def delete_run_folder(space: Workspace, folder: str) -> None:
+    """Deletes a folder that `new_channel` has named, and those above it in `_work` if that empties them."""
+    space.store.delete_tree(folder)
+    space.store.remove_empty(space.shared(), urls.join(space.root, layout.WORK))
+
+
 def sweep(space: Workspace) -> None:
     """Deletes the work that no claim covers, with its open uploads, and what killed drivers left long ago."""
     folders = space.store.names_in(space.shared())

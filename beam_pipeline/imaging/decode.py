@@ -33,9 +33,10 @@ class Decoded:
     # After `check_only`, both may be None.
     pixels: NDArray[Any] | None = None
     image: Image.Image | None = None
-    # How the file asks to be turned, and how opaque each pixel is, unless all are. Only `appearance.py` acts on these.
+    # How the file asks to be turned, and how opaque each pixel is, unless all are. Decoding applies neither.
     orientation: int = orientation.UPRIGHT
     alpha: Image.Image | None = None
+    # The file's EXIF, XMP and the like. Of a JPEG, only what its header holds.
     metadata: Sequence[Block] = ()
 
     @property

@@ -11,7 +11,7 @@ from beam_pipeline.base.limits import Limits
 from beam_pipeline.base.wording import shorten
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import counts, matlab, plausibility, text
+from beam_pipeline.labels import counts, json_rows, matlab, plausibility, text
 from beam_pipeline.labels.files import ListFile
 from beam_pipeline.sources import names
 
@@ -62,7 +62,7 @@ def as_listed(file: ListFile, limits: Limits) -> list[Class]:
 def _rows(file: ListFile, limits: Limits) -> list[_Row]:
     if matlab.is_matlab(file):
         rows = _matlab_rows(file, limits)
-    elif (content := text.decode(file)).lstrip()[:1] in ("[", "{"):
+    elif json_rows.starts_like_json(content := text.decode(file)):
         rows = _json_rows(content, file, limits)
     else:
         rows = _text_rows(text.lines(content, file, limits))

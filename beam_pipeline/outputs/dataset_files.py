@@ -35,11 +35,12 @@ def formats_among(paths: Iterable[str]) -> list[OutputFormat]:
 
 def paths_beside(folder: str, paths: Iterable[str]) -> list[str]:
     """The paths of our files that describe all splits, for a split in `folder` that has these paths in its manifest."""
+    store = storage.store(folder)
     return [
         path
         for format in formats_among(paths)
         for path in format.dataset_files
-        if not (path in format.optional_files and _is_foreign(storage.store(folder).read_all(urls.join(folder, path))))
+        if not (path in format.optional_files and layout.is_foreign(store.read_all(urls.join(folder, path))))
     ]
 
 
@@ -58,7 +59,7 @@ def outdated(folder: str, formats: Sequence[OutputFormat], pending: Manifest | N
     return [
         Outdated(urls.join(folder, path), data, wanted[path], path in optional)
         for path, data in found.items()
-        if data != wanted[path] and not (path in optional and _is_foreign(data))
+        if data != wanted[path] and not (path in optional and layout.is_foreign(data))
     ]
 
 
@@ -87,18 +88,13 @@ def refuse_foreign(folder: str, formats: Sequence[OutputFormat]) -> None:
     """Raises StorageError if another program's file lies at a path that one of the formats needs."""
     for format in formats:
         needed = (path for path in format.dataset_files if path not in format.optional_files)
-        for path in (path for path in needed if layout.DATASET_NAME not in path):
-            is_foreign = _is_foreign(storage.store(folder).read_all(urls.join(folder, path)))
+        for path in (path for path in needed if layout.DATASET_NAME not in path):  # A path with our name is ours.
+            is_foreign = layout.is_foreign(storage.store(folder).read_all(urls.join(folder, path)))
             if is_foreign and not any(manifest.of_kind(format.kind) for manifest in splits.manifests_in(folder)):
                 raise StorageError(
                     f"{urls.join(folder, path)} exists, and describes another program's files. Move it away or pass "
                     "--overwrite, and run the command again: it carries on where it stopped."
                 )
-
-
-def _is_foreign(data: bytes | None) -> bool:
-    """Whether this is the content of another program's file. Ours have our name in them, or in their path."""
-    return data is not None and layout.DATASET_NAME.encode() not in data
 
 
 def _contents(formats: Sequence[OutputFormat], manifests: Sequence[Manifest]) -> Iterator[tuple[str, bytes | None]]:

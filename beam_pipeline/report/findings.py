@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 
 import numpy as np
 from PIL import Image
@@ -160,7 +161,5 @@ def _thumbnail(image: Image.Image) -> bytes:
 
 def _rejects(split: Split) -> tuple[index.Reject, ...]:
     with suppress(*_DAMAGE_ERRORS):
-        files = split.manifest.of_kind("rejects")
-        data = b"".join(split.read_block(file, block) for file in files for block in file.blocks)
-        return tuple(index.parse_rejects(data.removeprefix(index.REJECTS_HEADER))[:MAX_REJECTS])
+        return tuple(islice(split.rejects(), MAX_REJECTS))
     return ()

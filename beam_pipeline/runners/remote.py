@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from beam_pipeline.base.progress import Progress
 from beam_pipeline.config.settings import Settings
-from beam_pipeline.dataset.workspace import Workspace
+from beam_pipeline.dataset.workspace import Workspace, delete_run_folder
 from beam_pipeline.errors import Error, RunnerError, StorageError
 from beam_pipeline.outcome import Outcome
 from beam_pipeline.pipeline.failures import unwrap
@@ -124,5 +124,4 @@ def _new_channel(space: Workspace) -> Channel:
 def _delete_channel(space: Workspace, channel: Channel) -> None:
     assert channel.folder
     with suppress(StorageError):
-        space.store.delete_tree(channel.folder)
-        space.store.remove_empty(space.shared(), space.shared().rpartition("/")[0])
+        delete_run_folder(space, channel.folder)

@@ -6,10 +6,9 @@ from pathlib import PurePosixPath
 
 from beam_pipeline import storage
 from beam_pipeline.base.concurrency import ordered_map
-from beam_pipeline.base.serial import digest
 from beam_pipeline.dataset import commit, derived, layout, splits, workspace
 from beam_pipeline.dataset.commit import Owned
-from beam_pipeline.dataset.pointer import fingerprint_of
+from beam_pipeline.dataset.pointer import dataset_fingerprint, fingerprint_of
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.storage import urls
 
@@ -50,9 +49,11 @@ def _listed_by_split(space: Workspace) -> dict[str, list[str]]:
 
     A dataset's fingerprint shows whether its splits are just those. If not, a manifest is lost or a user has built
     another split there, and the current version tells which splits are ours, and what a lost manifest listed.
+    A version behind `LATEST.<split>` has only that split.
     """
     here = {found.split: found for found in splits.manifests_in(space.output)}
-    if digest({split: found.fingerprint for split, found in here.items()}) != fingerprint_of(space.version):
+    fingerprints = {split: found.fingerprint for split, found in here.items()}
+    if dataset_fingerprint(fingerprints) != fingerprint_of(space.version):
         current = {found.split: found for found in splits.manifests_except(space.root, ())}
         names = [space.split] if space.split else current
         here = {split: found for split in names if (found := here.get(split) or current.get(split))}

@@ -81,8 +81,7 @@ def _tfds_files(splits: Sequence[Split]) -> Iterator[tuple[str, str]]:
 def _refuse_foreign_files(folder: str) -> None:
     """`dataset_info.json` shows whose the files are."""
     url = urls.join(folder, layout.TFDS_INFO)
-    data = storage.store(folder).read_all(url)
-    if data is not None and layout.DATASET_NAME.encode() not in data:
+    if layout.is_foreign(storage.store(folder).read_all(url)):
         raise UsageError(f"{url} describes another program's files, and this would replace it. Move it away.")
 
 

@@ -12,7 +12,7 @@ from beam_pipeline.sources import catalogue, inputs, loose
 from beam_pipeline.sources.catalogue import Catalogue
 from beam_pipeline.sources.inputs import Source
 from beam_pipeline.stages.common.edges import Run
-from beam_pipeline.stages.common.scanning import context_of, list_here
+from beam_pipeline.stages.common.scanning import list_here, quiet_context_of
 from beam_pipeline.storage import urls
 
 
@@ -35,13 +35,8 @@ def list_files(run: Run, expected_version: str | None) -> Catalogue | None:
         return None
     if _version_of(sources) != expected_version:
         raise SourceChanged(urls.display(run.settings.box_files or ""))
-    stop_if_failed = run.channel.stop_check()
-    context = replace(
-        context_of(run),
-        key=f"{run.space.inputs_key}-boxes-{digest([source.stamp for source in sources])}",
-        md5s={},
-        on_progress=lambda size: stop_if_failed(),
-    )
+    key = f"{run.space.inputs_key}-boxes-{digest([source.stamp for source in sources])}"
+    context = replace(quiet_context_of(run), key=key, md5s={})
     return catalogue.load(list_here(sources, context))
 
 

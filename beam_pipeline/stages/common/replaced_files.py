@@ -17,7 +17,7 @@ from beam_pipeline.config.settings import Settings
 from beam_pipeline.conversion import source_hashes
 from beam_pipeline.conversion.image import convert_image, needs_of
 from beam_pipeline.conversion.plan import Plan, Task, read_members
-from beam_pipeline.dataset import class_table
+from beam_pipeline.dataset import class_table, workspace
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.errors import BadImage
 from beam_pipeline.sources.fetch import fetch
@@ -25,7 +25,7 @@ from beam_pipeline.sources.members import Member
 from beam_pipeline.stages.common.classes import follows_a_table
 from beam_pipeline.stages.common.edges import Build, Listed, Run
 from beam_pipeline.stages.common.planning import make_plan
-from beam_pipeline.stages.common.scanning import context_of, list_here
+from beam_pipeline.stages.common.scanning import list_here, quiet_context_of
 from beam_pipeline.stages.common.stored import pack, store
 from beam_pipeline.storage import urls
 
@@ -46,15 +46,14 @@ def what_changed(build: Build, published: Split) -> str | None:
     scratch = replace(space, name=urls.base_name(space.new_channel()))
     build = replace(build.with_space(scratch), inputs=pack(inputs))
     try:
-        context = replace(context_of(build.run), on_progress=lambda size: build.run.channel.stop_if_failed())
-        plan = make_plan(Listed(build, store(scratch, tuple(list_here(inputs.sources, context)))))
+        scans = list_here(inputs.sources, quiet_context_of(build.run))
+        plan = make_plan(Listed(build, store(scratch, tuple(scans))))
         if plan.digest != manifest.plan_digest:
             return f"an input has other names, labels, classes, boxes or columns {_SAME_SIZE_AND_TIME}"
         changed = _first_changed_image(build.run, plan, published)
         return f"{changed.place} has other content {_SAME_SIZE_AND_TIME}" if changed else None
     finally:
-        space.store.delete_tree(scratch.url())
-        space.store.remove_empty(space.shared(), space.shared().rpartition("/")[0])
+        workspace.delete_run_folder(space, scratch.url())
 
 
 def _first_changed_image(run: Run, plan: Plan, published: Split) -> Member | None:
@@ -79,7 +78,11 @@ def _first_changed_image(run: Run, plan: Plan, published: Split) -> Member | Non
 
 
 def _hashes(settings: Settings, members: list[Member], skipped: set[str]) -> Iterator[tuple[Member, str | None]]:
-    """Each image's hash. A split has none of those that it skipped, so those only come, with None, if they convert."""
+    """Yields each member with its image's hash.
+
+    The split keeps no hash of a bad image that it `skipped`. Such a member is left out while it is still bad, and comes
+    with None once it converts.
+    """
     tensor = np.empty(settings.recipe.image_bytes, np.uint8)
     for member, data in zip(members, fetch(members), strict=True):
         if member.name not in skipped:

@@ -1,7 +1,7 @@
 """Running scans as a stage's jobs, for ListMembers and ListInnerArchives."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.base.resources import core_count
@@ -48,6 +48,12 @@ def context_of(run: Run, activity: str = "listing", job_key: str = "") -> Contex
         settings.encoding,
         wanted_fields(settings),
     )
+
+
+def quiet_context_of(run: Run) -> Context:
+    """Like `context_of`, for a listing outside the listing stages. It shows no progress."""
+    stop_if_failed = run.channel.stop_check()
+    return replace(context_of(run), on_progress=lambda size: stop_if_failed())
 
 
 def wanted_fields(settings: Settings) -> WantedFields:

@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import partial
 
 from beam_pipeline import storage
-from beam_pipeline.base.serial import digest
 from beam_pipeline.base.wording import listed
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset import commit
+from beam_pipeline.dataset.pointer import dataset_fingerprint
 from beam_pipeline.dataset.versions import choosing
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import DataError, naming_split
@@ -72,7 +72,7 @@ def _pin_all(run: Run) -> list[Build]:
 def _of_dataset(run: Run, builds: Sequence[Build]) -> Run:
     """The run of the whole. Its settings are cut down, since a copy goes with each job."""
     spaces = tuple(build.run.space for build in builds)
-    fingerprint = digest({space.split: space.fingerprint for space in spaces})
+    fingerprint = dataset_fingerprint({space.split: space.fingerprint for space in spaces})
     remarks = run.settings.remarks
     if lacking := [split.split for split in run.settings.splits if split.split not in {x.split for x in spaces}]:
         remarks += (
