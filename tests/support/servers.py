@@ -9,12 +9,17 @@ import sys
 import tempfile
 import time
 import uuid
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, suppress
+from itertools import cycle, islice
 from pathlib import Path
 
 import requests
 
 REPOSITORY = Path(__file__).parents[2]
+# Below the ports that the system picks by itself, which start at 32,768. Each test process has a range of its own.
+_PORTS_PER_PROCESS = 200
+_FIRST_PORT = 12_000 + os.getpid() % 100 * _PORTS_PER_PROCESS
+_PORTS = cycle(range(_FIRST_PORT, _FIRST_PORT + _PORTS_PER_PROCESS))
 
 
 def find_tool(name):
@@ -22,9 +27,12 @@ def find_tool(name):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A port for a server that binds it only seconds later, so one that the system gives to nobody meanwhile."""
+    for port in islice(_PORTS, _PORTS_PER_PROCESS):
+        with suppress(OSError), socket.socket() as probe:
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise AssertionError("All of this process's ports are in use.")
 
 
 @contextmanager
@@ -88,9 +96,7 @@ def s3_server():
 @contextmanager
 def seaweedfs(weed, identities):
     """Yields the URL of SeaweedFS's S3 gateway, which knows these `identities`. `weed` is the program."""
-    with ExitStack() as held:  # All at once, so that no two are the same.
-        probes = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(8)]
-        ports = [probe.getsockname()[1] for probe in probes]
+    ports = [free_port() for _ in range(8)]
     names = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
     with tempfile.TemporaryDirectory() as folder:  # Not pytest's, whose path may be too long for a socket.
         Path(folder, "s3.json").write_text(json.dumps({"identities": identities}))
