@@ -50,8 +50,8 @@ class Relay:
 def timed_build(bucket: str, write: str) -> None:
     """Prints how long the conversion stage took."""
     from beam_pipeline.base.progress import Progress
+    from beam_pipeline.request import make_settings
     from beam_pipeline.runners.launch import launch
-    from beam_pipeline.stages.common.request import make_settings
 
     seen: list[float] = []
 

@@ -9,8 +9,9 @@ from beam_pipeline.base.wording import counted
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import classes, devkit, files
+from beam_pipeline.labels import classes, devkit
 from beam_pipeline.labels.classes import ClassList
+from beam_pipeline.tables import files
 
 
 def read_list(url: str) -> ClassList:

@@ -16,9 +16,10 @@ from beam_pipeline.base.wording import counted
 from beam_pipeline.dataset import index
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.errors import DataError, UsageError
-from beam_pipeline.labels import exclusions, files
-from beam_pipeline.labels.exclusions import Exclusion
+from beam_pipeline.selection import exclusions
+from beam_pipeline.selection.exclusions import Exclusion
 from beam_pipeline.storage import urls
+from beam_pipeline.tables import files
 
 TABLE = "findings.csv"
 

@@ -28,7 +28,7 @@ def versions(arguments: argparse.Namespace) -> int:
 
 def rollback(arguments: argparse.Namespace) -> int:
     """Checks an earlier version, and moves the pointer to it. Returns the exit code."""
-    from beam_pipeline.stages.common.channel import local_channel
+    from beam_pipeline.channel import local_channel
 
     with local_channel() as channel:
         done = roll_back(urls.normalise(arguments.root), arguments.split, arguments.version, channel.owner(), _check)

@@ -23,11 +23,11 @@ from beam_pipeline.config.settings import Settings
 from beam_pipeline.conversion import sizes
 from beam_pipeline.dataset import index
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels.join import Joined, shuffle_key
 from beam_pipeline.outcome import Output, Sample
 from beam_pipeline.outputs import registry
 from beam_pipeline.outputs.example import Schema
 from beam_pipeline.outputs.format import OutputFormat
+from beam_pipeline.selection.join import Joined, shuffle_key
 from beam_pipeline.sources import members
 from beam_pipeline.sources.catalogue import Catalogue
 from beam_pipeline.sources.members import Member

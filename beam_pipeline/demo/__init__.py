@@ -10,7 +10,7 @@ from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset import manifest
 from beam_pipeline.demo import pictures
 from beam_pipeline.errors import UsageError
-from beam_pipeline.stages.common.request import make_settings
+from beam_pipeline.request import make_settings
 from beam_pipeline.storage import urls
 
 ARCHIVE = "source/demo-pictures.tar"

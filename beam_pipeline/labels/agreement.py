@@ -7,8 +7,8 @@ from itertools import combinations
 import numpy as np
 
 from beam_pipeline.dataset.manifest import Class
-from beam_pipeline.labels import text
 from beam_pipeline.labels.proposal import Evidence, Kind, Mask, Proposal, shared_pairs
+from beam_pipeline.tables import text
 
 # Names are only for show, and a few may repeat: ImageNet has two classes called "crane". With fewer names than this for
 # each wnid or number, they are coarser classes. Any column of numbers may happen to be finer, so those need more.

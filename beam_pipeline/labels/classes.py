@@ -11,9 +11,10 @@ from beam_pipeline.base.limits import Limits
 from beam_pipeline.base.wording import shorten
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import counts, json_rows, matlab, plausibility, text
-from beam_pipeline.labels.files import ListFile
+from beam_pipeline.labels import plausibility
 from beam_pipeline.sources import names
+from beam_pipeline.tables import counts, json_rows, matlab, text
+from beam_pipeline.tables.files import ListFile
 
 # A number or a wnid at the start of a line or at its end, with the separator.
 _KEY = r"""["']?(n\d{8}|\d{1,9})(?:\.0+)?["']?"""

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from beam_pipeline.base.limits import Limits
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels.files import ListFile, check_size
 from beam_pipeline.sources import names, small_archives
 from beam_pipeline.sources.members import Damage
+from beam_pipeline.tables.files import ListFile, check_size
 
 _GROUND_TRUTH = re.compile(r"ILSVRC\d+_(clsloc_)?validation_ground_truth\.txt")
 _CLASS_MAPS = ("meta.mat", "meta_clsloc.mat", "map_clsloc.txt")

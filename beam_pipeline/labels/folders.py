@@ -16,12 +16,13 @@ import pyarrow.compute as pc
 from beam_pipeline.base import split_names
 from beam_pipeline.base.wording import examples
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import implied, plausibility, text
+from beam_pipeline.labels import implied, plausibility
 from beam_pipeline.labels.images import Images
 from beam_pipeline.labels.numbering import IDS
 from beam_pipeline.labels.proposal import Evidence, Proposal, shared_pairs
 from beam_pipeline.sources import names
 from beam_pipeline.sources.containers import registry
+from beam_pipeline.tables import text
 
 Path: TypeAlias = tuple[str, ...]
 # For each folder with images: the folder that is its class, and that class's name.

@@ -6,13 +6,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import columns, devkit, files, id_tables, lists, merging, table, text
-from beam_pipeline.labels.files import ListFile
+from beam_pipeline.labels import devkit, id_tables, lists, merging
 from beam_pipeline.labels.images import Images
 from beam_pipeline.labels.merging import ListColumn
 from beam_pipeline.labels.proposal import Evidence, Proposal
-from beam_pipeline.labels.table import Table
 from beam_pipeline.sources import names
+from beam_pipeline.tables import columns, files, table, text
+from beam_pipeline.tables.files import ListFile
+from beam_pipeline.tables.table import Table
 
 _LIST_EXTENSIONS = ("txt", "csv", "tsv", "json", "jsonl", "lst", "list")
 _MAX_LISTS = 64

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from beam_pipeline.labels import devkit, folders, found_lists, id_tables, implied, lists, record_labels, sidecars, table
-from beam_pipeline.labels.files import ListFile
+from beam_pipeline.labels import devkit, folders, found_lists, id_tables, implied, lists, record_labels, sidecars
 from beam_pipeline.labels.found_lists import Found
 from beam_pipeline.labels.images import Images
 from beam_pipeline.labels.proposal import Evidence, Proposal
+from beam_pipeline.tables import table
+from beam_pipeline.tables.files import ListFile
 
 
 def gather(images: Images, given: Mapping[str, ListFile]) -> Found:

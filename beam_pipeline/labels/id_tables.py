@@ -6,11 +6,11 @@ from dataclasses import replace
 from functools import cache
 
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import columns, table
-from beam_pipeline.labels.files import ListFile
 from beam_pipeline.labels.images import Images
-from beam_pipeline.labels.table import Table
 from beam_pipeline.sources import names
+from beam_pipeline.tables import columns, table
+from beam_pipeline.tables.files import ListFile
+from beam_pipeline.tables.table import Table
 
 # CUB-200's and NABirds' file of this name marks the training images with a 1.
 _TRAINING_FLAGS, _SPLIT_OF_FLAG = "train_test_split.txt", {"0": "test", "1": "train"}

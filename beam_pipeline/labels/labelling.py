@@ -10,27 +10,17 @@ import numpy as np
 from beam_pipeline.dataset.class_table import ClassTable
 from beam_pipeline.dataset.index import NO_LABEL
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import (
-    choice,
-    classes,
-    devkit,
-    files,
-    found_lists,
-    numbering,
-    only_classes,
-    other_splits,
-    split_rows,
-    text,
-)
+from beam_pipeline.labels import choice, classes, devkit, found_lists, numbering, only_classes, other_splits, split_rows
 from beam_pipeline.labels.classes import ClassList
-from beam_pipeline.labels.files import ListFile
 from beam_pipeline.labels.gather import gather
 from beam_pipeline.labels.images import Images
 from beam_pipeline.labels.numbering import ClassFinder, Numbering
 from beam_pipeline.labels.proposal import Absent, Kind, Mask, Proposal
-from beam_pipeline.labels.table import MatchedRows
 from beam_pipeline.sources import names
 from beam_pipeline.sources.containers import registry
+from beam_pipeline.tables import files, text
+from beam_pipeline.tables.files import ListFile
+from beam_pipeline.tables.table import MatchedRows
 
 _KAGGLE_CLASSES = "LOC_synset_mapping.txt"
 

@@ -8,14 +8,15 @@ from itertools import pairwise
 
 from beam_pipeline.base.wording import counted, examples, option, shorten
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import columns, one_hot, plausibility, text
-from beam_pipeline.labels.files import ListFile
+from beam_pipeline.labels import one_hot, plausibility
 from beam_pipeline.labels.images import Images
 from beam_pipeline.labels.numbering import IDS
 from beam_pipeline.labels.plausibility import Judgement
 from beam_pipeline.labels.proposal import Absent, Evidence, Proposal, propose
-from beam_pipeline.labels.table import MatchedRows, Table
 from beam_pipeline.sources import names
+from beam_pipeline.tables import columns, text
+from beam_pipeline.tables.files import ListFile
+from beam_pipeline.tables.table import MatchedRows, Table
 
 # Cells that mean that an image has no label.
 _BLANKS = ("", '""', "#n/a")

@@ -10,10 +10,11 @@ from beam_pipeline.base.wording import counted, examples, shorten
 from beam_pipeline.dataset.class_table import ASSUMED_ZERO, loose
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import plausibility, text
+from beam_pipeline.labels import plausibility
 from beam_pipeline.labels.classes import ClassList
 from beam_pipeline.labels.proposal import Kind, Proposal, kind_of
 from beam_pipeline.sources import names
+from beam_pipeline.tables import text
 
 # In place of a value of --numbering: the integers are ids, and the classes are numbered in their order.
 IDS = "ids"

@@ -5,8 +5,8 @@ from dataclasses import replace
 from beam_pipeline.base import split_names
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import columns, text
-from beam_pipeline.labels.table import Table
+from beam_pipeline.tables import columns, text
+from beam_pipeline.tables.table import Table
 
 
 def as_one_column(table: Table, name: int) -> Table:

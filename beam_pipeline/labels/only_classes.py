@@ -8,9 +8,10 @@ from beam_pipeline.base.limits import Limits
 from beam_pipeline.base.wording import counted, examples, shorten
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import classes, counts, text
-from beam_pipeline.labels.files import ListFile
+from beam_pipeline.labels import classes
 from beam_pipeline.labels.numbering import ClassFinder, Numbering
+from beam_pipeline.tables import counts, text
+from beam_pipeline.tables.files import ListFile
 
 
 def keep(every: Numbering, file: ListFile, limits: Limits) -> Numbering:

@@ -7,10 +7,11 @@ from beam_pipeline.base.wording import counted, examples
 from beam_pipeline.dataset.class_table import ClassTable
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import numbering, text
+from beam_pipeline.labels import numbering
 from beam_pipeline.labels.classes import ClassList
 from beam_pipeline.labels.numbering import ClassFinder, Numbering
 from beam_pipeline.labels.proposal import Proposal
+from beam_pipeline.tables import text
 
 
 class LacksClass(DataError):

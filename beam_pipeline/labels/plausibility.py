@@ -7,10 +7,10 @@ from itertools import groupby, islice
 
 from beam_pipeline.base import split_names
 from beam_pipeline.base.wording import shorten
-from beam_pipeline.labels import columns, text
 from beam_pipeline.labels.proposal import Evidence
-from beam_pipeline.labels.table import Table
 from beam_pipeline.sources import names
+from beam_pipeline.tables import columns, text
+from beam_pipeline.tables.table import Table
 
 # With fewer images, it may be chance that each has a label of its own.
 ENOUGH_IMAGES = 20

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beam_pipeline.dataset.manifest import Class
-from beam_pipeline.labels import text
-from beam_pipeline.labels.files import ListFile
-from beam_pipeline.labels.table import MatchedRows
+from beam_pipeline.tables import text
+from beam_pipeline.tables.files import ListFile
+from beam_pipeline.tables.table import MatchedRows
 
 # One flag for each member of the source, by the member's number.
 Mask: TypeAlias = NDArray[np.bool_]

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from beam_pipeline.base.wording import choices, examples
 from beam_pipeline.dataset import layout
-from beam_pipeline.labels import files, text
 from beam_pipeline.labels.images import Images
 from beam_pipeline.labels.proposal import Evidence, Proposal, propose
 from beam_pipeline.sources import names, records, series
 from beam_pipeline.sources.records import RecordSchema
+from beam_pipeline.tables import files, text
 from beam_pipeline.tfrecords import keys
 
 

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from beam_pipeline.base.wording import choices, option
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import columns, files, json_rows, lists, plausibility, table
-from beam_pipeline.labels.files import ListFile
+from beam_pipeline.labels import lists, plausibility
 from beam_pipeline.labels.images import Images
 from beam_pipeline.labels.proposal import Evidence, Proposal
 from beam_pipeline.sources import fetch, names
+from beam_pipeline.tables import columns, files, json_rows, table
+from beam_pipeline.tables.files import ListFile
 
 _SAMPLE_SIZE = 20
 _MAX_FIELDS = 64

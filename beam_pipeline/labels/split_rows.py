@@ -11,7 +11,7 @@ from beam_pipeline.config.settings import Settings
 from beam_pipeline.errors import DataError
 from beam_pipeline.labels import plausibility
 from beam_pipeline.labels.proposal import Evidence, Mask, Proposal
-from beam_pipeline.labels.table import Table
+from beam_pipeline.tables.table import Table
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ import apache_beam as beam
 
 from beam_pipeline.base.location import Location
 from beam_pipeline.base.serial import digest
+from beam_pipeline.channel import Channel
 from beam_pipeline.config.keywords import BuildOptions
 from beam_pipeline.outcome import Outcome
 from beam_pipeline.pipeline import flush_timer, stepwise
 from beam_pipeline.pipeline.transforms import RunGraph, Start
-from beam_pipeline.stages.common.channel import Channel
 from beam_pipeline.stages.common.dataset_request import settings_from_keywords
 
 

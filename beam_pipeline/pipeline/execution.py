@@ -12,12 +12,12 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from beam_pipeline.base.resources import shortage
+from beam_pipeline.channel import Stopped
 from beam_pipeline.errors import CARRY_ON, Error, RunnerError
 from beam_pipeline.outcome import Outcome
-from beam_pipeline.stages.common import recovery
-from beam_pipeline.stages.common.channel import Stopped
-from beam_pipeline.stages.common.edges import Edge, Finished, Run
-from beam_pipeline.stages.common.stage import AnyFanOut, Done, Step
+from beam_pipeline.stages import recovery
+from beam_pipeline.stages.edges import Edge, Finished, Run
+from beam_pipeline.stages.stage import AnyFanOut, Done, Step
 
 T = TypeVar("T")
 

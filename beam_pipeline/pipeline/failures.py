@@ -13,8 +13,8 @@ from apache_beam.runners.worker import sdk_worker
 from beam_pipeline.base import serial
 from beam_pipeline.base.resources import shortage
 from beam_pipeline.base.wording import shorten
+from beam_pipeline.channel import Failure
 from beam_pipeline.errors import Error, RunnerError
-from beam_pipeline.stages.common.channel import Failure
 
 _MARK = re.compile(r"\[imagenet-beam ([A-Za-z0-9+/=]+)\]")
 _MAX_LINES = 4

@@ -8,7 +8,6 @@ from beam_pipeline.stages import hash_images
 from beam_pipeline.stages.assemble_files import ASSEMBLE_FILES
 from beam_pipeline.stages.check_published import CHECK_PUBLISHED
 from beam_pipeline.stages.clean_up import clean_up
-from beam_pipeline.stages.common.stage import START, Graph
 from beam_pipeline.stages.convert_images import CONVERT_IMAGES
 from beam_pipeline.stages.datasets import carrying, claiming, one_class_table, publishing, resolving, shared_listing
 from beam_pipeline.stages.datasets.each_split import for_each_split
@@ -17,6 +16,7 @@ from beam_pipeline.stages.list_inner_archives import LIST_INNER_ARCHIVES
 from beam_pipeline.stages.list_members import LIST_MEMBERS
 from beam_pipeline.stages.publish import PUBLISH
 from beam_pipeline.stages.resolve_inputs import RESOLVE_INPUTS
+from beam_pipeline.stages.stage import START, Graph
 from beam_pipeline.stages.verify_outputs import VERIFY_OUTPUTS
 
 GRAPH = (

@@ -7,13 +7,13 @@ from functools import partial
 
 from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.base.resources import core_count
+from beam_pipeline.channel import local_channel
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.outcome import Outcome
 from beam_pipeline.pipeline import execution
 from beam_pipeline.pipeline.graph import graph_for
-from beam_pipeline.stages.common.channel import local_channel
-from beam_pipeline.stages.common.edges import Edge, Finished, request
-from beam_pipeline.stages.common.stage import Stage, Step
+from beam_pipeline.stages.edges import Edge, Finished, request
+from beam_pipeline.stages.stage import Stage, Step
 
 
 def run_graph(settings: Settings) -> Outcome:

@@ -18,6 +18,7 @@ from apache_beam.transforms.window import GlobalWindows
 
 from beam_pipeline.base import serial
 from beam_pipeline.base.concurrency import Lanes
+from beam_pipeline.channel import Channel
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.outcome import Outcome
 from beam_pipeline.pipeline import execution
@@ -25,9 +26,8 @@ from beam_pipeline.pipeline.execution import JobResult, NumberedJob
 from beam_pipeline.pipeline.failures import marking_errors
 from beam_pipeline.pipeline.graph import GRAPHS, graph_for, name_of_graph
 from beam_pipeline.pipeline.quick_dofn import QuickDoFn, flat_map, map_each
-from beam_pipeline.stages.common.channel import Channel
-from beam_pipeline.stages.common.edges import request
-from beam_pipeline.stages.common.stage import Step
+from beam_pipeline.stages.edges import request
+from beam_pipeline.stages.stage import Step
 
 T = TypeVar("T")
 _Keyed = tuple[int, Any]

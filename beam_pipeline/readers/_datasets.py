@@ -202,9 +202,9 @@ def _decode_rgb(data: bytes, limits: Limits, treatment: Treatment, place: str) -
 
 def _read_list(url: str) -> tuple[Names, "array[int]"]:
     # Imported here: these bring Arrow, which a spawned worker can do without.
-    from beam_pipeline.labels import columns, table, text
-    from beam_pipeline.labels.files import ListFile
     from beam_pipeline.sources.names import clean
+    from beam_pipeline.tables import columns, table, text
+    from beam_pipeline.tables.files import ListFile
 
     data = storage.store(url).read_all(url)
     if data is None:

@@ -12,6 +12,7 @@ from apache_beam.transforms import environments
 
 from beam_pipeline.base.progress import Progress
 from beam_pipeline.base.resources import default_workers, require_descriptors, require_threads
+from beam_pipeline.channel import local_channel
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.errors import UsageError
 from beam_pipeline.outcome import Outcome
@@ -21,7 +22,6 @@ from beam_pipeline.pipeline.transforms import RunGraph
 from beam_pipeline.runners import worker
 from beam_pipeline.runners.beam_options import BeamOptions
 from beam_pipeline.runners.local_watching import wait
-from beam_pipeline.stages.common.channel import local_channel
 
 # Past these, queueing for the GIL costs more than starting processes. docs/performance.md has the measurements.
 _MAX_THREADS = 2

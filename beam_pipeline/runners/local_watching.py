@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from beam_pipeline.base.progress import Progress
+from beam_pipeline.channel import Channel, Failure
 from beam_pipeline.dataset import workspace
 from beam_pipeline.errors import Error, RunnerError
 from beam_pipeline.outcome import Outcome
@@ -14,7 +15,6 @@ from beam_pipeline.pipeline.failures import unwrap
 from beam_pipeline.pipeline.transforms import reported_outcome
 from beam_pipeline.runners.job import in_background
 from beam_pipeline.runners.watching import show_progress
-from beam_pipeline.stages.common.channel import Channel, Failure
 
 _GRACE_SECONDS = 5
 _POLL_SECONDS = 0.25

@@ -7,6 +7,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from beam_pipeline.base.progress import Progress
+from beam_pipeline.channel import STOP_CHECK_SECONDS, Channel
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset.workspace import Workspace, delete_run_folder
 from beam_pipeline.errors import Error, RunnerError, StorageError
@@ -18,7 +19,6 @@ from beam_pipeline.runners.job import Cancelled, ClusterJob, Ending, Failed, Rep
 from beam_pipeline.runners.local_watching import raise_failure
 from beam_pipeline.runners.preconditions import check_submission
 from beam_pipeline.runners.submission import announce, submit
-from beam_pipeline.stages.common.channel import STOP_CHECK_SECONDS, Channel
 
 # Well within the 30 s that Kubernetes and Slurm leave between SIGTERM and SIGKILL.
 MARK_HEAD_START_SECONDS = 5.0

@@ -12,6 +12,7 @@ import grpc
 from apache_beam.options.pipeline_options import DebugOptions, PipelineOptions, SetupOptions
 from apache_beam.runners.portability import portable_runner
 
+from beam_pipeline.channel import Channel
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.errors import Error, RunnerError, UsageError
 from beam_pipeline.pipeline.failures import summary
@@ -21,7 +22,6 @@ from beam_pipeline.runners.dataflow import DataflowJob
 from beam_pipeline.runners.job import ClusterJob, Report
 from beam_pipeline.runners.other import OtherJob
 from beam_pipeline.runners.portable import PortableJob
-from beam_pipeline.stages.common.channel import Channel
 
 
 def submit(

@@ -6,10 +6,10 @@ from concurrent import futures
 from contextlib import suppress
 
 from beam_pipeline.base.progress import Progress
+from beam_pipeline.channel import Channel
 from beam_pipeline.errors import Error, RunnerError
 from beam_pipeline.pipeline.failures import summary
 from beam_pipeline.runners.job import ClusterJob, Ending, Report, in_background
-from beam_pipeline.stages.common.channel import Channel
 
 POLL_SECONDS = 2.0
 # Longer than Dataflow's quotas, which count requests by the minute, and than a job server's restart.

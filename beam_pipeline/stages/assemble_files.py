@@ -9,10 +9,10 @@ from beam_pipeline.conversion.assembly import AssemblyJob, StagedFile
 from beam_pipeline.conversion.description import describe
 from beam_pipeline.conversion.placement import PlacedTask
 from beam_pipeline.conversion.work_files import Conversion
+from beam_pipeline.dataset.stored import Stored, store
 from beam_pipeline.outputs import registry
-from beam_pipeline.stages.common.edges import Converted, Run, Staged
-from beam_pipeline.stages.common.stage import Done, FanOut
-from beam_pipeline.stages.common.stored import Stored, store
+from beam_pipeline.stages.edges import Converted, Run, Staged
+from beam_pipeline.stages.stage import Done, FanOut
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from beam_pipeline.integrity.problems import describe
 from beam_pipeline.integrity.read_back import CheckJob
 from beam_pipeline.outputs.format import Fault
 from beam_pipeline.stages.common.checking import check, check_jobs
-from beam_pipeline.stages.common.edges import Build, Claimed, Finished, Resolved, Run, finished
-from beam_pipeline.stages.common.stage import FanOut
+from beam_pipeline.stages.edges import Build, Claimed, Finished, Resolved, Run, finished
+from beam_pipeline.stages.stage import FanOut
 
 _MAX_PROBLEMS_NOTED = 3
 

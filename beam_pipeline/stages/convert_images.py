@@ -7,9 +7,9 @@ from beam_pipeline.conversion import parts, placement, receipts, tasks
 from beam_pipeline.conversion.plan import Task
 from beam_pipeline.conversion.receipts import Receipt
 from beam_pipeline.conversion.work_files import Conversion
-from beam_pipeline.stages.common.edges import Converted, Planned, Run
-from beam_pipeline.stages.common.stage import Done, FanOut
-from beam_pipeline.stages.common.stored import Stored, store
+from beam_pipeline.dataset.stored import Stored, store
+from beam_pipeline.stages.edges import Converted, Planned, Run
+from beam_pipeline.stages.stage import Done, FanOut
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 from beam_pipeline.audit import hashing
 from beam_pipeline.audit.hashing import Piece
 from beam_pipeline.outcome import Outcome
-from beam_pipeline.stages.common.edges import Finished, Requested, Run
-from beam_pipeline.stages.common.stage import Done, FanOut
+from beam_pipeline.stages.edges import Finished, Requested, Run
+from beam_pipeline.stages.stage import Done, FanOut
 from beam_pipeline.storage import urls
 
 

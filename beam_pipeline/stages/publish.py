@@ -7,9 +7,9 @@ from beam_pipeline.dataset import class_table, commit
 from beam_pipeline.integrity import accounting
 from beam_pipeline.outputs import dataset_files, one_schema
 from beam_pipeline.stages.common.classes import check_classes
-from beam_pipeline.stages.common.edges import Build, Checked, Finished, finished
 from beam_pipeline.stages.common.md5 import check_md5, take_md5
-from beam_pipeline.stages.common.stage import Step
+from beam_pipeline.stages.edges import Build, Checked, Finished, finished
+from beam_pipeline.stages.stage import Step
 
 
 def publish(checked: Checked) -> Finished:

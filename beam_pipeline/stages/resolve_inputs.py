@@ -11,19 +11,19 @@ from beam_pipeline.dataset import commit, manifest, picture_defaults, splits, wo
 from beam_pipeline.dataset.manifest import Identity, Origin
 from beam_pipeline.dataset.pointer import fingerprint_of
 from beam_pipeline.dataset.revisions import code_revision, recall_of
+from beam_pipeline.dataset.stored import pack
 from beam_pipeline.dataset.versions import choosing, current, ledger
 from beam_pipeline.dataset.versions.ledger import Hold
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import files
 from beam_pipeline.sources import inputs
 from beam_pipeline.sources.inputs import Source
 from beam_pipeline.stages.common import box_files, own_inputs, replaced_files
 from beam_pipeline.stages.common.classes import Pinned, pin_tables, stored_beside
-from beam_pipeline.stages.common.edges import Build, Inputs, Requested, Resolved, Run
 from beam_pipeline.stages.common.holdouts import refuse_overlap
-from beam_pipeline.stages.common.stage import Step
-from beam_pipeline.stages.common.stored import pack
+from beam_pipeline.stages.edges import Build, Inputs, Requested, Resolved, Run
+from beam_pipeline.stages.stage import Step
 from beam_pipeline.storage import urls
+from beam_pipeline.tables import files
 
 
 def resolve(requested: Requested) -> Resolved:

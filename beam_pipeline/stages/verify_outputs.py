@@ -12,14 +12,14 @@ from beam_pipeline.conversion.description import StagedSplit, describe
 from beam_pipeline.conversion.placement import PlacedTask
 from beam_pipeline.conversion.receipts import Receipt
 from beam_pipeline.conversion.work_files import Conversion
+from beam_pipeline.dataset.stored import store
 from beam_pipeline.errors import StorageError
 from beam_pipeline.integrity import problems
 from beam_pipeline.integrity.read_back import CheckJob, FilesJob
 from beam_pipeline.outputs.format import Fault
 from beam_pipeline.stages.common.checking import check, check_jobs
-from beam_pipeline.stages.common.edges import Checked, Run, Staged
-from beam_pipeline.stages.common.stage import Done, FanOut
-from beam_pipeline.stages.common.stored import store
+from beam_pipeline.stages.edges import Checked, Run, Staged
+from beam_pipeline.stages.stage import Done, FanOut
 
 _MAX_REPAIRS = 3
 _MAX_PROBLEMS_SHOWN = 3

@@ -72,7 +72,7 @@ def test_the_types_that_the_api_returns_are_exported():
 PROGRAM = """
 from pathlib import Path
 from beam_pipeline import BuildDataset, build, rebuild
-from beam_pipeline.stages.common.stage import START
+from beam_pipeline.stages.stage import START
 from beam_pipeline.stages.publish import PUBLISH
 from beam_pipeline.stages.resolve_inputs import RESOLVE_INPUTS
 

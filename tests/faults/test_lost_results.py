@@ -127,7 +127,7 @@ def test_a_failure_needs_no_progress_folder(source, members, output, failing_tem
 
 def test_a_failure_reaches_the_driver_as_an_exception_alone(source, members, output, monkeypatch):
     files.put(source, make.tar(members | {"c3/011.jpg": b"broken"}))
-    monkeypatch.setattr("beam_pipeline.stages.common.channel.Channel.fail", lambda *_, **__: None)
+    monkeypatch.setattr("beam_pipeline.channel.Channel.fail", lambda *_, **__: None)
     with pytest.raises(DataError, match=r"c3/011\.jpg: it is not an image"):
         graph.build(source, output)
     assert files.published(output) == {}

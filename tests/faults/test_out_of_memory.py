@@ -18,7 +18,7 @@ from beam_pipeline.base.limits import Limits
 from beam_pipeline.conversion.image import convert_image, needs_of
 from beam_pipeline.errors import BadImage
 from beam_pipeline.imaging.decode import decode
-from beam_pipeline.stages.common.request import make_settings
+from beam_pipeline.request import make_settings
 from tests.support import files, make
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on address space that is enforced")

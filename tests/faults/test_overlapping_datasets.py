@@ -11,9 +11,9 @@ import pytest
 
 import beam_pipeline
 from beam_pipeline import Error, storage
+from beam_pipeline.channel import local_channel
 from beam_pipeline.cli.version_commands import _check
 from beam_pipeline.dataset.versions.rollback import roll_back
-from beam_pipeline.stages.common.channel import local_channel
 from tests.support import datasets, files, make
 from tests.support.datasets import SPLITS, Source
 from tests.support.intercept import intercept

@@ -21,8 +21,8 @@ from beam_pipeline import DataError
 from beam_pipeline.audit import model_classes
 from beam_pipeline.base.limits import Limits
 from beam_pipeline.integrity import foreign
-from beam_pipeline.labels import table
-from beam_pipeline.labels.files import ListFile
+from beam_pipeline.tables import table
+from beam_pipeline.tables.files import ListFile
 from beam_pipeline.tfrecords import tf_example
 from tests.support import bombs, files, make, steps
 

@@ -19,9 +19,9 @@ from apache_beam.transforms.environments import ExternalEnvironment
 
 import beam_pipeline
 from beam_pipeline import storage
+from beam_pipeline.request import make_settings
 from beam_pipeline.runners.launch import launch
 from beam_pipeline.runners.portable import PortableJob
-from beam_pipeline.stages.common.request import make_settings
 from tests.support import files, make, servers, steps, tools, worker_pool
 from tests.support.drivers import running, until
 from tests.support.outputs import EVERY_FORMAT

@@ -7,14 +7,14 @@ import pytest
 
 import beam_pipeline
 from beam_pipeline import DataError, RunnerError
+from beam_pipeline.channel import Channel
 from beam_pipeline.pipeline import execution, stepwise
 from beam_pipeline.pipeline.graph import GRAPH, HASHING_GRAPH
 from beam_pipeline.pipeline.transforms import RunGraph
+from beam_pipeline.request import make_settings
 from beam_pipeline.stages.check_published import CHECK_PUBLISHED
-from beam_pipeline.stages.common.channel import Channel
-from beam_pipeline.stages.common.recovery import Overtaken
-from beam_pipeline.stages.common.request import make_settings
 from beam_pipeline.stages.convert_images import CONVERT_IMAGES
+from beam_pipeline.stages.recovery import Overtaken
 from tests.support import files, make, steps
 from tests.support.servers import REPOSITORY
 from tests.support.steps import STAGES, Stepper

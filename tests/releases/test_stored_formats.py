@@ -8,7 +8,7 @@ import pytest
 import beam_pipeline
 from beam_pipeline import readers
 from beam_pipeline.config.fingerprint import deciding_options
-from beam_pipeline.stages.common.request import make_settings
+from beam_pipeline.request import make_settings
 from tests.support import files
 
 # Written by `rebuild` from generated images: validation with every kind of file, and train as one GZIP shard.

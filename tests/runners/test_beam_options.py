@@ -8,9 +8,9 @@ import pytest
 
 from beam_pipeline.errors import DataError, RunnerError, UsageError
 from beam_pipeline.pipeline import failures
+from beam_pipeline.request import make_settings
 from beam_pipeline.runners import beam_options, preconditions
 from beam_pipeline.runners.launch import launch
-from beam_pipeline.stages.common.request import make_settings
 from tests.support import dataflow, files, make, servers
 
 REMOTE = {"input": "gs://bucket/in.tar", "output": "gs://bucket/out"}

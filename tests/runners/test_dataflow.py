@@ -9,13 +9,13 @@ import pytest
 from google.cloud.dataflow_v1beta3 import Job, JobState, JobType
 
 import beam_pipeline
+from beam_pipeline.channel import Channel
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import RunnerError, StorageError, UsageError
 from beam_pipeline.pipeline import failures
+from beam_pipeline.request import make_settings
 from beam_pipeline.runners import remote, watching
 from beam_pipeline.runners.launch import launch
-from beam_pipeline.stages.common.channel import Channel
-from beam_pipeline.stages.common.request import make_settings
 from tests.support import dataflow, drivers, files, installs, make
 
 JOBS = "/v1b3/projects/my-project/locations/us-central1/jobs"

@@ -7,9 +7,9 @@ from dataclasses import replace
 import pytest
 
 from beam_pipeline import RunnerError, StorageError, storage
+from beam_pipeline.channel import Channel
 from beam_pipeline.pipeline import stepwise
 from beam_pipeline.stages import clean_up, publish
-from beam_pipeline.stages.common.channel import Channel
 from tests.support import files, make, steps
 from tests.support.intercept import intercept
 

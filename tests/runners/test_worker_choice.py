@@ -2,8 +2,8 @@
 
 import pytest
 
+from beam_pipeline.request import make_settings
 from beam_pipeline.runners.local import prefers_processes
-from beam_pipeline.stages.common.request import make_settings
 
 SHARDS = {"write": ["tfrecord"]}
 

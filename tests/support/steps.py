@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from beam_pipeline import DataError, Error
+from beam_pipeline.channel import local_channel
 from beam_pipeline.cli import arguments
 from beam_pipeline.config.settings import OPTIONS
 from beam_pipeline.conversion.plan import read_names_and_labels
@@ -16,9 +17,8 @@ from beam_pipeline.pipeline import execution, stepwise
 from beam_pipeline.pipeline.graph import GRAPH, graph_for
 from beam_pipeline.sources import catalogue
 from beam_pipeline.stages import join_labels
-from beam_pipeline.stages.common.channel import local_channel
 from beam_pipeline.stages.common.dataset_request import settings_from_keywords
-from beam_pipeline.stages.common.edges import request
+from beam_pipeline.stages.edges import request
 from tests.support import make
 
 STAGES = [stage.name for stage in GRAPH.stages]

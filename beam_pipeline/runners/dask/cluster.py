@@ -8,6 +8,7 @@ from typing import Any
 
 import distributed
 
+from beam_pipeline.channel import Channel
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.errors import RunnerError
 from beam_pipeline.pipeline.failures import summary
@@ -16,7 +17,6 @@ from beam_pipeline.runners.dask import allocator, workers
 from beam_pipeline.runners.dask.connection import connect
 from beam_pipeline.runners.dask.runner import SpreadingDaskRunner
 from beam_pipeline.runners.job import Ending, Failed, Report, Succeeded, in_background
-from beam_pipeline.stages.common.channel import Channel
 
 # Dask itself would wait for ever. This is long enough for a batch system to start a worker that has a node.
 MAX_SECONDS_WITHOUT_WORKERS = 300.0

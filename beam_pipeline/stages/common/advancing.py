@@ -12,7 +12,7 @@ from beam_pipeline.errors import Error
 from beam_pipeline.outcome import Outcome
 from beam_pipeline.outputs import dataset_files
 from beam_pipeline.stages.common.approval import Approval, Refused, approve
-from beam_pipeline.stages.common.edges import Finished, Run
+from beam_pipeline.stages.edges import Finished, Run
 
 
 def advance(finished: Finished, outcome: Outcome, hold: Hold) -> Outcome:

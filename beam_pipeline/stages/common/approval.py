@@ -12,7 +12,7 @@ from beam_pipeline.dataset.versions.changes import ClassChanges
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import DataError, NotFound, ShortFile, StorageError
 from beam_pipeline.outcome import Changes
-from beam_pipeline.stages.common.edges import Run
+from beam_pipeline.stages.edges import Run
 from beam_pipeline.storage import urls
 
 

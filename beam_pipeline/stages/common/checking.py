@@ -6,8 +6,8 @@ from beam_pipeline.dataset.manifest import Manifest
 from beam_pipeline.integrity import read_back
 from beam_pipeline.integrity.read_back import CheckJob, ExamplesJob
 from beam_pipeline.outputs.format import Fault
-from beam_pipeline.stages.common.edges import Run
-from beam_pipeline.stages.common.stage import Done
+from beam_pipeline.stages.edges import Run
+from beam_pipeline.stages.stage import Done
 
 
 def check_jobs(activity: str, run: Run, manifest: Manifest, locations: Mapping[str, str]) -> list[CheckJob]:

@@ -12,7 +12,7 @@ from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import DataError
 from beam_pipeline.labels.other_splits import way_out
 from beam_pipeline.outputs import one_schema, registry
-from beam_pipeline.stages.common.edges import Build, Run
+from beam_pipeline.stages.edges import Build, Run
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from beam_pipeline.config.files import Config
 from beam_pipeline.config.layering import SplitOptions
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.errors import UsageError, naming_split
+from beam_pipeline.request import make_settings, notes_on_idle_options
 from beam_pipeline.sources import braces
-from beam_pipeline.stages.common.request import make_settings, notes_on_idle_options
 from beam_pipeline.storage import urls
 
 

@@ -6,16 +6,16 @@ from dataclasses import replace
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.conversion.plan import Plan, expected_output
 from beam_pipeline.dataset import derived, layout, pointer, splits
+from beam_pipeline.dataset.stored import pack
 from beam_pipeline.dataset.versions import deleting
 from beam_pipeline.dataset.versions.ledger import Hold
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import UsageError
-from beam_pipeline.labels import files
 from beam_pipeline.outputs import dataset_files, registry
 from beam_pipeline.sources.inputs import Source
-from beam_pipeline.stages.common.edges import Build
-from beam_pipeline.stages.common.stored import pack
+from beam_pipeline.stages.edges import Build
 from beam_pipeline.storage import links, urls
+from beam_pipeline.tables import files
 
 
 def read_in_output(settings: Settings, sources: Iterable[Source]) -> tuple[str, ...]:

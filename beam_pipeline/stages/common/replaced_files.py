@@ -19,14 +19,14 @@ from beam_pipeline.conversion.image import convert_image, needs_of
 from beam_pipeline.conversion.plan import Plan, Task, read_members
 from beam_pipeline.dataset import class_table, workspace
 from beam_pipeline.dataset.splits import Split
+from beam_pipeline.dataset.stored import pack, store
 from beam_pipeline.errors import BadImage
 from beam_pipeline.sources.fetch import fetch
 from beam_pipeline.sources.members import Member
 from beam_pipeline.stages.common.classes import follows_a_table
-from beam_pipeline.stages.common.edges import Build, Listed, Run
 from beam_pipeline.stages.common.planning import make_plan
 from beam_pipeline.stages.common.scanning import list_here, quiet_context_of
-from beam_pipeline.stages.common.stored import pack, store
+from beam_pipeline.stages.edges import Build, Listed, Run
 from beam_pipeline.storage import urls
 
 _SAME_SIZE_AND_TIME = "under the same size and modification time"

@@ -8,11 +8,10 @@ from beam_pipeline.base.wording import byte_size
 from beam_pipeline.conversion import work_files
 from beam_pipeline.conversion.plan import expected_output
 from beam_pipeline.conversion.work_files import Conversion
-from beam_pipeline.dataset import workspace
+from beam_pipeline.dataset import stored, workspace
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import NoRoom
-from beam_pipeline.stages.common import stored
-from beam_pipeline.stages.common.edges import Planned, Run
+from beam_pipeline.stages.edges import Planned, Run
 from beam_pipeline.storage import urls
 
 CONVERSION_FOLDERS = (*work_files.FOLDERS, stored.FOLDER)

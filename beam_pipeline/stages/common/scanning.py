@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.base.resources import core_count
 from beam_pipeline.config.settings import Settings
+from beam_pipeline.dataset.stored import Stored, store
 from beam_pipeline.sources import scans
 from beam_pipeline.sources.inputs import Source
 from beam_pipeline.sources.lister import Context
 from beam_pipeline.sources.records import WantedFields
 from beam_pipeline.sources.scans import Scan, ScanJob
-from beam_pipeline.stages.common.edges import Run
-from beam_pipeline.stages.common.stage import Done
-from beam_pipeline.stages.common.stored import Stored, store
+from beam_pipeline.stages.edges import Run
+from beam_pipeline.stages.stage import Done
 
 _BYTES_PER_PROGRESS_MARK = 64 << 20
 

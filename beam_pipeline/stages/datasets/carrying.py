@@ -10,18 +10,17 @@ from beam_pipeline.dataset import splits, workspace
 from beam_pipeline.dataset.manifest import Origin
 from beam_pipeline.dataset.revisions import recall_of
 from beam_pipeline.dataset.splits import Split
+from beam_pipeline.dataset.stored import pack
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import DataError
 from beam_pipeline.integrity import problems
 from beam_pipeline.integrity.read_back import CheckJob
 from beam_pipeline.outputs import registry
-from beam_pipeline.stages import verify_outputs
-from beam_pipeline.stages.common import recovery
+from beam_pipeline.stages import recovery, verify_outputs
 from beam_pipeline.stages.common.checking import check_jobs
-from beam_pipeline.stages.common.edges import Build, Carried, Finished, Inputs, Run, Staged, Together
-from beam_pipeline.stages.common.stored import pack
 from beam_pipeline.stages.datasets import each_split
 from beam_pipeline.stages.datasets.each_split import DatasetStage, SplitEdge, SplitResult
+from beam_pipeline.stages.edges import Build, Carried, Finished, Inputs, Run, Staged, Together
 from beam_pipeline.storage import urls
 
 _BUILD_ALL = "Leave --split out, which builds it again."

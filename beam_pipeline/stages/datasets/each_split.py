@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any, TypeVar
 
 from beam_pipeline.errors import Error, naming_split
-from beam_pipeline.stages.common import recovery
-from beam_pipeline.stages.common.edges import Carried, Finished, Run, Together, UnderWay
-from beam_pipeline.stages.common.stage import AnyFanOut, Done, FanOut
+from beam_pipeline.stages import recovery
+from beam_pipeline.stages.edges import Carried, Finished, Run, Together, UnderWay
+from beam_pipeline.stages.stage import AnyFanOut, Done, FanOut
 
 T = TypeVar("T")
 SplitEdge = UnderWay | Finished

@@ -7,10 +7,10 @@ from functools import partial
 from beam_pipeline.conversion.description import StagedSplit
 from beam_pipeline.outcome import Outcome
 from beam_pipeline.stages import publish
-from beam_pipeline.stages.common.edges import Carried, Checked, Finished, Run, Together, UnderWay
-from beam_pipeline.stages.common.stage import Step
 from beam_pipeline.stages.datasets import carrying
 from beam_pipeline.stages.datasets.each_split import SplitEdge, attempt
+from beam_pipeline.stages.edges import Carried, Checked, Finished, Run, Together, UnderWay
+from beam_pipeline.stages.stage import Step
 
 
 def publish_all(together: Together) -> Finished:

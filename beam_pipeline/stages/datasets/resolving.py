@@ -12,17 +12,17 @@ from beam_pipeline.dataset.pointer import dataset_fingerprint
 from beam_pipeline.dataset.versions import choosing
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import DataError, naming_split
-from beam_pipeline.labels import files
 from beam_pipeline.sources import inputs
 from beam_pipeline.stages import resolve_inputs
 from beam_pipeline.stages.common import own_inputs
 from beam_pipeline.stages.common.classes import pin_tables, pin_to_leader
-from beam_pipeline.stages.common.edges import Build, Requested, Resolved, Run, Together
 from beam_pipeline.stages.common.holdouts import refuse_overlap
-from beam_pipeline.stages.common.stage import Step
 from beam_pipeline.stages.datasets import carrying
 from beam_pipeline.stages.datasets.one_class_table import leader_first
+from beam_pipeline.stages.edges import Build, Requested, Resolved, Run, Together
+from beam_pipeline.stages.stage import Step
 from beam_pipeline.storage import urls
+from beam_pipeline.tables import files
 
 _MAX_MISSING_SHOWN = 10
 

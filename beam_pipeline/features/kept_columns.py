@@ -11,9 +11,9 @@ from typing import Any, Literal
 from beam_pipeline.base.wording import choices, shorten
 from beam_pipeline.dataset.manifest import Column
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import columns
 from beam_pipeline.labels.images import Images
-from beam_pipeline.labels.table import MatchedRows
+from beam_pipeline.tables import columns
+from beam_pipeline.tables.table import MatchedRows
 
 # With a leading zero or a plus, it is an id or a phone number, which stays text.
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)

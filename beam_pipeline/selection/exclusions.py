@@ -15,8 +15,8 @@ from beam_pipeline.base import split_names
 from beam_pipeline.base.limits import Limits
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset import index
-from beam_pipeline.labels import columns, matlab, text
-from beam_pipeline.labels.files import ListFile
+from beam_pipeline.tables import columns, matlab, text
+from beam_pipeline.tables.files import ListFile
 
 _HEADER = ("name", "exclude_from")
 _MAX_TITLE_ROWS = 5

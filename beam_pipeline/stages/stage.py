@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.outcome import Outcome
-from beam_pipeline.stages.common.edges import Finished, Requested, Run
+from beam_pipeline.stages.edges import Finished, Requested, Run
 
 In = TypeVar("In")
 Out = TypeVar("Out")

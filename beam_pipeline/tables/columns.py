@@ -8,9 +8,9 @@ from typing import NamedTuple
 from beam_pipeline.base import split_names
 from beam_pipeline.base.wording import choices, shorten
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import text
-from beam_pipeline.labels.table import Table, spread
 from beam_pipeline.sources import names
+from beam_pipeline.tables import text
+from beam_pipeline.tables.table import Table, spread
 
 _MAX_TITLE_ROWS = 20
 _NAME_HEADER = re.compile(r"image|img|file|name|path|photo|pic|id$")

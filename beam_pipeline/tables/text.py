@@ -9,8 +9,8 @@ import charset_normalizer
 from beam_pipeline.base.limits import Limits, past_limit
 from beam_pipeline.base.wording import shorten
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import counts
-from beam_pipeline.labels.files import ListFile
+from beam_pipeline.tables import counts
+from beam_pipeline.tables.files import ListFile
 
 # 65, and what spreadsheets make of it: 65.0 and 65,00.
 _INTEGER = re.compile(r"([+-]?\d{1,18})(?:[.,]0*)?")

@@ -9,7 +9,7 @@ Each function raises `PastLimit`. Separators are counted wherever they stand, al
 
 from beam_pipeline.base.limits import CELL_BYTES, VALUE_BYTES, Limits, check_rows, past_limit
 from beam_pipeline.base.wording import counted
-from beam_pipeline.labels.files import ListFile
+from beam_pipeline.tables.files import ListFile
 
 # How often a loop over rows needs to check.
 ROWS_PER_CHECK = 1024

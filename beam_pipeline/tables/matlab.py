@@ -8,9 +8,9 @@ import numpy as np
 from beam_pipeline.base import split_names
 from beam_pipeline.base.limits import Limits, PastLimit
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import matlab_sizes, text
-from beam_pipeline.labels.files import ListFile
-from beam_pipeline.labels.json_rows import Rows
+from beam_pipeline.tables import matlab_sizes, text
+from beam_pipeline.tables.files import ListFile
+from beam_pipeline.tables.json_rows import Rows
 
 # Real lists are smaller, and SciPy is slow on large ones: it makes an array of each item of a cell or a struct.
 _MAX_BYTES = 2_000_000

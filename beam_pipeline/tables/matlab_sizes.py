@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from beam_pipeline.base.cursor import Cursor
 from beam_pipeline.base.limits import CELL_BYTES, VALUE_BYTES, Limits, check_rows
 from beam_pipeline.base.wording import counted
-from beam_pipeline.labels import counts
-from beam_pipeline.labels.files import ListFile
 from beam_pipeline.sources import compression, unpack
+from beam_pipeline.tables import counts
+from beam_pipeline.tables.files import ListFile
 
 _HEADER_BYTES, _BYTE_ORDER = 128, slice(126, 128)
 _TAG_BYTES = 8

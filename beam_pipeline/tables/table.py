@@ -11,9 +11,9 @@ from typing import TypeVar
 from beam_pipeline.base.limits import Limits
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import coco, counts, json_rows, matlab, text
-from beam_pipeline.labels.files import ListFile
 from beam_pipeline.sources import names
+from beam_pipeline.tables import coco, counts, json_rows, matlab, text
+from beam_pipeline.tables.files import ListFile
 
 T = TypeVar("T")
 

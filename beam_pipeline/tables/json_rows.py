@@ -8,9 +8,9 @@ from typing import Any
 from beam_pipeline.base.limits import Limits
 from beam_pipeline.base.wording import shorten
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import counts, text
-from beam_pipeline.labels.files import ListFile
 from beam_pipeline.sources import names
+from beam_pipeline.tables import counts, text
+from beam_pipeline.tables.files import ListFile
 
 # A header, which may be empty, and the rows below it.
 Rows = tuple[tuple[str, ...], Iterable[list[str]]]

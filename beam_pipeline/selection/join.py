@@ -9,25 +9,17 @@ from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset.class_table import ClassTable
 from beam_pipeline.dataset.index import Reject
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import (
-    boxes,
-    expected,
-    holdout,
-    kept_columns,
-    labelling,
-    left_out,
-    lists,
-    record_labels,
-    selection,
-    text,
-)
-from beam_pipeline.labels.files import ListFile
+from beam_pipeline.features import boxes, kept_columns
+from beam_pipeline.features.kept_columns import Kept
+from beam_pipeline.labels import labelling, lists, record_labels
 from beam_pipeline.labels.images import Images, check_stored_once, explain_no_images, find_images
-from beam_pipeline.labels.kept_columns import Kept
 from beam_pipeline.labels.numbering import Numbering
 from beam_pipeline.labels.proposal import Absent
-from beam_pipeline.labels.selection import Selection
+from beam_pipeline.selection import expected, holdout, image_lists, left_out
+from beam_pipeline.selection.image_lists import Selection
 from beam_pipeline.sources.catalogue import Catalogue
+from beam_pipeline.tables import text
+from beam_pipeline.tables.files import ListFile
 
 
 @dataclass(frozen=True)
@@ -140,7 +132,7 @@ def _selection(option: str, given: Mapping[str, ListFile], images: Images) -> Se
     """The images that --select or --exclude names."""
     if option not in given:
         return None
-    found = selection.read(given[option], images, excludes=option == "exclude")
+    found = image_lists.read(given[option], images, excludes=option == "exclude")
     if option == "select":
         _check_overlap(given[option], found, images)
     return found
@@ -155,7 +147,7 @@ def _not_named_in(missing: Sequence[Absent], excluded: Selection) -> list[Absent
     absent = {item.name: text.integer(item.name) for item in excluded.missing}
     absent_names = {name for name, number in absent.items() if number is None}
     absent_numbers = {number for number in absent.values() if number is not None}
-    return [x for x in missing if x.name not in absent_names and selection.image_number(x.name) not in absent_numbers]
+    return [x for x in missing if x.name not in absent_names and image_lists.image_number(x.name) not in absent_numbers]
 
 
 def _check_overlap(file: ListFile, listed: Selection, images: Images) -> None:

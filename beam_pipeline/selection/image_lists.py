@@ -6,12 +6,14 @@ from dataclasses import dataclass
 
 from beam_pipeline.base.wording import counted, examples
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import columns, exclusions, lists, split_rows, table, text
-from beam_pipeline.labels.exclusions import Exclusion
-from beam_pipeline.labels.files import ListFile
+from beam_pipeline.labels import lists, split_rows
 from beam_pipeline.labels.images import Images
 from beam_pipeline.labels.proposal import Absent
+from beam_pipeline.selection import exclusions
+from beam_pipeline.selection.exclusions import Exclusion
 from beam_pipeline.sources import names
+from beam_pipeline.tables import columns, table, text
+from beam_pipeline.tables.files import ListFile
 
 _LAST_NUMBER = re.compile(r"(?<!\d)(\d{1,18})\D*$")
 

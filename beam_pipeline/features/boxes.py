@@ -12,15 +12,16 @@ from beam_pipeline.dataset.class_table import loose
 from beam_pipeline.dataset.index import NO_LABEL
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import BadImage, DataError
+from beam_pipeline.features import box_files
+from beam_pipeline.features.box_files import Annotation, NamedBox
 from beam_pipeline.imaging.boxes import StatedBoxes
-from beam_pipeline.labels import box_files, files, text
-from beam_pipeline.labels.box_files import Annotation, NamedBox
-from beam_pipeline.labels.files import ListFile
 from beam_pipeline.labels.images import Images
 from beam_pipeline.sources import fetch, names
 from beam_pipeline.sources.catalogue import Catalogue
 from beam_pipeline.sources.containers import registry
 from beam_pipeline.storage import urls
+from beam_pipeline.tables import files, text
+from beam_pipeline.tables.files import ListFile
 
 _FILES_PER_BATCH = 10_000
 # More images of one name than this are indexed by their folders. Fewer are searched, which saves memory.

@@ -6,7 +6,7 @@ from typing import Any
 from beam_pipeline.base.wording import shorten
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import text
+from beam_pipeline.tables import text
 
 HEADER = ("file_name", "category_id")
 

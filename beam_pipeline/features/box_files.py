@@ -11,8 +11,8 @@ from xml.parsers import expat
 from beam_pipeline.base.limits import Limits
 from beam_pipeline.base.wording import shorten
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import columns, text
-from beam_pipeline.labels.files import ListFile
+from beam_pipeline.tables import columns, text
+from beam_pipeline.tables.files import ListFile
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 # An object has about 30, so this is enough for the densest crowd.

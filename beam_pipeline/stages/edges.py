@@ -9,6 +9,7 @@ images: what does is `Stored`. A job for a whole dataset has one such edge for e
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from beam_pipeline.channel import Channel
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.conversion.description import StagedSplit
 from beam_pipeline.conversion.placement import PlacedTask
@@ -16,13 +17,12 @@ from beam_pipeline.conversion.work_files import Conversion
 from beam_pipeline.dataset import layout, picture_defaults
 from beam_pipeline.dataset.class_table import ClassTable
 from beam_pipeline.dataset.manifest import Manifest, Origin
+from beam_pipeline.dataset.stored import Packed, Stored
 from beam_pipeline.dataset.versions.ledger import Hold
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.outcome import Outcome, Output
 from beam_pipeline.sources.inputs import Source
 from beam_pipeline.sources.scans import Scan
-from beam_pipeline.stages.common.channel import Channel
-from beam_pipeline.stages.common.stored import Packed, Stored
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from beam_pipeline.errors import (
     StorageError,
     UsageError,
 )
-from beam_pipeline.stages.common.edges import Build, Edge, Finished, Run, UnderWay, finished
+from beam_pipeline.stages.edges import Build, Edge, Finished, Run, UnderWay, finished
 
 _NO_RETRY_HELPS = (DataError, UsageError, NoRoom)
 
