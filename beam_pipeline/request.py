@@ -29,7 +29,7 @@ def make_settings(given: Mapping[str, Any], *, versioned: bool = False, keep: in
 def _format_names(given: Sequence[str]) -> tuple[str, ...]:
     """What --write names, sorted, so that the order in which they are given does not reach the fingerprint."""
     known = sorted(format.name for format in registry.FORMATS)
-    names = {name.strip() for text in given for name in text.replace("both", "binary,tfrecord").split(",")}
+    names = {name.strip() for text in given for name in text.split(",")}
     if not names or not names.issubset(known):
         raise UsageError(f"--write takes any of {', '.join(known)}, with commas between, not {','.join(given)!r}.")
     return tuple(sorted(names))

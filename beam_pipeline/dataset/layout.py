@@ -55,13 +55,9 @@ def task_records(split: str) -> str:
     return f"hashes/{split}.tasks.jsonl"
 
 
-def hash_files(split: str) -> tuple[str, str]:
-    return source_hashes(split), task_records(split)
-
-
 def fixed_files(split: str) -> tuple[str, ...]:
     """The files that a split has, or may have, whatever its output formats."""
-    return manifest(split), index(split), rejects(split), *hash_files(split)
+    return manifest(split), index(split), rejects(split), source_hashes(split), task_records(split)
 
 
 def report(split: str) -> str:

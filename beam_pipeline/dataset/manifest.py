@@ -23,7 +23,6 @@ SIDE_FILE = "side"
 # Among the inputs of an `Identity`: the class tables that the split has taken.
 CLASS_TABLE_INPUT = "the class table of the other splits"
 
-_HASH_FILES = "hash_files"
 _FILE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
 _KINDS_WITHOUT_EXAMPLES = ("rejects", SIDE_FILE)
 # The binary has one such number before its images, and one for each image after them.
@@ -147,7 +146,7 @@ class Manifest:
     output_revision: int = 1
     # As in `Origin`.
     content_samples: dict[str, str] = field(default_factory=dict)
-    # How often the same split was built again, by --force or after a recall.
+    # How often the same split was built again, by --force or from replaced files.
     edition: int = 0
     # For integer labels: the value of --numbering by which they were read. Output revisions 1 and 2 lack it.
     numbering: str | None = None
@@ -212,11 +211,7 @@ def file_of(path: str, kind: str, blocks: Iterable[Block]) -> File:
 
 
 def serialise(manifest: Manifest) -> bytes:
-    """The files of hashes go under a key of their own. Readers of the first release would refuse them in `files`."""
-    paths = layout.hash_files(manifest.split)
-    hashes = [file for file in manifest.files if file.path in paths]
-    plain = serial.to_plain(replace(manifest, files=tuple(file for file in manifest.files if file.path not in paths)))
-    return serial.seal(plain | {_HASH_FILES: hashes} if hashes else plain, indent=1)
+    return serial.seal(manifest, indent=1)
 
 
 def load(folder: str, split: str) -> Manifest | None:
@@ -233,7 +228,7 @@ def parse(data: bytes, url: str, split: str) -> Manifest:
         if (version := plain.get("format_version")) != FORMAT_VERSION:
             raise DataError(f"{url} has format version {version!r:.20}. Upgrade imagenet-beam to read it.")
         manifest: Manifest = serial.from_plain(Manifest, plain)
-        hashes = serial.from_plain(tuple[File, ...], plain.get(_HASH_FILES, ()))
+        hashes = serial.from_plain(tuple[File, ...], plain.get("hash_files", ()))  # Version 0.1 listed them apart.
         manifest = replace(manifest, files=(*manifest.files, *hashes))
         check(manifest, split)
     except (ValueError, UsageError) as error:

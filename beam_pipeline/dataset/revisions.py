@@ -9,8 +9,6 @@ from pathlib import Path
 #   3: labels are chosen by evidence, and a split takes the class table of those beside it.
 #   4: pictures are stored as they are seen, without their location, and without metadata that readers fail on.
 OUTPUT_REVISION = 4
-# A release raises this to say that earlier ones wrote wrong bytes. Their splits then fail `verify`, and are rebuilt.
-OLDEST_SOUND_REVISION = 1
 
 
 @cache
@@ -20,10 +18,3 @@ def code_revision() -> str:
     for path in sorted(Path(__file__).parents[1].rglob("*.py")):
         state.update(path.read_bytes())
     return state.hexdigest()[:16]
-
-
-def recall_of(output_revision: int) -> str | None:
-    """Why a split with this revision must be built again, or None."""
-    if output_revision >= OLDEST_SOUND_REVISION:
-        return None
-    return f"it has output revision {output_revision}, and those before {OLDEST_SOUND_REVISION} may hold wrong bytes"

@@ -9,7 +9,6 @@ from beam_pipeline.base.resources import core_count
 from beam_pipeline.config.checking import checked_md5
 from beam_pipeline.dataset import class_table, layout, splits, workspace
 from beam_pipeline.dataset.manifest import Manifest, load
-from beam_pipeline.dataset.revisions import recall_of
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import DataError, UsageError
@@ -53,8 +52,6 @@ def verify_split(
             warnings.append(f"{line} {excuse}")
         else:
             problems.append(line)
-    if recall := recall_of(manifest.output_revision):
-        problems.append(f"{urls.join(split.folder, layout.manifest(manifest.split))}: {recall}.")
     if binary and (md5 or expected) and not problems:
         md5_taken = read_back.md5_of(split.url(binary), binary)
         if expected not in (None, md5_taken):

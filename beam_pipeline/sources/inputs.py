@@ -31,8 +31,6 @@ class Source:
     stamp: str = ""
     # A hash of a little of the content, which tells whether a finished split still matches where `version` cannot.
     sample: str = ""
-    # A folder's `version` as the first release took it, counting `.DS_Store` and the like. Empty without such files.
-    legacy_version: str = ""
     # Those of its files that lie in the output folder, by their paths there. Images are left out: no build writes any.
     in_output: tuple[str, ...] = ()
 
@@ -141,7 +139,6 @@ def _find(url: str, output: str) -> Sequence[Stat | Source]:
             size=sum(file.size for file in counted),
             stamp=_stamp([*counted, *(Stat(folder, 0) for folder in found.empty_folders)]),
             sample=samples.sample(counted, samples.RUNS),
-            legacy_version=_hashed_versions(files) if len(counted) < len(files) else "",
             in_output=_in_output(counted, output),
         )
     ]

@@ -14,7 +14,7 @@ from beam_pipeline.config.settings import Settings
 from beam_pipeline.conversion.description import StagedSplit
 from beam_pipeline.conversion.placement import PlacedTask
 from beam_pipeline.conversion.work_files import Conversion
-from beam_pipeline.dataset import layout, picture_defaults
+from beam_pipeline.dataset import picture_defaults
 from beam_pipeline.dataset.class_table import ClassTable
 from beam_pipeline.dataset.manifest import Manifest, Origin
 from beam_pipeline.dataset.stored import Packed, Stored
@@ -189,8 +189,7 @@ def request(settings: Settings, channel: Channel) -> Requested:
 
 def finished(build: Build, status: str, manifest: Manifest, reused: int = 0, files_reused: int = 0) -> Finished:
     """The end of a build whose split has this manifest."""
-    # The files of hashes serve later rebuilds. A program that unpacks `outputs` does not expect them.
-    listed = [file for file in manifest.files if file.path not in layout.hash_files(manifest.split)]
+    listed = manifest.files
     by_kind = ([file for file in listed if file.kind == kind] for kind in dict.fromkeys(file.kind for file in listed))
     outputs = (Output(files[0].kind, files[0].path, len(files), sum(file.size for file in files)) for files in by_kind)
     outcome = Outcome(

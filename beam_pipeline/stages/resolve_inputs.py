@@ -7,12 +7,11 @@ from dataclasses import replace
 from beam_pipeline.base.serial import digest
 from beam_pipeline.config.fingerprint import deciding_options
 from beam_pipeline.config.options import flag_of
-from beam_pipeline.dataset import commit, manifest, picture_defaults, splits, workspace
+from beam_pipeline.dataset import commit, picture_defaults, splits, workspace
 from beam_pipeline.dataset.manifest import Identity, Origin
-from beam_pipeline.dataset.pointer import fingerprint_of
-from beam_pipeline.dataset.revisions import code_revision, recall_of
+from beam_pipeline.dataset.revisions import code_revision
 from beam_pipeline.dataset.stored import pack
-from beam_pipeline.dataset.versions import choosing, current, ledger
+from beam_pipeline.dataset.versions import choosing, ledger
 from beam_pipeline.dataset.versions.ledger import Hold
 from beam_pipeline.errors import DataError
 from beam_pipeline.sources import inputs
@@ -91,15 +90,8 @@ def _identity(run: Run, sources: Sequence[Source], box_sources: Sequence[Source]
     lists = {flag_of(name): files.version(url, settings.limits) for name, url in settings.named_lists.items()}
     if of_box_files := box_files.version(settings, box_sources):
         lists[flag_of("boxes")] = of_box_files
-
-    def identity_with(versions: Sequence[str]) -> Identity:
-        named = {_title(at): f"{source.name} ({versions[at]})" for at, source in enumerate(sources)}
-        return Identity(deciding_options(settings), named | lists)
-
-    identity = identity_with([source.version for source in sources])
-    legacy = identity_with([source.legacy_version or source.version for source in sources])
-    if legacy != identity and not (settings.dry_run or settings.force) and digest(legacy) in _fingerprints_in_use(run):
-        return legacy  # So that what output revision 1 built from this folder stays unchanged.
+    named = {_title(at): f"{source.name} ({source.version})" for at, source in enumerate(sources)}
+    identity = Identity(deciding_options(settings), named | lists)
     with suppress(DataError):
         if (settings.exif or settings.background) and not settings.force:
             return picture_defaults.as_stored(identity, splits.open_split(settings.output, settings.split).manifest)
@@ -110,32 +102,16 @@ def _title(position: int) -> str:
     return f"input {position + 1}"
 
 
-def _fingerprints_in_use(run: Run) -> set[str]:
-    """The fingerprints of what the output holds of this split, finished or not."""
-    space = run.space
-    if run.settings.versioned:
-        pointer = current.read(space)
-        return {fingerprint_of(pointer.current)} if pointer else set()
-    found = None
-    with suppress(manifest.DamagedManifest):
-        found = manifest.load(space.output, space.split)
-    return {item.fingerprint for item in (found, workspace.holder(space)) if item}
-
-
 def look_for_published(build: Build) -> Resolved:
     """Says whether the output has a split that spares the build if it is sound."""
     settings, space = build.run.settings, build.run.space
     found = commit.existing(space, build.inputs.unpack().origin, overwrite=settings.may_replace)
     if found is None:
         return Resolved(build, is_published=False)
-    if recall := recall_of(found.output_revision):
-        build = build.noting(f"Built again, because {recall}.")
-    changed = (
-        None if settings.force or recall else replaced_files.what_changed(build, splits.Split(space.output, found))
-    )
+    changed = None if settings.force else replaced_files.what_changed(build, splits.Split(space.output, found))
     if changed and not settings.may_replace:
         raise commit.built_differently(space, changed)
-    if settings.force or recall or changed:
+    if settings.force or changed:
         return Resolved(build.with_space(replace(space, edition=found.edition + 1)), is_published=False)
     return Resolved(build.with_space(replace(space, edition=found.edition)), is_published=True)
 

@@ -48,10 +48,10 @@ def test_on_gcs_a_reused_file_is_copied_by_the_server(strict_gcs, monkeypatch):
 
 def test_other_bytes_under_the_same_name_size_and_place_are_converted(two_splits, tmp_path):
     one, other = (image(seed).ljust(2000, b"\0") for seed in (7, 8))
-    two_splits.edit("validation", 0, data=one).rebuild(tmp_path / "root", write="both")
-    outcome = two_splits.edit("validation", 0, data=other).rebuild(tmp_path / "root", write="both")
+    two_splits.edit("validation", 0, data=one).rebuild(tmp_path / "root", write="binary,tfrecord")
+    outcome = two_splits.edit("validation", 0, data=other).rebuild(tmp_path / "root", write="binary,tfrecord")
     assert (outcome.changes.changed, outcome.files_reused) == (1, 4)
-    assert_as_clean(outcome, two_splits, tmp_path / "clean", write="both")
+    assert_as_clean(outcome, two_splits, tmp_path / "clean", write="binary,tfrecord")
 
 
 def test_the_same_images_from_another_archive_are_not_decoded(two_splits, tmp_path, monkeypatch):
@@ -64,7 +64,7 @@ def test_the_same_images_from_another_archive_are_not_decoded(two_splits, tmp_pa
 
 
 def test_a_file_that_comes_out_the_same_is_linked_although_another_format_needed_its_images(two_splits, tmp_path):
-    first, second = (two_splits.rebuild(tmp_path / "root", write=write) for write in ("tfrecord", "both"))
+    first, second = (two_splits.rebuild(tmp_path / "root", write=write) for write in ("tfrecord", "binary,tfrecord"))
     assert len(linked(first.folder, second.folder)) == second.files_reused == 4
 
 
@@ -74,9 +74,9 @@ def test_a_file_that_comes_out_the_same_is_linked_although_another_format_needed
     ids=lambda option: next(iter(option)),
 )
 def test_an_option_that_changes_an_example_is_not_missed(two_splits, tmp_path, option):
-    two_splits.rebuild(tmp_path / "root", write="both")
-    outcome = two_splits.rebuild(tmp_path / "root", write="both", **option)
-    assert_as_clean(outcome, two_splits, tmp_path / "clean", write="both", **option)
+    two_splits.rebuild(tmp_path / "root", write="binary,tfrecord")
+    outcome = two_splits.rebuild(tmp_path / "root", write="binary,tfrecord", **option)
+    assert_as_clean(outcome, two_splits, tmp_path / "clean", write="binary,tfrecord", **option)
 
 
 @pytest.mark.parametrize("format", [format.name for format in registry.FORMATS])
@@ -128,13 +128,13 @@ def test_what_was_skipped_is_reused_only_while_skipping_is_allowed(two_splits, t
     ],
 )
 def test_damage_in_the_version_before_does_not_reach_the_next(two_splits, tmp_path, path, damage, changes):
-    first = two_splits.rebuild(tmp_path / "root", write="both")
+    first = two_splits.rebuild(tmp_path / "root", write="binary,tfrecord")
     damage(f"{first.folder}/{path}")
     if changes:
         two_splits.edit("validation", 0, label="dog")
-    outcome = two_splits.rebuild(tmp_path / "root", write="both")
+    outcome = two_splits.rebuild(tmp_path / "root", write="binary,tfrecord")
     assert outcome.folder == datasets.current(tmp_path / "root") != first.folder
-    assert_as_clean(outcome, two_splits, tmp_path / "clean", write="both")
+    assert_as_clean(outcome, two_splits, tmp_path / "clean", write="binary,tfrecord")
 
 
 def test_pruning_harms_neither_a_later_version_nor_a_run_that_borrows(two_splits, tmp_path):

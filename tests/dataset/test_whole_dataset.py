@@ -164,9 +164,9 @@ def test_the_transform_takes_a_config(two_splits, tmp_path):
 
 def test_one_pointer_names_a_folder_with_every_split_and_readers_follow_it(two_splits, tmp_path):
     root = tmp_path / "root"
-    first = two_splits.rebuild(root, write="both")
+    first = two_splits.rebuild(root, write="binary,tfrecord")
     held = readers.current_folder(root)
-    second = two_splits.remove("validation", 0).rebuild(root, write="both")
+    second = two_splits.remove("validation", 0).rebuild(root, write="binary,tfrecord")
     assert (held, datasets.current(root), readers.current_folder(root)) == (first.folder, *[second.folder] * 2)
     assert [beam_pipeline.verify(root, split).folder for split in SPLITS] == [second.folder] * 2
     assert [len(readers.open_binary(folder, "validation").labels) for folder in (held, root)] == [24, 23]
@@ -286,4 +286,4 @@ def test_a_wrong_md5_in_the_last_split_publishes_none(two_splits, tmp_path):
 
 def test_the_manifest_lists_its_hashes_where_the_first_release_does_not_look(two_splits, tmp_path):
     manifest = files.manifest(two_splits.rebuild(tmp_path / "root").folder)
-    assert ({file["kind"] for file in manifest["files"]}, len(manifest["hash_files"])) == ({"shard", "index"}, 2)
+    assert [file["kind"] for file in manifest["files"]][-3:] == ["index", "side", "side"]

@@ -1,7 +1,6 @@
 """Nothing that was made from other input, or by other code, passes for the right output."""
 
 import gzip
-import hashlib
 import os
 import shutil
 
@@ -10,8 +9,6 @@ import pytest
 import beam_pipeline
 from beam_pipeline import DataError, StorageError
 from beam_pipeline.base import serial
-from beam_pipeline.base.serial import digest
-from beam_pipeline.dataset import revisions
 from tests.support import files, graph, make, steps
 from tests.support.servers import REPOSITORY
 
@@ -160,14 +157,10 @@ def as_revision_1(folder, **changes):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("run", [graph.build, graph.rebuild])
-def test_a_finished_split_outlives_an_upgrade_unless_it_is_recalled(source, output, monkeypatch, run):
+def test_a_finished_split_outlives_an_upgrade(source, output, run):
     as_revision_1(run(source, output).folder)
     assert run(source, output).status == "unchanged"
-    monkeypatch.setattr(revisions, "OLDEST_SOUND_REVISION", 2)
-    assert "has output revision 1, and those before 2 may hold wrong bytes" in beam_pipeline.verify(output).problems[0]
-    outcome = run(source, output)
-    assert outcome.status == "built" and "Built again, because it has output revision 1" in outcome.notes[-1]
-    assert beam_pipeline.verify(output).sound and run(source, output).status == "unchanged"
+    assert beam_pipeline.verify(output).sound
 
 
 @pytest.mark.parametrize("name", [".DS_Store", "c1/._001.jpg", "__MACOSX/c1/._001.jpg", "c2/Thumbs.db", "desktop.ini"])
@@ -186,19 +179,3 @@ def test_a_new_list_does_count(tmp_path, output):
     files.put(tmp_path / "in/labels.txt", make.label_list(make.labels_for(OLD)))
     with pytest.raises(DataError, match="built differently"):
         graph.build(tmp_path / "in", output)
-
-
-@pytest.mark.slow
-def test_a_split_whose_fingerprint_counted_such_files_stays_unchanged(tmp_path, output):
-    source = put(tmp_path, OLD, "folder")
-    files.put(source / ".DS_Store", "seen")
-    graph.build(source, output)
-    paths = [source / name for name in (".DS_Store", *sorted(OLD))]
-    listed = "".join(f"{path}\0{path.stat().st_size}-{path.stat().st_mtime_ns}\0" for path in paths)
-    version = f"{source} (65 files, {hashlib.sha256(listed.encode()).hexdigest()[:16]})"
-    identity = files.manifest(output)["identity"] | {"inputs": {"input 1": version}}
-    as_revision_1(output, identity=identity, fingerprint=digest(identity))
-    assert graph.build(source, output).status == "unchanged"
-    graph.build(source, output, force=True)
-    files.put(source / "c0/.DS_Store", "seen")
-    assert graph.build(source, output).status == "unchanged"

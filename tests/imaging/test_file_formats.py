@@ -41,7 +41,7 @@ def png_with_xmp(size):
     return make.encoded(PHOTO, "PNG", pnginfo=text)
 
 
-@pytest.mark.parametrize("write", ["tfrecord", "both"])
+@pytest.mark.parametrize("write", ["tfrecord", "binary,tfrecord"])
 def test_rarer_formats_are_found_in_folders_and_tensorflow_decodes_their_records(tmp_path, write):
     others = {"d.avif": make.encoded(PHOTO, "AVIF", speed=10), "e.j2k": make.encoded(PHOTO, "JPEG2000", no_jp2=True)}
     wanted = {name: pixels_of_heif(data) for name, data in HEIFS.items()}

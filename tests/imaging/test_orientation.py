@@ -76,7 +76,7 @@ def test_the_default_gives_the_tensors_of_images_that_pillow_has_turned(tmp_path
     assert [name for name, a, b in zip(members, ours, theirs, strict=True) if a.tobytes() != b.tobytes()] == []
 
 
-@pytest.mark.parametrize("write", ["tfrecord", "both"])
+@pytest.mark.parametrize("write", ["tfrecord", "binary,tfrecord"])
 def test_apply_gives_shards_that_are_upright_for_every_reader(tmp_path, write):
     outcome = build(tmp_path, TO_TURN | UPRIGHT | BROKEN, write=write, exif="apply", quality=100)
     stored = stored_images(tmp_path / "out")
@@ -95,7 +95,7 @@ def test_a_stored_crop_is_upright(tmp_path):
     assert stored["a.jpg"][0] == stored["b.tif"][0]
 
 
-@pytest.mark.parametrize("write", ["tfrecord", "binary", "both"])
+@pytest.mark.parametrize("write", ["tfrecord", "binary", "binary,tfrecord"])
 def test_ignore_counts_them_and_names_the_flag_also_on_a_rerun(tmp_path, write):
     built = build(tmp_path, UPRIGHT | BROKEN | TIFF | TO_TURN, write=write, exif="ignore")
     again = steps.build(tmp_path / "in.tar", tmp_path / "out", write=write, exif="ignore")

@@ -209,14 +209,14 @@ def test_a_fault_in_the_joined_file_is_found_and_repaired(proxy, folder, on_disk
 
 def test_a_rebuild_has_the_server_copy_what_it_reuses(proxy, folder):
     source = datasets.Source.of(f"{folder}/in")
-    source.rebuild(f"{folder}/root", write="both")
+    source.rebuild(f"{folder}/root", write="binary,tfrecord")
     source.edit("validation", 0, label="dog")
     proxy.requests.clear()
-    outcome = source.rebuild(f"{folder}/root", write="both", keep=1)
+    outcome = source.rebuild(f"{folder}/root", write="binary,tfrecord", keep=1)
     sent = [request.path for request in proxy.requests if request.method == "PUT" and request.body_bytes]
     assert outcome.files_reused == 4
     assert len([path for path in sent if path.endswith(".tfrecord") or "-of-" in path]) == 1
-    clean = source.build(f"{folder}/clean", write="both")
+    clean = source.build(f"{folder}/clean", write="binary,tfrecord")
     assert datasets.everything(outcome.folder) == datasets.everything(clean.folder)
 
 

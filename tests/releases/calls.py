@@ -106,7 +106,7 @@ OPTION_SETS = {
         "input_md5": f"images.tar.gz={MD5.upper()}",
         "classes": "in/map_clsloc.txt",
         "numbering": "devkit",
-        "write": "both",
+        "write": "binary,tfrecord",
         "recipe": "mlperf",
     },
     "labels from names": {"input": _FOUR_WAYS, "labels_from": "names", "recipe": "timm", "write": "binary"},

@@ -15,7 +15,10 @@ SPLITS = {
     "build-lenient": ("build", {"input": f"{FIXED}/lenient.tar.gz"}),
     "build-folder": ("build", {"input": f"{FIXED}/classes", "classes": f"{FIXED}/classes.txt", "first": 3}),
     "build-s3": ("build", {"input": f"s3://{BUCKET}/images.tar", "include": "*.png"}),
-    "rebuild-folder": ("rebuild", {"input": f"{FIXED}/classes", "split": "train", "write": "both", "first": 3}),
+    "rebuild-folder": (
+        "rebuild",
+        {"input": f"{FIXED}/classes", "split": "train", "write": "binary,tfrecord", "first": 3},
+    ),
 }
 
 

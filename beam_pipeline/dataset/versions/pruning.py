@@ -4,12 +4,11 @@ import uuid
 from dataclasses import dataclass, replace
 
 from beam_pipeline.base.liveness import Owner
-from beam_pipeline.dataset import layout, workspace
-from beam_pipeline.dataset.pointer import VERSION, Pointer
+from beam_pipeline.dataset import workspace
+from beam_pipeline.dataset.pointer import Pointer
 from beam_pipeline.dataset.versions import current, deleting, ledger
 from beam_pipeline.dataset.versions.deleting import DatasetFiles
 from beam_pipeline.dataset.workspace import Workspace
-from beam_pipeline.storage import urls
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ def prune(space: Workspace, owner: Owner, keep: int | None, dataset_files: Datas
     claimed = [
         (split, version) for split in workspace.with_work(space) for version in workspace.claimed_versions(split)
     ]
-    unfinished = [version for _, version in claimed if version] + _versions_with_work_inside(space)
+    unfinished = [version for _, version in claimed if version]
     before = current.read(space)  # Read second: a run ends its claim after it has put its version there.
     if before is None:
         return Pruned()
@@ -68,17 +67,9 @@ def _kept(pointer: Pointer, keep: int | None) -> tuple[str, ...]:
     return pointer.versions[:keep]
 
 
-def _versions_with_work_inside(space: Workspace) -> list[str]:
-    """The versions with a `_work` folder of their own, where output revision 1 kept its work."""
-    folders = sorted(filter(VERSION.fullmatch, space.store.names_in(space.root))) if space.split else []
-    return [name for name in folders if any(space.store.walk(urls.join(space.root, name, layout.WORK, space.split)))]
-
-
 def _delete_work(space: Workspace) -> None:
-    """Deletes the version's claims and any work inside its folder. `workspace.sweep` then deletes the rest."""
-    if space.split:
-        space.store.delete_tree(urls.join(space.output, layout.WORK, space.split))
-    space.store.remove_empty(urls.join(space.output, layout.WORK), space.output)
+    """Deletes the version's claims. `workspace.sweep` then deletes the work folders that they covered."""
+    space.store.remove_empty(space.output)
     space.store.delete(space.owned_url)
     for split in workspace.with_work(space):
         space.store.delete(split.owned_url)

@@ -8,7 +8,6 @@ from itertools import chain
 from beam_pipeline.conversion.description import StagedSplit
 from beam_pipeline.dataset import splits, workspace
 from beam_pipeline.dataset.manifest import Origin
-from beam_pipeline.dataset.revisions import recall_of
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.dataset.stored import pack
 from beam_pipeline.dataset.workspace import Workspace
@@ -35,8 +34,6 @@ def is_in(space: Workspace, split: str) -> bool:
 def pin(run: Run) -> Build:
     """A build with the identity that the split has in the version before. Its inputs are not looked at."""
     found = _in_basis(run.space).manifest
-    if recall := recall_of(found.output_revision):
-        raise DataError(f"It cannot be taken over, because {recall}. {_BUILD_ALL}")
     space = replace(
         run.space,
         fingerprint=found.fingerprint,
