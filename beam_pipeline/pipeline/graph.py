@@ -10,7 +10,7 @@ from beam_pipeline.stages.check_published import CHECK_PUBLISHED
 from beam_pipeline.stages.clean_up import clean_up
 from beam_pipeline.stages.convert_images import CONVERT_IMAGES
 from beam_pipeline.stages.datasets import carrying, claiming, one_class_table, publishing, resolving, shared_listing
-from beam_pipeline.stages.datasets.each_split import for_each_split
+from beam_pipeline.stages.each_split import for_each_split
 from beam_pipeline.stages.join_labels import JOIN_LABELS
 from beam_pipeline.stages.list_inner_archives import LIST_INNER_ARCHIVES
 from beam_pipeline.stages.list_members import LIST_MEMBERS

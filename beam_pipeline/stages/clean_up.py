@@ -7,10 +7,10 @@ from beam_pipeline.dataset import commit, layout, workspace
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.dataset.versions import ledger, pruning
 from beam_pipeline.errors import Error, StorageError, naming_split
+from beam_pipeline.guards.md5 import check_md5, take_md5
 from beam_pipeline.outcome import Outcome
 from beam_pipeline.outputs import dataset_files
-from beam_pipeline.stages.common.advancing import advance
-from beam_pipeline.stages.common.md5 import check_md5, take_md5
+from beam_pipeline.publishing.versioned import advance
 from beam_pipeline.stages.edges import Finished, Run
 from beam_pipeline.storage import urls
 

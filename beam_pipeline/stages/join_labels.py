@@ -5,12 +5,12 @@ from beam_pipeline.conversion.plan import Plan, expected_output
 from beam_pipeline.conversion.work_files import Conversion
 from beam_pipeline.dataset import stored
 from beam_pipeline.dataset.class_table import ClassTable
+from beam_pipeline.guards import own_inputs
+from beam_pipeline.guards.classes import check_classes
+from beam_pipeline.guards.room import CONVERSION_FOLDERS, bytes_to_convert, make_room
 from beam_pipeline.outcome import Outcome
 from beam_pipeline.outputs import registry
-from beam_pipeline.stages.common import own_inputs
-from beam_pipeline.stages.common.classes import check_classes
-from beam_pipeline.stages.common.planning import make_plan
-from beam_pipeline.stages.common.room import CONVERSION_FOLDERS, bytes_to_convert, make_room
+from beam_pipeline.planning.make_plan import make_plan
 from beam_pipeline.stages.edges import Build, Finished, Listed, Planned, Run
 from beam_pipeline.stages.stage import Step
 from beam_pipeline.storage import mounts, urls

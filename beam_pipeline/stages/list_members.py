@@ -3,10 +3,10 @@
 from functools import partial
 
 from beam_pipeline.dataset.stored import Stored, store
+from beam_pipeline.guards.room import make_room_to_unpack
 from beam_pipeline.sources import scans
+from beam_pipeline.sources.listing import FinishedScan, context_of, load_all, scan
 from beam_pipeline.sources.scans import ScanJob
-from beam_pipeline.stages.common.room import make_room_to_unpack
-from beam_pipeline.stages.common.scanning import FinishedScan, context_of, load_all, scan
 from beam_pipeline.stages.edges import Claimed, Scanned
 from beam_pipeline.stages.stage import FanOut
 

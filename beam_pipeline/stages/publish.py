@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from beam_pipeline.conversion.description import StagedSplit
 from beam_pipeline.dataset import class_table, commit
+from beam_pipeline.guards.classes import check_classes
+from beam_pipeline.guards.md5 import check_md5, take_md5
 from beam_pipeline.integrity import accounting
 from beam_pipeline.outputs import dataset_files, one_schema
-from beam_pipeline.stages.common.classes import check_classes
-from beam_pipeline.stages.common.md5 import check_md5, take_md5
 from beam_pipeline.stages.edges import Build, Checked, Finished, finished
 from beam_pipeline.stages.stage import Step
 

@@ -14,11 +14,12 @@ from beam_pipeline.dataset.stored import pack
 from beam_pipeline.dataset.versions import choosing, ledger
 from beam_pipeline.dataset.versions.ledger import Hold
 from beam_pipeline.errors import DataError
+from beam_pipeline.guards import own_inputs
+from beam_pipeline.guards.classes import Pinned, pin_tables, stored_beside
+from beam_pipeline.guards.holdouts import refuse_overlap
+from beam_pipeline.planning import box_files, replaced_files
 from beam_pipeline.sources import inputs
 from beam_pipeline.sources.inputs import Source
-from beam_pipeline.stages.common import box_files, own_inputs, replaced_files
-from beam_pipeline.stages.common.classes import Pinned, pin_tables, stored_beside
-from beam_pipeline.stages.common.holdouts import refuse_overlap
 from beam_pipeline.stages.edges import Build, Inputs, Requested, Resolved, Run
 from beam_pipeline.stages.stage import Step
 from beam_pipeline.storage import urls

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from beam_pipeline import DataError, readers
-from beam_pipeline.stages.common import replaced_files
+from beam_pipeline.planning import replaced_files
 from tests.labels.test_boxes import xml
 from tests.support import files, graph, make, steps
 

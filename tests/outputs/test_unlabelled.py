@@ -11,8 +11,8 @@ from beam_pipeline import readers
 from beam_pipeline.cli import summary
 from beam_pipeline.dataset import manifest
 from beam_pipeline.outputs.tfrecord.export import export
+from beam_pipeline.planning import make_plan
 from beam_pipeline.readers import tf_data
-from beam_pipeline.stages.common import planning
 from tests.report.test_report import report
 from tests.support import files, make, steps
 
@@ -104,7 +104,7 @@ def test_tfds_and_dali_take_it(tmp_path, class_names, beside_train):
     ids=["-1 among labels", "a label among -1"],
 )
 def test_a_label_of_the_other_kind_is_never_published(tmp_path, monkeypatch, run, label, cause):
-    write_plan = planning.write_plan
+    write_plan = make_plan.write_plan
 
     def with_wrong_label(settings, catalogue, joined, url):
         return write_plan(settings, catalogue, replace(joined, labels=[label, *joined.labels[1:]]), url)

@@ -15,10 +15,9 @@ from beam_pipeline.errors import DataError
 from beam_pipeline.integrity import problems
 from beam_pipeline.integrity.read_back import CheckJob
 from beam_pipeline.outputs import registry
-from beam_pipeline.stages import recovery, verify_outputs
+from beam_pipeline.stages import each_split, recovery, verify_outputs
 from beam_pipeline.stages.common.checking import check_jobs
-from beam_pipeline.stages.datasets import each_split
-from beam_pipeline.stages.datasets.each_split import DatasetStage, SplitEdge, SplitResult
+from beam_pipeline.stages.each_split import DatasetStage, SplitEdge, SplitResult
 from beam_pipeline.stages.edges import Build, Carried, Finished, Inputs, Run, Staged, Together
 from beam_pipeline.storage import urls
 

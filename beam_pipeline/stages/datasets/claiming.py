@@ -11,9 +11,9 @@ from beam_pipeline.dataset.versions.ledger import Hold
 from beam_pipeline.errors import DataError, StorageError
 from beam_pipeline.integrity.problems import describe
 from beam_pipeline.outputs.format import Fault
-from beam_pipeline.stages import check_published
-from beam_pipeline.stages.datasets import each_split, shared_listing
-from beam_pipeline.stages.datasets.each_split import DatasetStage, SplitEdge, SplitResult
+from beam_pipeline.stages import check_published, each_split
+from beam_pipeline.stages.datasets import shared_listing
+from beam_pipeline.stages.each_split import DatasetStage, SplitEdge, SplitResult
 from beam_pipeline.stages.edges import Carried, Claimed, Resolved, Together, finished
 
 

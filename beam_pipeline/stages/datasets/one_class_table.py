@@ -11,13 +11,13 @@ from beam_pipeline.dataset.class_table import ClassTable
 from beam_pipeline.dataset.stored import pack
 from beam_pipeline.dataset.versions import changes
 from beam_pipeline.errors import DataError
+from beam_pipeline.guards.changes import refuse_renumbering
+from beam_pipeline.guards.classes import follows_a_table
+from beam_pipeline.guards.room import require_room_for_all
 from beam_pipeline.labels.other_splits import way_out
+from beam_pipeline.planning.make_plan import make_plan
 from beam_pipeline.stages import join_labels
-from beam_pipeline.stages.common.approval import refuse_renumbering
-from beam_pipeline.stages.common.classes import follows_a_table
-from beam_pipeline.stages.common.planning import make_plan
-from beam_pipeline.stages.common.room import require_room_for_all
-from beam_pipeline.stages.datasets.each_split import SplitEdge, attempt
+from beam_pipeline.stages.each_split import SplitEdge, attempt
 from beam_pipeline.stages.edges import Carried, Finished, Listed, Planned, Run, Together
 from beam_pipeline.stages.stage import Step
 from beam_pipeline.storage import urls

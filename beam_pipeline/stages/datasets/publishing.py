@@ -8,7 +8,7 @@ from beam_pipeline.conversion.description import StagedSplit
 from beam_pipeline.outcome import Outcome
 from beam_pipeline.stages import publish
 from beam_pipeline.stages.datasets import carrying
-from beam_pipeline.stages.datasets.each_split import SplitEdge, attempt
+from beam_pipeline.stages.each_split import SplitEdge, attempt
 from beam_pipeline.stages.edges import Carried, Checked, Finished, Run, Together, UnderWay
 from beam_pipeline.stages.stage import Step
 

@@ -12,11 +12,11 @@ from beam_pipeline.dataset.pointer import dataset_fingerprint
 from beam_pipeline.dataset.versions import choosing
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import DataError, naming_split
+from beam_pipeline.guards import own_inputs
+from beam_pipeline.guards.classes import pin_tables, pin_to_leader
+from beam_pipeline.guards.holdouts import refuse_overlap
 from beam_pipeline.sources import inputs
 from beam_pipeline.stages import resolve_inputs
-from beam_pipeline.stages.common import own_inputs
-from beam_pipeline.stages.common.classes import pin_tables, pin_to_leader
-from beam_pipeline.stages.common.holdouts import refuse_overlap
 from beam_pipeline.stages.datasets import carrying
 from beam_pipeline.stages.datasets.one_class_table import leader_first
 from beam_pipeline.stages.edges import Build, Requested, Resolved, Run, Together

@@ -8,9 +8,9 @@ from beam_pipeline.base.serial import digest
 from beam_pipeline.dataset.stored import store
 from beam_pipeline.sources.containers import registry
 from beam_pipeline.sources.inputs import Source
+from beam_pipeline.sources.listing import context_of, list_here, wanted_fields
 from beam_pipeline.sources.scans import Scan
-from beam_pipeline.stages.common.scanning import context_of, list_here, wanted_fields
-from beam_pipeline.stages.datasets.each_split import SplitEdge, attempt
+from beam_pipeline.stages.each_split import SplitEdge, attempt
 from beam_pipeline.stages.edges import Build, Claimed, Listed, Together
 from beam_pipeline.storage import urls
 

@@ -10,7 +10,7 @@ from beam_pipeline.errors import DataError, SourceChanged
 from beam_pipeline.sources import catalogue, inputs, loose
 from beam_pipeline.sources.catalogue import Catalogue
 from beam_pipeline.sources.inputs import Source
-from beam_pipeline.stages.common.scanning import list_here, quiet_context_of
+from beam_pipeline.sources.listing import list_here, quiet_context_of
 from beam_pipeline.stages.edges import Run
 from beam_pipeline.storage import urls
 from beam_pipeline.tables import files

@@ -21,11 +21,11 @@ from beam_pipeline.dataset import class_table, workspace
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.dataset.stored import pack, store
 from beam_pipeline.errors import BadImage
+from beam_pipeline.guards.classes import follows_a_table
+from beam_pipeline.planning.make_plan import make_plan
 from beam_pipeline.sources.fetch import fetch
+from beam_pipeline.sources.listing import list_here, quiet_context_of
 from beam_pipeline.sources.members import Member
-from beam_pipeline.stages.common.classes import follows_a_table
-from beam_pipeline.stages.common.planning import make_plan
-from beam_pipeline.stages.common.scanning import list_here, quiet_context_of
 from beam_pipeline.stages.edges import Build, Listed, Run
 from beam_pipeline.storage import urls
 

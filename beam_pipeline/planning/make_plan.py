@@ -5,9 +5,9 @@ from dataclasses import replace
 from beam_pipeline.config.options import flag_of
 from beam_pipeline.conversion import work_files
 from beam_pipeline.conversion.plan import Plan, write_plan
+from beam_pipeline.planning import box_files
 from beam_pipeline.selection.join import join
 from beam_pipeline.sources import catalogue
-from beam_pipeline.stages.common import box_files
 from beam_pipeline.stages.edges import Listed
 from beam_pipeline.tables import files
 

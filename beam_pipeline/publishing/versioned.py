@@ -9,9 +9,9 @@ from beam_pipeline.dataset.pointer import Publication
 from beam_pipeline.dataset.versions import changes, choosing, ledger, pruning
 from beam_pipeline.dataset.versions.ledger import Hold
 from beam_pipeline.errors import Error
+from beam_pipeline.guards.changes import Approval, Refused, approve
 from beam_pipeline.outcome import Outcome
 from beam_pipeline.outputs import dataset_files
-from beam_pipeline.stages.common.approval import Approval, Refused, approve
 from beam_pipeline.stages.edges import Finished, Run
 
 
