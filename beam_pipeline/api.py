@@ -54,8 +54,8 @@ def build(
         [1281167, 50000]
     """
     require_file_locks()
+    from beam_pipeline.request import settings_from_keywords
     from beam_pipeline.runners.launch import launch
-    from beam_pipeline.stages.common.dataset_request import settings_from_keywords
 
     given = {"input": input, "output": output, **options}
     settings = settings_from_keywords(given, config, dataset, other_keywords=("beam_args", "shared_paths"))
@@ -102,8 +102,8 @@ def rebuild(
         'unchanged'
     """
     require_file_locks()
+    from beam_pipeline.request import settings_from_keywords
     from beam_pipeline.runners.launch import launch
-    from beam_pipeline.stages.common.dataset_request import settings_from_keywords
 
     given = {"input": input, "output": output, **options}
     settings = settings_from_keywords(

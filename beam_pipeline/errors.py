@@ -92,5 +92,5 @@ def naming_split(split: str) -> Iterator[None]:
     try:
         yield
     except Error as error:
-        error.split = split
+        error.split = split or error.split
         raise

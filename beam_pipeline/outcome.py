@@ -1,6 +1,6 @@
 """The results that the Python API returns. `--json` prints the same fields."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,10 @@ class Outcome:
     # For a `rebuild` that has moved the pointer from an earlier version.
     changes: Changes | None = None
     splits: tuple["Outcome", ...] = ()
+
+    def noting(self, *notes: str) -> "Outcome":
+        """The same outcome with further notes."""
+        return replace(self, notes=(*self.notes, *notes))
 
 
 @dataclass(frozen=True)

@@ -1,33 +1,137 @@
-"""From a user's options to the `Settings` of a build, with the checks that depend on the output formats."""
+"""From a config and the flags on top of it to the checked settings of a build. Nothing is read but the config."""
 
+import fnmatch
 import shlex
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from beam_pipeline.config.checking import checked_settings
+from beam_pipeline.config import files, layering
+from beam_pipeline.config.checking import check_keep, check_name, check_option, checked_settings
+from beam_pipeline.config.files import Config
+from beam_pipeline.config.jobs import DatasetSettings
+from beam_pipeline.config.layering import SplitOptions
 from beam_pipeline.config.options import flag_of
 from beam_pipeline.config.settings import OPTIONS, Settings
-from beam_pipeline.errors import UsageError
+from beam_pipeline.errors import UsageError, naming_split
 from beam_pipeline.outputs import registry
 from beam_pipeline.outputs.format import OutputFormat
+from beam_pipeline.sources import braces
+from beam_pipeline.storage import urls
 
 
-def make_settings(given: Mapping[str, Any], *, versioned: bool = False, keep: int | None = None) -> Settings:
-    """Checks one split's options by name, and raises UsageError for a wrong one. None stands for "not given"."""
-    settings = checked_settings(given, versioned=versioned, keep=keep)
-    settings = replace(settings, write=_format_names(settings.write))
+def dataset_settings(
+    flags: Mapping[str, Any], config: Config | None = None, *, versioned: bool = False, keep: int | None = None
+) -> DatasetSettings:
+    """Checks the options of `build`, or with `versioned` those of `rebuild`.
+
+    `flags` has options by name, and wins over `config`. A flag that is None was not given.
+    Raises UsageError for an option that is unknown, has a wrong value, or does not fit another.
+    """
+    config, flags = config or Config(), {name: value for name, value in flags.items() if value is not None}
+    if layering.is_dataset(config, flags):
+        settings = _of_dataset(config, flags, versioned)
+    else:
+        settings = _alone(split_settings(layering.with_flags(config.defaults, flags), versioned=versioned))
+    if not versioned:
+        return settings
+    return replace(settings, versioned=True, keep=check_keep(config.keep if keep is None else keep))
+
+
+def settings_from_keywords(
+    options: Mapping[str, Any],
+    config: Any,
+    dataset: str | None,
+    *,
+    other_keywords: Collection[str] = (),
+    versioned: bool = False,
+    keep: int | None = None,
+) -> DatasetSettings:
+    """`dataset_settings` for the Python API. A misspelt keyword may be meant for one of its `other_keywords`."""
+    for name, value in options.items():
+        if value is not None:
+            check_name(name, ("config", "dataset", *other_keywords))
+    return dataset_settings(options, files.load(config, dataset), versioned=versioned, keep=keep)
+
+
+def split_settings(given: Mapping[str, Any], *, versioned: bool = False) -> Settings:
+    """Checks one split's options, also against its output formats. Raises UsageError for a wrong one."""
+    settings = checked_settings(given)
+    # A version's folder holds nothing of the user's, so a rebuild needs no --overwrite.
+    settings = replace(settings, write=_format_names(settings.write), overwrite=settings.overwrite or versioned)
     if settings.md5 and "binary" not in settings.write:
         raise UsageError("--md5 and --expect-md5 cover the binary. Add it with --write binary,tfrecord.")
     for format in registry.written_by(settings):
         format.check_settings(settings)
         _check_names(settings, format)
     names_given = {name for name, value in given.items() if value is not None}
-    return replace(settings, remarks=notes_on_idle_options(settings, names_given))
+    return replace(settings, remarks=_notes_on_unused_options(settings, names_given, versioned))
+
+
+def _alone(split: Settings) -> DatasetSettings:
+    """The job that builds one split by itself, beside whatever splits the output holds."""
+    return DatasetSettings(splits=(split,), split=split.split)
+
+
+def _of_dataset(config: Config, flags: Mapping[str, Any], versioned: bool) -> DatasetSettings:
+    if not flags.get("output", config.defaults.get("output")):
+        raise UsageError("--output is required.")
+    for name, value in flags.items():  # First by themselves, so that the error names no split.
+        check_option(name, value)
+    layered = layering.layer(config, flags)
+    splits = _with_own_md5s([_of_split(name, options, versioned) for name, options in layered.splits.items()])
+    _refuse_same_shard_names(splits)
+    picked = next((split for split in splits if split.split == layered.picked), None)
+    if picked and (picked.dry_run or not versioned):
+        return _alone(picked)
+    names = tuple(layered.splits)
+    remarks = tuple(remark for remark in splits[0].remarks if all(remark in split.remarks for split in splits))
+
+    def among_the_others(split: Settings) -> Settings:
+        own = _notes_on_unused_options(split, layered.splits[split.split].own, versioned)
+        return replace(split, siblings=names, remarks=tuple(remark for remark in own if remark not in remarks))
+
+    carried = tuple(name for name in names if picked and name != picked.split)
+    return DatasetSettings(splits=tuple(map(among_the_others, splits)), carried=carried, remarks=remarks)
+
+
+def _of_split(name: str, options: SplitOptions, versioned: bool) -> Settings:
+    with naming_split(name):
+        if not options.given.get("input"):
+            raise UsageError(
+                f"--input is required. Pass it, or set `input` under [splits.{options.held_out_of or name}]."
+            )
+        return replace(split_settings(options.given, versioned=versioned), held_out_of=options.held_out_of)
+
+
+def _with_own_md5s(splits: Sequence[Settings]) -> list[Settings]:
+    """Removes from each split the MD5s that are meant for another's inputs. One that fits no input stays, and fails."""
+
+    def reads(split: Settings, name: str) -> bool:
+        patterns = (urls.base_name(url) for input in split.input for url in braces.expand(input))
+        return any(pattern == name or fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
+
+    def is_own(split: Settings, name: str) -> bool:
+        return reads(split, name) or not any(reads(other, name) for other in splits)
+
+    return [
+        replace(split, input_md5={name: md5 for name, md5 in split.input_md5.items() if is_own(split, name)})
+        for split in splits
+    ]
+
+
+def _refuse_same_shard_names(splits: Sequence[Settings]) -> None:
+    owners: dict[str, str] = {}
+    for split in splits:
+        name = split.name_of_shard(0, split.shards)
+        if "tfrecord" in split.write and owners.setdefault(name, split.split) != split.split:
+            raise UsageError(
+                f"{owners[name]} and {split.split} would both write {name}. Put {{split}} in --shard-name."
+            )
 
 
 def _format_names(given: Sequence[str]) -> tuple[str, ...]:
-    """What --write names, sorted, so that the order in which they are given does not reach the fingerprint."""
+    """What --write names, sorted, so that the order in which they are given does not change the fingerprint."""
     known = sorted(format.name for format in registry.FORMATS)
     names = {name.strip() for text in given for name in text.split(",")}
     if not names or not names.issubset(known):
@@ -49,20 +153,20 @@ def _check_names(settings: Settings, format: OutputFormat) -> None:
         )
 
 
-def notes_on_idle_options(settings: Settings, given: Collection[str]) -> tuple[str, ...]:
+def _notes_on_unused_options(settings: Settings, given: Collection[str], versioned: bool) -> tuple[str, ...]:
     """A note for each of the `given` options that has no effect on this split."""
     notes = [
-        f"Note: {flag_of(name)} has no effect without {lacking}."
+        f"Note: {flag_of(name)} has no effect without {needed}."
         for name in OPTIONS
-        if name in given and (lacking := _lacking_for(name, settings))
+        if name in given and (needed := _needed_by(name, settings, versioned))
     ]
     if "shards" in given and settings.shard_size:
         notes.append("Note: --shards has no effect beside --shard-size.")
     return tuple(notes)
 
 
-def _lacking_for(name: str, settings: Settings) -> str | None:
-    """The option without which the option `name` has no effect, if this build lacks it."""
+def _needed_by(name: str, settings: Settings, versioned: bool) -> str | None:
+    """What the option `name` needs in order to have an effect, if this split lacks it."""
     if name == "recipe" and not registry.needs_pixels(settings):
         with_tensors = [format for format in registry.FORMATS if format.needs_tensors]
         return f"{_write_flag(with_tensors)}, or --store png or jpeg"
@@ -70,7 +174,7 @@ def _lacking_for(name: str, settings: Settings) -> str | None:
         return "--store original or jpeg"
     if name == "seed" and settings.order not in ("shuffle", "hash") and not settings.holdout:
         return "--order shuffle"
-    if name in ("max_change", "allow_renumbering") and not settings.versioned:
+    if name in ("max_change", "allow_renumbering") and not versioned:
         return "`rebuild`"
     if name == "tfrecord_label_offset" and not settings.is_labelled:
         return "labels"

@@ -50,7 +50,7 @@ class Relay:
 def timed_build(bucket: str, write: str) -> None:
     """Prints how long the conversion stage took."""
     from beam_pipeline.base.progress import Progress
-    from beam_pipeline.request import make_settings
+    from beam_pipeline.request import dataset_settings
     from beam_pipeline.runners.launch import launch
 
     seen: list[float] = []
@@ -60,7 +60,7 @@ def timed_build(bucket: str, write: str) -> None:
             seen.append(time.monotonic())
 
     options = {"input": f"{bucket}/val.tar", "output": f"{bucket}/out", "write": write, "shards": SHARDS}
-    launch(make_settings(options), [], on_progress=note)
+    launch(dataset_settings(options), [], on_progress=note)
     print(json.dumps(seen[-1] - seen[0]))
 
 

@@ -25,7 +25,8 @@ from beam_pipeline.audit.stored_images import SOURCE_HASHES, View
 from beam_pipeline.base import wording
 from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.base.progress import Progress
-from beam_pipeline.config.settings import Hashing, Settings
+from beam_pipeline.config.jobs import AuditSettings
+from beam_pipeline.config.settings import Hashing
 from beam_pipeline.dataset import splits
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.errors import CARRY_ON, StorageError
@@ -60,7 +61,7 @@ class Examined:
 
 
 def examine(
-    request: Request, run_job: Callable[[Settings], object], on_progress: Callable[[Progress], None]
+    request: Request, run_job: Callable[[AuditSettings], object], on_progress: Callable[[Progress], None]
 ) -> Examined:
     """Audits every split in the folder. `run_job` runs a Beam job, and is called only if there is something to hash."""
     found = splits.open_all(request.folder)
@@ -112,13 +113,12 @@ def _hashings(found: Sequence[Split], views: Sequence[View], kind: str) -> list[
 
 
 def _hash_what_is_missing(
-    request: Request, found: Sequence[Split], views: dict[str, list[View]], run_job: Callable[[Settings], object]
+    request: Request, found: Sequence[Split], views: dict[str, list[View]], run_job: Callable[[AuditSettings], object]
 ) -> None:
     wanted = [item for kind in views for item in _hashings(found, views[kind], kind) if item]
     pieces = {item: hashing.pieces_of(item, request.results) for item in wanted}
     if lacking := tuple(item for item in wanted if hashing.missing(pieces[item])):
-        folders = tuple(dict.fromkeys(item.folder for item in lacking))
-        run_job(Settings(input=folders, output=request.results, split="", write=(), hashing=lacking))
+        run_job(AuditSettings(request.results, lacking))
         for kind in views:
             hashing.delete_others(request.results, kind, [piece for some in pieces.values() for piece in some])
 

@@ -13,7 +13,8 @@ from beam_pipeline.base import serial
 from beam_pipeline.base.wording import counted, option
 from beam_pipeline.cli.arguments import make_parser
 from beam_pipeline.cli.display import print_lines, showing_progress
-from beam_pipeline.config.settings import OPTIONS, Settings
+from beam_pipeline.config.jobs import AuditSettings
+from beam_pipeline.config.settings import OPTIONS
 from beam_pipeline.dataset import layout
 from beam_pipeline.errors import UsageError
 from beam_pipeline.storage import urls
@@ -27,7 +28,7 @@ def audit(arguments: argparse.Namespace, beam_args: Sequence[str]) -> int:
     _check_beam_args(beam_args)
     with showing_progress() as show:
 
-        def run_job(settings: Settings) -> None:
+        def run_job(settings: AuditSettings) -> None:
             from beam_pipeline.runners.launch import launch
 
             launch(

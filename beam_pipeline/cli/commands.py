@@ -8,25 +8,35 @@ from itertools import groupby
 
 from beam_pipeline.base import serial
 from beam_pipeline.base.wording import counted, examples
-from beam_pipeline.cli import config, summary
+from beam_pipeline.cli import summary
 from beam_pipeline.cli.display import print_lines, showing_progress
 from beam_pipeline.config import files
-from beam_pipeline.config.settings import Settings
+from beam_pipeline.config.jobs import DatasetSettings
+from beam_pipeline.config.settings import OPTIONS
 from beam_pipeline.dataset import splits
 from beam_pipeline.errors import DataError
 from beam_pipeline.outcome import Outcome, Verdict
+from beam_pipeline.request import dataset_settings
 from beam_pipeline.storage import urls
 
 
 def build(arguments: argparse.Namespace, beam_args: Sequence[str]) -> int:
     """`build` and `rebuild`."""
     started = time.monotonic()
-    outcome = _launch(config.settings_of(arguments), beam_args, not arguments.no_wait, arguments.shared_paths)
+    outcome = _launch(settings_of(arguments), beam_args, not arguments.no_wait, arguments.shared_paths)
     if arguments.json:
         print(json.dumps(serial.to_plain(outcome)))
     else:
         print_lines(summary.of_build(outcome, time.monotonic() - started))
     return 0
+
+
+def settings_of(arguments: argparse.Namespace) -> DatasetSettings:
+    """The settings of a `build` or `rebuild` command: what --config or --dataset names, with the flags on top."""
+    config, flags = files.load(arguments.config, arguments.dataset), {x: getattr(arguments, x) for x in OPTIONS}
+    if arguments.command == "rebuild":
+        return dataset_settings(flags, config, versioned=True, keep=arguments.keep)
+    return dataset_settings(flags, config)
 
 
 def verify(arguments: argparse.Namespace) -> int:
@@ -147,7 +157,9 @@ def _report(folder: str, name: str | None, output: str | None) -> int:
     return 0 if all(verdict.sound for verdict in verdicts) else 1
 
 
-def _launch(settings: Settings, beam_args: Sequence[str], waits: bool = True, shared_paths: bool = False) -> Outcome:
+def _launch(
+    settings: DatasetSettings, beam_args: Sequence[str], waits: bool = True, shared_paths: bool = False
+) -> Outcome:
     with showing_progress() as show:
         from beam_pipeline.runners.launch import launch
 

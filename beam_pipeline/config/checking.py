@@ -31,17 +31,15 @@ _DEFAULTS_FOR_TRAIN = {"write": ("tfrecord",), "order": "shuffle", "shards": 102
 _KEEP = Option("", "", name="keep", kind=int)
 
 
-def checked_settings(given: Mapping[str, Any], *, versioned: bool, keep: int | None) -> Settings:
+def checked_settings(given: Mapping[str, Any]) -> Settings:
     """Checks options by name, fills in the defaults, and makes paths absolute. None stands for "not given".
 
-    What depends on the output formats is left to the caller, `stages.common.request.make_settings`.
+    What depends on the output formats is left to the caller, `request.split_settings`.
     """
     values = {name: check_option(name, value) for name, value in given.items() if value is not None}
     for required in ("input", "output"):
         if not values.get(required):
             raise UsageError(f"--{required} is required.")
-    if keep is not None:
-        _checked(_KEEP, keep)
     if values.get("split") == "train":
         values = _DEFAULTS_FOR_TRAIN | values
     values["input"] = tuple(map(urls.normalise, values["input"]))
@@ -62,7 +60,7 @@ def checked_settings(given: Mapping[str, Any], *, versioned: bool, keep: int | N
     if values.get("force"):
         values["overwrite"] = True
     limits = Limits(**{item.name: values.pop(item.name) for item in fields(Limits) if item.name in values})
-    settings = Settings(**values, limits=limits, versioned=versioned, keep=keep)
+    settings = Settings(**values, limits=limits)
     _check_together(settings)
     return settings
 
@@ -71,6 +69,11 @@ def check_option(name: str, value: Any) -> Any:
     """One option's value in the type that `Settings` has for it."""
     check_name(name)
     return _checked(OPTIONS[name], value)
+
+
+def check_keep(value: Any) -> int | None:
+    """The value of --keep, or None if it was not given."""
+    return None if value is None else _checked(_KEEP, value)
 
 
 def check_name(name: str, other_names: Iterable[str] = ()) -> None:

@@ -1,4 +1,4 @@
-"""Every option of a build, declared once: its type, its default, its help, and whether it decides the bytes.
+"""Every option of a split, declared once: its type, its default, its help, and whether it decides the bytes.
 
 The command line and config files follow from these declarations. Tests hold the Python API's keywords, the Flex
 Template's metadata and the manual to them. Nothing heavy is imported here, so that `--help` answers at once.
@@ -41,7 +41,7 @@ class Hashing:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The options of one build, checked. `stages.common.request.make_settings` makes one from a user's values."""
+    """The checked options of one split. `request.split_settings` makes them, and `jobs.py` has those of a job."""
 
     input: Annotated[tuple[str, ...], Option(_INPUT, "a path, URL, glob or {00..63} range; may be repeated", "SRC")]
     input_md5: Annotated[dict[str, str], Option(_INPUT, "check a download; may be repeated", "NAME=HEX", _ALWAYS)] = (
@@ -207,26 +207,12 @@ class Settings:
 
     # Each of its fields is an option too.
     limits: Limits = field(default_factory=Limits)
-    # For `rebuild`: the output is a root of versions, of which `keep` stay.
-    versioned: bool = False
-    keep: int | None = None
     # A note for the summary about each option that was given and has no effect.
     remarks: tuple[str, ...] = ()
     # For a split that --holdout fills: the split that its images are taken from.
     held_out_of: str = ""
     # For a split that is built in one job with others: the names of them all.
     siblings: tuple[str, ...] = ()
-    # `rebuild --split` has picked another split, so this one is taken over from the current version as it is.
-    is_carried: bool = False
-    # For a whole dataset: the settings of its splits. `split` is then empty, and `input` and `write` cover them all.
-    splits: tuple["Settings", ...] = ()
-    # For `audit`, whose job builds nothing. `input` is then the splits' folders, and `output` the one for the hashes.
-    hashing: tuple[Hashing, ...] = ()
-
-    @property
-    def to_build(self) -> tuple["Settings", ...]:
-        """The settings of each split whose inputs are read."""
-        return tuple(split for split in self.splits or (self,) if not split.is_carried)
 
     @property
     def split_in_source(self) -> str:
@@ -234,21 +220,10 @@ class Settings:
         return self.held_out_of or self.split
 
     @property
-    def may_replace(self) -> bool:
-        """Whether a split that was built differently may be replaced. A version's folder holds nothing of a user's."""
-        return self.overwrite or self.versioned
-
-    @property
     def named_lists(self) -> dict[str, str]:
         """The lists that options name, by option. Each is a URL, an absolute path or a member's name."""
         named = {name: getattr(self, name) for name in LIST_OPTIONS if getattr(self, name)}
         return {name: location for name, location in named.items() if name != "boxes" or not self.box_files}
-
-    @property
-    def named_files(self) -> tuple[str, ...]:
-        """All that the options name beside the inputs: the lists, and the XML files of --boxes."""
-        named = (getattr(split, name) for split in self.to_build for name in LIST_OPTIONS)
-        return tuple(filter(None, named))
 
     @property
     def box_files(self) -> str | None:

@@ -6,11 +6,11 @@ import tarfile
 
 from beam_pipeline import storage
 from beam_pipeline.base.location import Location
-from beam_pipeline.config.settings import Settings
+from beam_pipeline.config.jobs import DatasetSettings
 from beam_pipeline.dataset import manifest
 from beam_pipeline.demo import pictures
 from beam_pipeline.errors import UsageError
-from beam_pipeline.request import make_settings
+from beam_pipeline.request import dataset_settings
 from beam_pipeline.storage import urls
 
 ARCHIVE = "source/demo-pictures.tar"
@@ -19,11 +19,11 @@ _COUNT = 96
 _SEED = 5  # With this one, the report's samples show every class.
 
 
-def prepare(output: Location) -> Settings:
+def prepare(output: Location) -> DatasetSettings:
     """Writes the archive below `output`, and returns the settings that build it there."""
     folder = urls.normalise(output)
     url = urls.join(folder, ARCHIVE)
-    settings = make_settings({"input": url, "output": folder, "shards": 4, "overwrite": _holds_a_demo(folder)})
+    settings = dataset_settings({"input": url, "output": folder, "shards": 4, "overwrite": _holds_a_demo(folder)})
     data = _archive()
     if storage.store(url).read_all(url) != data:  # Writing it again would make it a new input.
         storage.write(url, data)

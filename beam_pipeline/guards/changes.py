@@ -10,9 +10,8 @@ from beam_pipeline.dataset.splits import Split
 from beam_pipeline.dataset.versions import changes
 from beam_pipeline.dataset.versions.changes import ClassChanges
 from beam_pipeline.dataset.workspace import Workspace
-from beam_pipeline.errors import DataError, NotFound, ShortFile, StorageError
+from beam_pipeline.errors import DataError, NotFound, ShortFile
 from beam_pipeline.outcome import Changes
-from beam_pipeline.stages.edges import Run
 from beam_pipeline.storage import urls
 
 
@@ -29,33 +28,29 @@ class Approval:
     notes: tuple[str, ...]
 
 
-def approve(run: Run, of_splits: Sequence[Settings], previous: str) -> Approval:
+def approve(space: Workspace, of_splits: Sequence[Settings], previous: str) -> Approval:
     """Compares the run's version with `previous`, split by split. Raises `Refused` if it must not replace that."""
-    space, limits = run.space, {settings.split: settings.max_change for settings in of_splits}
-    if previous != space.basis and run.hold and run.hold.is_partial:
-        raise StorageError(
-            f"Another run has made {previous} current, and this one took the other splits from before that. "
-            "Run the same command again."
-        )
+    limits = {settings.split: settings.max_change for settings in of_splits}
+    lowest = min((limit for limit in limits.values() if limit is not None), default=None)
     dropped = [] if space.split else splits.names_begun(urls.join(space.root, previous))
     found: dict[str, Changes] = {}
     notes: list[str] = []
     for split in dict.fromkeys([*limits, *dropped]):
-        limit = limits.get(split, run.settings.max_change)
+        limit = limits.get(split, lowest)
         try:
             found[split], classes, on_hashes = _compare(space, previous, split)
         except (DataError, NotFound, ShortFile) as damage:
             notes += _on_damage(space, previous, limit, damage)
             continue
         _refuse_too_much(space, split, found[split], limit)
-        refuse_renumbering(run.settings, classes, previous)
+        refuse_renumbering(of_splits[0], classes, previous)
         notes += [*classes.notes(), *on_hashes]
     return Approval(found, (*dict.fromkeys(notes), *_on_exports(space, previous)))
 
 
 def refuse_renumbering(settings: Settings, classes: ClassChanges, previous: str) -> None:
     """For a whole dataset. Behind a `LATEST.<split>`, where it has always been allowed, it is a warning."""
-    if classes.renumbered and not settings.split and not settings.allow_renumbering:
+    if classes.renumbered and settings.siblings and not settings.allow_renumbering:
         causes = " ".join(classes.added_and_removed()) or "Their order has changed."
         raise Refused(
             f"The pointer stays on {previous}, since {classes.on_renumbering()}. {causes} "

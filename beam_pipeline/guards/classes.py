@@ -1,92 +1,116 @@
-"""One class table for a dataset: pinning the other splits' tables as an input, and holding a build against them."""
+"""One class table for a dataset: which table a split takes, and refusing one in which a label would mean two things.
 
-from collections.abc import Sequence
+A split that is built by itself follows the splits that are stored beside it. In a dataset, one split, the leader, does
+so, and the others follow the leader. The table that a split follows is part of its fingerprint.
+"""
+
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from beam_pipeline.config.settings import Settings
-from beam_pipeline.dataset import class_table, commit, splits, workspace
+from beam_pipeline.dataset import class_table, commit, manifest, splits, workspace
 from beam_pipeline.dataset.class_table import ClassTable
 from beam_pipeline.dataset.manifest import CLASS_TABLE_INPUT, Identity, Manifest
+from beam_pipeline.dataset.versions import changes
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import DataError
+from beam_pipeline.guards.changes import refuse_renumbering
 from beam_pipeline.labels.other_splits import way_out
-from beam_pipeline.outputs import one_schema, registry
-from beam_pipeline.stages.edges import Build, Run
+from beam_pipeline.outputs import registry
+from beam_pipeline.outputs.format import OutputFormat
+from beam_pipeline.planning.builds import Build, Inputs
+from beam_pipeline.run import Run
+from beam_pipeline.storage import urls
 
 
-@dataclass(frozen=True)
-class Pinned:
-    """A build's identity with the tables that it follows. `Inputs` describes the other fields."""
-
-    identity: Identity
-    tables: tuple[ClassTable, ...]
-    is_stored: bool = False
+def leader_first(splits: Sequence[Settings]) -> list[int]:
+    """The splits' numbers, starting with the leader: train, or else the first split with labels."""
+    return sorted(range(len(splits)), key=lambda at: (not splits[at].is_labelled, splits[at].split != "train"))
 
 
-def pin_tables(run: Run, identity: Identity) -> Pinned:
-    """Adds the other splits' class tables to a build's identity.
+def follow_stored(others: Sequence[Manifest], run: Run, inputs: Inputs) -> Inputs:
+    """The inputs with the class tables of `others`, the splits that stay in the output.
 
-    A split that is stored or under way keeps the tables that it began with, so a later split does not put it out of
-    date. Only a change to a table that it took does.
+    A split that is stored or under way keeps the tables that it began with. So a later split does not put it out of
+    date, and only a change to a table that it took does.
     """
-    settings = run.settings
-    others = _stored_tables(settings)
-    if not settings.force:
-        if (stored := _stored(run)) and _without_tables(stored.identity) == identity:
-            own = class_table.of_manifest(stored)
-            if (taken := _still_there(stored.identity, others)) is not None:
-                return Pinned(stored.identity, taken, is_stored=True)
-            if not any(class_table.are_related(own, other) for other in others):  # The split that it followed is gone.
-                return Pinned(stored.identity, (own,), is_stored=True)
-        claim = None if settings.versioned or settings.dry_run else workspace.holder(run.space)
-        is_resumed = claim and not claim.released and _without_tables(claim.identity) == identity
-        if claim and is_resumed and (taken := _still_there(claim.identity, others)) is not None:
-            return Pinned(claim.identity, taken)
-    if not others:
-        return Pinned(identity, ())
-    versions = " ".join(sorted({table.version for table in others}))
-    return Pinned(replace(identity, inputs=identity.inputs | {CLASS_TABLE_INPUT: versions}), tuple(others))
+    identity, tables = inputs.origin.identity, _tables_of(others)
+    if stored := _stored_with(identity, run):
+        own = class_table.of_manifest(stored)
+        if (taken := _still_there(stored.identity, tables)) is not None:
+            return _with(inputs, stored.identity, taken, is_stored=True)
+        if not any(class_table.are_related(own, other) for other in tables):  # The split that it followed is gone.
+            return _with(inputs, stored.identity, (own,), is_stored=True)
+    claim = None if run.settings.force else workspace.holder(run.space)
+    is_resumed = claim and not claim.released and _without_tables(claim.identity) == identity
+    if claim and is_resumed and (taken := _still_there(claim.identity, tables)) is not None:
+        return _with(inputs, claim.identity, taken)
+    if not tables:
+        return inputs
+    return _with(inputs, _following(identity, " ".join(sorted({table.version for table in tables}))), tables)
 
 
-def pin_to_leader(leader: Workspace, run: Run, identity: Identity) -> Pinned:
-    """Adds to a split's identity that it takes the class table of `leader`, which is built in the same job.
+def follow_leader(leader: Workspace, run: Run, inputs: Inputs) -> Inputs:
+    """The inputs of a split that takes the class table of `leader`, which is built in the same job.
 
-    That table is not known yet, so the leader's fingerprint stands for it. A split that was stored by itself, before
+    That table is not known yet, so the leader's fingerprint stands for it. A split that was built by itself, before
     the leader or after it, stays up to date.
     """
-    stored = None if run.settings.force else _stored(run)
-    if stored and _without_tables(stored.identity) == identity:
+    if stored := _stored_with(inputs.origin.identity, run):
         published = commit.up_to_date(leader)
         names_of_table = {leader.fingerprint, published and class_table.of_manifest(published).version}
         if names_of_table.issuperset(stored.identity.inputs.get(CLASS_TABLE_INPUT, "").split()):
-            return Pinned(stored.identity, (), is_stored=True)
-    return Pinned(replace(identity, inputs=identity.inputs | {CLASS_TABLE_INPUT: leader.fingerprint}), ())
+            return _with(inputs, stored.identity, (), is_stored=True)
+    return _with(inputs, _following(inputs.origin.identity, leader.fingerprint), ())
 
 
 def follows_a_table(identity: Identity) -> bool:
     return CLASS_TABLE_INPUT in identity.inputs
 
 
-def check_classes(build: Build, own: ClassTable) -> list[str]:
-    """Refuses a table that disagrees with that of a split which is in the folder now. Returns notes for the summary.
+def refuse_disagreement(table: ClassTable, leader: ClassTable) -> None:
+    """Raises DataError unless a split's table fits that of the leader."""
+    conflict = class_table.conflict(table, leader)
+    if not conflict and not class_table.are_related(table, leader):
+        conflict = f"{table.split} and {leader.split} have no class in common"
+    if conflict:
+        raise DataError(f"A dataset has one class table, and its splits disagree: {conflict}. {way_out(leader)}")
 
-    A stored split keeps its labels. So does one that replaces another with classes that the user has named: there
-    would be no way to change a dataset's classes otherwise.
+
+def refuse_renumbering_early(run: Run, table: ClassTable, carries_splits: bool) -> None:
+    """Refuses renumbering as CleanUp would, but before the hours of converting."""
+    space, before = run.space, None
+    with suppress(DataError):
+        before = manifest.load(urls.join(space.root, space.basis), table.split) if space.basis else None
+    if before is None:
+        return
+    old = class_table.of_manifest(before)
+    refuse_renumbering(run.settings, changes.of_classes(old, table), space.basis)
+    if old.version != table.version and carries_splits:
+        raise DataError(f"The classes of {table.split} have changed, and all splits share them. Leave --split out.")
+
+
+def check_against_stored(build: Build, own: ClassTable, others: Sequence[Manifest]) -> list[str]:
+    """Raises DataError if the table `own` disagrees with that of a split that stays. Returns notes for the summary.
+
+    A split that is stored already may disagree. So may one that replaces another with classes that the user has named:
+    there would be no way to change a dataset's classes otherwise.
     """
-    settings = build.run.settings
+    settings, inputs = build.run.settings, build.inputs
     if not settings.is_labelled:
         return []
-    is_ordered = settings.may_replace and bool(settings.classes or settings.only_classes)
-    may_differ = is_ordered or build.inputs.unpack().is_stored
-    sharing = one_schema.splits_sharing(build.run.space.output, settings.split, registry.written_by(settings))
+    may_differ = inputs.is_stored or (settings.overwrite and bool(settings.classes or settings.only_classes))
+    formats = registry.written_by(settings)
+    sharing = {other.split: names for other, names in _sharing_a_schema(build.run.space.output, own.split, formats)}
     notes = []
-    for other in _stored_tables(settings):
+    for other in _tables_of(others):
         if conflict := class_table.conflict(own, other):
             if not may_differ:
-                raise DataError(
-                    f"{settings.output} would hold splits that disagree: {conflict}. {_advice(build, other)}"
-                )
+                came_meanwhile = other.version not in {table.version for table in inputs.tables}
+                again = f"The split {other.split} came meanwhile. Run the same command again to take its classes."
+                advice = again if came_meanwhile else way_out(other)
+                raise DataError(f"{settings.output} would hold splits that disagree: {conflict}. {advice}")
             notes.append(f"Warning: the splits disagree on their classes: {conflict}. Build {other.split} again too.")
         elif not class_table.are_related(own, other):
             if other.split in sharing and not may_differ:
@@ -99,40 +123,56 @@ def check_classes(build: Build, own: ClassTable) -> list[str]:
     return notes
 
 
-def _advice(build: Build, other: ClassTable) -> str:
-    if other.version not in {table.version for table in build.inputs.unpack().tables}:
-        return f"The split {other.split} came meanwhile. Run the same command again to take its classes."
-    return way_out(other)
+def schema_warnings(folder: str, own: Manifest) -> Iterator[str]:
+    """A warning for each split in `folder` that has other classes or columns than `own`, where readers mind that."""
+    for other, shared in _sharing_a_schema(folder, own.split, [x for x in registry.FORMATS if own.of_kind(x.kind)]):
+        differences = []
+        if columns := sorted({column.name for column in set(own.columns) ^ set(other.columns)}):
+            differences.append(f"the presence or type of {', '.join(columns)}")
+        if own.is_labelled and other.is_labelled:  # A test split is expected to lack boxes and classes.
+            if own.has_boxes != other.has_boxes:
+                differences.append("the presence of boxes")
+            if own.class_count != other.class_count:
+                differences.append("the number of classes")
+        if differences:
+            yield (
+                f"Warning: this split and {other.split} differ in {' and in '.join(differences)}. "
+                f"Readers of {shared} take one schema for a dataset, and may omit those or open no split. "
+                "Build all with the same --boxes, --keep-columns and --classes."
+            )
 
 
-def stored_beside(settings: Settings) -> list[Manifest]:
-    """The splits that are stored beside this one, and that this job will leave as they are."""
-    if _is_in_a_version_of_a_dataset(settings):
-        return []
-    return splits.manifests_except(settings.output, (settings.split, *settings.siblings))
+def _sharing_a_schema(folder: str, split: str, formats: Sequence[OutputFormat]) -> Iterator[tuple[Manifest, str]]:
+    """TFDS and Hugging Face take one schema for all splits. Yields each other split with the shared formats."""
+    formats = [format for format in formats if format.has_one_schema]
+    for other in splits.manifests_in(folder) if formats else ():
+        shared = [format.name for format in formats if other.of_kind(format.kind)]
+        if shared and other.split != split:
+            yield other, ", ".join(shared)
 
 
-def _stored_tables(settings: Settings) -> list[ClassTable]:
-    return [class_table.of_manifest(manifest) for manifest in stored_beside(settings) if manifest.is_labelled]
+def _tables_of(manifests: Sequence[Manifest]) -> tuple[ClassTable, ...]:
+    return tuple(class_table.of_manifest(manifest) for manifest in manifests if manifest.is_labelled)
 
 
-def _is_in_a_version_of_a_dataset(settings: Settings) -> bool:
-    """Such a version follows from its config and inputs alone, whatever the root held before."""
-    return settings.versioned and bool(settings.siblings)
-
-
-def _stored(run: Run) -> Manifest | None:
-    if _is_in_a_version_of_a_dataset(run.settings):
-        return None
+def _stored_with(identity: Identity, run: Run) -> Manifest | None:
+    """The stored split, if it has these options and inputs, and --force does not replace it."""
     with suppress(DataError):
-        return splits.open_split(run.settings.output, run.settings.split).manifest
+        stored = splits.open_split(run.settings.output, run.settings.split).manifest
+        return stored if _without_tables(stored.identity) == identity and not run.settings.force else None
     return None
 
 
+def _with(inputs: Inputs, identity: Identity, tables: tuple[ClassTable, ...], *, is_stored: bool = False) -> Inputs:
+    return replace(inputs, origin=replace(inputs.origin, identity=identity), tables=tables, is_stored=is_stored)
+
+
+def _following(identity: Identity, names_of_tables: str) -> Identity:
+    return replace(identity, inputs=identity.inputs | {CLASS_TABLE_INPUT: names_of_tables})
+
+
 def _without_tables(identity: Identity) -> Identity:
-    return replace(
-        identity, inputs={name: value for name, value in identity.inputs.items() if name != CLASS_TABLE_INPUT}
-    )
+    return replace(identity, inputs={key: value for key, value in identity.inputs.items() if key != CLASS_TABLE_INPUT})
 
 
 def _still_there(identity: Identity, others: Sequence[ClassTable]) -> tuple[ClassTable, ...] | None:

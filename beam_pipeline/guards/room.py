@@ -9,15 +9,40 @@ from beam_pipeline.conversion import work_files
 from beam_pipeline.conversion.plan import expected_output
 from beam_pipeline.conversion.work_files import Conversion
 from beam_pipeline.dataset import stored, workspace
+from beam_pipeline.dataset.stored import Stored
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import NoRoom
-from beam_pipeline.stages.edges import Planned, Run
+from beam_pipeline.run import Run
 from beam_pipeline.storage import urls
 
-CONVERSION_FOLDERS = (*work_files.FOLDERS, stored.FOLDER)
+_CONVERSION_FOLDERS = (*work_files.FOLDERS, stored.FOLDER)
 
 
-def make_room(run: Run, needed: int, what: str, folders: tuple[str, ...], is_current: Callable[[str], bool]) -> None:
+def make_room_to_unpack(run: Run, needed: int) -> None:
+    """Raises NoRoom unless the `needed` bytes that listing will store fit, once other builds' work is deleted."""
+    key = run.space.inputs_key
+    _make_room(run, needed, "unpacking the input", ("unpacked", "listings"), lambda path: path.startswith(key))
+
+
+def make_room_to_convert(run: Run, conversion: Conversion) -> None:
+    """Like `make_room_to_unpack`, for a split's output."""
+    stems = work_files.stems(conversion)
+
+    def is_current(path: str) -> bool:
+        return path.startswith(run.space.build_key) or path.partition(".")[0] in stems
+
+    _make_room(run, _bytes_to_convert(conversion), "the output", _CONVERSION_FOLDERS, is_current)
+
+
+def require_room_for_all(planned: Sequence[tuple[Run, Stored[Conversion]]]) -> None:
+    """Raises NoRoom unless the splits of one job fit together. Each has made room for itself."""
+    if len(planned) > 1 and urls.is_local(planned[0][0].space.root):
+        needed = sum(_bytes_to_convert(conversion.load(run.space)) for run, conversion in planned)
+        used = sum(_bytes_in(run.space, _CONVERSION_FOLDERS) for run, _ in planned)
+        _require(planned[0][0], needed - used, "the output of all splits")
+
+
+def _make_room(run: Run, needed: int, what: str, folders: tuple[str, ...], is_current: Callable[[str], bool]) -> None:
     """Deletes other builds' work, and raises NoRoom if `needed` bytes for `what` still do not fit.
 
     The work goes to `folders` in the work folder. A file there belongs to this build if its path `is_current`, and
@@ -25,22 +50,14 @@ def make_room(run: Run, needed: int, what: str, folders: tuple[str, ...], is_cur
     """
     space = run.space
     is_tight = urls.is_local(space.root) and needed > storage.DISK.free_bytes(space.root)
-    # Not always, since it may be the work of a twin with other decoders.
+    # Not always, since it may be the work of a concurrent run with other decoders.
     if space.inherited or is_tight:
         workspace.drop_stale(space, folders, is_current)
     if is_tight:
         _require(run, needed - _bytes_in(space, folders), what)
 
 
-def require_room_for_all(planned: Sequence[Planned]) -> None:
-    """Raises NoRoom unless the splits of one job fit together. Each has made room for itself."""
-    if len(planned) > 1 and urls.is_local(planned[0].run.space.root):
-        needed = sum(bytes_to_convert(edge.conversion.load(edge.run.space)) for edge in planned)
-        used = sum(_bytes_in(edge.run.space, CONVERSION_FOLDERS) for edge in planned)
-        _require(planned[0].run, needed - used, "the output of all splits")
-
-
-def bytes_to_convert(conversion: Conversion) -> int:
+def _bytes_to_convert(conversion: Conversion) -> int:
     """The most that the work folder holds. Tasks that look like those of the version before are expected to be."""
     plan, reusable = conversion.plan, conversion.basis.records if conversion.basis else {}
     new_share = sum(task.count for task in plan.tasks if task.number not in reusable) / plan.count
@@ -52,13 +69,6 @@ def bytes_to_convert(conversion: Conversion) -> int:
         if not (conversion.is_in_place(format) or parts_are_whole_files):  # Joined, they are there twice for a while.
             needed += output.size * (new_share if format.is_sharded else math.ceil(new_share))
     return round(needed)
-
-
-def make_room_to_unpack(run: Run, needed: int) -> None:
-    """`make_room` for what listing stores."""
-    make_room(
-        run, needed, "unpacking the input", ("unpacked", "listings"), lambda path: path.startswith(run.space.inputs_key)
-    )
 
 
 def _bytes_in(space: Workspace, folders: Sequence[str]) -> int:

@@ -9,10 +9,9 @@ from beam_pipeline.base.location import Location
 from beam_pipeline.base.serial import digest
 from beam_pipeline.channel import Channel
 from beam_pipeline.config.keywords import BuildOptions
-from beam_pipeline.outcome import Outcome
-from beam_pipeline.pipeline import flush_timer, stepwise
+from beam_pipeline.pipeline import execution, flush_timer
 from beam_pipeline.pipeline.transforms import RunGraph, Start
-from beam_pipeline.stages.common.dataset_request import settings_from_keywords
+from beam_pipeline.request import settings_from_keywords
 
 
 class BuildDataset(beam.PTransform):
@@ -64,9 +63,5 @@ class BuildDataset(beam.PTransform):
 
     def expand(self, before: Any) -> Any:
         if self._settings.dry_run:  # It may not touch the output, and workers share no other place, so one does it.
-            return before | "Start" >> Start(self._settings) | "DryRun" >> beam.Map(_dry_run)
+            return before | "Start" >> Start(self._settings) | "DryRun" >> beam.Map(execution.run_without_beam)
         return RunGraph(self._settings, Channel()).expand(before)
-
-
-def _dry_run(settings: Any) -> Outcome:
-    return stepwise.run_graph(settings)

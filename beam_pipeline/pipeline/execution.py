@@ -1,25 +1,46 @@
-"""Running one piece of a stage, with the rules that hold on every runner. `transforms` and `stepwise` only call these.
+"""Running the pieces of a stage, with the rules that hold on every runner, and a loop that runs them without Beam.
 
-A fan-out runs in three pieces. `split` makes a `Header` and the jobs. `work` turns a job into a `JobResult`. `gather`
-gets the header and the results in any order, and counts them.
+A fan-out runs in three pieces. `make_jobs` gives a `Header` and the jobs. `work` turns a job into a `JobResult`.
+`gather` gets the header and the results in any order, and counts them. Each raises only our own errors.
 """
 
 import traceback
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
-from beam_pipeline.base.resources import shortage
-from beam_pipeline.channel import Stopped
-from beam_pipeline.errors import CARRY_ON, Error, RunnerError
+from beam_pipeline.base.concurrency import ordered_map
+from beam_pipeline.base.resources import core_count, shortage
+from beam_pipeline.channel import Stopped, local_channel
+from beam_pipeline.config.jobs import JobSettings
+from beam_pipeline.errors import (
+    CARRY_ON,
+    DataError,
+    Error,
+    NoRoom,
+    NotFound,
+    RunnerError,
+    ShortFile,
+    StaleListing,
+    StorageError,
+    UsageError,
+)
 from beam_pipeline.outcome import Outcome
-from beam_pipeline.stages import recovery
-from beam_pipeline.stages.edges import Edge, Finished, Run
-from beam_pipeline.stages.stage import AnyFanOut, Done, Step
+from beam_pipeline.pipeline.graph import graph_for
+from beam_pipeline.stages.edges import DatasetRun, request
+from beam_pipeline.stages.stage import AnyFanOut, Stage, Step
 
 T = TypeVar("T")
+
+
+class Edge(Protocol):
+    """Any value that passes between two stages."""
+
+    @property
+    def run(self) -> DatasetRun: ...
 
 
 @dataclass(frozen=True)
@@ -35,7 +56,7 @@ class NumberedJob:
     """A job on its way to a worker. Its number pairs it with its result."""
 
     number: int
-    run: Run
+    run: DatasetRun
     job: Any
 
 
@@ -47,33 +68,19 @@ class JobResult(NamedTuple):
 
 
 def apply(step: Step[Any, Any], edge: Edge) -> Edge:
-    """The edge after a step. A build that is finished passes through."""
-    if isinstance(edge, Finished):
-        return edge
-    return _guarded(edge.run, partial(step.apply, edge), partial(recovery.recover, edge))
+    """The edge after a step."""
+    return _guarded(edge.run, partial(step.apply, edge))
 
 
-def split(stage: AnyFanOut, edge: Edge) -> tuple[Header, list[NumberedJob]]:
-    """A stage's header and its jobs. A build that is finished has no jobs."""
-    if isinstance(edge, Finished):
-        return Header(edge, 0), []
-    make_jobs: Callable[[], Sequence[Any] | Finished] = partial(stage.split, edge)
-    jobs = _guarded(edge.run, make_jobs, partial(recovery.recover, edge))
-    if isinstance(jobs, Finished):
-        return Header(jobs, 0), []
+def make_jobs(stage: AnyFanOut, edge: Edge) -> tuple[Header, list[NumberedJob]]:
+    """A stage's header and its jobs."""
+    jobs = _guarded(edge.run, partial(stage.make_jobs, edge))
     return Header(edge, len(jobs)), [NumberedJob(number, edge.run, job) for number, job in enumerate(jobs)]
 
 
 def work(stage: AnyFanOut, numbered: NumberedJob) -> tuple[JobResult, Mapping[str, int]]:
     """The job's result, and what it adds to the runner's counters."""
-    run = numbered.run
-
-    def on_error(error: Error) -> Done[Any]:
-        if recovery.is_overtaken(run):
-            return Done(recovery.Overtaken())
-        raise recovery.give_up(run, error)
-
-    done = _guarded(run, partial(stage.work, run, numbered.job), on_error)
+    done = _guarded(numbered.run, partial(stage.work, numbered.job))
     return JobResult(numbered.number, done.result), done.counts
 
 
@@ -83,22 +90,32 @@ def gather(stage: AnyFanOut, delivered: Iterable[Header | JobResult]) -> Edge:
     headers = [item for item in items if isinstance(item, Header)]
     if len(headers) != 1:
         raise RunnerError(f"The runner delivered the input of {stage.name} {len(headers)} times. {CARRY_ON}")
-    arrived = [item for item in items if isinstance(item, JobResult)]
-
-    def gather_in_order(edge: Edge) -> Edge:
-        recovery.refuse_overtaken(stage.name, (item.result for item in arrived))
-        return stage.gather(edge, _in_job_order(stage.name, headers[0].job_count, arrived))
-
-    return apply(Step(stage.name, gather_in_order), headers[0].edge)
+    (header,), arrived = headers, [item for item in items if isinstance(item, JobResult)]
+    edge = header.edge
+    return _guarded(edge.run, lambda: stage.gather(edge, _in_job_order(stage.name, header.job_count, arrived)))
 
 
-def finish(last: Callable[[Finished], Outcome], finished: Finished) -> Outcome:
-    """Runs the graph's last function."""
+def finish(last: Step[Any, Outcome], edge: Edge) -> Outcome:
+    """Runs the graph's last step."""
+    return _guarded(edge.run, partial(last.apply, edge), is_last=True)
 
-    def on_error(error: Error) -> Outcome:
-        raise recovery.give_up(finished.run, error, holds_work=False)
 
-    return _guarded(finished.run, partial(last, finished), on_error)
+def run_stage(stage: Stage, edge: Edge, threads: int = 1) -> Edge:
+    """Runs a whole stage in this process, with its jobs on this many threads. Returns the edge after it."""
+    if isinstance(stage, Step):
+        return apply(stage, edge)
+    header, jobs = make_jobs(stage, edge)
+    return gather(stage, [header, *(result for result, _ in ordered_map(partial(work, stage), jobs, threads))])
+
+
+def run_without_beam(settings: JobSettings) -> Outcome:
+    """Runs every stage in this process. A dry run inside a user's pipeline runs this way."""
+    graph = graph_for(settings)
+    with local_channel() as channel:
+        edge: Edge = request(settings, channel)
+        for stage in graph.stages:
+            edge = run_stage(stage, edge, threads=core_count())
+        return finish(graph.last, edge)
 
 
 def _in_job_order(stage: str, job_count: int, arrived: Sequence[JobResult]) -> list[Any]:
@@ -111,17 +128,17 @@ def _in_job_order(stage: str, job_count: int, arrived: Sequence[JobResult]) -> l
     return [item.result for item in sorted(arrived, key=lambda item: item.number)]
 
 
-def _guarded(run: Run, action: Callable[[], T], on_error: Callable[[Error], T]) -> T:
-    """Runs an action, unless another has failed. Whatever it raises goes to `on_error` as one of our errors."""
+def _guarded(run: DatasetRun, action: Callable[[], T], *, is_last: bool = False) -> T:
+    """Runs an action, unless another has failed. Whatever it raises leaves as one of our errors."""
     with run.channel.step():
         try:
             run.channel.stop_if_failed()
             return action()
         except Stopped as stop:  # A runner passes on any one exception, so each must carry the first failure.
-            first_failure = stop.failure.error()
+            error = stop.failure.error()
         except Exception as exception:
-            return on_error(_as_our_error(exception))
-        raise first_failure
+            error = _give_up(run, _as_our_error(exception), has_work=not is_last)
+        raise error
 
 
 def _as_our_error(exception: Exception) -> Error:
@@ -130,4 +147,23 @@ def _as_our_error(exception: Exception) -> Error:
     trace = "".join(traceback.format_exception(exception)).splitlines()
     error = shortage(exception) or RunnerError("imagenet-beam met a bug of its own. Please report it.", *trace)
     error.__cause__ = exception
+    return error
+
+
+def _give_up(run: DatasetRun, error: Error, *, has_work: bool) -> Error:
+    """Ends the job, unless a cluster's runner may retry the step with success. Returns the error to raise.
+
+    If no retry can help, the job releases its claims. The corrected command then just runs, and inherits the work.
+    """
+    with_work = [space for space in run.space.of_splits if space.name and has_work]
+    if isinstance(error, StaleListing):
+        with suppress(StorageError):
+            for space in with_work:
+                space.store.delete_tree(space.url("listings"))
+    if with_work and isinstance(error, NotFound | ShortFile):
+        lost = StorageError(f"{error} Run the same command again: it makes lost work anew.")
+        lost.__cause__, error = error.__cause__, lost
+    is_final = isinstance(error, DataError | UsageError | NoRoom)
+    if is_final or run.channel.local:
+        run.channel.fail(error, run.publisher.abandon(run.space, releases_claims=is_final and bool(with_work)))
     return error

@@ -19,12 +19,12 @@ from apache_beam.transforms.window import GlobalWindows
 from beam_pipeline.base import serial
 from beam_pipeline.base.concurrency import Lanes
 from beam_pipeline.channel import Channel
-from beam_pipeline.config.settings import Settings
+from beam_pipeline.config.jobs import JobSettings
 from beam_pipeline.outcome import Outcome
 from beam_pipeline.pipeline import execution
 from beam_pipeline.pipeline.execution import JobResult, NumberedJob
 from beam_pipeline.pipeline.failures import marking_errors
-from beam_pipeline.pipeline.graph import GRAPHS, graph_for, name_of_graph
+from beam_pipeline.pipeline.graph import graph_for, stage_named
 from beam_pipeline.pipeline.quick_dofn import QuickDoFn, flat_map, map_each
 from beam_pipeline.stages.edges import request
 from beam_pipeline.stages.stage import Step
@@ -45,13 +45,12 @@ class _StageCall:
     """A stage as a transform holds it. Workers look it up by name, which keeps its code out of the serialised graph."""
 
     name: str
-    graph: str
     # Whether a driver waits, to which errors must get through the runner.
     for_a_driver: bool
 
     @property
     def stage(self) -> Any:
-        return next(stage for stage in GRAPHS[self.graph].stages if stage.name == self.name)
+        return stage_named(self.name)
 
     def run(self, piece: Callable[[Any, Any], T], element: Any) -> T:
         """Runs one of `execution`'s functions for this stage."""
@@ -62,7 +61,7 @@ class _StageCall:
 class RunGraph(beam.PTransform):
     """Runs the graph once, and emits the `Outcome`. Applied to a PCollection, it starts when that is complete."""
 
-    def __init__(self, settings: Settings, channel: Channel, cores_per_worker: int = 1) -> None:
+    def __init__(self, settings: JobSettings, channel: Channel, cores_per_worker: int = 1) -> None:
         super().__init__()
         self._settings, self._channel, self._cores_per_worker = settings, channel, cores_per_worker
 
@@ -70,13 +69,13 @@ class RunGraph(beam.PTransform):
         edge = before | "Start" >> Start(request(self._settings, self._channel))
         graph, for_a_driver = graph_for(self._settings), bool(self._channel.folder)
         for stage in graph.stages:
-            call = _StageCall(stage.name, name_of_graph(self._settings), for_a_driver)
+            call = _StageCall(stage.name, for_a_driver)
             if isinstance(stage, Step):
                 edge = edge | stage.name >> map_each(_apply, call)
             else:
                 nodes = stage.nodes(self._settings)
                 edge = edge | stage.name >> _FanOut(call, nodes, self._channel.local, self._cores_per_worker)
-        return edge | graph.last_name >> _Finish()
+        return edge | graph.last.name >> _Finish(_StageCall(graph.last.name, for_a_driver))
 
 
 class Start(beam.PTransform):
@@ -107,7 +106,7 @@ class _FanOut(beam.PTransform):
         self._stage, self._nodes, self._local, self._cores = stage, tuple(nodes), local, cores
 
     def expand(self, edge: Any) -> Any:
-        keyed = edge | "Split" >> flat_map(_split, self._stage).with_output_types(_Keyed)
+        keyed = edge | "Split" >> flat_map(_make_jobs, self._stage).with_output_types(_Keyed)
         items = keyed | "Spread" >> Spread(self._local)
         for node in self._nodes:
             items = items | node >> beam.ParDo(_Work(self._stage, node, self._cores))
@@ -137,8 +136,12 @@ class Collect(beam.PTransform):
 
 
 class _Finish(beam.PTransform):
+    def __init__(self, stage: _StageCall) -> None:
+        super().__init__()
+        self._stage = stage
+
     def expand(self, edge: Any) -> Any:
-        return edge | "Commit" >> Collect() | "Finish" >> map_each(_finish).with_output_types(Outcome)
+        return edge | "Commit" >> Collect() | "Finish" >> map_each(_finish, self._stage).with_output_types(Outcome)
 
 
 @dataclass(frozen=True)
@@ -191,8 +194,8 @@ def _apply(edge: Any, stage: _StageCall) -> Any:
     return stage.run(execution.apply, edge)
 
 
-def _split(edge: Any, stage: _StageCall) -> list[tuple[int, Any]]:
-    header, jobs = stage.run(execution.split, edge)
+def _make_jobs(edge: Any, stage: _StageCall) -> list[tuple[int, Any]]:
+    header, jobs = stage.run(execution.make_jobs, edge)
     return [(_HEADER_KEY, header), *((job.number, job) for job in jobs)]
 
 
@@ -200,12 +203,9 @@ def _gather(group: Any, stage: _StageCall) -> Any:
     return stage.run(execution.gather, _second(group))
 
 
-def _finish(group: Any) -> Outcome:
-    finished = _only(group)
-    for_a_driver = bool(finished.run.channel.folder)
-    with marking_errors(for_a_driver):
-        outcome = execution.finish(graph_for(finished.run.settings).last, finished)
-    if for_a_driver:
+def _finish(group: Any, stage: _StageCall) -> Outcome:
+    outcome = stage.run(execution.finish, _only(group))
+    if stage.for_a_driver:
         Metrics.string_set(_NAMESPACE, _OUTCOME).add(serial.seal(outcome).decode())
     return outcome
 

@@ -7,11 +7,11 @@ from beam_pipeline import storage
 from beam_pipeline.base.serial import digest
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.errors import DataError, SourceChanged
+from beam_pipeline.run import Run
 from beam_pipeline.sources import catalogue, inputs, loose
 from beam_pipeline.sources.catalogue import Catalogue
 from beam_pipeline.sources.inputs import Source
 from beam_pipeline.sources.listing import list_here, quiet_context_of
-from beam_pipeline.stages.edges import Run
 from beam_pipeline.storage import urls
 from beam_pipeline.tables import files
 

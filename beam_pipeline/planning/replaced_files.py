@@ -18,15 +18,15 @@ from beam_pipeline.conversion import source_hashes
 from beam_pipeline.conversion.image import convert_image, needs_of
 from beam_pipeline.conversion.plan import Plan, Task, read_members
 from beam_pipeline.dataset import class_table, workspace
+from beam_pipeline.dataset.manifest import CLASS_TABLE_INPUT
 from beam_pipeline.dataset.splits import Split
-from beam_pipeline.dataset.stored import pack, store
 from beam_pipeline.errors import BadImage
-from beam_pipeline.guards.classes import follows_a_table
+from beam_pipeline.planning.builds import Build
 from beam_pipeline.planning.make_plan import make_plan
+from beam_pipeline.run import Run
 from beam_pipeline.sources.fetch import fetch
 from beam_pipeline.sources.listing import list_here, quiet_context_of
 from beam_pipeline.sources.members import Member
-from beam_pipeline.stages.edges import Build, Listed, Run
 from beam_pipeline.storage import urls
 
 _SAME_SIZE_AND_TIME = "under the same size and modification time"
@@ -38,16 +38,16 @@ def what_changed(build: Build, published: Split) -> str | None:
     Nothing is read unless a file has another inode or change time than it had then. Otherwise the inputs are listed and
     labelled again in a folder below `_work`, and each image is held against the hash that the split keeps.
     """
-    inputs, manifest, space = build.inputs.unpack(), published.manifest, build.run.space
-    if build.run.settings.is_carried or manifest.input_stamps in ("", inputs.origin.input_stamps):
+    inputs, manifest, space = build.inputs, published.manifest, build.run.space
+    if build.is_carried or manifest.input_stamps in ("", inputs.origin.input_stamps):
         return None
-    if follows_a_table(manifest.identity):
+    if CLASS_TABLE_INPUT in manifest.identity.inputs:
         inputs = replace(inputs, tables=(class_table.of_manifest(manifest),))
     scratch = replace(space, name=urls.base_name(space.new_channel()))
-    build = replace(build.with_space(scratch), inputs=pack(inputs))
+    build = build.with_space(scratch).with_inputs(inputs)
     try:
         scans = list_here(inputs.sources, quiet_context_of(build.run))
-        plan = make_plan(Listed(build, store(scratch, tuple(scans))))
+        plan = make_plan(build, scans)
         if plan.digest != manifest.plan_digest:
             return f"an input has other names, labels, classes, boxes or columns {_SAME_SIZE_AND_TIME}"
         changed = _first_changed_image(build.run, plan, published)

@@ -4,7 +4,7 @@ import importlib.util
 from collections.abc import Callable, Sequence
 
 from beam_pipeline.base.progress import Progress
-from beam_pipeline.config.settings import Settings
+from beam_pipeline.config.jobs import JobSettings
 from beam_pipeline.errors import UsageError
 from beam_pipeline.imaging.recipes import OPENCV_FILTER
 from beam_pipeline.outcome import Outcome
@@ -13,7 +13,7 @@ from beam_pipeline.runners import beam_options, local, remote
 
 
 def launch(
-    settings: Settings,
+    settings: JobSettings,
     beam_args: Sequence[str],
     *,
     waits: bool = True,

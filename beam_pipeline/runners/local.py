@@ -13,7 +13,7 @@ from apache_beam.transforms import environments
 from beam_pipeline.base.progress import Progress
 from beam_pipeline.base.resources import default_workers, require_descriptors, require_threads
 from beam_pipeline.channel import local_channel
-from beam_pipeline.config.settings import Settings
+from beam_pipeline.config.jobs import JobSettings
 from beam_pipeline.errors import UsageError
 from beam_pipeline.outcome import Outcome
 from beam_pipeline.outputs.registry import needs_pixels
@@ -48,7 +48,7 @@ class _OptionsThatKeepViews(PipelineOptions):
         return {name: value for name, value in super().__getstate__().items() if name != "_views"}
 
 
-def prefers_processes(settings: Settings, workers: int) -> bool:
+def prefers_processes(settings: JobSettings, workers: int) -> bool:
     """Whether this build is quicker with its workers as processes than as threads."""
     if workers != _MAX_THREADS or any(map(needs_pixels, settings.to_build)) or settings.dry_run:
         return workers > _MAX_THREADS
@@ -56,7 +56,7 @@ def prefers_processes(settings: Settings, workers: int) -> bool:
     return sum(map(os.path.getsize, filter(os.path.isfile, settings.input))) > _MAX_BYTES_WITHOUT_PIXELS
 
 
-def run_locally(settings: Settings, given: BeamOptions, on_progress: Callable[[Progress], None]) -> Outcome:
+def run_locally(settings: JobSettings, given: BeamOptions, on_progress: Callable[[Progress], None]) -> Outcome:
     """Runs the graph with Beam's local runner, and waits for it. Nothing is retried: the first failure is raised."""
     arguments = given.arguments if not given.runner else ()  # A dry run stays here, whatever runner is named.
     named = {argument.partition("=")[0] for argument in arguments}

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from beam_pipeline.config.settings import Settings
+from beam_pipeline.config.jobs import JobSettings
 from beam_pipeline.errors import UsageError
 from beam_pipeline.imaging.recipes import OPENCV_FILTER
 from beam_pipeline.runners.beam_options import PORTABLE_RUNNERS, BeamOptions
@@ -22,7 +22,7 @@ _NEEDS_A_VOLUME = (
 )
 
 
-def check_submission(given: BeamOptions, settings: Settings, *, waits: bool, shared_paths: bool) -> list[str]:
+def check_submission(given: BeamOptions, settings: JobSettings, *, waits: bool, shared_paths: bool) -> list[str]:
     """Raises UsageError for a job that cannot succeed. Returns warnings for one that may not."""
     values = given.values
     workers_are_here = given.runner not in ("dask", "dataflow") and values["environment_type"] == "LOOPBACK"
@@ -75,7 +75,7 @@ def _check_dataflow(values: dict[str, Any]) -> None:
         raise UsageError("Dataflow's workers need this package. Pass --setup_file=./setup.py or --sdk_container_image.")
 
 
-def _refuse_local_paths(settings: Settings, runner: str) -> None:
+def _refuse_local_paths(settings: JobSettings, runner: str) -> None:
     lists = (name for name in settings.named_files if name.startswith("/"))  # The rest are URLs or members.
     if path := next(filter(urls.is_local, (*settings.input, settings.output, *lists)), None):
         raise UsageError(
@@ -116,7 +116,7 @@ def _our_python() -> str:
     return f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
-def _refuse_missing_extras(given: BeamOptions, settings: Settings) -> None:
+def _refuse_missing_extras(given: BeamOptions, settings: JobSettings) -> None:
     """--setup_file installs no extras, and Beam's own image has none of their packages."""
     values, image = given.values, _image(given)
     has_own_image = bool(image) and not image.rpartition("/")[2].startswith("beam_python")

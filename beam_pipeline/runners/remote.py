@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from beam_pipeline.base.progress import Progress
 from beam_pipeline.channel import STOP_CHECK_SECONDS, Channel
-from beam_pipeline.config.settings import Settings
+from beam_pipeline.config.jobs import JobSettings
 from beam_pipeline.dataset.workspace import Workspace, delete_run_folder
 from beam_pipeline.errors import Error, RunnerError, StorageError
 from beam_pipeline.outcome import Outcome
@@ -26,7 +26,7 @@ _CARRY_ON = "The same command carries on where it stopped."
 
 
 def run_on_cluster(
-    settings: Settings,
+    settings: JobSettings,
     given: BeamOptions,
     on_progress: Callable[[Progress], None],
     report: Report,

@@ -13,7 +13,7 @@ from apache_beam.options.pipeline_options import DebugOptions, PipelineOptions, 
 from apache_beam.runners.portability import portable_runner
 
 from beam_pipeline.channel import Channel
-from beam_pipeline.config.settings import Settings
+from beam_pipeline.config.jobs import JobSettings
 from beam_pipeline.errors import Error, RunnerError, UsageError
 from beam_pipeline.pipeline.failures import summary
 from beam_pipeline.pipeline.transforms import RunGraph
@@ -25,7 +25,7 @@ from beam_pipeline.runners.portable import PortableJob
 
 
 def submit(
-    settings: Settings, given: BeamOptions, channel: Channel, report: Report, afterwards: ExitStack
+    settings: JobSettings, given: BeamOptions, channel: Channel, report: Report, afterwards: ExitStack
 ) -> ClusterJob | None:
     """Starts the job. Returns None where the options only write a template.
 
@@ -62,7 +62,7 @@ def submit(
     return job
 
 
-def _options(settings: Settings, given: BeamOptions) -> PipelineOptions:
+def _options(settings: JobSettings, given: BeamOptions) -> PipelineOptions:
     name = re.sub(r"[^a-z0-9]+", "-", f"imagenet-beam-{settings.split or 'dataset'}-{uuid.uuid4().hex[:8]}".lower())
     # The main session is the command line, which workers do not need.
     options = PipelineOptions(list(given.arguments), job_name=given.values["job_name"] or name, save_main_session=False)

@@ -1,29 +1,19 @@
-"""Running scans as a stage's jobs, for ListMembers and ListInnerArchives."""
+"""Listing a split's inputs: the options that a scan takes from the run, and a listing on one worker."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.base.resources import core_count
 from beam_pipeline.config.settings import Settings
-from beam_pipeline.dataset.stored import Stored, store
+from beam_pipeline.run import Run
 from beam_pipeline.sources import scans
 from beam_pipeline.sources.inputs import Source
 from beam_pipeline.sources.lister import Context
 from beam_pipeline.sources.records import WantedFields
 from beam_pipeline.sources.scans import Scan, ScanJob
-from beam_pipeline.stages.edges import Run
-from beam_pipeline.stages.stage import Done
 
 _BYTES_PER_PROGRESS_MARK = 64 << 20
-
-
-@dataclass(frozen=True)
-class FinishedScan:
-    """A job and what it found. It is `Stored`, since it may name thousands of inner archives."""
-
-    job: ScanJob
-    scan: Scan
 
 
 def context_of(run: Run, activity: str = "listing", job_key: str = "") -> Context:
@@ -66,17 +56,6 @@ def wanted_fields(settings: Settings) -> WantedFields:
         name=None if settings.label_file else settings.name_column,
         kept=tuple(settings.kept_columns.values()),
     )
-
-
-def scan(activity: str, run: Run, job: ScanJob) -> Done[Stored[FinishedScan]]:
-    """Runs one listing job, unless an earlier run has, and shows its progress as `activity`."""
-    found = scans.scan_once(job, context_of(run, activity, job.key))
-    run.channel.advance(activity, job.key, job.size)
-    return Done(store(run.space, FinishedScan(job, found)), {"members": found.count})
-
-
-def load_all(run: Run, results: Sequence[Stored[FinishedScan]]) -> list[FinishedScan]:
-    return list(ordered_map(lambda result: result.load(run.space), results))
 
 
 def list_here(sources: Sequence[Source], context: Context) -> list[Scan]:

@@ -1,9 +1,9 @@
 """AssembleFiles: joins the parts into whole files, writes the index, and describes all that in a manifest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from beam_pipeline.base.concurrency import ordered_map
-from beam_pipeline.config.settings import Settings
+from beam_pipeline.config.jobs import JobSettings
 from beam_pipeline.conversion import assembly
 from beam_pipeline.conversion.assembly import AssemblyJob, StagedFile
 from beam_pipeline.conversion.description import describe
@@ -11,8 +11,10 @@ from beam_pipeline.conversion.placement import PlacedTask
 from beam_pipeline.conversion.work_files import Conversion
 from beam_pipeline.dataset.stored import Stored, store
 from beam_pipeline.outputs import registry
-from beam_pipeline.stages.edges import Converted, Run, Staged
-from beam_pipeline.stages.stage import Done, FanOut
+from beam_pipeline.run import Run
+from beam_pipeline.stages.each_split import SplitJob, for_each_split
+from beam_pipeline.stages.edges import Converted, Staged
+from beam_pipeline.stages.stage import Done
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class FilesToAssemble:
     job: AssemblyJob
 
 
-def split(converted: Converted) -> list[FilesToAssemble]:
+def make_jobs(converted: Converted) -> list[FilesToAssemble]:
     """Jobs that each make a few files of one output."""
     space = converted.run.space
     converted.run.channel.begin("assembling", 0)
@@ -40,16 +42,18 @@ def work(run: Run, files: FilesToAssemble) -> Done[Stored[list[StagedFile]]]:
 
 def gather(converted: Converted, results: list[Stored[list[StagedFile]]]) -> Staged:
     """Describes the files in the manifest that they will be published with."""
-    space, origin = converted.run.space, converted.build.inputs.unpack().origin
+    space, origin = converted.run.space, converted.build.inputs.origin
     files = [file for of_job in ordered_map(lambda result: result.load(space), results) for file in of_job]
     staged = describe(converted.conversion.load_shared(space), origin, converted.placed.load_shared(space), files)
     return Staged(converted.build, converted.conversion, converted.placed, store(space, staged))
 
 
-def _outputs(settings: Settings) -> list[str]:
-    return [*(format.name for format in registry.written_by(settings)), assembly.INDEX]
+def _nodes(settings: JobSettings) -> list[str]:
+    return [*(format.name for format in registry.FORMATS if format.name in settings.write), assembly.INDEX]
 
 
-ASSEMBLE_FILES: FanOut[Converted, FilesToAssemble, Stored[list[StagedFile]], Staged] = FanOut(
-    "AssembleFiles", split, work, gather, nodes=_outputs, node_of=lambda files: files.job.output
-)
+def _node_of(job: SplitJob) -> str:
+    return job.job.job.output if isinstance(job.job, FilesToAssemble) else assembly.INDEX
+
+
+ASSEMBLE_FILES = replace(for_each_split("AssembleFiles", make_jobs, work, gather), nodes=_nodes, node_of=_node_of)

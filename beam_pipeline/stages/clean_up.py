@@ -1,46 +1,67 @@
-"""CleanUp: for `rebuild`, moves the pointer and prunes old versions; then deletes the work."""
+"""CleanUp: for `rebuild`, moves the pointer and prunes old versions; then deletes the work, and gives the outcome."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
-from beam_pipeline.base.wording import examples
-from beam_pipeline.dataset import commit, layout, workspace
+from beam_pipeline.dataset import commit, workspace
 from beam_pipeline.dataset.splits import Split
-from beam_pipeline.dataset.versions import ledger, pruning
-from beam_pipeline.errors import Error, StorageError, naming_split
+from beam_pipeline.errors import Error, StorageError
 from beam_pipeline.guards.md5 import check_md5, take_md5
 from beam_pipeline.outcome import Outcome
 from beam_pipeline.outputs import dataset_files
-from beam_pipeline.publishing.versioned import advance
-from beam_pipeline.stages.edges import Finished, Run
-from beam_pipeline.storage import urls
+from beam_pipeline.planning.builds import Finished
+from beam_pipeline.run import Run
+from beam_pipeline.stages.edges import DatasetRun, DatasetState
+from beam_pipeline.stages.stage import Step
 
 
-def clean_up(finished: Finished) -> Outcome:
-    """Ends every build, whichever stage has finished it.
+def clean_up(dataset: DatasetState[Finished]) -> Outcome:
+    """Ends every build, whichever stage has finished its splits.
 
     It is a stage apart from Publish, so that a retry of that one still finds its input. It needs nothing from the work
     folder, so it may run twice. If it is cut off, the next run of the command deletes what is left.
     """
-    run = finished.run
-    outcome = _completed(finished)
-    if not run.settings.dry_run:
+    run, splits = dataset.run, [split for split in dataset.splits if isinstance(split, Finished)]
+    outcome = _summed_up(run, list(map(_completed, splits))).noting(*dataset.notes)
+    if outcome.status != "dry-run":
         run.channel.stop_if_failed()  # An MD5 may have taken minutes.
-        if run.hold:
-            outcome = advance(finished, outcome, run.hold)
+        outcome = run.publisher.finish(run.space, run.channel, [split.run.settings for split in splits], outcome)
         outcome = _delete_what_is_out_of_date(run, outcome)
+    if run.space.split:  # A split that is built by itself has an outcome without `splits`.
+        (only,) = outcome.splits
+        outcome = replace(only, status=outcome.status, changes=outcome.changes, pruned=outcome.pruned).noting(
+            *outcome.notes
+        )
     run.channel.finish(outcome)
     return outcome
 
 
-def _completed(finished: Finished) -> Outcome:
-    """The outcome, once each split has what this run asks for, whichever run has built it."""
-    run = finished.run
-    if finished.splits:
-        return replace(finished.outcome, splits=tuple(map(_completed, finished.splits)))
-    if run.settings.dry_run:
-        return finished.outcome
-    with naming_split(run.settings.split if run.settings.siblings else ""):
-        return _with_dataset_files(run, _with_md5(run, finished.outcome))
+def _summed_up(run: DatasetRun, outcomes: Sequence[Outcome]) -> Outcome:
+    statuses = {outcome.status for outcome in outcomes}
+    return Outcome(
+        status=statuses.pop() if len(statuses) == 1 else "built",
+        split="",
+        folder=outcomes[0].folder,
+        fingerprint=run.space.fingerprint,
+        count=sum(outcome.count for outcome in outcomes),
+        class_count=max(outcome.class_count for outcome in outcomes),
+        reused=sum(outcome.reused for outcome in outcomes),
+        reencoded=sum(outcome.reencoded for outcome in outcomes),
+        skipped=dict(sum((Counter(outcome.skipped) for outcome in outcomes), Counter())),
+        outputs=tuple(output for outcome in outcomes for output in outcome.outputs),
+        labelled=any(outcome.labelled for outcome in outcomes),
+        files_reused=sum(outcome.files_reused for outcome in outcomes),
+        splits=tuple(outcomes),
+    )
+
+
+def _completed(split: Finished) -> Outcome:
+    """The split's outcome, once it has all that this run asks for, whichever run has built it."""
+    if split.run.settings.dry_run:
+        return split.outcome
+    with split.run.naming_errors():
+        return _with_dataset_files(_with_md5(split.run, split.outcome))
 
 
 def _with_md5(run: Run, outcome: Outcome) -> Outcome:
@@ -54,7 +75,7 @@ def _with_md5(run: Run, outcome: Outcome) -> Outcome:
     return outcome
 
 
-def _with_dataset_files(run: Run, outcome: Outcome) -> Outcome:
+def _with_dataset_files(outcome: Outcome) -> Outcome:
     """Brings the files that list all splits up to date: one may be damaged, or lack a split that came meanwhile."""
     formats = dataset_files.formats_among(output.path for output in outcome.outputs)
     try:
@@ -63,44 +84,26 @@ def _with_dataset_files(run: Run, outcome: Outcome) -> Outcome:
         if outcome.status == "unchanged":
             raise
         # Publish has written them and read them back.
-        return _noting(outcome, f"Warning: the files that list all splits were not checked a second time. {error}")
+        return outcome.noting(f"Warning: the files that list all splits were not checked a second time. {error}")
     if written and outcome.status == "unchanged":
-        return _noting(outcome, f"Wrote {', '.join(written)} again, to match the manifests.")
+        return outcome.noting(f"Wrote {', '.join(written)} again, to match the manifests.")
     return outcome
 
 
-def _delete_what_is_out_of_date(run: Run, outcome: Outcome) -> Outcome:
+def _delete_what_is_out_of_date(run: DatasetRun, outcome: Outcome) -> Outcome:
     try:
         for space in run.space.of_splits:
             if not commit.clean_up(space):
-                note = f"Note: {space.shared()} holds the work of another build that runs or was interrupted."
-                outcome = _noting(outcome, note)
-        if run.hold:
-            if outcome.status != "superseded":
-                outcome = _prune_versions(run, outcome)
-            ledger.leave(run.space, run.hold.id)
+                outcome = outcome.noting(
+                    f"Note: {space.shared()} holds the work of another build that runs or was interrupted."
+                )
+        outcome = run.publisher.clean_up(run.space, run.channel, outcome)
         workspace.tidy(run.space)
-    except Error as error:  # Readers have the split by now, so the run has not failed.
-        warning = f"Warning: not all that is out of date was deleted, and the next run tries again. {error}"
-        return _noting(outcome, warning)
+    except Error as error:  # Readers have the splits by now, so the run has not failed.
+        return outcome.noting(
+            f"Warning: not all that is out of date was deleted, and the next run tries again. {error}"
+        )
     return outcome
 
 
-def _prune_versions(run: Run, outcome: Outcome) -> Outcome:
-    for space in run.space.of_splits:
-        if shadowed := space.store.stat(urls.join(space.root, layout.manifest(space.split))):
-            note = f"Note: readers follow the pointer, and no longer see the split that {shadowed.url} describes."
-            outcome = _noting(outcome, note)
-    pruned = pruning.prune(run.space, run.channel.owner(), run.settings.keep, dataset_files.paths_beside)
-    for folder in (urls.join(run.space.root, version) for version in (*pruned.expired, *pruned.abandoned)):
-        if left := examples(file.url.removeprefix(urls.join(folder, "")) for file in run.space.store.walk(folder)):
-            outcome = _noting(outcome, f"Left in {folder} the files that `rebuild` did not write: {left}.")
-    if run.settings.keep and run.hold and run.hold.inputs:
-        outcome = _noting(outcome, f"Did not prune {', '.join(run.hold.inputs)}, whose files this run reads.")
-    if pruned.abandoned:
-        outcome = _noting(outcome, f"Removed the unfinished work of {', '.join(pruned.abandoned)}.")
-    return replace(outcome, pruned=pruned.expired)
-
-
-def _noting(outcome: Outcome, note: str) -> Outcome:
-    return replace(outcome, notes=(*outcome.notes, note))
+CLEAN_UP = Step("CleanUp", clean_up)

@@ -8,8 +8,10 @@ from beam_pipeline.conversion.plan import Task
 from beam_pipeline.conversion.receipts import Receipt
 from beam_pipeline.conversion.work_files import Conversion
 from beam_pipeline.dataset.stored import Stored, store
-from beam_pipeline.stages.edges import Converted, Planned, Run
-from beam_pipeline.stages.stage import Done, FanOut
+from beam_pipeline.run import Run
+from beam_pipeline.stages.each_split import for_each_split
+from beam_pipeline.stages.edges import Converted, Planned
+from beam_pipeline.stages.stage import Done
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,7 @@ class ConvertJob:
     task_number: int
 
 
-def split(planned: Planned) -> list[ConvertJob]:
+def make_jobs(planned: Planned) -> list[ConvertJob]:
     """One job for each task. Files that tasks write in place are made first."""
     conversion = planned.conversion.load_shared(planned.run.space)
     parts.allocate_shared_files(conversion)
@@ -56,4 +58,4 @@ def gather(planned: Planned, results: list[None]) -> Converted:
     return Converted(planned.build, planned.conversion, store(run.space, placed))
 
 
-CONVERT_IMAGES: FanOut[Planned, ConvertJob, None, Converted] = FanOut("ConvertImages", split, work, gather)
+CONVERT_IMAGES = for_each_split("ConvertImages", make_jobs, work, gather)

@@ -1,84 +1,60 @@
 """The values that pass from stage to stage, with a type for each edge of the graph.
 
-    Requested → Resolved → Claimed → Scanned → Listed → Planned → Converted → Staged → Checked → Finished
+Between the first stage and the last, an edge is a `DatasetState`, which holds the state of each split:
 
-Any stage may end the build early with `Finished`, which the later ones pass on. No value here grows with the number of
-images: what does is `Stored`. A job for a whole dataset has one such edge for each split, inside a `Together`.
+    Resolved → Claimed → Scanned → Listed → Planned → Converted → Staged → Checked → Finished
+
+A split may be `Finished` early, or be `Carried`, and later stages then pass it on. No value here grows with the number
+of images. What does grow lies in the work folder, and a `Stored` refers to it.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
 
 from beam_pipeline.channel import Channel
-from beam_pipeline.config.settings import Settings
+from beam_pipeline.config.jobs import JobSettings
 from beam_pipeline.conversion.description import StagedSplit
 from beam_pipeline.conversion.placement import PlacedTask
 from beam_pipeline.conversion.work_files import Conversion
-from beam_pipeline.dataset import picture_defaults
-from beam_pipeline.dataset.class_table import ClassTable
-from beam_pipeline.dataset.manifest import Manifest, Origin
-from beam_pipeline.dataset.stored import Packed, Stored
-from beam_pipeline.dataset.versions.ledger import Hold
+from beam_pipeline.dataset.stored import Stored
 from beam_pipeline.dataset.workspace import Workspace
-from beam_pipeline.outcome import Outcome, Output
-from beam_pipeline.sources.inputs import Source
+from beam_pipeline.planning.builds import Build, Finished
+from beam_pipeline.publishing.publisher import DryRun, Publisher
+from beam_pipeline.run import Run
 from beam_pipeline.sources.scans import Scan
 
+Options = TypeVar("Options", bound=JobSettings)
+State = TypeVar("State")
+NextState = TypeVar("NextState")
+
 
 @dataclass(frozen=True)
-class Run:
-    """What every job needs to know of the build that it belongs to. A copy goes with each."""
+class DatasetRun:
+    """What any worker needs in order to end the whole job if it fails. A copy goes with each job of a stage."""
 
-    # Once the inputs are resolved, `settings.input` is empty, since there may be thousands: see `Inputs`.
-    settings: Settings
     channel: Channel
+    # The workspace of the whole job. It lists those of the splits.
     space: Workspace
-    # For `rebuild`: this run's entry in the ledger. In a dataset, only the run of the whole has it.
-    hold: Hold | None = None
+    publisher: Publisher
 
 
 @dataclass(frozen=True)
-class Inputs:
-    """The inputs, pinned to what they were when the build began."""
+class Requested(Generic[Options]):
+    """The graph's first element: the user's checked options. Nothing has been read yet."""
 
-    # What --input named, for messages.
-    given: tuple[str, ...]
-    sources: tuple[Source, ...]
-    origin: Origin
-    # The class tables of the dataset's other splits, which this one is to follow.
-    tables: tuple[ClassTable, ...] = ()
-    # The split is stored already, and keeps its labels whatever the others have.
-    is_stored: bool = False
-    # The files in the output folder that this or another split of the job reads, by their paths there.
-    in_output: tuple[str, ...] = ()
+    run: DatasetRun
+    settings: Options
 
 
-@dataclass(frozen=True)
-class Build:
-    """A build whose inputs are resolved."""
-
-    run: Run
-    inputs: Packed[Inputs]
-    # For the outcome.
-    notes: tuple[str, ...]
-
-    def noting(self, *notes: str) -> "Build":
-        return replace(self, notes=(*self.notes, *notes))
-
-    def with_space(self, space: Workspace) -> "Build":
-        return replace(self, run=replace(self.run, space=space))
-
-
-@dataclass(frozen=True)
-class Requested:
-    """The user's checked options. Nothing has been read yet."""
-
-    run: Run
+def request(settings: Options, channel: Channel) -> Requested[Options]:
+    """The first element for a job. Until ResolveInputs chooses a publisher, a failure leaves nothing to undo."""
+    return Requested(DatasetRun(channel, Workspace(settings.output, settings.split, ""), DryRun()), settings)
 
 
 @dataclass(frozen=True)
 class UnderWay:
-    """The base of the edges between the first and the last."""
+    """The base of the states of a split that is not finished."""
 
     build: Build
 
@@ -91,15 +67,15 @@ class UnderWay:
 class Resolved(UnderWay):
     """The inputs are pinned, and the fingerprint is known."""
 
-    # Whether the output has a split with this fingerprint that spares the build if it is sound.
+    # Whether the output has a split with this fingerprint. If that is intact, nothing needs building.
     is_published: bool
 
 
 @dataclass(frozen=True)
 class Claimed(UnderWay):
-    """The split is claimed, and the build has a work folder."""
+    """The split is claimed, and has a work folder."""
 
-    # The numbers of the inputs that another split of the job lists for this one.
+    # The numbers of its inputs that another split of the job lists for it.
     listed_by_others: frozenset[int] = frozenset()
 
 
@@ -119,7 +95,7 @@ class Listed(UnderWay):
 
 @dataclass(frozen=True)
 class Planned(UnderWay):
-    """The members have labels, an order and tasks."""
+    """The split's members have labels, an order and tasks."""
 
     conversion: Stored[Conversion]
 
@@ -144,7 +120,7 @@ class Staged(UnderWay):
 
 @dataclass(frozen=True)
 class Checked(UnderWay):
-    """Every byte of the staged files has been read back, and is sound."""
+    """Every byte of the staged files has been read back, and is intact."""
 
     conversion: Stored[Conversion]
     split: Stored[StagedSplit]
@@ -152,60 +128,25 @@ class Checked(UnderWay):
 
 @dataclass(frozen=True)
 class Carried(UnderWay):
-    """The split is claimed, and is to be taken over from the version before as it is."""
+    """The split is claimed, and is to be carried over from the previous version as it is."""
 
 
 @dataclass(frozen=True)
-class Finished:
-    """The split is published, by this build or another, or the dry run is over. Only cleaning up is left."""
+class DatasetState(Generic[State]):
+    """A dataset between two stages. Each split that is being built has reached `State`."""
 
-    run: Run
-    outcome: Outcome
-    # For a whole dataset: the end of each split.
-    splits: tuple["Finished", ...] = ()
+    run: DatasetRun
+    splits: tuple[State | Carried | Finished, ...]
+    # For the summary, on the dataset as a whole.
+    notes: tuple[str, ...] = ()
 
+    @property
+    def names(self) -> list[str]:
+        return [split.split for split in self.run.space.splits]
 
-@dataclass(frozen=True)
-class Together:
-    """A whole dataset between two stages: its own run, and an edge for each split."""
-
-    run: Run
-    edges: tuple[UnderWay | Finished, ...]
-
-    def with_edges(self, edges: Iterable[UnderWay | Finished]) -> "Together":
-        """The dataset once its splits have come this far. Its workspace lists theirs, for when one fails."""
-        reached = tuple(edges)
-        space = replace(self.run.space, splits=tuple(edge.run.space for edge in reached))
-        return Together(replace(self.run, space=space), reached)
-
-
-Edge = Requested | UnderWay | Together | Finished
-
-
-def request(settings: Settings, channel: Channel) -> Requested:
-    """The graph's first element."""
-    return Requested(Run(settings, channel, Workspace(settings.output, settings.split, fingerprint="")))
-
-
-def finished(build: Build, status: str, manifest: Manifest, reused: int = 0, files_reused: int = 0) -> Finished:
-    """The end of a build whose split has this manifest."""
-    listed = manifest.files
-    by_kind = ([file for file in listed if file.kind == kind] for kind in dict.fromkeys(file.kind for file in listed))
-    outputs = (Output(files[0].kind, files[0].path, len(files), sum(file.size for file in files)) for files in by_kind)
-    outcome = Outcome(
-        status=status,
-        split=manifest.split,
-        folder=build.run.space.output,
-        fingerprint=manifest.fingerprint,
-        count=manifest.count,
-        class_count=manifest.class_count,
-        reused=reused,
-        files_reused=files_reused,
-        reencoded=manifest.reencoded,
-        skipped=manifest.skipped,
-        outputs=tuple(outputs),
-        binary_md5=manifest.binary_md5,
-        labelled=manifest.is_labelled,
-        notes=(*manifest.notes, *picture_defaults.notes(build.run.settings, manifest), *build.notes),
-    )
-    return Finished(build.run, outcome)
+    def with_splits(self, states: Iterable[NextState | Carried | Finished]) -> "DatasetState[NextState]":
+        """The dataset once its splits have reached these states. Its workspace takes over their claims and version."""
+        reached = tuple(states)
+        spaces = tuple(state.run.space for state in reached if isinstance(state, UnderWay | Finished))
+        space = replace(self.run.space, version=spaces[0].version, splits=spaces)
+        return DatasetState(replace(self.run, space=space), reached, self.notes)

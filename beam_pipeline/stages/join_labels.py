@@ -1,37 +1,65 @@
-"""JoinLabels: gives each member its label, reports every fault that metadata shows, fixes the order, and cuts tasks."""
+"""JoinLabels: gives each member its label and its split, runs the guards that need no pixels, and cuts tasks."""
+
+from dataclasses import replace
+from functools import partial
 
 from beam_pipeline.conversion import reuse, work_files
 from beam_pipeline.conversion.plan import Plan, expected_output
 from beam_pipeline.conversion.work_files import Conversion
-from beam_pipeline.dataset import stored
+from beam_pipeline.dataset import class_table, splits
 from beam_pipeline.dataset.class_table import ClassTable
-from beam_pipeline.guards import own_inputs
-from beam_pipeline.guards.classes import check_classes
-from beam_pipeline.guards.room import CONVERSION_FOLDERS, bytes_to_convert, make_room
+from beam_pipeline.dataset.manifest import Manifest
+from beam_pipeline.dataset.stored import store
+from beam_pipeline.guards import classes, own_inputs, room
 from beam_pipeline.outcome import Outcome
 from beam_pipeline.outputs import registry
+from beam_pipeline.planning import carrying
+from beam_pipeline.planning.builds import Build, Finished
 from beam_pipeline.planning.make_plan import make_plan
-from beam_pipeline.stages.edges import Build, Finished, Listed, Planned, Run
+from beam_pipeline.run import Run
+from beam_pipeline.stages.each_split import attempt
+from beam_pipeline.stages.edges import Carried, DatasetState, Listed, Planned
 from beam_pipeline.stages.stage import Step
 from beam_pipeline.storage import mounts, urls
 
 
-def join_labels(listed: Listed) -> Planned | Finished:
-    """Plans the conversion, and makes sure that the disk has room for it. A dry run ends here.
+def join_labels(dataset: DatasetState[Listed]) -> DatasetState[Planned]:
+    """Plans every split, and raises DataError before anything is converted if a guard refuses. A dry run ends here.
 
-    The plan is made anew on every run: that is quick, and then no damage to it can outlast a run.
+    The plans are made anew on every run: that is quick, and then no damage to one can outlast a run.
     """
-    return prepare(listed, make_plan(listed))
+    reached: dict[int, Planned | Carried | Finished] = {}
+    has_work = any(isinstance(split, Listed) for split in dataset.splits)
+    others = dataset.run.publisher.other_splits(dataset.run.space, dataset.names) if has_work else []
+    leader: ClassTable | None = None
+    for number in classes.leader_first([split.run.settings for split in dataset.splits]):
+        split, table = dataset.splits[number], None
+        if isinstance(split, Listed):
+            planned = attempt(split, partial(_plan, split, leader, others))
+            reached[number], table = (planned, None) if isinstance(planned, Finished) else planned
+        else:
+            reached[number] = split
+        if has_work and split.run.settings.is_labelled:
+            table = table or class_table.of_manifest(_stored(reached[number]))
+            leader = leader or replace(table, is_in_this_job=True)
+            classes.refuse_disagreement(table, leader)
+            classes.refuse_renumbering_early(split.run, table, any(isinstance(x, Carried) for x in dataset.splits))
+    room.require_room_for_all([(x.run, x.conversion) for x in reached.values() if isinstance(x, Planned)])
+    return dataset.with_splits(reached[number] for number in sorted(reached))
 
 
-def prepare(listed: Listed, plan: Plan) -> Planned | Finished:
-    """All that follows the plan: holding its classes against other splits, finding what to reuse, and making room."""
-    run = listed.run
-    own_inputs.refuse_replacing(run.settings, plan, listed.build.inputs.unpack().in_output)
-    own = ClassTable(run.settings.split, plan.schema.class_count, plan.schema.classes)
-    build = listed.build.noting(*check_classes(listed.build, own))
+def _plan(listed: Listed, leader: ClassTable | None, others: list[Manifest]) -> tuple[Planned | Finished, ClassTable]:
+    """One split's next state, and its class table. `others` are the stored splits that stay beside the job's."""
+    run, build = listed.run, listed.build
+    if leader and classes.follows_a_table(build.inputs.origin.identity):
+        build = build.with_inputs(replace(build.inputs, tables=(leader,)))
+    plan = make_plan(build, listed.scans.load(run.space))
+    table = ClassTable(run.settings.split, plan.schema.class_count, plan.schema.classes)
+    own_inputs.refuse_replacing(run, plan, build.inputs.in_output)
+    build = build.noting(*classes.check_against_stored(build, table, others))
+    table = class_table.with_stated_numbering(replace(table, numbering=plan.numbering), run.settings.numbering)
     if run.settings.dry_run:
-        return Finished(run, _outcome_of_dry_run(build, plan))
+        return Finished(run, _outcome_of_dry_run(build, plan)), table
     libraries = work_files.code_versions(run.settings)
     conversion = Conversion(
         run.settings,
@@ -42,8 +70,16 @@ def prepare(listed: Listed, plan: Plan) -> Planned | Finished:
         shares_a_disk=_shares_a_disk(run),
         basis=None if run.settings.force else reuse.find_basis(run.space, plan, libraries),
     )
-    _make_room_for(conversion, run)
-    return Planned(build, stored.store(run.space, conversion))
+    room.make_room_to_convert(run, conversion)
+    return Planned(build, store(run.space, conversion)), table
+
+
+def _stored(split: Planned | Carried | Finished) -> Manifest:
+    """The manifest of a split that this job does not build."""
+    space = split.run.space
+    return (
+        carrying.previous_split(space) if isinstance(split, Carried) else splits.open_split(space.output, space.split)
+    ).manifest
 
 
 def _outcome_of_dry_run(build: Build, plan: Plan) -> Outcome:
@@ -70,14 +106,4 @@ def _shares_a_disk(run: Run) -> bool:
     return not mounts.is_fuse(run.space.url()) if run.channel.local else run.channel.has_coherent_disk
 
 
-def _make_room_for(conversion: Conversion, run: Run) -> None:
-    needed = bytes_to_convert(conversion)
-    stems = work_files.stems(conversion)
-
-    def is_current(path: str) -> bool:
-        return path.startswith(run.space.build_key) or path.partition(".")[0] in stems
-
-    make_room(run, needed, "the output", CONVERSION_FOLDERS, is_current)
-
-
-JOIN_LABELS: Step[Listed, Planned] = Step("JoinLabels", join_labels)
+JOIN_LABELS = Step("JoinLabels", join_labels)

@@ -2,33 +2,32 @@
 
 from functools import partial
 
-from beam_pipeline.dataset.stored import Stored, store
+from beam_pipeline.dataset.stored import store
 from beam_pipeline.guards.room import make_room_to_unpack
 from beam_pipeline.sources import scans
-from beam_pipeline.sources.listing import FinishedScan, context_of, load_all, scan
+from beam_pipeline.sources.listing import context_of
 from beam_pipeline.sources.scans import ScanJob
+from beam_pipeline.stages.each_split import for_each_split
 from beam_pipeline.stages.edges import Claimed, Scanned
-from beam_pipeline.stages.stage import FanOut
+from beam_pipeline.stages.jobs import ScanResult, load_scans, scan
 
 
-def split(claimed: Claimed) -> list[ScanJob]:
+def make_jobs(claimed: Claimed) -> list[ScanJob]:
     """One job for each archive or folder, and one for each byte range of a large plain tar."""
     run = claimed.run
-    jobs = scans.source_jobs(claimed.build.inputs.unpack().sources, context_of(run))
+    jobs = scans.source_jobs(claimed.build.inputs.sources, context_of(run))
     jobs = [job for job in jobs if job.source not in claimed.listed_by_others]
     make_room_to_unpack(run, sum(job.size for job in jobs if job.unpacks))
     run.channel.begin("listing", sum(job.size for job in jobs))
     return jobs
 
 
-def gather(claimed: Claimed, results: list[Stored[FinishedScan]]) -> Scanned:
+def gather(claimed: Claimed, results: list[ScanResult]) -> Scanned:
     """Joins the byte ranges of each tar into one chain of members."""
     run = claimed.run
-    done = load_all(run, results)
-    stitched = scans.stitch([item.job for item in done], [item.scan for item in done], context_of(run))
+    done = load_scans(run, results)
+    stitched = scans.stitch([job for job, _ in done], [found for _, found in done], context_of(run))
     return Scanned(claimed.build, store(run.space, tuple(stitched)))
 
 
-LIST_MEMBERS: FanOut[Claimed, ScanJob, Stored[FinishedScan], Scanned] = FanOut(
-    "ListMembers", split, partial(scan, "listing"), gather
-)
+LIST_MEMBERS = for_each_split("ListMembers", make_jobs, partial(scan, "listing"), gather)

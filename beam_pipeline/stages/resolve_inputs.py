@@ -1,120 +1,103 @@
-"""ResolveInputs: pins each input to its version, takes the fingerprint, and looks for a split that spares the build."""
+"""ResolveInputs: pins each input to its version, takes the fingerprints, and looks for finished splits."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import cache, partial
 
-from beam_pipeline.base.serial import digest
-from beam_pipeline.config.fingerprint import deciding_options
-from beam_pipeline.config.options import flag_of
-from beam_pipeline.dataset import commit, picture_defaults, splits, workspace
-from beam_pipeline.dataset.manifest import Identity, Origin
-from beam_pipeline.dataset.revisions import code_revision
-from beam_pipeline.dataset.stored import pack
-from beam_pipeline.dataset.versions import choosing, ledger
-from beam_pipeline.dataset.versions.ledger import Hold
+from beam_pipeline.base.wording import listed
+from beam_pipeline.config.jobs import DatasetSettings
+from beam_pipeline.dataset import commit
+from beam_pipeline.dataset.pointer import dataset_fingerprint
+from beam_pipeline.dataset.splits import Split
+from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import DataError
-from beam_pipeline.guards import own_inputs
-from beam_pipeline.guards.classes import Pinned, pin_tables, stored_beside
-from beam_pipeline.guards.holdouts import refuse_overlap
-from beam_pipeline.planning import box_files, replaced_files
+from beam_pipeline.guards import classes, holdouts
+from beam_pipeline.planning import carrying, pinning, replaced_files
+from beam_pipeline.planning.builds import Build
+from beam_pipeline.publishing import versioned
+from beam_pipeline.publishing.publisher import DryRun, InPlace
+from beam_pipeline.run import Run
 from beam_pipeline.sources import inputs
 from beam_pipeline.sources.inputs import Source
-from beam_pipeline.stages.edges import Build, Inputs, Requested, Resolved, Run
+from beam_pipeline.stages.edges import DatasetRun, DatasetState, Requested, Resolved
 from beam_pipeline.stages.stage import Step
-from beam_pipeline.storage import urls
-from beam_pipeline.tables import files
 
 
-def resolve(requested: Requested) -> Resolved:
-    """Finds the inputs, and refuses an output that holds this split built differently.
+def resolve(requested: Requested[DatasetSettings]) -> DatasetState[Resolved]:
+    """Finds the inputs of all splits. Raises DataError if one is missing, or a split is stored built differently.
 
-    It writes nothing but a rebuild's entry in the ledger. An entry whose run was cut off is removed by a later one.
+    It writes nothing but a rebuild's entry in the ledger.
     """
-    run = requested.run
-    if run.settings.dry_run:
-        return for_a_dry_run(pin_inputs(run))
-    if not run.settings.versioned:
-        build = pin_inputs(run)
-        commit.refuse_other_kind_of_root(run.space, versioned=False)
-        return look_for_published(build)
-    with entering_the_ledger(run) as (run, hold):
-        build = pin_inputs(run)
-        hold = own_inputs.holding_versions(run.space, hold, build)
-        run = replace(build.run, hold=hold, space=choosing.hold_latest(build.run.space, hold))
-        return look_for_published(replace(build, run=run))
+    settings, channel, space = requested.settings, requested.run.channel, requested.run.space
+    sources_of = cache(partial(inputs.resolve, output=settings.output))  # Splits often share their inputs.
+    is_rebuild = settings.versioned and not settings.dry_run
+    simple = nullcontext((DryRun() if settings.dry_run else InPlace(), space))
+    with versioned.begin(settings, space, channel) if is_rebuild else simple as (publisher, space):
+        builds = _pin_all(settings, DatasetRun(channel, space, publisher), sources_of)
+        read = tuple(sorted({path for build in builds for path in build.inputs.in_output}))
+        publisher, space = publisher.place(_of_all(space, builds), channel, read)
+        resolved = tuple(
+            _look_for_published(build.with_space(own).with_inputs(replace(build.inputs, in_output=read)))
+            for build, own in zip(builds, space.of_splits, strict=True)
+        )
+    notes = settings.remarks
+    if lacking := [name for name in settings.carried if name not in {split.split for split in space.splits}]:
+        notes += (f"Warning: this version lacks {listed(lacking)}, which no version before it has. Leave --split out.",)
+    return DatasetState(DatasetRun(channel, space, publisher), (), notes).with_splits(resolved)
 
 
-@contextmanager
-def entering_the_ledger(run: Run) -> Iterator[tuple[Run, Hold]]:
-    """Begins a `rebuild`, and yields its run and its hold. If the block fails, the run leaves the ledger again."""
-    commit.refuse_other_kind_of_root(run.space, versioned=True)
-    hold = ledger.begin(run.space, run.channel.run_id(), run.channel.owner())
-    hold = replace(hold, is_partial=any(split.is_carried for split in run.settings.splits))
-    with ledger.leaving_on_error(run.space, hold):
-        yield replace(run, hold=hold, space=replace(run.space, basis=hold.basis)), hold
+def _pin_all(
+    settings: DatasetSettings, whole: DatasetRun, sources_of: Callable[[tuple[str, ...]], tuple[Source, ...]]
+) -> list[Build]:
+    """A build for each split, in the order of the config."""
+    in_previous = carrying.names_in_previous(whole.space) if settings.carried else ()
+    wanted = [split for split in settings.splits if split.split not in settings.carried or split.split in in_previous]
+    others = whole.publisher.other_splits(whole.space, [split.split for split in settings.splits])
+    builds: dict[int, Build] = {}
+    add_classes = partial(classes.follow_stored, others)
+    for number in classes.leader_first(wanted):
+        split = wanted[number]
+        own = Workspace(settings.output, split.split, "", basis=whole.space.basis)
+        run = Run(split, replace(whole.channel, split_number=number), own)
+        try:
+            with run.naming_errors():
+                is_carried = split.split in settings.carried
+                builds[number] = (
+                    carrying.pin(run) if is_carried else pinning.pin(run, sources_of(split.input), add_classes)
+                )
+        except DataError:
+            if not settings.split:
+                pinning.refuse_missing_files(settings)
+            raise
+        if len(builds) == 1 and split.is_labelled:
+            add_classes = partial(classes.follow_leader, builds[number].run.space)
+    staying = [x.identity for x in others] + [x.inputs.origin.identity for x in builds.values() if x.is_carried]
+    for split in settings.to_build:
+        holdouts.refuse_overlap(split, staying)
+    return [builds[number] for number in sorted(builds)]
 
 
-def for_a_dry_run(build: Build) -> Resolved:
-    """Its work goes to the temporary folder, and the output is not touched."""
-    temporary = replace(build.run.space, root=build.run.channel.folder or "", name="dry-run")
-    return Resolved(build.with_space(temporary), is_published=False)
+def _of_all(space: Workspace, builds: Sequence[Build]) -> Workspace:
+    """The job's workspace, with those of its splits and the fingerprint that names a version of them all."""
+    of_splits = {build.run.space.split: build.run.space.fingerprint for build in builds}
+    fingerprint = of_splits[space.split] if space.split else dataset_fingerprint(of_splits)
+    return replace(space, fingerprint=fingerprint, splits=tuple(build.run.space for build in builds))
 
 
-def pin_inputs(run: Run, pin: Callable[[Run, Identity], Pinned] = pin_tables) -> Build:
-    """Finds one split's inputs, and takes its fingerprint. `pin` adds the class tables that it follows."""
-    settings = run.settings
-    sources = inputs.resolve(settings.input, settings.output)
-    refuse_overlap(settings, (other.identity for other in stored_beside(settings)))
-    samples = {_title(position): source.sample for position, source in enumerate(sources) if source.sample}
-    box_sources = box_files.sources_of(settings)
-    pinned = pin(run, _identity(run, sources, box_sources))
-    on_a_disk = [source for source in (*sources, *box_sources) if urls.is_local(source.name)]
-    origin = Origin(pinned.identity, samples, digest([source.stamp for source in on_a_disk]))
-    in_output = own_inputs.read_in_output(settings, (*sources, *box_sources))
-    stamps = [(source.name, source.stamp, source.sample) for source in sources]
-    space = replace(
-        run.space,
-        fingerprint=digest(origin.identity),
-        content_key=workspace.key_of_content(samples),
-        inputs_key=digest((stamps, settings.output, settings.encoding, code_revision())),
-    )
-    return Build(
-        replace(run, settings=replace(settings, input=()), space=space),
-        pack(Inputs(settings.input, sources, origin, pinned.tables, pinned.is_stored, in_output)),
-        settings.remarks,
-    )
-
-
-def _identity(run: Run, sources: Sequence[Source], box_sources: Sequence[Source]) -> Identity:
-    settings = run.settings
-    lists = {flag_of(name): files.version(url, settings.limits) for name, url in settings.named_lists.items()}
-    if of_box_files := box_files.version(settings, box_sources):
-        lists[flag_of("boxes")] = of_box_files
-    named = {_title(at): f"{source.name} ({source.version})" for at, source in enumerate(sources)}
-    identity = Identity(deciding_options(settings), named | lists)
-    with suppress(DataError):
-        if (settings.exif or settings.background) and not settings.force:
-            return picture_defaults.as_stored(identity, splits.open_split(settings.output, settings.split).manifest)
-    return identity
-
-
-def _title(position: int) -> str:
-    return f"input {position + 1}"
-
-
-def look_for_published(build: Build) -> Resolved:
-    """Says whether the output has a split that spares the build if it is sound."""
+def _look_for_published(build: Build) -> Resolved:
+    """Whether the output has this very split. Raises DataError if it has another that may not be replaced."""
     settings, space = build.run.settings, build.run.space
-    found = commit.existing(space, build.inputs.unpack().origin, overwrite=settings.may_replace)
-    if found is None:
-        return Resolved(build, is_published=False)
-    changed = None if settings.force else replaced_files.what_changed(build, splits.Split(space.output, found))
-    if changed and not settings.may_replace:
-        raise commit.built_differently(space, changed)
-    if settings.force or changed:
-        return Resolved(build.with_space(replace(space, edition=found.edition + 1)), is_published=False)
-    return Resolved(build.with_space(replace(space, edition=found.edition)), is_published=True)
+    with build.run.naming_errors():
+        found = commit.existing(space, build.inputs.origin, overwrite=settings.overwrite)
+        if found is None:
+            return Resolved(build, is_published=False)
+        changed = None if settings.force else replaced_files.what_changed(build, Split(space.output, found))
+        if changed and not settings.overwrite:
+            raise commit.built_differently(space, changed)
+    is_replaced = settings.force or bool(changed)
+    edition = found.edition + 1 if is_replaced else found.edition
+    return Resolved(build.with_space(replace(space, edition=edition)), is_published=not is_replaced)
 
 
-RESOLVE_INPUTS: Step[Requested, Resolved] = Step("ResolveInputs", resolve)
+RESOLVE_INPUTS = Step("ResolveInputs", resolve)

@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
-from beam_pipeline.config.settings import Settings
+from beam_pipeline.config.jobs import JobSettings
 from beam_pipeline.outcome import Outcome
-from beam_pipeline.stages.edges import Finished, Requested, Run
 
 In = TypeVar("In")
 Out = TypeVar("Out")
+Next = TypeVar("Next")
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
@@ -19,7 +19,7 @@ class Step(Generic[In, Out]):
     """A stage that is one function on one worker."""
 
     name: str
-    apply: Callable[[In], Out | Finished]
+    apply: Callable[[In], Out]
 
 
 @dataclass(frozen=True)
@@ -37,40 +37,35 @@ class FanOut(Generic[In, Job, Result, Out]):
     """A stage whose jobs run in parallel. Any of its functions may run twice, also long after later stages."""
 
     name: str
-    split: Callable[[In], Sequence[Job]]
-    work: Callable[[Run, Job], Done[Result]]
+    make_jobs: Callable[[In], Sequence[Job]]
+    work: Callable[[Job], Done[Result]]
     # It gets one result for each job, in the order of the jobs.
-    gather: Callable[[In, list[Result]], Out | Finished]
+    gather: Callable[[In, list[Result]], Out]
     # The nodes that do the work in a runner's picture of the job, and which of them takes a job.
-    nodes: Callable[[Settings], Sequence[str]] = lambda settings: ("Work",)
+    nodes: Callable[[JobSettings], Sequence[str]] = lambda settings: ("Work",)
     node_of: Callable[[Job], str] = lambda job: "Work"
 
 
 AnyFanOut = FanOut[Any, Any, Any, Any]
 Stage = Step[Any, Any] | AnyFanOut
-Next = TypeVar("Next")
 
 
 @dataclass(frozen=True)
 class Graph:
-    """Stages that run one after the other until the build is `Finished`, and the function that ends every build."""
+    """Stages that run one after the other, and a last step that gives the job's outcome."""
 
     stages: tuple[Stage, ...]
-    last_name: str
-    last: Callable[[Finished], Outcome]
+    last: Step[Any, Outcome]
 
 
 @dataclass(frozen=True)
 class Chain(Generic[Out]):
-    """The first stages of a graph. mypy refuses a stage that does not take what the one before gives."""
+    """The first stages of a graph. mypy refuses a stage that does not take what the one before it gives."""
 
-    stages: tuple[Stage, ...]
+    stages: tuple[Stage, ...] = ()
 
     def then(self, stage: Step[Out, Next] | FanOut[Out, Any, Any, Next]) -> "Chain[Next]":
         return Chain((*self.stages, stage))
 
-    def finally_(self: "Chain[Finished]", name: str, last: Callable[[Finished], Outcome]) -> Graph:
-        return Graph(self.stages, name, last)
-
-
-START: Chain[Requested] = Chain(())
+    def finally_(self, last: Step[Out, Outcome]) -> Graph:
+        return Graph(self.stages, last)

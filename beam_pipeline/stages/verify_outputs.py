@@ -13,21 +13,25 @@ from beam_pipeline.conversion.placement import PlacedTask
 from beam_pipeline.conversion.receipts import Receipt
 from beam_pipeline.conversion.work_files import Conversion
 from beam_pipeline.dataset.stored import store
-from beam_pipeline.errors import StorageError
+from beam_pipeline.errors import DataError, StorageError
 from beam_pipeline.integrity import problems
 from beam_pipeline.integrity.read_back import CheckJob, FilesJob
 from beam_pipeline.outputs.format import Fault
-from beam_pipeline.stages.common.checking import check, check_jobs
-from beam_pipeline.stages.edges import Checked, Run, Staged
+from beam_pipeline.planning import carrying
+from beam_pipeline.run import Run
+from beam_pipeline.stages.each_split import SplitJob, SplitResult, for_each_split
+from beam_pipeline.stages.edges import Carried, Checked, DatasetState, Staged
+from beam_pipeline.stages.jobs import check, check_jobs
 from beam_pipeline.stages.stage import Done, FanOut
 
 _MAX_REPAIRS = 3
 _MAX_PROBLEMS_SHOWN = 3
 
 
-def split(staged: Staged) -> list[CheckJob]:
-    """Jobs that between them read every block of the staged files."""
-    return _jobs(staged.run, staged.split.load(staged.run.space))
+def make_jobs(split: Staged | Carried) -> list[CheckJob]:
+    """Jobs that between them read every block of the staged files. Those of a carried split lie in its old version."""
+    space = split.run.space
+    return _jobs(split.run, carrying.as_staged(space) if isinstance(split, Carried) else split.split.load(space))
 
 
 def work(run: Run, job: CheckJob) -> Done[list[Fault]]:
@@ -38,11 +42,18 @@ def work(run: Run, job: CheckJob) -> Done[list[Fault]]:
     return check("verifying", run, job)
 
 
-def gather(staged: Staged, results: list[list[Fault]]) -> Checked:
-    """Repairs whatever the jobs found at fault. Raises StorageError if it stays so."""
-    if faults := list(chain.from_iterable(results)):
-        return Checked(staged.build, staged.conversion, store(staged.run.space, _repair(staged, faults)))
-    return Checked(staged.build, staged.conversion, staged.split)
+def gather(split: Staged | Carried, results: list[list[Fault]]) -> Checked | Carried:
+    """Repairs whatever the jobs found at fault.
+
+    Raises StorageError if it stays so, and DataError for damage in a carried split, whose inputs are not read.
+    """
+    faults = list(chain.from_iterable(results))
+    if isinstance(split, Carried):
+        if faults:
+            raise DataError(f"It cannot be taken over. {problems.describe(faults)[0]} {carrying.BUILD_ALL}")
+        return split
+    intact = store(split.run.space, _repair(split, faults)) if faults else split.split
+    return Checked(split.build, split.conversion, intact)
 
 
 def _jobs(run: Run, split: StagedSplit) -> list[CheckJob]:
@@ -51,7 +62,7 @@ def _jobs(run: Run, split: StagedSplit) -> list[CheckJob]:
 
 def _repair(staged: Staged, faults: list[Fault]) -> StagedSplit:
     """Converts, assembles and checks again until nothing is at fault. That is rare, so one worker does it."""
-    run, origin, width = staged.run, staged.build.inputs.unpack().origin, core_count()
+    run, origin, width = staged.run, staged.build.inputs.origin, core_count()
     conversion, placed = staged.conversion.load_shared(run.space), staged.placed.load_shared(run.space)
     for _ in range(_MAX_REPAIRS):
         placed = _convert_again(run, conversion, placed, faults)
@@ -88,4 +99,6 @@ def _convert_again(
     return placement.place(conversion, list(ordered_map(receipt_of, placed, core_count())))
 
 
-VERIFY_OUTPUTS: FanOut[Staged, CheckJob, list[Fault], Checked] = FanOut("VerifyOutputs", split, work, gather)
+VERIFY_OUTPUTS: FanOut[DatasetState[Staged], SplitJob, SplitResult, DatasetState[Checked]] = for_each_split(
+    "VerifyOutputs", make_jobs, work, gather, takes_carried=True
+)

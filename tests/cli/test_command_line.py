@@ -12,7 +12,7 @@ import pytest
 import beam_pipeline
 from beam_pipeline import UsageError
 from beam_pipeline.base.progress import Progress
-from beam_pipeline.cli import arguments, config
+from beam_pipeline.cli import arguments, commands
 from beam_pipeline.cli.display import Meter
 from tests.support import files, graph, make
 from tests.support.servers import REPOSITORY
@@ -24,7 +24,9 @@ def source(tmp_path_factory):
 
 
 def settings_for(*flags):
-    return config.settings_of(arguments.parse(["build", "--input", "in.tar", "--output", "out", *map(str, flags)])[0])
+    return commands.settings_of(
+        arguments.parse(["build", "--input", "in.tar", "--output", "out", *map(str, flags)])[0]
+    ).splits[0]
 
 
 def modules_after(code):

@@ -5,7 +5,7 @@ import tomllib
 import pytest
 
 from beam_pipeline import UsageError
-from beam_pipeline.cli import arguments, config
+from beam_pipeline.cli import arguments, commands
 from tests.support import files, make
 
 KEY = ".".join("a" * 40_000)
@@ -24,7 +24,7 @@ TOO_DEEP = {
 
 
 def settings_of(path):
-    return config.settings_of(arguments.parse(["build", "--output", "out", "--config", str(path)])[0])
+    return commands.settings_of(arguments.parse(["build", "--output", "out", "--config", str(path)])[0]).splits[0]
 
 
 @pytest.mark.parametrize("kind", TOO_DEEP)

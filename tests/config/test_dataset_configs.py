@@ -7,7 +7,7 @@ import tomllib
 import pytest
 
 from beam_pipeline import DataError, UsageError
-from beam_pipeline.cli import arguments, config
+from beam_pipeline.cli import arguments, commands
 from beam_pipeline.cli.main import main
 from beam_pipeline.config.files import shipped_names
 from tests.labels.test_labels import DEVKIT
@@ -21,7 +21,7 @@ IMAGE = make.jpeg(size=(8, 8))
 
 def settings(tmp_path, text, *flags):
     command = ["build", "--config", str(files.put(tmp_path / "c.toml", text)), "--output", "/out", *flags]
-    return config.settings_of(arguments.parse(command)[0])
+    return commands.settings_of(arguments.parse(command)[0])
 
 
 def test_a_table_wins_over_the_top_level_and_a_flag_over_both(tmp_path):
@@ -33,7 +33,7 @@ def test_a_table_wins_over_the_top_level_and_a_flag_over_both(tmp_path):
     ]
     assert (train.order, validation.order) == ("shuffle", "labels")
     picked = settings(tmp_path, text, "--split", "validation", "--input", "/c.tar")
-    assert (picked.split, picked.input, picked.splits) == ("validation", ("/c.tar",), ())
+    assert (picked.split, picked.input, len(picked.splits)) == ("validation", ("/c.tar",), 1)
 
 
 def test_an_option_for_all_splits_is_idle_only_if_none_uses_it(tmp_path):
@@ -185,7 +185,7 @@ def test_a_printed_config_is_a_config_file(tmp_path, capsys):
     assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == sorted(STAND_INS)
     assert main(["datasets", "imagenet2012"]) == 0
     printed, flags = capsys.readouterr().out, ["--input", "gs://bucket/downloads/"]
-    named = config.settings_of(arguments.parse(["build", "--dataset", "ImageNet2012", "--output", "/out", *flags])[0])
+    named = commands.settings_of(arguments.parse(["build", "--dataset", "ImageNet2012", "--output", "/out", *flags])[0])
     assert settings(tmp_path, printed, *flags) == named and "splits" in tomllib.loads(printed)
     assert named.splits[0].input == ("gs://bucket/downloads/ILSVRC2012_img_train.tar",)
     assert main(["datasets", "imagenet"]) == 2 and "There are cifar10, imagenet2012" in capsys.readouterr().err

@@ -72,7 +72,10 @@ def test_the_types_that_the_api_returns_are_exported():
 PROGRAM = """
 from pathlib import Path
 from beam_pipeline import BuildDataset, build, rebuild
-from beam_pipeline.stages.stage import START
+from beam_pipeline.config.jobs import DatasetSettings
+from beam_pipeline.stages.edges import Requested
+from beam_pipeline.stages.list_members import LIST_MEMBERS
+from beam_pipeline.stages.stage import Chain
 from beam_pipeline.stages.publish import PUBLISH
 from beam_pipeline.stages.resolve_inputs import RESOLVE_INPUTS
 
@@ -83,7 +86,9 @@ rebuild("in", "out", keep=2, order="shuffle")
 rebuild("in", "out", order="random")  # wrong
 BuildDataset("in", "out", recipe={"size": 8})
 BuildDataset("in", "out", keep=2)  # wrong
+START = Chain[Requested[DatasetSettings]]()
 START.then(RESOLVE_INPUTS)
+START.then(RESOLVE_INPUTS).then(LIST_MEMBERS)  # wrong
 START.then(RESOLVE_INPUTS).then(PUBLISH)  # wrong
 """
 

@@ -18,7 +18,7 @@ from beam_pipeline.base.limits import Limits
 from beam_pipeline.conversion.image import convert_image, needs_of
 from beam_pipeline.errors import BadImage
 from beam_pipeline.imaging.decode import decode
-from beam_pipeline.request import make_settings
+from beam_pipeline.request import split_settings
 from tests.support import files, make
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on address space that is enforced")
@@ -60,7 +60,7 @@ def outcome(settings, data):
 
 def outcomes_as_memory_grows(small, large, options):
     """Runs in a process of its own. The last outcome is the one with memory to spare."""
-    settings = make_settings({"input": "/in", "output": "/out", **json.loads(options)})
+    settings = split_settings({"input": "/in", "output": "/out", **json.loads(options)})
     outcome(settings, Path(small).read_bytes())  # Loads the libraries.
     data, found = Path(large).read_bytes(), []
     for megabytes in [*range(2, 100, 3), 2000]:
@@ -124,7 +124,7 @@ def test_a_build_ends_with_exit_3_and_the_next_has_the_image(tmp_path):
 
 
 def print_outcome_in_little_memory(path):
-    settings = make_settings({"input": "/in", "output": "/out"})
+    settings = split_settings({"input": "/in", "output": "/out"})
     limit_memory(400 << 20)
     print(outcome(settings, Path(path).read_bytes()))
 
@@ -168,5 +168,5 @@ def test_opencv_s_own_error_for_memory_is_a_memory_error(monkeypatch, function):
         raise error
 
     monkeypatch.setattr(cv2, function, fail)
-    settings = make_settings({"input": "/in", "output": "/out", "recipe": "mlperf"})
+    settings = split_settings({"input": "/in", "output": "/out", "recipe": "mlperf"})
     assert outcome(settings, make.jpeg()) == "out of memory"

@@ -19,7 +19,7 @@ from apache_beam.transforms.environments import ExternalEnvironment
 
 import beam_pipeline
 from beam_pipeline import storage
-from beam_pipeline.request import make_settings
+from beam_pipeline.request import dataset_settings
 from beam_pipeline.runners.launch import launch
 from beam_pipeline.runners.portable import PortableJob
 from tests.support import files, make, servers, steps, tools, worker_pool
@@ -183,7 +183,7 @@ def test_workers_that_run_on_after_a_cancel_publish_nothing(prism, pool, tmp_pat
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        launch(make_settings(paths, versioned=True), on(prism, pool), shared_paths=True, report=interrupt)
+        launch(dataset_settings(paths, versioned=True), on(prism, pool), shared_paths=True, report=interrupt)
     until(lambda: set(job_states(prism).values()) & {"DONE", "FAILED"})
     assert list(job_states(prism).values()) == ["FAILED"]
     assert files.published(paths["output"]) == {}

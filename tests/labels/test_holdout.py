@@ -5,16 +5,13 @@ from collections import Counter
 import pytest
 
 from beam_pipeline import DataError, UsageError
-from beam_pipeline.conversion.plan import read_names_and_labels
-from beam_pipeline.stages import join_labels
 from tests.support import files, steps
 
 
 def dealt(archive, **options):
     """Each split's labels, by the image's name."""
-    listed = steps.Stepper(archive, "/nowhere", dry_run=True, **options).through("ListInnerArchives")
-    plans = {edge.run.settings.split: join_labels.make_plan(edge) for edge in listed.edge.edges}
-    return {split: dict(x for task in plan.tasks for x in read_names_and_labels(task)) for split, plan in plans.items()}
+    plans = steps.Stepper(archive, "/nowhere", dry_run=True, **options).plans()
+    return {split: dict(examples) for split, (_, examples) in plans.items()}
 
 
 def names(count):

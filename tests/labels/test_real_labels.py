@@ -8,8 +8,6 @@ import numpy as np
 import pytest
 
 import beam_pipeline
-from beam_pipeline.conversion.plan import read_names_and_labels
-from beam_pipeline.stages import join_labels
 from tests.support import files, make, steps
 
 NAMES = [f"ILSVRC2012_val_{number:08d}.JPEG" for number in range(1, 50_001)]
@@ -38,8 +36,8 @@ def truth(folder):
 
 def labels_and_classes(source, **options):
     stepper = steps.Stepper(source, "/nowhere", dry_run=True, **options)
-    plan = join_labels.make_plan(stepper.through("ListInnerArchives").edge)
-    return dict(example for task in plan.tasks for example in read_names_and_labels(task)), plan.schema.classes
+    ((plan, examples),) = stepper.plans().values()
+    return dict(examples), plan.schema.classes
 
 
 def located(folder, options):

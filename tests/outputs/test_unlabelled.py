@@ -109,7 +109,7 @@ def test_a_label_of_the_other_kind_is_never_published(tmp_path, monkeypatch, run
     def with_wrong_label(settings, catalogue, joined, url):
         return write_plan(settings, catalogue, replace(joined, labels=[label, *joined.labels[1:]]), url)
 
-    monkeypatch.setattr(planning, "write_plan", with_wrong_label)
+    monkeypatch.setattr(make_plan, "write_plan", with_wrong_label)
     with pytest.raises(beam_pipeline.Error, match=cause):
         run(tmp_path)
     assert files.published(tmp_path / "out") == {}

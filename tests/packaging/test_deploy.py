@@ -15,7 +15,7 @@ import yaml
 from google.cloud.dataflow_v1beta3 import TemplateMetadata
 
 import beam_pipeline
-from beam_pipeline.cli import arguments, config
+from beam_pipeline.cli import arguments, commands
 from beam_pipeline.config.settings import OPTIONS
 from beam_pipeline.runners import beam_options, preconditions
 from tests.support import dataflow, datasets, files, make
@@ -111,7 +111,7 @@ def test_the_template_offers_every_option():
 def test_the_flink_jobs_command_passes_every_check():
     ours, beams = arguments.parse(pod_command("flink/build.yaml")[1:])
     given = beam_options.parse(beams)
-    preconditions.check_submission(given, config.settings_of(ours), waits=True, shared_paths=False)
+    preconditions.check_submission(given, commands.settings_of(ours), waits=True, shared_paths=False)
     *_, service = yaml.safe_load_all((DEPLOY / "flink/cluster.yaml").read_text())
     offered = {f"{service['metadata']['name']}:{port['port']}" for port in service["spec"]["ports"]}
     assert ({given.values["job_endpoint"], given.values["artifact_endpoint"]}, given.warnings) == (offered, ())

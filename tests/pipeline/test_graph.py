@@ -8,13 +8,13 @@ import pytest
 import beam_pipeline
 from beam_pipeline import DataError, RunnerError
 from beam_pipeline.channel import Channel
-from beam_pipeline.pipeline import execution, stepwise
+from beam_pipeline.pipeline import execution
 from beam_pipeline.pipeline.graph import GRAPH, HASHING_GRAPH
 from beam_pipeline.pipeline.transforms import RunGraph
-from beam_pipeline.request import make_settings
+from beam_pipeline.request import dataset_settings
 from beam_pipeline.stages.check_published import CHECK_PUBLISHED
 from beam_pipeline.stages.convert_images import CONVERT_IMAGES
-from beam_pipeline.stages.recovery import Overtaken
+from beam_pipeline.stages.each_split import Overtaken
 from tests.support import files, make, steps
 from tests.support.servers import REPOSITORY
 from tests.support.steps import STAGES, Stepper
@@ -27,7 +27,7 @@ def source(tmp_path):
 
 def transforms_of(channel):
     pipeline = beam.Pipeline("FnApiRunner", argv=[])
-    pipeline | "G" >> RunGraph(make_settings({"input": "in", "output": "out"}), channel)
+    pipeline | "G" >> RunGraph(dataset_settings({"input": "in", "output": "out"}), channel)
     return list(pipeline.to_runner_api().components.transforms.values())
 
 
@@ -43,8 +43,9 @@ def test_only_spread_differs_by_runner_and_nothing_has_a_side_input():
 
 
 def test_the_tree_and_the_manual_name_every_stage():
-    names = [*STAGES, GRAPH.last_name]
+    names = [*STAGES, GRAPH.last.name]
     modules = {path.stem for path in (REPOSITORY / "beam_pipeline/stages").glob("[a-z]*.py")}
+    modules -= {"edges", "stage", "each_split", "jobs"}  # What the stages are made of.
     assert {module.title().replace("_", "") for module in modules} == {*names, HASHING_GRAPH.stages[0].name}
     picture = (REPOSITORY / "docs/architecture.md").read_text().split("```")[1]
     assert re.findall(r"[│║] +(\w+) +[│║]", picture) == names
@@ -57,7 +58,7 @@ def test_a_stage_may_run_again_after_the_build_has_ended(source, tmp_path, stage
     edge = stepper.edge
     first, clean = stepper.finish(), files.digests(output)
     for again in GRAPH.stages[STAGES.index(stage) :]:
-        edge = stepwise.run_stage(again, edge)
+        edge = execution.run_stage(again, edge)
     second = execution.finish(GRAPH.last, edge)
     assert (second.status, second.outputs) == ("built", first.outputs)
     assert files.digests(output) == clean
@@ -65,7 +66,7 @@ def test_a_stage_may_run_again_after_the_build_has_ended(source, tmp_path, stage
 
 def check_published(stepper):
     """What the stage's `gather` is given."""
-    header, jobs = execution.split(CHECK_PUBLISHED, stepper.through("ResolveInputs").edge)
+    header, jobs = execution.make_jobs(CHECK_PUBLISHED, stepper.through("ResolveInputs").edge)
     return [header, *(execution.work(CHECK_PUBLISHED, job)[0] for job in jobs)]
 
 
@@ -75,7 +76,7 @@ def test_late_news_of_damage_leaves_the_repaired_split_alone(source, tmp_path):
     stepper = Stepper(source, output)
     delivered = check_published(stepper)
     assert stepper.finish().status == "built"
-    assert execution.gather(CHECK_PUBLISHED, delivered).outcome.count == 20
+    assert execution.gather(CHECK_PUBLISHED, delivered).splits[0].outcome.count == 20
     assert beam_pipeline.verify(output).sound
     assert not (output / "_work").exists()
 
@@ -91,7 +92,7 @@ def test_a_late_claim_does_not_take_the_split_from_a_newer_build(source, tmp_pat
 
 @pytest.mark.parametrize("times", [0, 2])
 def test_a_lost_or_doubled_header_is_an_error(source, tmp_path, times):
-    header, jobs = execution.split(CONVERT_IMAGES, Stepper(source, tmp_path / "out").through("JoinLabels").edge)
+    header, jobs = execution.make_jobs(CONVERT_IMAGES, Stepper(source, tmp_path / "out").through("JoinLabels").edge)
     results = [execution.work(CONVERT_IMAGES, job)[0] for job in jobs]
     with pytest.raises(RunnerError, match=f"the input of ConvertImages {times} times"):
         execution.gather(CONVERT_IMAGES, [*[header] * times, *results])
@@ -99,16 +100,16 @@ def test_a_lost_or_doubled_header_is_an_error(source, tmp_path, times):
 
 def test_jobs_that_a_twin_overtakes_end_in_its_split(source, tmp_path):
     slow = Stepper(source, tmp_path / "out").through("JoinLabels")
-    header, jobs = execution.split(CONVERT_IMAGES, slow.edge)
+    header, jobs = execution.make_jobs(CONVERT_IMAGES, slow.edge)
     steps.build(source, tmp_path / "out")
     results = [execution.work(CONVERT_IMAGES, job)[0] for job in jobs]
-    assert {type(item.result) for item in results} == {Overtaken}
-    assert execution.gather(CONVERT_IMAGES, [*results, header]).outcome.count == 20
+    assert {type(item.result[1]) for item in results} == {Overtaken}
+    assert execution.gather(CONVERT_IMAGES, [*results, header]).splits[0].outcome.count == 20
 
 
 def test_jobs_that_another_build_overtakes_end_in_a_refusal(source, tmp_path):
     slow = Stepper(source, tmp_path / "out").through("JoinLabels")
-    header, jobs = execution.split(CONVERT_IMAGES, slow.edge)
+    header, jobs = execution.make_jobs(CONVERT_IMAGES, slow.edge)
     other = Stepper(source, tmp_path / "out", first=3, overwrite=True).through("JoinLabels")
     results = [execution.work(CONVERT_IMAGES, job)[0] for job in jobs]
     with pytest.raises(DataError, match=r"Another build of validation .* --first was 3"):

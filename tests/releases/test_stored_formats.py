@@ -8,7 +8,7 @@ import pytest
 import beam_pipeline
 from beam_pipeline import readers
 from beam_pipeline.config.fingerprint import deciding_options
-from beam_pipeline.request import make_settings
+from beam_pipeline.request import split_settings
 from tests.support import files
 
 # Written by `rebuild` from generated images: validation with every kind of file, and train as one GZIP shard.
@@ -40,4 +40,4 @@ def test_the_same_options_still_give_the_same_fingerprint():
     """Else a rerun would refuse every stored split as built differently."""
     stored = files.manifest(beam_pipeline.verify(FORMAT_1, "validation").folder)["identity"]["options"]
     given = {"input": "in", "output": "out", "shards": 2, "recipe": {"size": 4}, "on_bad_image": "skip"}
-    assert deciding_options(make_settings(given)) == stored
+    assert deciding_options(split_settings(given)) == stored

@@ -8,7 +8,7 @@ import pytest
 
 from beam_pipeline.errors import DataError, RunnerError, UsageError
 from beam_pipeline.pipeline import failures
-from beam_pipeline.request import make_settings
+from beam_pipeline.request import dataset_settings
 from beam_pipeline.runners import beam_options, preconditions
 from beam_pipeline.runners.launch import launch
 from tests.support import dataflow, files, make, servers
@@ -31,7 +31,7 @@ def flags(values):
 
 def check(arguments, paths=REMOTE, waits=True, shared_paths=False):
     given = beam_options.parse(arguments)
-    return preconditions.check_submission(given, make_settings(paths), waits=waits, shared_paths=shared_paths)
+    return preconditions.check_submission(given, dataset_settings(paths), waits=waits, shared_paths=shared_paths)
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,7 @@ def test_job_servers_and_launchers_may_have_options_of_their_own(runner):
 )
 def test_nothing_reaches_dataflow_when_a_check_fails(change, paths, message):
     with dataflow.serving() as service, pytest.raises(UsageError) as refusal:
-        launch(make_settings(REMOTE | paths), [*flags(DATAFLOW | change), *service.arguments], waits=False)
+        launch(dataset_settings(REMOTE | paths), [*flags(DATAFLOW | change), *service.arguments], waits=False)
     assert message in str(refusal.value)
     assert not service.created
 
@@ -184,7 +184,7 @@ def test_a_pool_of_workers_that_may_have_another_python_gets_a_warning(monkeypat
 )
 def test_a_wrong_way_to_the_dask_scheduler_is_named(tmp_path, monkeypatch, option, kind, message):
     monkeypatch.setattr("beam_pipeline.runners.dask.connection.MAX_SECONDS_WITHOUT_FILE", 0)
-    settings = make_settings({"input": files.put(tmp_path / "in.tar", make.labelled_tar(1)), "output": tmp_path})
+    settings = dataset_settings({"input": files.put(tmp_path / "in.tar", make.labelled_tar(1)), "output": tmp_path})
     option = option.format(port=servers.free_port(), folder=tmp_path)
     with pytest.raises(kind, match=message):
         launch(settings, ["--runner=DaskRunner", option], shared_paths=True)
@@ -207,7 +207,7 @@ def test_options_for_dask_that_would_be_ignored_are_refused(given, message):
 def test_dask_needs_opencv_here_for_its_recipe(monkeypatch):
     monkeypatch.setitem(sys.modules, "cv2", None)
     with pytest.raises(UsageError, match="The recipe mlperf needs OpenCV"):
-        launch(make_settings(REMOTE | {"recipe": "mlperf"}), ["--runner=DaskRunner"])
+        launch(dataset_settings(REMOTE | {"recipe": "mlperf"}), ["--runner=DaskRunner"])
 
 
 def test_dask_without_its_extra(monkeypatch):

@@ -13,7 +13,7 @@ from beam_pipeline.channel import Channel
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import RunnerError, StorageError, UsageError
 from beam_pipeline.pipeline import failures
-from beam_pipeline.request import make_settings
+from beam_pipeline.request import dataset_settings
 from beam_pipeline.runners import remote, watching
 from beam_pipeline.runners.launch import launch
 from tests.support import dataflow, drivers, files, installs, make
@@ -85,7 +85,7 @@ def test_the_staged_source_distribution_runs_the_staged_graph(
     service, runner, paths, gcs, local_digests, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(installs.source_copy(tmp_path / "source"))
-    launch(make_settings(paths), [*runner, "--setup_file=setup.py"], waits=False)
+    launch(dataset_settings(paths), [*runner, "--setup_file=setup.py"], waits=False)
     (workers,) = Job.from_json(service.created[0][1]).environment.worker_pools
     assert [package.name for package in workers.packages] == ["workflow.tar.gz"]
 
@@ -98,7 +98,7 @@ def test_the_staged_source_distribution_runs_the_staged_graph(
 def test_a_source_distribution_that_cannot_be_built_is_wrong_usage(service, runner, paths, tmp_path):
     setup_file = files.put(tmp_path / "setup.py", "raise SystemExit(1)")
     with pytest.raises(UsageError, match="pip install --upgrade build setuptools"):
-        launch(make_settings(paths), [*runner, f"--setup_file={setup_file}"])
+        launch(dataset_settings(paths), [*runner, f"--setup_file={setup_file}"])
     assert not service.created
 
 
@@ -119,7 +119,7 @@ def test_the_graph_stays_small_for_the_whole_training_set(service, runner, gcs, 
     archives = [f"{gcs}/imagenet/train/images-{number:04d}-of-1024.tar" for number in range(1024)]
     labels = make.label_list((f"n{number % 1000:08d}_{number}.JPEG", number % 1000) for number in range(1_281_167))
     given = {"input": archives, "label_file": files.put(tmp_path / "train.txt", labels), "output": f"{gcs}/out"}
-    launch(make_settings(given | {"split": "train"}), [*runner, CONTAINER], waits=False, shared_paths=True)
+    launch(dataset_settings(given | {"split": "train"}), [*runner, CONTAINER], waits=False, shared_paths=True)
     size = len(service.created[0][1]) + len(dataflow.staged(gcs, "pipeline.pb"))
     print(f"The request and the graph take {size:,} bytes.")
     assert size < 500_000  # Dataflow's limit is 10 MB.
@@ -164,7 +164,7 @@ def test_an_interrupted_driver_cancels_its_job_which_publishes_nothing_if_it_sta
 def test_a_refused_job_gives_the_reason(service, runner, paths):
     service.refusal = "The caller lacks dataflow.jobs.create"
     with pytest.raises(RunnerError, match=r"^The job was not submitted: 403 .*lacks dataflow\.jobs\.create\.$"):
-        launch(make_settings(paths), [*runner, CONTAINER])
+        launch(dataset_settings(paths), [*runner, CONTAINER])
 
 
 @pytest.fixture
@@ -182,7 +182,7 @@ def watch(runner, paths, monkeypatch):
                 then()
 
         with pytest.raises(raises) as caught:
-            launch(make_settings(paths), [*runner, CONTAINER], report=report)
+            launch(dataset_settings(paths), [*runner, CONTAINER], report=report)
         return str(caught.value), said[2:]
 
     return watch
@@ -266,12 +266,12 @@ def test_an_interrupted_submission_leaves_a_mark_and_says_so(runner, paths, monk
     said = []
     monkeypatch.setattr(remote, "submit", lambda *_: interrupt())
     with pytest.raises(KeyboardInterrupt):
-        launch(make_settings(paths), [*runner, CONTAINER], report=said.append)
+        launch(dataset_settings(paths), [*runner, CONTAINER], report=said.append)
     assert "may have got the job already" in said[-1]
     assert [path.rpartition("/")[2] for path in files.listing(paths["output"])] == ["failure.json"]
 
 
 def test_a_driver_that_cannot_write_to_the_output_submits_nothing(service, runner, paths):
     with pytest.raises(StorageError, match=r"^No job was submitted, .* gs://no-such-bucket/out too"):
-        launch(make_settings(paths | {"output": "gs://no-such-bucket/out"}), [*runner, CONTAINER])
+        launch(dataset_settings(paths | {"output": "gs://no-such-bucket/out"}), [*runner, CONTAINER])
     assert not service.created

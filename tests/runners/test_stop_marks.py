@@ -8,7 +8,7 @@ import pytest
 
 from beam_pipeline import RunnerError, StorageError, storage
 from beam_pipeline.channel import Channel
-from beam_pipeline.pipeline import stepwise
+from beam_pipeline.pipeline import execution
 from beam_pipeline.stages import clean_up, publish
 from tests.support import files, make, steps
 from tests.support.intercept import intercept
@@ -37,9 +37,8 @@ def test_a_worker_that_cannot_look_for_the_mark_does_not_publish(disk, monkeypat
         yield
 
     build = ready_to_publish(disk)
-    on_a_cluster = replace(build.run, channel=Channel(build.run.space.new_channel()))
-    monkeypatch.setattr(type(build.edge), "run", on_a_cluster)
+    on_a_cluster = replace(build.edge.run, channel=Channel(build.run.space.new_channel()))
     intercept(monkeypatch, storage.store(disk), hiding_the_mark)
     with pytest.raises(StorageError, match="No answer"):
-        stepwise.run_stage(publish.PUBLISH, build.edge)
+        execution.run_stage(publish.PUBLISH, replace(build.edge, run=on_a_cluster))
     assert files.published(f"{disk}/out") == {}

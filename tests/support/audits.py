@@ -8,7 +8,7 @@ from PIL import ImageOps
 from beam_pipeline.audit.examination import Request, examine
 from beam_pipeline.base import serial
 from beam_pipeline.dataset.splits import split_names
-from beam_pipeline.pipeline import stepwise
+from beam_pipeline.pipeline import execution
 from tests.support import files, make, steps
 
 # The kinds of near copy that --near promises to find, each from a picture to a file.
@@ -46,7 +46,9 @@ def audit(folder, jobs=None, **options):
     """The findings. Each job that it runs is added to `jobs`."""
     jobs = [] if jobs is None else jobs
     request = Request(str(folder), **{"results": f"{folder}/audit"} | options)
-    return examine(request, lambda settings: jobs.append(stepwise.run_graph(settings)), lambda progress: None).audit
+    return examine(
+        request, lambda settings: jobs.append(execution.run_without_beam(settings)), lambda progress: None
+    ).audit
 
 
 def table(folder):

@@ -13,11 +13,11 @@ from beam_pipeline.cli import arguments
 from beam_pipeline.config.settings import OPTIONS
 from beam_pipeline.conversion.plan import read_names_and_labels
 from beam_pipeline.dataset import workspace
-from beam_pipeline.pipeline import execution, stepwise
+from beam_pipeline.pipeline import execution
 from beam_pipeline.pipeline.graph import GRAPH, graph_for
+from beam_pipeline.planning.make_plan import make_plan
+from beam_pipeline.request import settings_from_keywords
 from beam_pipeline.sources import catalogue
-from beam_pipeline.stages import join_labels
-from beam_pipeline.stages.common.dataset_request import settings_from_keywords
 from beam_pipeline.stages.edges import request
 from tests.support import make
 
@@ -38,17 +38,27 @@ class Stepper:
 
     @property
     def run(self):
-        return self.edge.run
+        """That of the first split, once there is one."""
+        return self.edge.splits[0].run if hasattr(self.edge, "splits") else self.edge.run
 
     def load(self, field):
-        """What the edge keeps in the work folder, such as its "scans" or its "conversion"."""
-        return getattr(self.edge, field).load(self.run.space)
+        """What the first split keeps in the work folder, such as its "scans" or its "conversion"."""
+        return getattr(self.edge.splits[0], field).load(self.run.space)
+
+    def plans(self):
+        """Lists the input. Returns each split's plan, and its (name, label) in order, by the split's name."""
+        splits = self.through("ListInnerArchives").edge.splits
+        plans = {x.run.settings.split: make_plan(x.build, x.scans.load(x.run.space)) for x in splits}
+        return {
+            name: (plan, [x for task in plan.tasks for x in read_names_and_labels(task)])
+            for name, plan in plans.items()
+        }
 
     def through(self, last):
         for stage in self._graph.stages[self._stages_done : STAGES.index(last) + 1]:
             self._stages_done += 1
             with self._as_the_driver():
-                self.edge = stepwise.run_stage(stage, self.edge)
+                self.edge = execution.run_stage(stage, self.edge)
         return self
 
     def finish(self):
@@ -90,8 +100,8 @@ def listed(input, **options):
 
 def planned(input, **options):
     """(name, label) in order, as a build would convert them."""
-    stepper = Stepper(input, "/nowhere", dry_run=True, **options).through("ListInnerArchives")
-    return [example for task in join_labels.make_plan(stepper.edge).tasks for example in read_names_and_labels(task)]
+    ((_, examples),) = Stepper(input, "/nowhere", dry_run=True, **options).plans().values()
+    return examples
 
 
 def labels(input, **options):

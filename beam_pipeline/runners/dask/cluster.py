@@ -9,7 +9,7 @@ from typing import Any
 import distributed
 
 from beam_pipeline.channel import Channel
-from beam_pipeline.config.settings import Settings
+from beam_pipeline.config.jobs import JobSettings
 from beam_pipeline.errors import RunnerError
 from beam_pipeline.pipeline.failures import summary
 from beam_pipeline.runners.beam_options import BeamOptions
@@ -34,7 +34,7 @@ class FitCluster:
     has_coherent_disk: bool
 
 
-def prepare(settings: Settings, given: BeamOptions, channel: Channel, report: Report) -> FitCluster:
+def prepare(settings: JobSettings, given: BeamOptions, channel: Channel, report: Report) -> FitCluster:
     """Looks at the scheduler and at each worker. Raises RunnerError, and names them, if any is unfit."""
     with connect(given, report) as client:
         try:
@@ -43,7 +43,9 @@ def prepare(settings: Settings, given: BeamOptions, channel: Channel, report: Re
             raise RunnerError(f"The Dask scheduler has gone, and nothing was run: {summary(error)}") from error
 
 
-def _check_cluster(client: Any, settings: Settings, given: BeamOptions, channel: Channel, report: Report) -> FitCluster:
+def _check_cluster(
+    client: Any, settings: JobSettings, given: BeamOptions, channel: Channel, report: Report
+) -> FitCluster:
     if not client.nthreads():
         report(_WAITING)
         try:
@@ -117,7 +119,7 @@ class DaskJob:
         return None
 
 
-def _survey_scheduler(client: Any, settings: Settings) -> workers.Survey | BaseException:
+def _survey_scheduler(client: Any, settings: JobSettings) -> workers.Survey | BaseException:
     """The scheduler unpickles the graph, so it needs the same code as the workers, though none of the paths."""
     try:
         return client.run_on_scheduler(workers.survey_on_a_thread, settings, [])

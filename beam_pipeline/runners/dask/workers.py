@@ -10,7 +10,7 @@ from importlib import metadata
 
 from beam_pipeline import storage
 from beam_pipeline.base.wording import examples
-from beam_pipeline.config.settings import Settings
+from beam_pipeline.config.jobs import JobSettings
 from beam_pipeline.conversion.work_files import code_versions
 from beam_pipeline.errors import Error
 from beam_pipeline.pipeline.failures import summary
@@ -29,7 +29,7 @@ class Survey:
     problems_with_paths: tuple[str, ...]
 
 
-def survey(settings: Settings, paths: Sequence[str] = ()) -> Survey:
+def survey(settings: JobSettings, paths: Sequence[str] = ()) -> Survey:
     """Looks at this process, and for `paths`, which the driver can see."""
     python = f"{sys.version_info.major}.{sys.version_info.minor}"
     versions = {"Python": python, "apache-beam": metadata.version("apache-beam")}
@@ -39,12 +39,12 @@ def survey(settings: Settings, paths: Sequence[str] = ()) -> Survey:
     return Survey(versions, has_coherent_disk, tuple(filter(None, map(_problem_with, paths))))
 
 
-async def survey_on_a_thread(settings: Settings, paths: Sequence[str]) -> Survey:
+async def survey_on_a_thread(settings: JobSettings, paths: Sequence[str]) -> Survey:
     """Dask runs this in a worker's event loop, which must go on sending heartbeats while storage is slow."""
     return await asyncio.to_thread(survey, settings, paths)
 
 
-def paths_to_look_for(settings: Settings) -> list[str]:
+def paths_to_look_for(settings: JobSettings) -> list[str]:
     """The inputs and lists on a disk that the driver can see. For a glob, that is the folder that it lies in."""
     named = (path for path in (*settings.input, *settings.named_files) if path.startswith("/"))
     return list(dict.fromkeys(map(_nearest_existing, named)))
