@@ -8,6 +8,6 @@ Nothing here imports Beam or PyTorch.
 
 from beam_pipeline.readers._binary import Binary, open_bare_binary, open_binary
 from beam_pipeline.readers._datasets import ListDataset, ShardDataset
-from beam_pipeline.readers._versions import current_folder
+from beam_pipeline.readers._shared import current_folder
 
 __all__ = ["Binary", "ListDataset", "ShardDataset", "current_folder", "open_bare_binary", "open_binary"]

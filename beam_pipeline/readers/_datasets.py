@@ -19,8 +19,7 @@ from beam_pipeline.dataset.splits import open_split
 from beam_pipeline.errors import BadImage, DataError, UsageError
 from beam_pipeline.imaging.appearance import Treatment, treated, treatment_of
 from beam_pipeline.imaging.decode import decode
-from beam_pipeline.readers._names import Names
-from beam_pipeline.readers._records import Records
+from beam_pipeline.readers._records import Names, Records
 from beam_pipeline.readers._shared import check_number, class_names, digest_of, digest_of_files
 from beam_pipeline.storage import urls
 from beam_pipeline.tfrecords import keys, tf_example

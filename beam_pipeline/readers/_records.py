@@ -9,10 +9,30 @@ from beam_pipeline import storage
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.errors import DataError
 from beam_pipeline.outputs.tfrecord import gzip_member
-from beam_pipeline.readers._names import Names
 from beam_pipeline.readers._shared import VERIFY_ADVICE, check_has_shards
 from beam_pipeline.tfrecords import framing as tfrecord
 from beam_pipeline.tfrecords import keys, tf_example
+
+
+class Names:
+    """Millions of names in two flat buffers.
+
+    With a list of strings, a forked worker would copy every page, just by updating reference counts.
+    """
+
+    def __init__(self) -> None:
+        self._text, self._bounds = bytearray(), array("q", [0])
+
+    def append(self, name: str) -> None:
+        self._text += name.encode()
+        self._bounds.append(len(self._text))
+
+    def buffers(self) -> tuple[bytearray, "array[int]"]:
+        """All that it holds, for a digest."""
+        return self._text, self._bounds
+
+    def __getitem__(self, position: int) -> str:
+        return self._text[self._bounds[position] : self._bounds[position + 1]].decode()
 
 
 class DamagedRecord(DataError):

@@ -6,11 +6,26 @@ from numbers import Integral
 from typing import Any
 
 from beam_pipeline import storage
+from beam_pipeline.base.location import Location
+from beam_pipeline.dataset import splits
 from beam_pipeline.dataset.manifest import File, Manifest
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.errors import DataError, UsageError
+from beam_pipeline.storage import urls
 
 VERIFY_ADVICE = "Run `imagenet-beam verify`."
+
+
+def current_folder(root: Location) -> str:
+    """The folder of the version that `root/LATEST` names now, or `root` itself if it has no such pointer.
+
+    Every reader follows the pointer when it is opened. Open several splits in this folder instead, and they are of one
+    version even if a rebuild ends in between.
+
+    Raises:
+        DataError: The pointer is damaged.
+    """
+    return splits.current_folder(urls.normalise(root))
 
 
 def check_number(name: str, value: object, minimum: int = 1) -> None:

@@ -4,13 +4,18 @@ Images are float32 with channels last. Labels are int64 from 0, or -1 in an unla
 arguments and errors that all four functions share.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import accumulate, pairwise
 from typing import Any
 
+from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.base.location import Location
-from beam_pipeline.dataset.splits import open_split
+from beam_pipeline.dataset.splits import Split, open_split
 from beam_pipeline.errors import UsageError
-from beam_pipeline.readers._shared import check_number
+from beam_pipeline.readers._records import Records
+from beam_pipeline.readers._shared import check_has_shards, check_number, check_size, limit_count
+from beam_pipeline.storage import urls
+from beam_pipeline.tfrecords import keys
 
 try:
     import tensorflow as tf
@@ -19,7 +24,7 @@ except ModuleNotFoundError as error:
         "The tf.data readers need the `tensorflow` extra. Run: pip install tensorflow", name=error.name
     ) from error
 
-from beam_pipeline.readers import _tf_images, _tf_records
+from beam_pipeline.readers import _tf_images
 from beam_pipeline.readers._tf_images import Preparation
 
 __all__ = ["MODELS", "cifar_evaluation", "cifar_training", "distorted_training", "for_model"]
@@ -34,6 +39,16 @@ _PREPARATIONS = {
     "resnet_v2": Preparation(342, 299, "tf"),
 }
 MODELS = tuple(_PREPARATIONS)
+
+_INTERLEAVED_SHARDS = 8
+_SHUFFLE_BUFFER_RECORDS = 10_000
+_RECORDS_PER_REQUEST = 32
+_REQUESTS_PER_SHARD = 4
+_FEATURES = {
+    keys.FULL_PATH: tf.io.FixedLenFeature([], tf.string),
+    keys.ENCODED: tf.io.FixedLenFeature([], tf.string),
+    keys.LABEL: tf.io.FixedLenFeature([], tf.int64),
+}
 
 
 def for_model(
@@ -177,8 +192,8 @@ def _examples(
 ) -> Any:
     check_number("seed", seed, minimum=0)
     found = open_split(folder, split)
-    positions = _tf_records.positions_for_host(found.manifest.count, first, host, hosts)
-    return _tf_records.examples(found, positions, seed if shuffle else None)
+    positions = _positions_for_host(found.manifest.count, first, host, hosts)
+    return _read(found, positions, seed if shuffle else None)
 
 
 def _endless_with_seeds(examples: Any, seed: int, host: int) -> Any:
@@ -194,3 +209,73 @@ def _batches(examples: Any, prepare: Callable[..., Any], batch_size: int) -> Any
     check_number("batch_size", batch_size)
     prepared = examples.map(prepare, num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
     return prepared.batch(batch_size).prefetch(tf.data.AUTOTUNE)
+
+
+def _positions_for_host(count: int, first: int | None, host: int, hosts: int) -> range:
+    """The positions that one host reads. Hosts divide examples, not shards, so any number of shards works."""
+    check_number("hosts", hosts)
+    check_number("host", host, minimum=0)
+    count = limit_count(count, first)
+    if host >= hosts:
+        raise UsageError(f"host counts from 0, so it must be less than hosts ({hosts}), not {host}.")
+    if hosts > count:
+        raise UsageError(f"{hosts} hosts cannot share {count:,} examples. Use fewer hosts, or more examples.")
+    return range(count * host // hosts, count * (host + 1) // hosts)
+
+
+def _read(split: Split, positions: range, shuffle_seed: int | None) -> Any:
+    """A dataset of the examples at `positions`, with labels from 0.
+
+    Without a seed they come in order. With one, the shards are shuffled and interleaved, and their records are shuffled
+    again in a buffer.
+    """
+    check_has_shards(split)
+    stored = _positions_by_shard(split)
+    wanted = [range(max(run.start, positions.start), min(run.stop, positions.stop)) for run in stored]
+    read = _disk_reader(split, stored, wanted) if urls.is_local(split.folder) else _bucket_reader(split, wanted)
+    numbers = [number for number, run in enumerate(wanted) if run]
+    shards = tf.data.Dataset.from_tensor_slices(numbers)
+    if shuffle_seed is None:
+        records = shards.flat_map(read)
+    else:
+        records = (
+            shards.shuffle(len(numbers), shuffle_seed)
+            .interleave(read, _INTERLEAVED_SHARDS, num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
+            .shuffle(min(len(positions), _SHUFFLE_BUFFER_RECORDS), shuffle_seed)
+        )
+    offset = split.manifest.tfrecord_label_offset
+
+    def parse(record: Any) -> tuple[Any, Any, Any]:
+        features = tf.io.parse_single_example(record, _FEATURES)
+        return features[keys.FULL_PATH], features[keys.ENCODED], features[keys.LABEL] - offset
+
+    return records.apply(tf.data.experimental.assert_cardinality(len(positions))).map(parse)
+
+
+def _positions_by_shard(split: Split) -> list[range]:
+    bounds = list(accumulate((shard.examples for shard in split.manifest.shards), initial=0))
+    return [range(start, stop) for start, stop in pairwise(bounds)]
+
+
+def _disk_reader(split: Split, stored: list[range], wanted: list[range]) -> Callable[[Any], Any]:
+    """A function from a shard's number to a dataset of its `wanted` records, which TensorFlow reads itself."""
+    shards = split.manifest.shards
+    for shard, run in zip(shards, wanted, strict=True):
+        if run:
+            check_size(split, shard)
+    paths = tf.constant([split.url(shard) for shard in shards])
+    skips = tf.constant([run.start - whole.start for run, whole in zip(wanted, stored, strict=True)], tf.int64)
+    counts = tf.constant([len(run) for run in wanted], tf.int64)
+    compression = "GZIP" if split.manifest.compression == "gzip" else ""
+    return lambda number: tf.data.TFRecordDataset(paths[number], compression).skip(skips[number]).take(counts[number])
+
+
+def _bucket_reader(split: Split, wanted: list[range]) -> Callable[[Any], Any]:
+    """Like `_disk_reader`, but through our clients: TensorFlow has none for S3, and ignores a GCS emulator."""
+    records = Records(split)
+
+    def fetch(number: int) -> Iterator[list[bytes]]:
+        return ordered_map(records.read, records.runs(wanted[number], _RECORDS_PER_REQUEST), _REQUESTS_PER_SHARD)
+
+    runs = tf.TensorSpec([None], tf.string)
+    return lambda number: tf.data.Dataset.from_generator(fetch, args=[number], output_signature=runs).unbatch()

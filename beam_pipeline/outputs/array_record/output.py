@@ -13,9 +13,9 @@ from beam_pipeline.outputs import blocks
 from beam_pipeline.outputs.blocks import BlockReader, StoredExample
 from beam_pipeline.outputs.example import Batch, Schema
 from beam_pipeline.outputs.format import BatchWriter, OutputFormat, Write
-from beam_pipeline.outputs.tfds import dataset
+from beam_pipeline.outputs.tfds import output as tfds
 
-_DATASET = dataset.Dataset("array-record", "array_record")
+_DATASET = tfds.Dataset("array-record", "array_record")
 # One record a chunk, as Grain wants it. The library's own threads would only compete with the other tasks.
 _WRITER_OPTIONS = "group_size:1,uncompressed,max_parallelism:1"
 _READER_OPTIONS = "readahead_buffer_size:0,max_parallelism:0"
@@ -70,7 +70,7 @@ def _write_part(settings: Settings, schema: Schema, write: Write) -> Iterator[Ba
         def write_records(batch: Batch) -> None:
             with _failing_as_storage(RuntimeError):
                 for example in batch.examples:
-                    writer.write(dataset.serialise(schema, example))
+                    writer.write(tfds.serialise(schema, example))
 
         yield write_records
         with _failing_as_storage(RuntimeError):
@@ -91,7 +91,7 @@ def _list_examples(reader: BlockReader) -> Iterator[StoredExample]:
             with closing(_library().ArrayRecordReader(path, _READER_OPTIONS)) as records:
                 count = records.num_records()
                 for start in range(0, count, _RECORDS_PER_READ):
-                    yield from map(dataset.parse, records.read(start, min(count, start + _RECORDS_PER_READ)))
+                    yield from map(tfds.parse, records.read(start, min(count, start + _RECORDS_PER_READ)))
         except RuntimeError as error:
             raise ValueError(f"ArrayRecord cannot read it ({error})") from error
 
@@ -105,12 +105,12 @@ ARRAY_RECORD = OutputFormat(
     read_back=partial(blocks.read_back, _list_examples),
     read_example=partial(blocks.read_example, _list_examples),
     read_images=partial(blocks.read_images, _list_examples),
-    python=partial(dataset.python_line, "tfds.data_source"),
+    python=partial(tfds.python_line, "tfds.data_source"),
     needs_files=True,
     is_read_with_pillow=True,
     is_sharded=True,
     can_join_parts=False,
-    reserved_names=dataset.KEYS,
+    reserved_names=tfds.KEYS,
     depends_on_position=False,
     depends_on_all_classes=False,
     has_one_schema=True,

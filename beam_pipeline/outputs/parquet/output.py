@@ -1,25 +1,32 @@
 """Parquet as an output format. Arrow is imported where it is used, since readers of other formats do without it."""
 
 import glob
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from importlib import metadata
 
+from beam_pipeline.base.serial import digest
 from beam_pipeline.config.settings import Settings
+from beam_pipeline.dataset import layout
+from beam_pipeline.dataset.manifest import Manifest
 from beam_pipeline.errors import UsageError
 from beam_pipeline.outputs import blocks
 from beam_pipeline.outputs.blocks import BlockReader, StoredExample
 from beam_pipeline.outputs.example import Schema
 from beam_pipeline.outputs.format import BatchWriter, OutputFormat, Place, Write
-from beam_pipeline.outputs.parquet import split_order
 from beam_pipeline.storage import urls
 
 # A name, a label and their lengths.
 _ROW_OVERHEAD_BYTES = 80
 # `datasets` has no escape for these: it cuts a path at `::`, expands `$NAME`, and matches no line feed.
 _NOT_FOR_DATASETS = re.compile(r"::|\$[\w{]|\n")
+
+_SPLIT_ORDER = "parquet/.huggingface.yaml"
+
+_READ_FIRST = {"train": 0, "validation": 1, "test": 2}
 
 
 def _check_settings(settings: Settings) -> None:
@@ -63,6 +70,30 @@ def _python_line(place: Place) -> str:
     return f"datasets.load_dataset('parquet', data_files={data_files!r}, split={place.split!r})"
 
 
+def _split_order(manifests: Sequence[Manifest]) -> str | None:
+    """The file's text, which puts the split with the most classes first. None if the usual order gives the same."""
+    usual = sorted(manifests, key=lambda item: (_READ_FIRST.get(item.split, len(_READ_FIRST)), item.split))
+    ordered = sorted(usual, key=_fullness, reverse=True)
+    if _schema(ordered[0]) == _schema(usual[0]):
+        return None
+    content = digest([[(file.size, file.crc32c) for file in item.of_kind("parquet")] for item in ordered])
+    config = {
+        "config_name": "default",
+        # `datasets` names its cache by this config and not by the files, so other files must give another config.
+        "description": f"{layout.DATASET_NAME} {content}",
+        "data_files": [{"split": item.split, "path": f"data/{item.split}-*.parquet"} for item in ordered],
+    }
+    return json.dumps({"configs": [config]}, indent=2) + "\n"  # JSON is YAML too.
+
+
+def _fullness(manifest: Manifest) -> tuple[int, ...]:
+    return manifest.is_labelled, manifest.class_count, bool(manifest.classes), manifest.has_boxes, len(manifest.columns)
+
+
+def _schema(manifest: Manifest) -> tuple[object, ...]:
+    return manifest.class_count, manifest.classes, manifest.has_boxes, manifest.columns
+
+
 PARQUET = OutputFormat(
     name="parquet",
     kind="parquet",
@@ -82,6 +113,6 @@ PARQUET = OutputFormat(
     has_one_schema=True,
     check_settings=_check_settings,
     libraries=lambda: {"pyarrow": metadata.version("pyarrow")},
-    dataset_files={split_order.PATH: split_order.describe},
-    optional_files=(split_order.PATH,),
+    dataset_files={_SPLIT_ORDER: _split_order},
+    optional_files=(_SPLIT_ORDER,),
 )

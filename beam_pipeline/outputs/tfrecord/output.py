@@ -1,6 +1,7 @@
 """TFRecord shards as an output format: writing a task's records, and reading them back."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
@@ -10,7 +11,6 @@ from beam_pipeline.base.cursor import Cursor
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset.index import Row
 from beam_pipeline.dataset.manifest import Block, Manifest
-from beam_pipeline.outputs import tf_features
 from beam_pipeline.outputs.blocks import BlockReader
 from beam_pipeline.outputs.example import Batch, Example, Schema
 from beam_pipeline.outputs.format import BatchWriter, Encoding, Fault, OutputFormat, Region, Write
@@ -33,13 +33,13 @@ def _write_part(settings: Settings, schema: Schema, write: Write) -> Iterator[Ba
 
 
 def _write_records(write: Write, schema: Schema, label_offset: int, batch: Batch) -> list[int]:
-    return tf_features.write_records((_serialise(schema, example, label_offset) for example in batch.examples), write)
+    return write_records((_serialise(schema, example, label_offset) for example in batch.examples), write)
 
 
 def _serialise(schema: Schema, example: Example, label_offset: int) -> bytes:
     image, known, label = example.file, schema.class_of(example.label), example.label + label_offset
     features: dict[str, bytes | str | int | Values] = {
-        **tf_features.of_columns(schema, example),
+        **column_features(schema, example),
         keys.ENCODED: image.data,
         keys.FORMAT: image.format,
         keys.HEIGHT: image.height,
@@ -102,6 +102,24 @@ def _check_record(record: Buffer, row: Row, place: tuple[str, int], label_offset
         raise ValueError("it is not the one that the index puts there")
     if label != row.label + label_offset:
         raise ValueError(f"its label is {label}, and the index gives {row.label + label_offset}")
+
+
+def column_features(schema: Schema, example: Example) -> dict[str, Values]:
+    """A feature for each kept column. A missing number is NaN, since an Example has no null."""
+    features = {}
+    for column in schema.columns:
+        value = example.columns[column.name]
+        items = value if column.is_list else [value]
+        features[column.name] = Values(column.type, [math.nan if item is None else item for item in items])
+    return features
+
+
+def write_records(payloads: Iterable[bytes], write: Write) -> list[int]:
+    """Writes each payload as a TFRecord, and returns the records' lengths."""
+    pieces: list[Buffer] = []
+    lengths = [framing.write(payload, pieces.append) for payload in payloads]
+    write(b"".join(pieces))  # In one go, they are copied and summed without the GIL.
+    return lengths
 
 
 TFRECORD = OutputFormat(
