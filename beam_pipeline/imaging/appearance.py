@@ -1,6 +1,6 @@
 """A picture as a person sees it: upright, and with its transparent parts on a background.
 
-ImageNet's own files are the exception. Every published figure rests on loaders that ignore EXIF and drop transparency.
+ImageNet's own files are the exception. Published results come from loaders that ignore EXIF and drop transparency.
 """
 
 import re
@@ -13,7 +13,7 @@ from beam_pipeline.errors import BadImage, UnsupportedImage
 from beam_pipeline.imaging import orientation
 from beam_pipeline.imaging.decode import Decoded, array_of
 
-# Wnids end below n16000000, so a date, as in n20240612_1.jpg, is none.
+# Wnids end below n16000000, so a date, as in n20240612_1.jpg, does not match.
 _IMAGENET_NAME = re.compile(r"ILSVRC20\d\d_|n(?:0\d|1[0-5])\d{6}_", re.ASCII)
 # Lossy compression leaves white strokes a little off white.
 _MAX_UNSEEN_DIFFERENCE = 3
@@ -21,7 +21,7 @@ _MAX_UNSEEN_DIFFERENCE = 3
 
 @dataclass(frozen=True)
 class Treatment:
-    """What --exif and --background come to for one image."""
+    """What --exif and --background mean for one image."""
 
     applies_exif: bool
     # A colour that Pillow knows, or None to drop transparency.
@@ -29,7 +29,7 @@ class Treatment:
 
 
 def treatment_of(name: str, exif: str | None = None, background: str | None = None) -> Treatment:
-    """The treatment of the file with this name. An option that is given holds for ImageNet's files too."""
+    """The treatment of the file with this name. An explicit `exif` or `background` also applies to ImageNet's files."""
     is_imagenet = bool(_IMAGENET_NAME.match(basename(name)))
     exif = exif or ("ignore" if is_imagenet else "apply")
     background = background or ("drop" if is_imagenet else "white")
@@ -44,7 +44,7 @@ def treated(decoded: Decoded, treatment: Treatment) -> Decoded:
 
 
 def upright(decoded: Decoded) -> Decoded:
-    """The image with its pixels turned as the file asks."""
+    """The image with its pixels turned according to its orientation."""
     if decoded.orientation == orientation.UPRIGHT:
         return decoded
     image = orientation.turn(decoded.to_pillow(), decoded.orientation)

@@ -1,7 +1,8 @@
-"""Confirming that an ordinary baseline JPEG is complete, faster than by decoding it.
+"""Confirming that an ordinary baseline JPEG is complete, in half the time of the cheapest decode.
 
-This module parses the header, and `huffman` steps over the pixel data; together they are "the JPEG walk". The walk
-never refuses an image: whatever it cannot confirm goes to the decoder, which decides.
+Shards need no pixels, only the knowledge that none are missing. So this "JPEG walk" parses the header, and then steps
+over the Huffman codes, several at a time, without decoding their values. It never refuses an image: whatever it
+cannot confirm goes to the decoder, which decides.
 
 A unit is the standard's MCU: the 8 × 8 blocks of all channels that cover one patch of the image.
 """
@@ -16,6 +17,8 @@ from numpy.typing import NDArray
 from beam_pipeline.imaging.jit import compiled
 from beam_pipeline.imaging.jpeg import ALL_COEFFICIENTS, MAGIC, METADATA_MARKERS, START_OF_SCAN
 
+Array: TypeAlias = NDArray[Any]
+
 _FRAME, _HUFFMAN_TABLES, _QUANTISATION_TABLES, _RESTART_INTERVAL = 0xC0, 0xC4, 0xDB, 0xDD
 _QUANTISATION_TABLE_BYTES = 65
 _AC = 0x10  # Set in the first byte of a Huffman table for AC coefficients. The low four bits are its slot.
@@ -25,11 +28,7 @@ _MAX_BLOCKS_PER_UNIT = 10
 _FRAME_CHANNEL_IDS, _FRAME_SAMPLING, _FRAME_QUANTISATION = slice(6, None, 3), slice(7, None, 3), slice(8, None, 3)
 _SCAN_CHANNEL_IDS, _SCAN_HUFFMAN_SLOTS = slice(1, -3, 2), slice(2, -3, 2)
 
-Array: TypeAlias = NDArray[Any]
-
-MAX_CODE_BITS = 16
-
-_COEFFICIENTS, _MAX_DC_VALUE_BITS = 64, 11
+_COEFFICIENTS, _MAX_CODE_BITS, _MAX_DC_VALUE_BITS = 64, 16, 11
 _FIRST_RESTART, _END = 0xD0, 0xD9
 # Numba checks no bounds, and we check only after each block. The padding covers one block, which is at most 64 codes of
 # 31 bits, and the bytes that are read ahead.
@@ -43,10 +42,10 @@ _WINDOW = 11
 # A table's rows: the step of the first code in a window, that code's length, the step of all codes in the window,
 # and the step of a longer code. Those sort last, so their row covers only the highest 16-bit values.
 _ONE, _LENGTH, _SEVERAL, _LONG = range(4)
-_FIRST_LONG = (1 << MAX_CODE_BITS) - (1 << _WINDOW)
+_FIRST_LONG = (1 << _MAX_CODE_BITS) - (1 << _WINDOW)
 
 
-class Scan(NamedTuple):
+class _Scan(NamedTuple):
     """A JPEG's pixel data, and what its header says about it."""
 
     # From the end of the header to the end of the file.
@@ -61,22 +60,17 @@ class Scan(NamedTuple):
     uses: Sequence[tuple[int, int]]
 
 
-def is_whole(data: bytes) -> bool:
-    """True if all of the JPEG's pixel data is there. False means only that a decoder must be asked.
-
-    It may be given any bytes, but True counts only if the decoder also reads their header without an error.
-    """
-    return are_whole([data])[0]
-
-
 def are_whole(files: Sequence[bytes]) -> list[bool]:
-    """`is_whole` for each file, but quicker where threads share the GIL."""
+    """For each file, True if it is a JPEG with all of its pixel data. False means only that a decoder must be asked.
+
+    The files may hold any bytes, but True counts only if the decoder also reads their header without an error.
+    """
     scans = [_only_scan(data) if data.startswith(MAGIC) else None for data in files]
     verdicts = iter(_scans_are_whole([scan for scan in scans if scan]))
     return [next(verdicts) if scan else False for scan in scans]
 
 
-def _only_scan(data: bytes) -> Scan | None:
+def _only_scan(data: bytes) -> _Scan | None:
     """The scan of an ordinary baseline JPEG. None if the header has anything that the walk does not know."""
     frame, restart_interval = b"", 0
     quantisation_slots: set[int] = set()
@@ -114,7 +108,7 @@ def _huffman_tables(segment: bytes) -> dict[int, bytes]:
     """The tables that a segment defines, by their kind and slot. Empty if one of them is cut short."""
     tables = {}
     while segment:
-        size = 1 + MAX_CODE_BITS + sum(segment[1 : 1 + MAX_CODE_BITS])
+        size = 1 + _MAX_CODE_BITS + sum(segment[1 : 1 + _MAX_CODE_BITS])
         if size > len(segment):
             return {}
         tables[segment[0]] = bytes([segment[0] & _AC]) + segment[1:size]
@@ -153,7 +147,7 @@ def _blocks_per_unit(factor: int) -> int:
 
 def _scan_of(
     data: memoryview, frame: bytes, slots: bytes, restart_interval: int, tables: dict[int, bytes]
-) -> Scan | None:
+) -> _Scan | None:
     height, width, factors = int.from_bytes(frame[1:3]), int.from_bytes(frame[3:5]), frame[_FRAME_SAMPLING]
     across, down = max(factor >> 4 for factor in factors), max(factor & 15 for factor in factors)
     units = math.ceil(width / (8 * across)) * math.ceil(height / (8 * down))
@@ -165,13 +159,13 @@ def _scan_of(
     if not units or not tables.keys() >= set(used):
         return None
     uses = [(used.index(dc), used.index(ac)) for dc, ac in blocks]
-    return Scan(data, units, restart_interval or units, [tables[key] for key in used], uses)
+    return _Scan(data, units, restart_interval or units, [tables[key] for key in used], uses)
 
 
-def _scans_are_whole(scans: Sequence[Scan]) -> list[bool]:
+def _scans_are_whole(scans: Sequence[_Scan]) -> list[bool]:
     """For each scan, whether it has exactly its units, its restart markers and the end marker.
 
-    All take one call of the kernel. With a call for each, threads spend much of their time waiting for the GIL.
+    The kernel is called once for all scans. With a call for each, threads spend much time waiting for the GIL.
     """
     if not scans:
         return []
@@ -187,7 +181,7 @@ def _scans_are_whole(scans: Sequence[Scan]) -> list[bool]:
 
 @compiled
 def _are_whole(data: Array, codes: Array, uses: Array, counts: Array) -> Array:
-    """The first three hold those fields of all scans, end to end. `counts` has a row of numbers for each scan."""
+    """`data`, `codes` and `uses` are those fields of all scans, concatenated. `counts` has a row for each scan."""
     verdicts = np.empty(len(counts), np.bool_)
     for number in range(len(counts)):
         data_bytes, code_bytes, table_count, blocks, units, interval = counts[number]
@@ -222,8 +216,8 @@ def _fill_table(definition: Array, table: Array) -> int:
     for row in range(len(table)):
         for window in range(1 << _WINDOW):
             table[row, window] = _NO_STEP
-    is_ac, code, at = definition[0] != 0, 0, 1 + MAX_CODE_BITS
-    for length in range(1, MAX_CODE_BITS + 1):
+    is_ac, code, at = definition[0] != 0, 0, 1 + _MAX_CODE_BITS
+    for length in range(1, _MAX_CODE_BITS + 1):
         if code + definition[length] >= 1 << length:  # No code may be all ones.
             return 0
         for _ in range(definition[length]):
@@ -237,7 +231,8 @@ def _fill_table(definition: Array, table: Array) -> int:
                 for window in range(code << _WINDOW - length, code + 1 << _WINDOW - length):
                     table[_ONE, window], table[_LENGTH, window] = step, length
             else:
-                for bits in range(max(code << MAX_CODE_BITS - length, _FIRST_LONG), code + 1 << MAX_CODE_BITS - length):
+                shift = _MAX_CODE_BITS - length
+                for bits in range(max(code << shift, _FIRST_LONG), code + 1 << shift):
                     table[_LONG, bits - _FIRST_LONG] = step
             code, at = code + 1, at + 1
         code <<= 1
@@ -287,10 +282,8 @@ def _unstuff(scan: Array, target: Array) -> tuple[int, int]:
 @compiled
 def _one_step(tables: Array, number: np.uint64, bit_buffer: np.uint64) -> int:
     """The step of the first code in `bit_buffer`, from table `number`."""
-    step, bits = (
-        tables[number, _ONE, bit_buffer >> np.uint64(64 - _WINDOW)],
-        np.int64(bit_buffer >> np.uint64(64 - MAX_CODE_BITS)),
-    )
+    step = tables[number, _ONE, bit_buffer >> np.uint64(64 - _WINDOW)]
+    bits = np.int64(bit_buffer >> np.uint64(64 - _MAX_CODE_BITS))
     return int(tables[number, _LONG, bits - _FIRST_LONG] if step == _NO_STEP and bits >= _FIRST_LONG else step)
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -22,18 +23,18 @@ class StatedBoxes(NamedTuple):
     """One image's boxes as a file states them, each as xmin, ymin, xmax and ymax."""
 
     corners: Sequence[Sequence[float]]
-    # The width and height that they refer to. None stands for the image's own, which only decoding tells.
+    # The width and height that they refer to. None means the image's own size, which is known after decoding.
     size: Sequence[float] | None
 
-    def drawn_on(self, stored_size: Sequence[int], asked: int) -> Literal["stored", "upright"] | None:
-        """Which form of a photo with the orientation `asked` they refer to, or None if their `size` does not tell.
+    def drawn_on(self, stored_size: Sequence[int], exif_orientation: int) -> Literal["stored", "upright"] | None:
+        """Whether the boxes refer to a photo as it is stored, or turned upright. None if their `size` does not show it.
 
-        It tells after a quarter turn, which makes a portrait of a landscape. Boxes in fractions come from records,
-        whose readers turn nothing.
+        It shows after a quarter turn, which swaps width and height. Boxes in fractions come from records, whose
+        readers never turn an image.
         """
         if self.size and tuple(self.size) == (1, 1):
             return "stored"
-        if not self.size or not orientation.swaps_sides(asked):
+        if not self.size or not orientation.swaps_sides(exif_orientation):
             return None
         agreement = (self.size[0] - self.size[1]) * (stored_size[0] - stored_size[1])
         return None if not agreement else "stored" if agreement > 0 else "upright"
@@ -60,13 +61,10 @@ def normalised(stated: Iterable[Sequence[float]], width: float, height: float) -
     return boxes
 
 
-def turned(boxes: Iterable[Box], asked: int) -> list[Box]:
-    """Where the boxes lie once an image with the orientation `asked` is upright."""
-    moved = (
-        (*orientation.turn_point(box.xmin, box.ymin, asked), *orientation.turn_point(box.xmax, box.ymax, asked))
-        for box in boxes
-    )
-    return normalised(moved, 1, 1)
+def turned(boxes: Iterable[Box], exif_orientation: int) -> list[Box]:
+    """Where the boxes lie once an image with this orientation is turned upright."""
+    turn = partial(orientation.turn_point, orientation=exif_orientation)
+    return normalised(((*turn(box.xmin, box.ymin), *turn(box.xmax, box.ymax)) for box in boxes), 1, 1)
 
 
 def _fraction(value: float) -> float:

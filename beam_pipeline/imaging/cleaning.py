@@ -1,14 +1,14 @@
-"""Editing the metadata of a JPEG or PNG that is stored without re-encoding. Its pixel data keeps its bytes."""
+"""Removing the GPS position and flawed metadata from a JPEG or PNG, without re-encoding its pixels."""
 
 import io
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from PIL import ExifTags, Image, ImageOps, JpegImagePlugin, PngImagePlugin
 
 from beam_pipeline.imaging import jpeg, metadata, png
 from beam_pipeline.imaging.decode import Decoded, blocks_of
-from beam_pipeline.imaging.metadata import EXIF_PREFIX, Block, Kind, exif_of
+from beam_pipeline.imaging.metadata import EXIF_PREFIX, Block, exif_of
 
 # EXIF's entry that points to its GPS tags, in either byte order.
 _GPS_POINTERS = (re.compile(rb"\x88\x25\0[\x04\x0d]\0\0\0\x01"), re.compile(rb"\x25\x88[\x04\x0d]\0\x01\0\0\0"))
@@ -27,13 +27,29 @@ _PRIVATE_TAGS = (ExifTags.IFD.GPSInfo, ExifTags.Base.XMLPacket, ExifTags.Base.Ma
 
 def has_location(decoded: Decoded, data: bytes) -> bool:
     """Whether the file `data`, of any format, gives a GPS position."""
-    return _is_in(_all_blocks(decoded, data))
+    blocks = _all_blocks(decoded, data)
+    return _exif_has_location(exif_of(blocks)) or any(
+        _mentions_location(block.content) for block in blocks if block.kind != "exif"
+    )
 
 
 def without_location(decoded: Decoded, data: bytes) -> bytes:
-    """The JPEG or PNG `data` without its GPS position."""
+    """The JPEG or PNG `data` without its GPS position.
+
+    EXIF and XMP keep their other values where they can be rewritten. Any other block with a position is removed, and
+    so is all that is appended to the picture.
+    """
+    blocks, replacements = _all_blocks(decoded, data), {}
     block_bytes = png.block_bytes if decoded.format == "PNG" else jpeg.block_bytes
-    return metadata.replaced(data, _replacements(_all_blocks(decoded, data), block_bytes))
+    if _exif_has_location(exif := exif_of(blocks)):
+        first, *others = (block for block in blocks if block.kind == "exif")
+        rest = _exif_without_location(exif)
+        replacements = {first: block_bytes("exif", rest) if rest else b"", **dict.fromkeys(others, b"")}
+    for block in blocks:
+        if block.kind == "appended" or (block.kind != "exif" and _mentions_location(block.content)):
+            rest = _XMP_PROPERTY.sub(b"", block.content) if block.kind == "xmp" else b""
+            replacements[block] = block_bytes("xmp", rest) if rest and not _mentions_location(rest) else b""
+    return metadata.replaced(data, replacements)
 
 
 def without_flaws(data: bytes) -> bytes | None:
@@ -75,39 +91,16 @@ def _is_readable(data: bytes, blocks: Sequence[Block], kept: Sequence[Block]) ->
             ImageOps.exif_transpose(stand_in)  # It writes the EXIF again, which fails on a tag of the wrong type.
     except MemoryError:
         raise
-    except Exception:  # Whatever Pillow raises here would end an epoch.
+    except Exception:  # Whatever Pillow raises here would stop a training run.
         return False
     return True
 
 
-def _is_in(blocks: Sequence[Block]) -> bool:
-    """Whether any of a file's metadata gives a position."""
-    return _is_in_exif(exif_of(blocks)) or any(_is_mentioned(x.content) for x in blocks if x.kind != "exif")
-
-
-def _replacements(blocks: Sequence[Block], block_bytes: Callable[[Kind, bytes], bytes]) -> dict[Block, bytes]:
-    """What to put in place of the blocks that give the position. `block_bytes` wraps EXIF or XMP for the file.
-
-    EXIF and XMP keep their other values where they can be rewritten. Any other block that gives it goes whole, and so
-    does all that is appended to the picture.
-    """
-    found = {}
-    if _is_in_exif(exif := exif_of(blocks)):
-        first, *others = (block for block in blocks if block.kind == "exif")
-        rest = _exif_without(exif)
-        found = {first: block_bytes("exif", rest) if rest else b"", **dict.fromkeys(others, b"")}
-    for block in blocks:
-        if block.kind == "appended" or (block.kind != "exif" and _is_mentioned(block.content)):
-            rest = _XMP_PROPERTY.sub(b"", block.content) if block.kind == "xmp" else b""
-            found[block] = block_bytes("xmp", rest) if rest and not _is_mentioned(rest) else b""
-    return found
-
-
-def _is_mentioned(content: bytes) -> bool:
+def _mentions_location(content: bytes) -> bool:
     return any(pattern.search(content) for pattern in (*_GPS_POINTERS, _XMP_MENTION, *_OTHER_MENTIONS))
 
 
-def _is_in_exif(content: bytes) -> bool:
+def _exif_has_location(content: bytes) -> bool:
     """Cameras without a receiver write a single GPS tag, the version, which does not count."""
     if _XMP_MENTION.search(content):
         return True
@@ -123,7 +116,7 @@ def _is_in_exif(content: bytes) -> bool:
         return True
 
 
-def _exif_without(content: bytes) -> bytes:
+def _exif_without_location(content: bytes) -> bytes:
     """The EXIF without its GPS tags, maker's notes and thumbnail. Empty if it is too broken to be written again."""
     try:
         exif = _parsed(content)
@@ -136,7 +129,7 @@ def _exif_without(content: bytes) -> bytes:
         raise
     except Exception:
         return b""
-    return b"" if _is_mentioned(rest) else rest
+    return b"" if _mentions_location(rest) else rest
 
 
 def _parsed(content: bytes) -> Image.Exif:

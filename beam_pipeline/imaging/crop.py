@@ -24,7 +24,7 @@ def resize_and_crop(recipe: Recipe, decoded: Decoded, data: bytes | None, *, is_
 
     `data` is the encoded file, which an OpenCV recipe decodes again with its own decoder. It is None for an image that
     was laid on a background. If `decoded` was made upright, OpenCV's pixels are turned in the same way. Otherwise
-    OpenCV follows its own reading of EXIF.
+    OpenCV follows its own reading of EXIF. Raises BadImage if OpenCV cannot decode the file.
     """
     if recipe.filter == OPENCV_FILTER:
         return _padded(_with_opencv(recipe, decoded, data, is_upright), recipe.size)
@@ -58,7 +58,12 @@ def _with_opencv(recipe: Recipe, decoded: Decoded, data: bytes | None, is_uprigh
     import cv2
 
     try:
-        return _resize_with_opencv(recipe, _pixels_for_opencv(decoded, data, is_upright))
+        pixels = _pixels_for_opencv(decoded, data, is_upright)
+        size = recipe.resized(pixels.shape[1], pixels.shape[0])
+        columns, rows = recipe.window(size[0]), recipe.window(size[1])
+        resized = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+        crop = cv2.cvtColor(resized[rows.start : rows.stop, columns.start : columns.stop], cv2.COLOR_BGR2RGBA)
+        return crop.view(np.uint32).reshape(len(rows), len(columns))
     except _OpenCVDecodeError as error:
         raise BadImage("OpenCV, which this recipe uses, cannot decode it") from error
     except cv2.error as error:
@@ -67,7 +72,7 @@ def _with_opencv(recipe: Recipe, decoded: Decoded, data: bytes | None, is_uprigh
 
 
 def _pixels_for_opencv(decoded: Decoded, data: bytes | None, is_upright: bool) -> NDArray[Any]:
-    """The image in BGR, as OpenCV decodes it, or as Pillow has where OpenCV lacks the format."""
+    """The image in BGR, decoded by OpenCV. Where OpenCV lacks the format, these are Pillow's pixels."""
     import cv2
 
     if data is None or decoded.format == "HEIF" or (decoded.format == "AVIF" and not cv2.haveImageWriter(".avif")):
@@ -101,16 +106,6 @@ def _raise_if_out_of_memory(error: Exception) -> None:
     # OpenCV passes on C++'s std::bad_alloc without a code, so only the text shows it.
     if getattr(error, "code", None) == cv2.Error.StsNoMem or "bad_alloc" in str(error):
         raise MemoryError(str(error)) from error
-
-
-def _resize_with_opencv(recipe: Recipe, pixels: NDArray[Any]) -> NDArray[np.uint32]:
-    import cv2
-
-    size = recipe.resized(pixels.shape[1], pixels.shape[0])
-    columns, rows = recipe.window(size[0]), recipe.window(size[1])
-    resized = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
-    crop = cv2.cvtColor(resized[rows.start : rows.stop, columns.start : columns.stop], cv2.COLOR_BGR2RGBA)
-    return crop.view(np.uint32).reshape(len(rows), len(columns))
 
 
 def _padded(crop: NDArray[Any], size: int) -> NDArray[np.uint32]:

@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,11 @@ from beam_pipeline.imaging.metadata import Block
 
 # Only these are opened, since some of Pillow's other formats start external programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF", "JPEG2000")
+# simplejpeg raises ValueError for every error and warning of libjpeg, with no code, so only the text tells them apart.
+_NO_MEMORY = re.compile(r"insufficient memory|memory allocation", re.IGNORECASE)
+_ENDS_EARLY = re.compile(r"premature end|found marker 0xd9", re.IGNORECASE)
+_STRAY_BYTES = re.compile(r"extraneous bytes before marker")
+_MIN_ZERO_FILL_BYTES = 64
 
 
 @dataclass(frozen=True)
@@ -33,7 +39,7 @@ class Decoded:
     # After `check_only`, both may be None.
     pixels: NDArray[Any] | None = None
     image: Image.Image | None = None
-    # How the file asks to be turned, and how opaque each pixel is, unless all are. Decoding applies neither.
+    # The EXIF orientation, and each pixel's opacity (None if all are opaque). Decoding applies neither.
     orientation: int = orientation.UPRIGHT
     alpha: Image.Image | None = None
     # The file's EXIF, XMP and the like. Of a JPEG, only what its header holds.
@@ -53,8 +59,8 @@ class Decoded:
 def decode(data: bytes, limits: Limits, *, check_only: bool = False, known_whole: bool = False) -> Decoded:
     """Decodes an image file, and checks that it is complete and within `limits`.
 
-    With `check_only`, an ordinary JPEG is read to its end but yields no pixels. That is left out for one that
-    `are_whole_jpegs` has shown to be `known_whole`.
+    With `check_only`, an ordinary JPEG is read to its end but yields no pixels. `known_whole` skips that reading, for
+    a file that has passed `are_whole_jpegs`.
 
     Raises BadImage if the image is at fault, and MemoryError whenever a lack of memory may be the cause.
     """
@@ -66,10 +72,10 @@ def decode(data: bytes, limits: Limits, *, check_only: bool = False, known_whole
         return _decode_with_pillow(data, limits)
     except (BadImage, MemoryError, ImportError):
         raise
-    except jpeg.EndsEarly as error:
-        raise BadImage("its pixel data ends early") from error
     except UnidentifiedImageError as error:
-        raise tiff.unsupported(data) or BadImage("it is not an image, or its header is damaged") from error
+        if bands := tiff.bands_of(data):
+            raise bands.error() from error
+        raise BadImage("it is not an image, or its header is damaged") from error
     except Image.DecompressionBombError as error:
         raise BadImage(f"it has more pixels than --max-pixels ({limits.max_pixels:,})") from error
     except Exception as error:  # Pillow's decoders raise a dozen types of exception for a damaged file.
@@ -77,7 +83,7 @@ def decode(data: bytes, limits: Limits, *, check_only: bool = False, known_whole
 
 
 def are_whole_jpegs(files: Sequence[bytes]) -> list[bool]:
-    """Which of these files pass the JPEG walk. Threads get on faster with this than with a walk in each `decode`."""
+    """Which of these files the quick check in `baseline` confirms as complete JPEGs. Pass many, to save GIL waits."""
     if not any(data.startswith(jpeg.MAGIC) for data in files):
         return [False] * len(files)
     from beam_pipeline.imaging import baseline  # Here, since Numba is slow to load.
@@ -86,7 +92,7 @@ def are_whole_jpegs(files: Sequence[bytes]) -> list[bool]:
 
 
 def blocks_of(data: bytes) -> list[Block]:
-    """The metadata that a decoder meets in a JPEG or PNG, and none for other files."""
+    """The metadata of a PNG or of a JPEG's header, and none for other files. Raises BadImage if it is too large."""
     if data.startswith(png.MAGIC):
         return png.metadata_blocks(data)
     return jpeg.read_header(data).metadata if data.startswith(jpeg.MAGIC) else []
@@ -117,20 +123,20 @@ def _decode_ordinary_jpeg(data: bytes, limits: Limits, check_only: bool, known_w
         header = jpeg.read_header(data)
         if colours in ("CMYK", "YCCK") or header.is_lossless:
             return None
-        asked = orientation.of_metadata(header.metadata)
+        exif_orientation = orientation.of_metadata(header.metadata)
         channels = 1 if colours == "Gray" else 3
         if check_only:
             if not (known_whole or are_whole_jpegs([data])[0]):
                 simplejpeg.decode_jpeg(data, "GRAY", min_height=1, min_width=1)
-            return Decoded("JPEG", width, height, channels, orientation=asked, metadata=header.metadata)
+            return Decoded("JPEG", width, height, channels, orientation=exif_orientation, metadata=header.metadata)
         pixels = simplejpeg.decode_jpeg(data, "GRAY" if channels == 1 else "RGBX")
     except (BadImage, ImportError):
         raise
     except Exception as error:  # Not only ValueError: a sampling that simplejpeg has no name for is a KeyError.
-        jpeg.raise_if_out_of_memory(error)
+        _raise_if_out_of_memory(error)
         return None
     packed = pixels.view(np.uint8 if channels == 1 else np.uint32).reshape(height, width)
-    return Decoded("JPEG", width, height, channels, packed, orientation=asked, metadata=header.metadata)
+    return Decoded("JPEG", width, height, channels, packed, orientation=exif_orientation, metadata=header.metadata)
 
 
 def _decode_with_pillow(data: bytes, limits: Limits) -> Decoded:
@@ -138,9 +144,10 @@ def _decode_with_pillow(data: bytes, limits: Limits) -> Decoded:
     # --max-pixels requires it.
     if Image.MAX_IMAGE_PIXELS and limits.max_pixels > 2 * Image.MAX_IMAGE_PIXELS:
         Image.MAX_IMAGE_PIXELS = limits.max_pixels
-    tiff.refuse_bands(data)
+    if (bands := tiff.bands_of(data)) and not bands.are_channels:  # Pillow might read only the first band.
+        raise bands.error()
     blocks = blocks_of(data)
-    whole, data = data, metadata.pixels_only(data, blocks)
+    original, data = data, metadata.pixels_only(data, blocks)
     # Merely opening a WebP allocates its pixels, so its size must be known before.
     webp_size = _webp_size(data)
     webp_pixels = 0
@@ -154,7 +161,7 @@ def _decode_with_pillow(data: bytes, limits: Limits) -> Decoded:
     del header
     plain = False
     if format == "JPEG":
-        plain = jpeg.any_reader_accepts(whole, mode)
+        plain = _strict_readers_accept(original, mode)
         last_scan_at = data.rfind(bytes((0xFF, jpeg.START_OF_SCAN)))
         if data.rfind(jpeg.END) < last_scan_at:  # All pixels are there, but TensorFlow needs the end marker too.
             data, plain = data + jpeg.END, False
@@ -165,17 +172,59 @@ def _decode_with_pillow(data: bytes, limits: Limits) -> Decoded:
     image = memory.run_codec(lambda: _load(data), needed_bytes)
     channels = {"RGB": 3, "L": 1}.get(image.mode, 0) if plain else 0
     if format in ("JPEG", "PNG"):
-        asked = orientation.of_metadata(blocks)
+        exif_orientation = orientation.of_metadata(blocks)
     else:
-        asked, blocks = orientation.of_image(image), _blocks_in(image, data)
+        exif_orientation, blocks = orientation.of_image(image), _blocks_in(image, data)
     alpha = _alpha_of(image, data)
     if image.mode.startswith("I"):  # Grey of 16 or 32 bits.
         image = Image.fromarray((np.clip(np.asarray(image), 0, 0xFFFF) >> 8).astype(np.uint8))
     if image.mode in ("RGB", "L"):
-        return Decoded(format, image.width, image.height, channels, array_of(image), None, asked, alpha, blocks)
+        return Decoded(
+            format, image.width, image.height, channels, array_of(image), None, exif_orientation, alpha, blocks
+        )
     if image.mode not in ("1", "P", "PA", "LA", "RGBA", "CMYK", "YCbCr"):
         raise BadImage(f"its pixels are of the kind {image.mode}, which has no fixed range of colours")
-    return Decoded(format, image.width, image.height, channels, None, image, asked, alpha, blocks)
+    return Decoded(format, image.width, image.height, channels, None, image, exif_orientation, alpha, blocks)
+
+
+def _strict_readers_accept(data: bytes, mode: str) -> bool:
+    """Whether readers such as TensorFlow accept this JPEG, which Pillow opens in `mode`.
+
+    Pillow forgives more than TensorFlow, so a strict decoder or `are_whole_jpegs` must accept the file too. A strict
+    decoder reports only its first error, so it gets a copy without the harmless flaws that would hide a later one.
+
+    Raises BadImage if pixel data is missing.
+    """
+    cleaned, reaches_end = jpeg.without_harmless_flaws(data), jpeg.markers_reach_end(data)
+    if not reaches_end and cleaned.endswith(bytes(_MIN_ZERO_FILL_BYTES)):
+        cleaned = cleaned.rstrip(b"\0") + b"\0"  # The zeros of an unfinished download would decode as pixels.
+    try:
+        memory.run_codec(lambda: _decode_strictly(cleaned + jpeg.END, mode), needed_bytes=0)
+    except MemoryError:
+        raise
+    except Exception as error:
+        if _ENDS_EARLY.search(str(error)):
+            raise BadImage("its pixel data ends early") from error
+        if not _STRAY_BYTES.search(str(error)):
+            return are_whole_jpegs([cleaned])[0]  # It knows samplings that simplejpeg does not, such as 4:1:0.
+    return reaches_end and not jpeg.read_header(data).is_lossless
+
+
+def _decode_strictly(data: bytes, mode: str) -> None:
+    try:
+        if jpeg.read_header(data).is_lossless:
+            simplejpeg.decode_jpeg(data, "GRAY" if mode == "L" else mode)
+        else:
+            simplejpeg.decode_jpeg(data, "CMYK" if mode == "CMYK" else "GRAY", min_height=1, min_width=1)
+    except ValueError as error:
+        _raise_if_out_of_memory(error)
+        raise
+
+
+def _raise_if_out_of_memory(error: Exception) -> None:
+    """Raises MemoryError if this error from simplejpeg says that libjpeg could not allocate memory."""
+    if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
+        raise MemoryError(str(error)) from error
 
 
 def _blocks_in(image: Image.Image, data: bytes) -> list[Block]:

@@ -30,20 +30,20 @@ class Encoded:
 
 
 def original_if_usable(decoded: Decoded, data: bytes, named_format: str | None) -> Encoded | None:
-    """The original bytes, if they are a plain JPEG or PNG and the file's name claims nothing else."""
+    """The original bytes if they are a plain JPEG or PNG, and `named_format`, from the file's extension, agrees."""
     if not decoded.plain_channels or named_format not in (None, decoded.format):
         return None
     return Encoded(data, decoded.format, decoded.width, decoded.height, decoded.plain_channels)
 
 
-def encode(image: Image.Image, format: str, quality: int = 100, asked: int = UPRIGHT) -> Encoded:
-    """Encodes `image` as RGB, with no metadata but the orientation `asked`. Raises BadImage if too large for a JPEG."""
+def encode(image: Image.Image, format: str, quality: int = 100, exif_orientation: int = UPRIGHT) -> Encoded:
+    """Encodes `image` as RGB, with no metadata but the orientation. Raises BadImage if it is too large for a JPEG."""
     options: dict[str, Any] = {}
     if format == "JPEG":
         options |= {"quality": quality, "subsampling": "4:4:4" if quality >= _MIN_FULL_COLOUR_QUALITY else "4:2:0"}
-    if asked != UPRIGHT:
+    if exif_orientation != UPRIGHT:
         options["exif"] = Image.Exif()
-        options["exif"][ExifTags.Base.Orientation] = asked
+        options["exif"][ExifTags.Base.Orientation] = exif_orientation
     return _encode_with(image, format, options)
 
 
@@ -78,7 +78,7 @@ def shrunk(image: Image.Image, short_side: int) -> Image.Image:
 
 
 def _colour_profile(decoded: Decoded) -> bytes:
-    """A JPEG's, which lies in segments that each give their number and the count after the prefix."""
+    """A JPEG's ICC profile. Each of its segments has the prefix, its number, the number of segments, and a piece."""
     segments = sorted(block.content for block in decoded.metadata if block.content.startswith(_PROFILE_PREFIX))
     return b"".join(segment[len(_PROFILE_PREFIX) + 2 :] for segment in segments)
 
@@ -88,13 +88,11 @@ def _encode_with(image: Image.Image, format: str, options: dict[str, Any]) -> En
         raise BadImage(f"it must be stored as a JPEG, which cannot hold {image.width} × {image.height} pixels")
     image = image.convert("RGB")
     image.info = {}  # A CMYK profile or a transparent colour would not apply to the new pixels.
-    data = memory.run_codec(
-        lambda: _save_to_bytes(image, format, options), memory.needed_for(format, image.width * image.height)
-    )
+
+    def save() -> bytes:
+        buffer = io.BytesIO()
+        image.save(buffer, format, **options)
+        return buffer.getvalue()
+
+    data = memory.run_codec(save, memory.needed_for(format, image.width * image.height))
     return Encoded(data, format, image.width, image.height, 3)
-
-
-def _save_to_bytes(image: Image.Image, format: str, options: dict[str, Any]) -> bytes:
-    buffer = io.BytesIO()
-    image.save(buffer, format, **options)
-    return buffer.getvalue()

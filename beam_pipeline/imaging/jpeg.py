@@ -1,12 +1,9 @@
-"""A JPEG's structure: its metadata, and telling harmless flaws from damage or an early end."""
+"""A JPEG's structure: its segments, its metadata and the order of its markers. Nothing here decodes pixels."""
 
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import simplejpeg
-
-from beam_pipeline.imaging import memory
 from beam_pipeline.imaging.metadata import EXIF_PREFIX, Block, Kind
 
 MAGIC = b"\xff\xd8\xff"
@@ -21,22 +18,12 @@ _MARKER = re.compile(rb"\xff[^\x00\xff]")
 _RESTARTS = range(0xD0, 0xD8)
 _EXIF_OR_XMP, _PICTURE_INDEX = 0xE1, 0xE2
 _XMP_PREFIX = b"http://ns.adobe.com/xap/1.0/\0"
-# These two segments tell a decoder the colour space, so they are no metadata, unless they are too short to say it.
+# These two segments give a decoder the colour space, so they do not count as metadata unless they are cut short.
 _COLOUR_SPACE = re.compile(rb"\xff\xe0..JFIF...|\xff\xee..Adobe..", re.DOTALL)
 _MAX_SEGMENT_BYTES = 0xFFFF
 _SEQUENTIAL_FRAMES, _LOSSLESS_FRAMES = {0xC0, 0xC1, 0xC9}, {0xC3, 0xCB}
 # What may stand between scans: the next one, metadata, Huffman, arithmetic and quantisation tables, a restart interval.
 _BETWEEN_SCANS = {START_OF_SCAN, *METADATA_MARKERS, 0xC4, 0xCC, 0xDB, 0xDD}
-_MIN_ZERO_FILL_BYTES = 64
-
-# simplejpeg raises ValueError for every error and warning of libjpeg, with no code, so only the text tells them apart.
-_NO_MEMORY = re.compile(r"insufficient memory|memory allocation", re.IGNORECASE)
-_ENDS_EARLY = re.compile(r"premature end|found marker 0xd9", re.IGNORECASE)
-_STRAY_BYTES = re.compile(r"extraneous bytes before marker")
-
-
-class EndsEarly(Exception):
-    """Some of a JPEG's pixel data is missing."""
 
 
 class Header(NamedTuple):
@@ -49,7 +36,7 @@ class Header(NamedTuple):
 
 
 def read_header(data: bytes) -> Header:
-    """Walks the header once, since that is a measurable part of the time that a shard's image takes."""
+    """Parses a JPEG's header in one pass, since it takes a measurable part of each image's time. Never raises."""
     is_lossless, blocks = False, []
     for marker, start, end in _header_segments(data):
         if marker in _LOSSLESS_FRAMES:
@@ -85,46 +72,31 @@ def _kind_and_content(marker: int, body: bytes) -> tuple[Kind, bytes]:
     return "appended" if marker == _PICTURE_INDEX and body.startswith(b"MPF\0") else "other", body
 
 
-def raise_if_out_of_memory(error: Exception) -> None:
-    """Raises MemoryError if this error from simplejpeg says that libjpeg could not allocate memory."""
-    if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
-        raise MemoryError(str(error)) from error
+def without_harmless_flaws(data: bytes) -> bytes:
+    """A copy whose header has no metadata, no stray bytes, and no wrong values that decoders ignore."""
+    kept, sequential = [data[:2]], False
+    for marker, start, end in _header_segments(data):
+        sequential |= marker in _SEQUENTIAL_FRAMES
+        if marker == START_OF_SCAN:
+            # Some phones write zeros for these three bytes, which only a progressive scan needs.
+            header = data[start : end - 3] + ALL_COEFFICIENTS if sequential else data[start:end]
+            return b"".join([*kept, header, data[end:]])
+        if marker not in METADATA_MARKERS:
+            kept.append(data[start:end])
+    return data
 
 
-def any_reader_accepts(data: bytes, mode: str) -> bool:
-    """Whether strict readers such as TensorFlow accept this JPEG, which Pillow opens in `mode`.
-
-    Pillow forgives more than TensorFlow, so a strict decoder or `baseline.is_whole` must accept the file too. A strict
-    decoder reports only its first error, so it gets a copy without the harmless flaws that would hide a later one.
-
-    Raises EndsEarly if pixel data is missing.
-    """
-    cleaned, reaches_end = _without_harmless_flaws(data), _markers_reach_end(data)
-    if not reaches_end and cleaned.endswith(bytes(_MIN_ZERO_FILL_BYTES)):
-        cleaned = cleaned.rstrip(b"\0") + b"\0"  # The zeros of an unfinished download would decode as pixels.
-    try:
-        memory.run_codec(lambda: _decode_strictly(cleaned + END, mode), needed_bytes=0)
-    except MemoryError:
-        raise
-    except Exception as error:
-        if _ENDS_EARLY.search(str(error)):
-            raise EndsEarly from error
-        if not _STRAY_BYTES.search(str(error)):
-            from beam_pipeline.imaging import baseline  # Here, since Numba is slow to load.
-
-            return baseline.is_whole(cleaned)  # It knows samplings that simplejpeg does not, such as 4:1:0.
-    return reaches_end and not read_header(data).is_lossless
-
-
-def _decode_strictly(data: bytes, mode: str) -> None:
-    try:
-        if read_header(data).is_lossless:
-            simplejpeg.decode_jpeg(data, "GRAY" if mode == "L" else mode)
+def markers_reach_end(data: bytes) -> bool:
+    """Whether the scans have their restarts in order, complete segments between them, and the end marker after them."""
+    restarts = 0
+    for marker, _, _ in _segments_after_header(data):
+        if marker == _RESTARTS[restarts % len(_RESTARTS)]:
+            restarts += 1
+        elif marker in _BETWEEN_SCANS:
+            restarts = 0
         else:
-            simplejpeg.decode_jpeg(data, "CMYK" if mode == "CMYK" else "GRAY", min_height=1, min_width=1)
-    except ValueError as error:
-        raise_if_out_of_memory(error)
-        raise
+            return marker == END[1]
+    return False
 
 
 def _header_segments(data: bytes) -> Iterator[tuple[int, int, int]]:
@@ -139,33 +111,6 @@ def _header_segments(data: bytes) -> Iterator[tuple[int, int, int]]:
 
 def _end_of_segment(data: bytes, length_at: int) -> int:
     return length_at + int.from_bytes(data[length_at : length_at + 2])
-
-
-def _without_harmless_flaws(data: bytes) -> bytes:
-    """A copy whose header has no metadata, no stray bytes, and no wrong values that decoders ignore."""
-    kept, sequential = [data[:2]], False
-    for marker, start, end in _header_segments(data):
-        sequential |= marker in _SEQUENTIAL_FRAMES
-        if marker == START_OF_SCAN:
-            # Some phones write zeros for these three bytes, which only a progressive scan needs.
-            header = data[start : end - 3] + ALL_COEFFICIENTS if sequential else data[start:end]
-            return b"".join([*kept, header, data[end:]])
-        if marker not in METADATA_MARKERS:
-            kept.append(data[start:end])
-    return data
-
-
-def _markers_reach_end(data: bytes) -> bool:
-    """Whether the scans have their restarts in order, whole segments between them, and the end marker after them."""
-    restarts = 0
-    for marker, _, _ in _segments_after_header(data):
-        if marker == _RESTARTS[restarts % len(_RESTARTS)]:
-            restarts += 1
-        elif marker in _BETWEEN_SCANS:
-            restarts = 0
-        else:
-            return marker == END[1]
-    return False
 
 
 def _segments_after_header(data: bytes) -> Iterator[tuple[int, int, int]]:

@@ -1,7 +1,7 @@
 """Files that look like images but are not decoded: what to tell the user of each, and which of them are samples.
 
-Most lie beside the real samples, as a camera's raw file lies beside its JPEG, or a logo in a dataset's folder. Those
-get a note. One that would be a sample if it could be read is a bad image. Names alone decide, so the join can ask.
+Most are extras, such as a camera's raw file beside its JPEG, or a logo in a dataset's folder. Those get a note. A file
+that would be a sample if it could be read is a bad image. Only names are used, so this works before any image is read.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,7 +19,7 @@ class _Kind:
     extensions: str
     # A command that converts one.
     command: str
-    # Whether one without a converted copy is likely to be a sample, rather than artwork or a map of depths.
+    # Whether one without a converted copy is likely to be a sample, rather than artwork or a depth map.
     is_sample: bool
 
 
@@ -43,7 +43,7 @@ _OFTEN_CONVERTED = (".heic", ".heif", ".hif", ".jxl")
 
 @dataclass(frozen=True)
 class PassedOver:
-    """What the join is to do about the lookalikes that are no example."""
+    """What to report about the picture files that a split leaves out."""
 
     # The cause for each that is a bad image, by name.
     bad: dict[str, str]
@@ -52,7 +52,7 @@ class PassedOver:
 
 
 def cause_for(name: str) -> str | None:
-    """Why a file of this name is not decoded, and what to do about it. None if it is no lookalike."""
+    """Why a file of this name is not decoded, and what to do about it. None for any other name."""
     kind = _kind_of(name)
     return f"it is {kind.name}, which is not decoded: convert it, as with `{kind.command}`" if kind else None
 
@@ -60,7 +60,7 @@ def cause_for(name: str) -> str | None:
 def converted_originals(names: Sequence[str]) -> set[str]:
     """The HEIF and JPEG XL files with a converted copy of the same name beside them, as `a.heic` beside `a.jpg`.
 
-    They are no samples: taking both would put the picture into the split twice.
+    They are not samples: taking both would put the picture into the split twice.
     """
     originals = [name for name in names if name.lower().endswith(_OFTEN_CONVERTED)]
     if not originals:
@@ -70,10 +70,10 @@ def converted_originals(names: Sequence[str]) -> set[str]:
 
 
 def passed_over(unused: Iterable[str], names: Sequence[str], *, listed: bool) -> PassedOver:
-    """Sorts the pictures among `unused`, the files in a split's part of the source that are not its images.
+    """Sorts the picture files among `unused`, the files of a split that are not its images, into bad ones and notes.
 
-    `names` are those of all members, among which a converted copy may lie in any folder. `listed` says that a list
-    chose the samples, so that a file which it leaves out is none.
+    `names` are all members' names, since a converted copy may lie in any folder. `listed` means that a list chose the
+    samples, so a file that it leaves out is not one.
     """
     pictures = [name for name in unused if name.lower().endswith(_LOOKALIKES + _OFTEN_CONVERTED)]
     if not pictures:

@@ -11,7 +11,7 @@ EXIF_PREFIX = b"Exif\0\0"
 
 
 class Block(NamedTuple):
-    """A JPEG's segment or a PNG's chunk. It is a tuple, since most images have several."""
+    """A JPEG's segment or a PNG's chunk. A tuple is quick to make, and most images have several."""
 
     kind: Kind
     # Unpacked, and without the prefix or keyword that tells its kind.
@@ -29,7 +29,7 @@ def exif_of(blocks: Iterable[Block]) -> bytes:
 
 
 def replaced(data: bytes, replacements: Mapping[Block, bytes]) -> bytes:
-    """The file with other bytes, or none, in place of some of its blocks."""
+    """The file with each of these blocks replaced by the given bytes, which may be empty."""
     pieces, at = [], 0
     for block in sorted(replacements, key=lambda block: block.start):
         pieces += [data[at : block.start], replacements[block]]

@@ -1,4 +1,4 @@
-"""How an image asks to be turned, read as Pillow's `ImageOps.exif_transpose` reads it.
+"""An image's orientation, read as Pillow's `ImageOps.exif_transpose` reads it.
 
 An orientation is EXIF's number for it: 1 is upright, and 2 to 8 are the ways to rotate and mirror a picture.
 """
@@ -21,8 +21,8 @@ _TRANSPOSITIONS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-# Any mention of an orientation but the usual one for an upright image: an EXIF entry in either byte order, or XMP.
-# They are apart since a search for one fixed start is many times as fast as a search for any of three.
+# These match any orientation but the usual "upright": an EXIF entry in either byte order, or XMP. Three patterns with
+# a fixed start each are many times faster than one pattern with three alternatives.
 _MENTIONS = (
     re.compile(rb"\x01\x12\x00(?!\x03\x00\x00\x00\x01\x00\x01)[\x01-\x10]\x00\x00\x00"),
     re.compile(rb"\x12\x01(?!\x03\x00\x01\x00\x00\x00\x01\x00)[\x01-\x10]\x00.\x00\x00\x00", re.DOTALL),
@@ -37,14 +37,14 @@ def of_image(image: Image.Image) -> int:
         return int(value) if value in _TRANSPOSITIONS else UPRIGHT
     except MemoryError:
         raise
-    except Exception:  # Pillow raises many types of exception for a broken block, and the pixels are still sound.
+    except Exception:  # Pillow raises many types of exception for a broken block, and the pixels are still intact.
         return UPRIGHT
 
 
 def of_metadata(blocks: Sequence[Block]) -> int:
     """The orientation of a JPEG or PNG with this metadata, whatever flaws its other blocks have.
 
-    Pillow would add a good part to the time that a shard's image takes, so it is asked only where there is doubt.
+    Parsing with Pillow is slow, so it is done only if a quick search finds an orientation other than upright.
     """
     exif, xmp = exif_of(blocks), b"".join(block.content for block in blocks if block.kind == "xmp")
     if not (text := exif + xmp) or not any(mention.search(text) for mention in _MENTIONS):

@@ -20,7 +20,7 @@ _MAX_UNPACKED_BYTES, _PILLOW_MAX_BYTES = 64 << 20, 1 << 20
 _TRANSPARENCY_BYTES = {b"\0": 2, b"\2": 6}
 # Readers disagree on which picture of an animation to give.
 _ANIMATION = (b"acTL", b"fcTL", b"fdAT")
-# Pillow keeps texts by their keywords among its own facts about the image, which these would replace.
+# Pillow stores texts in `Image.info` by keyword, where these would overwrite its own entries.
 _PILLOWS_KEYS = (b"bbox", b"default_image", b"interlace", b"transparency")
 _XMP_KEYWORD = b"XML:com.adobe.xmp"
 # ImageMagick and exiv2 store metadata as text under this keyword: three lines of header, and then hex digits.
@@ -67,9 +67,10 @@ def one_pixel_with(chunks: Iterable[bytes]) -> bytes:
 def _chunks(data: bytes) -> Iterator[tuple[bytes, int, int]]:
     """The type, start and end of each chunk, up to the last or to one that is cut."""
     start, chunk_type = len(MAGIC), b""
-    while chunk_type != b"IEND" and (end := start + int.from_bytes(data[start : start + 4]) + _FRAME_BYTES) <= len(
-        data
-    ):
+    while chunk_type != b"IEND":
+        end = start + int.from_bytes(data[start : start + 4]) + _FRAME_BYTES
+        if end > len(data):
+            return
         chunk_type = data[start + 4 : start + 8]
         yield chunk_type, start, end
         start = end

@@ -1,12 +1,13 @@
 """Pillow's 8-bit resize, horizontal pass first, computed only for the pixels that a crop keeps.
 
-Both passes blend whole rows, which the compiler turns into vector code. For the horizontal one, a strip of
-the image is transposed first. The bytes are Pillow's, and stay the same when Pillow changes its pass order.
+The bytes are Pillow's, but stay the same when Pillow changes its pass order, and the kernel runs without the GIL.
+Both passes blend whole rows, which the compiler turns into vector code. For the horizontal one, a strip of the image
+is transposed first.
 """
 
 import math
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,15 +20,7 @@ Array: TypeAlias = NDArray[Any]
 _PRECISION_BITS = 22  # Weights are fixed-point numbers, as in Pillow.
 _SUPPORT = (0.5, 1.0, 1.0, 2.0, 3.0)  # Each filter's radius in pixels, in the order of KERNEL_FILTERS.
 _BOX, _BILINEAR, _HAMMING, _BICUBIC, _LANCZOS = range(len(KERNEL_FILTERS))
-_STRIP_BYTES = 256  # Of each column, so that a transposed strip stays in the core's own cache.
-
-
-class _Taps(NamedTuple):
-    """For each output pixel: the first input pixel that it draws on, how many, and their weights."""
-
-    first: Array
-    length: Array
-    weights: Array
+_STRIP_BYTES = 256  # Per column. A transposed strip then stays in the core's own cache.
 
 
 def resize_window(pixels: Array, size: tuple[int, int], columns: range, rows: range, filter: str) -> Array:
@@ -38,9 +31,9 @@ def resize_window(pixels: Array, size: tuple[int, int], columns: range, rows: ra
 
 
 @lru_cache(maxsize=1024)
-def _cached_taps(old: int, new: int, start: int, count: int, filter: str) -> _Taps:
+def _cached_taps(old: int, new: int, start: int, count: int, filter: str) -> tuple[Array, Array, Array]:
     # Pillow skips a pass that keeps the size. A box filter has the same effect, since it then copies each pixel.
-    return _Taps(*_taps(old, new, start, count, _BOX if old == new else KERNEL_FILTERS.index(filter)))
+    return _taps(old, new, start, count, _BOX if old == new else KERNEL_FILTERS.index(filter))
 
 
 @compiled
@@ -68,7 +61,7 @@ def _weight(filter: int, x: float) -> float:
 
 @compiled
 def _taps(old: int, new: int, start: int, count: int, filter: int) -> tuple[Array, Array, Array]:
-    """The fields of `_Taps` for `count` output pixels from `start`, when a side of `old` pixels becomes `new`."""
+    """For each of `count` output pixels from `start`: its first input pixel, how many it uses, and their weights."""
     scale = old / new
     stretch = max(scale, 1.0)
     support = _SUPPORT[filter] * stretch

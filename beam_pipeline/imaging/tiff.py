@@ -1,4 +1,4 @@
-"""Saying what a TIFF holds that is no grey or colour picture, such as a satellite's bands."""
+"""Describing a TIFF that is not a grey or colour picture, such as one with a satellite's bands."""
 
 import io
 import struct
@@ -16,26 +16,26 @@ _ALPHA = ((1,), (2,))
 _MAX_CHANNELS = 6
 
 
-class _Bands(NamedTuple):
+class Bands(NamedTuple):
+    """What a TIFF stores for each pixel."""
+
     number: int
-    # Of each value, such as "16-bit integers".
+    # The type of the values, such as "16-bit integers".
     values: str
+    # Whether they are the channels of a grey or colour picture.
     are_channels: bool
 
-
-def refuse_bands(data: bytes) -> None:
-    """Raises UnsupportedImage for a TIFF whose bands are not a picture's channels: Pillow may read the first alone."""
-    if (bands := _bands_of(data)) and not bands.are_channels:
-        raise _error(bands)
-
-
-def unsupported(data: bytes) -> UnsupportedImage | None:
-    """The error for a file that Pillow does not open, if that is a TIFF with a sound header."""
-    bands = _bands_of(data)
-    return _error(bands) if bands else None
+    def error(self) -> UnsupportedImage:
+        """The error that refuses the file, with a command to convert it."""
+        chosen = "-b 1 -b 2 -b 3" if self.number >= 3 else "-b 1"
+        return UnsupportedImage(
+            f"it is a TIFF with {counted(self.number, 'band')} of {self.values}, which is not decoded: make an 8-bit "
+            f"grey or colour picture of it, as with `gdal_translate {chosen} -scale -ot Byte FILE NAME.png`"
+        )
 
 
-def _bands_of(data: bytes) -> _Bands | None:
+def bands_of(data: bytes) -> Bands | None:
+    """The bands of a TIFF. None for another file, or if the header is damaged."""
     if not data.startswith(tuple(tags.PREFIXES)):
         return None
     try:
@@ -50,12 +50,4 @@ def _bands_of(data: bytes) -> _Bands | None:
         has_alpha = header.get(tags.EXTRASAMPLES) in _ALPHA
     except (struct.error, ValueError, TypeError, LookupError, OverflowError):  # The decoder reports the damage.
         return None
-    return _Bands(number, values, number <= (1 + has_alpha if is_grey else _MAX_CHANNELS))
-
-
-def _error(bands: _Bands) -> UnsupportedImage:
-    chosen = "-b 1 -b 2 -b 3" if bands.number >= 3 else "-b 1"
-    return UnsupportedImage(
-        f"it is a TIFF with {counted(bands.number, 'band')} of {bands.values}, which is not decoded: make an 8-bit "
-        f"grey or colour picture of it, as with `gdal_translate {chosen} -scale -ot Byte FILE NAME.png`"
-    )
+    return Bands(number, values, number <= (1 + has_alpha if is_grey else _MAX_CHANNELS))

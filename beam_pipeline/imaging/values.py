@@ -55,7 +55,7 @@ def value_of(recipe: Recipe, pixel: tuple[float, ...]) -> tuple[float, ...]:
 
 
 def out_of_range(recipe: Recipe, images: Buffer) -> Iterator[tuple[int, str]]:
-    """Finds values that the recipe cannot produce. Yields an image's index in `images`, and a message."""
+    """Finds values in stored tensors that the recipe cannot produce. Yields the index in `images`, and a message."""
     table = lookup_table(recipe)[list(recipe.channel_order)]
     lower_bounds, upper_bounds = table[:, 0], table[:, -1]
     values = np.frombuffer(images, table.dtype).reshape(-1, *recipe.shape)

@@ -37,6 +37,10 @@ def jpeg(size=(37, 43), mode="RGB", **options):
     return buffer.getvalue()
 
 
+def is_whole(data):
+    return baseline.are_whole([data])[0]
+
+
 def verdict(data, check_only):
     try:
         decoded = decode(data, Limits(max_pixels=100_000), check_only=check_only)
@@ -56,17 +60,17 @@ def mutant(data, draw):
 @pytest.mark.parametrize("size", [(1, 1), (8, 16), (17, 9), (37, 43), (300, 200)])
 def test_ordinary_files_are_vouched_for(kind, size):
     data = jpeg(size, **KINDS[kind])
-    assert baseline.is_whole(data) and baseline.is_whole(data + b"trailer")
+    assert is_whole(data) and is_whole(data + b"trailer")
 
 
 def test_real_images_are_vouched_for(real_data):
-    assert sum(baseline.is_whole(path.read_bytes()) for path in (real_data / "images").glob("*.JPEG")) == 700
+    assert sum(is_whole(path.read_bytes()) for path in (real_data / "images").glob("*.JPEG")) == 700
 
 
 @pytest.mark.parametrize("options", [{"progressive": True}, {"mode": "CMYK"}, {"qtables": [[300] * 64]}])
 def test_other_kinds_are_left_to_the_decoder(options):
     data = jpeg(**options)
-    assert not baseline.is_whole(data)
+    assert not is_whole(data)
     assert verdict(data, check_only=True)[:3] == ("JPEG", 37, 43)
 
 
@@ -74,7 +78,7 @@ def test_other_kinds_are_left_to_the_decoder(options):
 def test_no_cut_is_vouched_for(kind):
     data = jpeg(**KINDS[kind])
     for size in range(len(data) - 2):
-        assert not baseline.is_whole(data[:size]) and not baseline.is_whole(data[:size] + b"\xff\xd9"), size
+        assert not is_whole(data[:size]) and not is_whole(data[:size] + b"\xff\xd9"), size
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -87,7 +91,7 @@ def test_damage_gets_the_verdict_of_a_full_decode(kind):
             simplejpeg.decode_jpeg_header(damaged)
         except (ValueError, KeyError):
             continue
-        if baseline.is_whole(damaged):
+        if is_whole(damaged):
             vouched += 1
             simplejpeg.decode_jpeg(damaged, strict=True)
     assert MUTANTS / 20 < vouched < MUTANTS * 0.8  # Many a changed bit is just another picture.
@@ -101,17 +105,17 @@ def test_in_a_batch_of_any_bytes_each_file_gets_the_verdict_that_it_gets_alone()
         batch = [mutant(data, draw) for data in draw.choices(sound, k=10)] + draw.choices(sound + others, k=6)
         draw.shuffle(batch)
         verdicts = baseline.are_whole(batch)
-        assert verdicts == list(map(baseline.is_whole, batch))
+        assert verdicts == list(map(is_whole, batch))
         assert all(is_whole for data, is_whole in zip(batch, verdicts, strict=True) if data in sound)
         assert not any(is_whole for data, is_whole in zip(batch, verdicts, strict=True) if data in others)
 
 
 def test_a_file_alone_is_copied_only_once():
     data = jpeg() + bytes(20 << 20)
-    assert baseline.is_whole(data)  # Loads the kernel.
+    assert is_whole(data)  # Loads the kernel.
     tracemalloc.start()
     try:
-        baseline.is_whole(data)
+        is_whole(data)
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
