@@ -1,13 +1,12 @@
 """The last check before the manifest: every planned example is written under its label, or listed as skipped.
 
-Reading back holds each output against the index. This holds the index against the plan, using nothing that
-was passed between the stages since.
+Reading back compares each output with the index. This compares the index with the plan, and trusts nothing that the
+stages in between have passed on.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from itertools import chain, zip_longest
-from typing import TypeVar
 
 from beam_pipeline import storage
 from beam_pipeline.base.concurrency import ordered_map
@@ -16,9 +15,6 @@ from beam_pipeline.dataset import index
 from beam_pipeline.dataset.manifest import Block, Manifest
 from beam_pipeline.errors import RunnerError
 from beam_pipeline.storage import Span, urls
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 def hold_against_plan(plan: Plan, manifest: Manifest, locations: Mapping[str, str]) -> None:
@@ -31,10 +27,11 @@ def hold_against_plan(plan: Plan, manifest: Manifest, locations: Mapping[str, st
         raise _mismatch(f"{skipped:,} images were skipped, and the rejects file lists {len(rejects):,}")
     bad = {reject.name for reject in rejects if reject.fault == "bad-image"}
     url = locations[manifest.index.path]
-    in_the_plan = _chained(read_names_and_labels, plan.tasks, url)
+    width = 1 if urls.is_local(url) else 16  # Reading ahead pays only over a network.
+    in_the_plan = chain.from_iterable(ordered_map(read_names_and_labels, plan.tasks, width))
     wanted = ((name, label) for name, label in in_the_plan if name not in bad)
     blocks = [block for block in manifest.index.blocks if block.count]
-    rows = _chained(lambda block: index.parse_rows(_read(url, block)), blocks, url)
+    rows = chain.from_iterable(ordered_map(lambda block: index.parse_rows(_read(url, block)), blocks, width))
     for position, (expected, row) in enumerate(zip_longest(wanted, rows)):
         found = (row.name, row.label) if row else None
         if found != expected:
@@ -44,11 +41,6 @@ def hold_against_plan(plan: Plan, manifest: Manifest, locations: Mapping[str, st
 def _rejects(manifest: Manifest, locations: Mapping[str, str]) -> list[index.Reject]:
     data = b"".join(_read(locations[file.path], block) for file in manifest.of_kind("rejects") for block in file.blocks)
     return index.parse_rejects(data.removeprefix(index.REJECTS_HEADER))
-
-
-def _chained(read: Callable[[T], list[R]], items: Iterable[T], url: str) -> Iterator[R]:
-    """What `read` gives for each item, end to end. It reads ahead if `url` is not on a disk."""
-    return chain.from_iterable(ordered_map(read, items, width=1 if urls.is_local(url) else 16))
 
 
 def _read(url: str, block: Block) -> bytes:

@@ -32,7 +32,6 @@ from beam_pipeline.tfrecords import framing, keys, tf_example
 
 _MAX_FAULTS_SHOWN = 3
 
-_MAX_FAULTS_KEPT = 10
 # TensorFlow has no limit on an image's shape, and protobuf takes no larger message.
 _LIMITS = Limits(max_aspect=2**31)
 _MAX_RECORD_BYTES = 2**31
@@ -45,7 +44,7 @@ class Shards:
 
     series: Series
     files: tuple[Stat, ...]
-    # Whether they are all of their set that the folder holds. A file or a glob may be meant as a part.
+    # Whether the user named their folder. A file or a glob may select a part of the set on purpose.
     is_whole_folder: bool
 
 
@@ -54,16 +53,16 @@ class Findings:
     """What one file holds, and what is wrong with it. A place is worded as in "record 3, at byte 1,024"."""
 
     url: str
-    # The number of records whose checksums hold, and of images that decode.
+    # The number of records whose checksums match, and of images that decode.
     count: int = 0
     images: int = 0
     # The first few faults, each with its place, and the number of all.
     faults: list[str] = field(default_factory=list)
     fault_count: int = 0
-    # Where its records have their image and label, once one has shown that.
+    # The keys of the image and the label, once a record has shown them.
     image_key: str = ""
     label_key: str = ""
-    # Whether earlier records went by before that.
+    # Whether a key was found only after the first record, so that the earlier ones must be checked again.
     has_late_key: bool = False
     # How often each label occurs, and where it first does.
     labels: Counter[int] = field(default_factory=Counter)
@@ -74,14 +73,15 @@ class Findings:
 
     def add_fault(self, fault: str) -> None:
         self.fault_count += 1
-        if len(self.faults) < _MAX_FAULTS_KEPT:
+        if len(self.faults) < _MAX_FAULTS_SHOWN:
             self.faults.append(fault)
 
 
 def find(location: Location, split: str | None, *, needs_binary: bool = False) -> list[Shards]:
     """The sets of TFRecord files in a folder, in a glob, or of one file. With a `split`, only those named for it.
 
-    There are none in a folder that a build has written to, even without a manifest: its split is just not finished.
+    A folder that a build has written to has none, even without a manifest: its split is just not finished. Raises
+    UsageError if no set is named for `split`, if a file is of another kind, or if the caller `needs_binary`.
     """
     root = urls.normalise(location)
     files, is_folder = _files_at(root)
@@ -97,7 +97,7 @@ def find(location: Location, split: str | None, *, needs_binary: bool = False) -
 
 
 def only_one(found: Sequence[Shards]) -> Shards:
-    """As for splits: the only set, or else that of the validation split."""
+    """The only set, or else that of the validation split. Raises UsageError if that leaves several or none."""
     named = series.named_for("validation", [item.series for item in found], names.folder(found[0].series.pattern))
     fitting = found if len(found) == 1 else [item for item in found if item.series in named]
     if len(fitting) != 1:
@@ -107,7 +107,7 @@ def only_one(found: Sequence[Shards]) -> Shards:
 
 
 def verify(shards: Shards, on_progress: Callable[[Progress], None] = lambda progress: None) -> Verdict:
-    """Reads every record of a set, and decodes its image."""
+    """Reads every record of a set, decodes its image, and returns what it found. Progress is counted in bytes."""
     size, done, found = sum(file.size for file in shards.files), 0, []
     for file, findings in zip(shards.files, ordered_map(_check_file, shards.files, core_count()), strict=True):
         found.append(findings)
@@ -146,7 +146,7 @@ def _files_at(root: str) -> tuple[dict[str, Stat], bool]:
         return {root: file}, False
     if not os.path.isdir(root) and (loose.WILDCARD.search(root) or "{" in root):
         matches = {file.url: file for pattern in braces.expand(root) for file in loose.files_at(pattern)}
-        # What has another extension, as DALI's `.idx` has, is something else.
+        # Files with another extension, such as DALI's `.idx`, are not shards.
         shards = _shards_among(matches)
         plain = {url: file for url, file in matches.items() if "." not in names.base(url)}
         return shards | plain if shards else matches, False
@@ -156,7 +156,7 @@ def _files_at(root: str) -> tuple[dict[str, Stat], bool]:
 
 
 def _refuse_other_kind(file: Stat) -> None:
-    """A sound file of another kind would pass for a damaged TFRecord file."""
+    """An intact file of another kind would be reported as a damaged TFRecord file."""
     head = storage.store(file.url).read(file.url, 0, min(file.size, HEAD_BYTES))
     container = registry.recognise(head, "", accept_damaged=False)
     kind = container.noun if container else "packed with ZLIB" if unreadable.is_zlib(head) else None
@@ -189,7 +189,7 @@ def _class_count(shards: Shards, found: Sequence[Findings]) -> int | None:
 def _described(findings: Findings) -> str:
     hidden = findings.fault_count - _MAX_FAULTS_SHOWN
     more = f"; and {counted(hidden, 'more record')}" if hidden > 0 else ""
-    return f"{findings.url}: {'; '.join(findings.faults[:_MAX_FAULTS_SHOWN])}{more}."
+    return f"{findings.url}: {'; '.join(findings.faults)}{more}."
 
 
 def _problems_with_labels(found: Sequence[Findings], class_count: int | None) -> Iterator[str]:
@@ -241,7 +241,7 @@ def _unchecked(shards: Shards, found: Sequence[Findings], *, has_labels: bool, h
 
 
 def _check_file(file: Stat) -> Findings:
-    """Reads a file, plain or compressed, as far as it can be read. Over a network, a fault counts if it shows twice."""
+    """Reads a file, plain or compressed, as far as it can be read. Over a network, a fault must show twice."""
     first = _check_once(file, Findings(file.url))
     if first.has_late_key or (first.faults and not urls.is_local(file.url)):
         return _check_once(file, Findings(file.url, image_key=first.image_key, label_key=first.label_key))

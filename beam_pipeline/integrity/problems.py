@@ -1,4 +1,4 @@
-"""Words for the faults that reading back has found."""
+"""Messages for the faults that reading back has found."""
 
 from collections.abc import Iterable, Sequence
 
@@ -16,7 +16,7 @@ def describe(faults: Iterable[Fault]) -> list[str]:
 
 
 def _main_fault(faults: Sequence[Fault]) -> Fault:
-    """One that explains the others; else the first that knows its examples, which says most; else the first."""
+    """The fault to show: one that explains the others, else the first that names its examples, else the first."""
     return min(faults, key=lambda fault: (not fault.explains_others, not fault.count))
 
 

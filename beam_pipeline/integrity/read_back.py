@@ -1,4 +1,4 @@
-"""Reading every byte of a split back from storage, against its manifest and its index, as independent jobs."""
+"""Independent jobs that read every byte of a split back from storage, and compare it with the manifest and index."""
 
 import hashlib
 from bisect import bisect_right
@@ -13,7 +13,7 @@ from beam_pipeline.dataset import index
 from beam_pipeline.dataset.manifest import Block, File, Identity, Manifest
 from beam_pipeline.errors import DataError, NotFound, ShortFile, StorageError
 from beam_pipeline.outputs import registry
-from beam_pipeline.outputs.format import Fault, OutputFormat, Region
+from beam_pipeline.outputs.format import Fault, Region
 from beam_pipeline.storage import urls
 
 _FILES_PER_JOB = 128
@@ -36,7 +36,7 @@ class ExamplesJob:
     manifest: Manifest
     index_url: str
     rows: Block
-    # Each with its format's name.
+    # Each region with its format's name.
     regions: tuple[tuple[str, Region], ...]
 
 
@@ -63,13 +63,8 @@ def check(job: CheckJob) -> list[Fault]:
     return _check_files(job) if isinstance(job, FilesJob) else _check_examples(job)
 
 
-def example_count(job: CheckJob) -> int:
-    """The number of examples that the job checks."""
-    return job.rows.count if isinstance(job, ExamplesJob) else 0
-
-
 def md5_of(url: str, file: File) -> str:
-    """A file's MD5, taken only of bytes that have the manifest's CRC32C."""
+    """The MD5 of the file at `url`. Raises StorageError unless the bytes read have the CRC32C that `file` gives."""
     for _ in range(storage.READ_TRIES):
         md5, checksum = hashlib.md5(usedforsecurity=False), 0
         for chunk in storage.store(url).stream(url, 0, file.size):
@@ -83,26 +78,23 @@ def md5_of(url: str, file: File) -> str:
 def _regions_by_index_block(
     manifest: Manifest, locations: Mapping[str, str], firsts: Sequence[int]
 ) -> list[list[tuple[str, Region]]]:
-    """Deals every block of examples to the block of the index that has its rows. `firsts` says where those begin."""
+    """Groups all blocks of examples by the block of the index that has their rows. `firsts` says where those begin."""
     regions: list[list[tuple[str, Region]]] = [[] for _ in firsts]
     for file in manifest.files:
         if file.kind == "index" or not file.examples:
             continue
-        format = _format_of(file, locations[file.path])
-        dealt: dict[int, list[Block]] = {}
+        url, format = locations[file.path], registry.of_kind(file.kind)
+        if format is None:
+            raise DataError(
+                f"{url} is of the kind {file.kind!r}, which this release cannot check. Upgrade imagenet-beam."
+            )
+        groups: dict[int, list[Block]] = {}
         for block in file.blocks:
             if block.count:
-                dealt.setdefault(bisect_right(firsts, block.first) - 1, []).append(block)
-        for number, blocks in dealt.items():
-            regions[number].append((format.name, Region(locations[file.path], file.path, tuple(blocks))))
+                groups.setdefault(bisect_right(firsts, block.first) - 1, []).append(block)
+        for number, blocks in groups.items():
+            regions[number].append((format.name, Region(url, file.path, tuple(blocks))))
     return regions
-
-
-def _format_of(file: File, url: str) -> OutputFormat:
-    format = registry.of_kind(file.kind)
-    if format is None:
-        raise DataError(f"{url} is of the kind {file.kind!r}, which this release cannot check. Upgrade imagenet-beam.")
-    return format
 
 
 def _without_lists(manifest: Manifest) -> Manifest:
@@ -165,7 +157,7 @@ def _read_rows(job: ExamplesJob, rows: list[index.Row]) -> Iterator[Fault]:
 
 
 def _check_labels(manifest: Manifest, rows: Sequence[index.Row]) -> None:
-    """Raises ValueError unless every row has a class, or in an unlabelled split, unless none has."""
+    """Raises ValueError unless every label is one of the classes or, in an unlabelled split, is `NO_LABEL`."""
     if not manifest.is_labelled:
         if any(row.label != index.NO_LABEL for row in rows):
             raise ValueError(f"a label is not {index.NO_LABEL}, although the split is unlabelled")
@@ -174,7 +166,7 @@ def _check_labels(manifest: Manifest, rows: Sequence[index.Row]) -> None:
 
 
 def _confirmed(url: str, find_faults: Callable[[], Iterable[Fault]], block: Block | None = None) -> list[Fault]:
-    """The faults that `find_faults` yields. Over a network they count only if some show on every try."""
+    """The faults that `find_faults` yields. Over a network, they count only if every try finds some."""
     first, count = (block.first, block.count) if block else (0, 0)
     for _ in range(1 if urls.is_local(url) else storage.READ_TRIES):
         try:

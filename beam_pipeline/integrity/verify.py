@@ -20,7 +20,7 @@ from beam_pipeline.outputs import dataset_files
 from beam_pipeline.outputs.format import OutputFormat
 from beam_pipeline.storage import urls
 
-MEAN_TOLERANCE = 3.0
+_MEAN_TOLERANCE = 3.0
 
 _MAX_JOBS_AT_ONCE = 32
 
@@ -33,7 +33,7 @@ def verify_split(
     check_means: bool = False,
     on_progress: Callable[[Progress], None] = lambda progress: None,
 ) -> Verdict:
-    """Reads a published split back. `beam_pipeline.verify` describes the arguments."""
+    """Reads a published split back, and returns what it found. `beam_pipeline.verify` describes the arguments."""
     manifest, binary = split.manifest, split.manifest.binary
     expected = checked_md5(expect_md5) if expect_md5 is not None else None
     if (md5 or expected) and not binary:
@@ -43,10 +43,10 @@ def verify_split(
     results = ordered_map(read_back.check, jobs, min(_MAX_JOBS_AT_ONCE, 2 * core_count()))
     for job, found in zip(jobs, results, strict=True):
         faults += found
-        done += read_back.example_count(job)
+        done += job.rows.count if isinstance(job, read_back.ExamplesJob) else 0
         on_progress(Progress("verifying", done, manifest.count))
     problems, md5_taken = describe(faults), None
-    warnings = [*_class_warnings(split), *(mean_warnings(manifest) if check_means else ())]
+    warnings = [*_class_warnings(split), *(_mean_warnings(manifest) if check_means else ())]
     for line, excuse in _outdated_dataset_files(split):
         if excuse:
             warnings.append(f"{line} {excuse}")
@@ -61,7 +61,7 @@ def verify_split(
 
 
 def _outdated_dataset_files(split: Split) -> Iterator[tuple[str, str | None]]:
-    """What is wrong with each file that lists all splits, and a remark if that is no fault of this split."""
+    """What is wrong with each file that lists all splits, and an excuse if that is only a warning."""
     for format in dataset_files.formats_among(split.locations):
         for file in dataset_files.outdated(split.folder, [format]):
             if file.found is None:
@@ -72,7 +72,7 @@ def _outdated_dataset_files(split: Split) -> Iterator[tuple[str, str | None]]:
 
 
 def _other_build_under_way(split: Split, format: OutputFormat) -> str | None:
-    """A claimed split may be between the files that list it and its manifest."""
+    """An unfinished build may have listed its split in those files, and not yet written its manifest."""
     for name in sorted(storage.store(split.folder).names_in(urls.join(split.folder, layout.WORK))):
         claim = workspace.holder(Workspace(split.folder, name, fingerprint=""))
         if claim and name != split.manifest.split and format.name in claim.identity.options["write"]:
@@ -97,13 +97,13 @@ def _class_warnings(split: Split) -> Iterator[str]:
             yield f"The splits disagree: {conflict}. Build the one with fewer classes again, with --force."
 
 
-def mean_warnings(manifest: Manifest) -> Iterator[str]:
-    """A warning for each channel whose mean is far from ImageNet's. Other data has other means, so none is a fault."""
+def _mean_warnings(manifest: Manifest) -> Iterator[str]:
+    """A warning for each channel whose mean is far from ImageNet's. It is not a fault: other data has other means."""
     if manifest.statistics is None:
         yield "Channel means are taken from the binary, and this split has none."
         return
     for channel, mean, usual in zip(
         ("red", "green", "blue"), manifest.statistics.pixel_mean, IMAGENET_PIXEL_MEAN, strict=True
     ):
-        if abs(mean - usual) > MEAN_TOLERANCE:
-            yield f"The {channel} mean is {mean:.1f} of 255, more than {MEAN_TOLERANCE} from ImageNet's {usual:.1f}."
+        if abs(mean - usual) > _MEAN_TOLERANCE:
+            yield f"The {channel} mean is {mean:.1f} of 255, more than {_MEAN_TOLERANCE} from ImageNet's {usual:.1f}."

@@ -1,4 +1,8 @@
-"""Reading back for formats that store image files: each says how to list a block's examples, and this does the rest."""
+"""Reading an output file back, block by block.
+
+A format that stores image files writes one `ListExamples` function. With that as their first argument, `read_back`,
+`read_example` and `read_images` here become the `OutputFormat` fields of the same names.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice, zip_longest
@@ -24,7 +28,7 @@ class StoredExample(NamedTuple):
 
 
 class BlockReader:
-    """One block of a file, which is summed as it is read."""
+    """Streams one block of a file, and computes its checksum on the way."""
 
     def __init__(self, url: str, block: Block, *, with_images: bool = False) -> None:
         self.url, self.block, self.with_images = url, block, with_images
@@ -37,15 +41,15 @@ class BlockReader:
         starts = ((chunk, at) for chunk in self.chunks for at in range(0, len(chunk), _COPY_BYTES))
         return Cursor(bytes(chunk[at : at + _COPY_BYTES]) for chunk, at in starts)
 
-    def is_sound(self) -> bool:
-        """Reads whatever is left, and says whether the block has its checksum."""
+    def is_intact(self) -> bool:
+        """Reads the rest of the block, and returns whether its checksum matches the manifest's."""
         for _ in self.chunks:
             pass
         return self._checksum == self.block.crc32c
 
-    def require_sound(self) -> None:
-        """Like `is_sound`, but raises ValueError."""
-        if not self.is_sound():
+    def require_intact(self) -> None:
+        """Like `is_intact`, but raises ValueError."""
+        if not self.is_intact():
             raise ValueError("it fails the manifest's checksum")
 
     def _read_and_sum(self) -> Iterator[Buffer]:
@@ -59,18 +63,18 @@ ListExamples: TypeAlias = Callable[[BlockReader], Iterable[StoredExample]]
 
 
 def read_back(list_examples: ListExamples, manifest: Manifest, region: Region) -> Iterator[Fault]:
-    """With its first argument given, an `OutputFormat.read_back`."""
+    """Yields a fault for each block of the region that fails its checksum or differs from the index's rows."""
     for block in region.blocks:
         reader, rows = BlockReader(region.url, block), region.rows_of(block)
-        difference = _first_difference(list_examples(reader), rows) if rows else None
-        if not reader.is_sound():
+        difference = _first_difference(region.url, list_examples(reader), rows) if rows else None
+        if not reader.is_intact():
             yield Fault(region.url, "its examples fail the manifest's checksum", block.first, block.count)
         elif difference:
-            yield Fault(region.url, difference.cause, difference.position, 1)
+            yield difference
 
 
 def read_example(list_examples: ListExamples, url: str, block: Block, position: int) -> tuple[bytes, int]:
-    """With its first argument given, an `OutputFormat.read_example`."""
+    """The image file and the label at a position in this block. Raises ValueError for damage."""
     examples = list_examples(BlockReader(url, block, with_images=True))
     for example in islice(examples, position - block.first, None):
         return example.image, example.label
@@ -78,18 +82,13 @@ def read_example(list_examples: ListExamples, url: str, block: Block, position: 
 
 
 def read_images(list_examples: ListExamples, encoding: Encoding, url: str, block: Block) -> Iterator[bytes]:
-    """With its first argument given, an `OutputFormat.read_images`."""
+    """Yields the image files in a block. Raises ValueError for damage, at the latest after the last."""
     reader = BlockReader(url, block, with_images=True)
     yield from (example.image for example in list_examples(reader))
-    reader.require_sound()
+    reader.require_intact()
 
 
-class _Difference(NamedTuple):
-    position: int
-    cause: str
-
-
-def _first_difference(examples: Iterable[StoredExample], rows: Sequence[Row]) -> _Difference | None:
+def _first_difference(url: str, examples: Iterable[StoredExample], rows: Sequence[Row]) -> Fault | None:
     position = rows[0].position
     try:
         for example, row in zip_longest(examples, rows):
@@ -101,5 +100,5 @@ def _first_difference(examples: Iterable[StoredExample], rows: Sequence[Row]) ->
                 raise ValueError(f"a label is {example.label}, and the index gives {row.label}")
             position += 1
     except ValueError as error:
-        return _Difference(min(position, rows[-1].position), str(error))
+        return Fault(url, str(error), min(position, rows[-1].position), 1)
     return None

@@ -1,10 +1,10 @@
 """The files that describe all splits of a folder to another library, such as TFDS's `dataset_info.json`.
 
-No manifest can list such a file, since it changes when a split is added. It follows from the manifests alone, so it is
+No manifest can list such a file, since it changes when a split is added. It is made from the manifests alone, so it is
 checked and repaired by making it again.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from beam_pipeline import storage
@@ -28,13 +28,13 @@ class Outdated:
 
 
 def formats_among(paths: Iterable[str]) -> list[OutputFormat]:
-    """The formats with such files that any of these paths in a manifest belongs to."""
+    """The formats that have `dataset_files`, among those that these paths in a manifest belong to."""
     folders = {path.partition("/")[0] for path in paths}
     return [format for format in registry.FORMATS if format.dataset_files and format.kind in folders]
 
 
 def paths_beside(folder: str, paths: Iterable[str]) -> list[str]:
-    """The paths of our files that describe all splits, for a split in `folder` that has these paths in its manifest."""
+    """The paths of our `dataset_files` in `folder`, for a split whose manifest lists these `paths`."""
     store = storage.store(folder)
     return [
         path
@@ -45,28 +45,31 @@ def paths_beside(folder: str, paths: Iterable[str]) -> list[str]:
 
 
 def outdated(folder: str, formats: Sequence[OutputFormat], pending: Manifest | None = None) -> list[Outdated]:
-    """The formats' files that differ from what the folder's manifests give, with `pending` counted among those."""
+    """The formats' files that differ from what the folder's manifests give. `pending` is one not yet published."""
     if not formats:
         return []
     store = storage.store(folder)
     found = {path: store.read_all(urls.join(folder, path)) for format in formats for path in format.dataset_files}
-    # Read second: whoever publishes a split after this, and changes a file for it, makes a swap from `found` fail.
+    # Read after the files: if a build publishes a split later and changes a file for it, a swap from `found` fails.
     published = {manifest.split: manifest for manifest in splits.manifests_in(folder)}
     if pending:
         published[pending.split] = pending
-    wanted = dict(_contents(formats, [published[split] for split in sorted(published)]))
-    optional = {path for format in formats for path in format.optional_files}
-    return [
-        Outdated(urls.join(folder, path), data, wanted[path], path in optional)
-        for path, data in found.items()
-        if data != wanted[path] and not (path in optional and layout.is_foreign(data))
-    ]
+    files = []
+    for format in formats:
+        manifests = [published[split] for split in sorted(published) if published[split].of_kind(format.kind)]
+        for path, describe in format.dataset_files.items():
+            text = describe(manifests) if manifests else None
+            wanted, is_optional = None if text is None else text.encode(), path in format.optional_files
+            if found[path] != wanted and not (is_optional and layout.is_foreign(found[path])):
+                files.append(Outdated(urls.join(folder, path), found[path], wanted, is_optional))
+    return files
 
 
 def update(folder: str, formats: Sequence[OutputFormat], pending: Manifest | None = None) -> list[str]:
-    """Writes or deletes the files that are `outdated`, until it reads them all back as right. Returns their URLs.
+    """Writes or deletes the files that are `outdated`, until all read back correctly. Returns their URLs.
 
-    Builds of several splits may do so at once. Each does it once more after its manifest, so the last sees all.
+    Builds of several splits may do this at once. Each repeats it after its manifest, so the last one sees all splits.
+    Raises StorageError if other builds keep changing the files.
     """
     store = storage.store(folder)
     changed: list[str] = []
@@ -95,11 +98,3 @@ def refuse_foreign(folder: str, formats: Sequence[OutputFormat]) -> None:
                     f"{urls.join(folder, path)} exists, and describes another program's files. Move it away or pass "
                     "--overwrite, and run the command again: it carries on where it stopped."
                 )
-
-
-def _contents(formats: Sequence[OutputFormat], manifests: Sequence[Manifest]) -> Iterator[tuple[str, bytes | None]]:
-    for format in formats:
-        with_format = [manifest for manifest in manifests if manifest.of_kind(format.kind)]
-        for path, describe in format.dataset_files.items():
-            text = describe(with_format) if with_format else None
-            yield path, None if text is None else text.encode()

@@ -18,7 +18,7 @@ class Schema:
     """What holds for all examples of a split."""
 
     class_count: int
-    # Empty where only numbers are known.
+    # Empty if the classes have only numbers.
     classes: tuple[Class, ...] = ()
     # Whether examples have boxes. Any one of them may still have none.
     has_boxes: bool = False
@@ -26,7 +26,7 @@ class Schema:
     columns: tuple[Column, ...] = ()
 
     def class_of(self, label: int) -> Class:
-        """What a label stands for, as far as that is known."""
+        """The label's class. Its id and name are empty if they are not known."""
         return self.classes[label] if self.classes and label != NO_LABEL else Class()
 
 
@@ -38,7 +38,7 @@ class Example:
     name: str
     # The class's index, from 0. In an unlabelled split it is -1.
     label: int
-    # The image as a file, as --store has it. None unless one of the build's formats `needs_files`.
+    # The image as a file, as --store chose it. None unless one of the build's formats `needs_files`.
     image: Encoded | None
     # Its place in the plan. That is its position in the split, unless an image before it is skipped.
     number: int
@@ -55,7 +55,7 @@ class Example:
 
 @dataclass(frozen=True)
 class Batch:
-    """A few consecutive examples. Formats write them together, since each write hands over the GIL."""
+    """A few consecutive examples. Formats write them together, since each write releases the GIL."""
 
     examples: Sequence[Example]
     # One row of bytes for each example: its pixels under the recipe. The rows are empty unless one of the build's

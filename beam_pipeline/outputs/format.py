@@ -1,7 +1,7 @@
 """What the pipeline needs to know of an output format.
 
-A format only turns examples into bytes, and checks such bytes. Storage, taking checksums, receipts, joining parts
-into files, the manifest and publishing are the same for all formats, and are done for it.
+A format only turns examples into bytes, and checks those bytes. The pipeline does the rest for all formats: storage,
+checksums, resuming, joining parts into files, the manifest and publishing.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -16,12 +16,13 @@ from beam_pipeline.dataset.manifest import Block, Manifest
 from beam_pipeline.imaging.recipes import Recipe
 from beam_pipeline.outputs.example import Batch, Schema
 
-# Classes that are only numbers get those as their names, unless there are more than this.
+# Classes without names are named by their numbers, unless there are more than this.
 MAX_NUMBERED_CLASSES = 100_000
 
 Write: TypeAlias = Callable[[Buffer], object]
 # Writes a batch. The format that `fills_index` returns the length of each example's record.
 BatchWriter: TypeAlias = Callable[[Batch], Sequence[int] | None]
+WritePart: TypeAlias = Callable[[Settings, Schema, Write], AbstractContextManager[BatchWriter]]
 
 
 @dataclass(frozen=True)
@@ -65,12 +66,12 @@ class Fault:
     """Something wrong with a file that was read back."""
 
     url: str
-    # Follows the file's name in a message, as in "its pixels fail their checksum".
+    # It follows the file's name in a message, as in "its pixels fail their checksum".
     cause: str
     # The position of the first example at fault, and how many there are. A count of 0 means that it is not known.
     first: int = 0
     count: int = 0
-    # The check adds the examples' names.
+    # The examples' names. A format leaves this empty, and `integrity/read_back.py` fills it in.
     names: str = ""
     # Whether this is the reason for all other faults of the file, as a wrong size is.
     explains_others: bool = False
@@ -90,8 +91,8 @@ class OutputFormat:
     # The size of all its files, from the number of examples and the size of their image files.
     estimate_size: Callable[[Settings, int, int], int]
     # Opens one task's part. The part is complete when the block ends.
-    write_part: Callable[[Settings, Schema, Write], AbstractContextManager[BatchWriter]]
-    # Reads every byte of a region, and holds it against the blocks' checksums and the rows. Nothing else reads those
+    write_part: WritePart
+    # Reads every byte of a region, and compares it with the blocks' checksums and the rows. Nothing else reads those
     # bytes back. To keep jobs small, the manifest comes without its lists of files and classes.
     read_back: Callable[[Manifest, Region], Iterable[Fault]]
     # For the report: the image file and the label at a position, given the file's URL and the block that holds it.
@@ -110,14 +111,16 @@ class OutputFormat:
     is_read_with_pillow: bool = False
     # Whether it has --shards files, or one.
     is_sharded: bool = False
-    # Whether parts laid end to end make a valid file. If not, each shard is converted as one task.
+    # The most shards that it gets if the user gives no --shards. None for no limit.
+    max_default_shards: int | None = None
+    # Whether its parts, concatenated, make a valid file. If not, each shard is converted as one task.
     can_join_parts: bool = True
-    # The options that have no effect unless a format that lists them is written.
+    # The options that apply only to the formats that list them here.
     options: tuple[str, ...] = ()
     # The names under which it stores its own features, which --keep-columns therefore cannot use.
     reserved_names: tuple[str, ...] = ()
-    # Whether a part's bytes may depend on its examples' positions, and on the classes that none of them has. If not, a
-    # later version reuses the part although those have changed.
+    # Whether a part's bytes may depend on its examples' positions, and on classes that none of its examples has. If
+    # not, a rebuild can reuse the part after those have changed.
     depends_on_position: bool = True
     depends_on_all_classes: bool = True
     # Whether its readers take one set of classes and columns for all of a folder's splits.
@@ -130,8 +133,8 @@ class OutputFormat:
     fills_index: bool = False
     # How many examples share a checksum. By default, all in a part.
     examples_per_block: int | None = None
-    # For one file whose examples all have the same size: that size. `estimate_size` must then be exact. On one
-    # machine with a disk, tasks then write straight into the file.
+    # For a single file whose examples all have the same size: that size. `estimate_size` must then be exact. On one
+    # machine with a disk, tasks write straight into such a file.
     bytes_per_example: Callable[[Settings], int] | None = None
     # What comes before a file's first part, from its number of examples; and after its last, from their labels.
     header: Callable[[int], bytes] | None = None
@@ -145,8 +148,8 @@ class OutputFormat:
     # Small files that describe all of the folder's splits in this format, by their paths below `<kind>/`. Each is made
     # from those splits' manifests, and None stands for no file. `dataset_files.py` keeps them up to date.
     dataset_files: Mapping[str, Callable[[Sequence[Manifest]], str | None]] = field(default_factory=dict)
-    # Those of `dataset_files` that a folder is whole without, since earlier releases did not write them. Another
-    # program's file at such a path is left alone.
+    # Those of `dataset_files` that may be missing, as they are in datasets of earlier releases. Another program's file
+    # at such a path is left alone.
     optional_files: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:

@@ -1,4 +1,4 @@
-"""The output formats that there are, and those that one build writes."""
+"""All output formats, and those that one build writes."""
 
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.outputs.array_record.output import ARRAY_RECORD
@@ -9,7 +9,7 @@ from beam_pipeline.outputs.tfds.output import TFDS
 from beam_pipeline.outputs.tfrecord.output import TFRECORD
 from beam_pipeline.outputs.webdataset.output import WEBDATASET
 
-# One line a format. Manifests and summaries list their files in this order.
+# One line per format. Manifests and summaries list their files in this order.
 FORMATS: list[OutputFormat] = [
     TFRECORD,
     BINARY,
@@ -21,12 +21,12 @@ FORMATS: list[OutputFormat] = [
 
 
 def named(name: str) -> OutputFormat:
-    """The format that --write names thus."""
+    """The format with this name in --write. The name must be valid."""
     return next(format for format in FORMATS if format.name == name)
 
 
 def of_kind(kind: str) -> OutputFormat | None:
-    """The format whose files have this kind in a manifest. The index, for one, belongs to none."""
+    """The format whose files have this kind in a manifest. None for other files, such as the index."""
     return next((format for format in FORMATS if format.kind == kind), None)
 
 

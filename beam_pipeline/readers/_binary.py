@@ -152,7 +152,7 @@ def open_bare_binary(file: Location, *, shape: Sequence[int] = (3, 224, 224), dt
 
 @dataclass(frozen=True)
 class _RemoteImages:
-    """Stands in for a memory map of the images where the binary is in a bucket."""
+    """Replaces the memory map of the images if the binary is in a bucket."""
 
     url: str
     shape: tuple[int, ...]

@@ -29,7 +29,7 @@ Policy = Literal["fail", "replace"]
 
 _log = logging.getLogger("beam_pipeline.readers")
 
-# The build has done all that its options asked for.
+# The build has already applied --exif and --background.
 _AS_STORED = Treatment(applies_exif=False, background=None)
 
 
@@ -140,7 +140,7 @@ class ShardDataset(_Dataset):
     def _image(self, position: int) -> Image.Image:
         (payload,) = self._records.read(range(position, position + 1))
         data, height, width = tf_example.parse(payload, keys.ENCODED, keys.HEIGHT, keys.WIDTH)
-        # The build let an image of this size through, whatever its limits were.
+        # The build accepted an image of this size, so the default limits must not refuse it.
         limits = Limits(max_pixels=height * width, max_aspect=max(height, width))
         return _decode_rgb(data, limits, _AS_STORED, f"{self._folder}, example {position} ({self._names[position]})")
 
@@ -200,7 +200,7 @@ def _decode_rgb(data: bytes, limits: Limits, treatment: Treatment, place: str) -
 
 
 def _read_list(url: str) -> tuple[Names, "array[int]"]:
-    # Imported here: these bring Arrow, which a spawned worker can do without.
+    # Imported here: these load Arrow, which a spawned worker does not need.
     from beam_pipeline.sources.names import clean
     from beam_pipeline.tables import columns, table, text
     from beam_pipeline.tables.files import ListFile

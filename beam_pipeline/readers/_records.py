@@ -3,6 +3,7 @@
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from beam_pipeline import storage
@@ -83,12 +84,9 @@ class Records:
         """The serialised examples at these positions, which must lie in one block. Raises DamagedRecord."""
         block = self._block_of(run.start)
         # Over a network, the bytes may have been garbled on the way.
-        retries = 0 if storage.urls.is_local(block.url) else storage.READ_TRIES - 1
-        for _ in range(retries):
-            try:
+        for _ in range(0 if storage.urls.is_local(block.url) else storage.READ_TRIES - 1):
+            with suppress(DamagedRecord):
                 return self._read_once(block, run)
-            except DamagedRecord:
-                continue
         return self._read_once(block, run)
 
     def _block_of(self, position: int) -> _Block:

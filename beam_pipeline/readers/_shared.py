@@ -1,4 +1,4 @@
-"""What the readers have in common: checks of arguments and files, digests for `repr`, and class names."""
+"""What the readers share: the current version, checks of arguments and files, digests for `repr`, and class names."""
 
 import hashlib
 from collections.abc import Iterable
@@ -43,6 +43,7 @@ def limit_count(count: int, first: int | None) -> int:
 
 
 def check_has_shards(split: Split) -> None:
+    """Raises UsageError if the split was built without TFRecord shards."""
     if not split.manifest.shards:
         raise UsageError(f"{split.manifest.split} in {split.folder} has no shards. Build it with --write tfrecord.")
 

@@ -190,14 +190,39 @@ def cifar_evaluation(
 def _examples(
     folder: Location, split: str | None, shuffle: bool, first: int | None, seed: int, host: int, hosts: int
 ) -> Any:
+    """A dataset of this host's examples, as (path, image file, label from 0).
+
+    With `shuffle`, the shards are shuffled and interleaved, and their records are shuffled again in a buffer.
+    """
     check_number("seed", seed, minimum=0)
     found = open_split(folder, split)
     positions = _positions_for_host(found.manifest.count, first, host, hosts)
-    return _read(found, positions, seed if shuffle else None)
+    check_has_shards(found)
+    bounds = accumulate((shard.examples for shard in found.manifest.shards), initial=0)
+    stored = [range(start, stop) for start, stop in pairwise(bounds)]
+    wanted = [range(max(run.start, positions.start), min(run.stop, positions.stop)) for run in stored]
+    read = _disk_reader(found, stored, wanted) if urls.is_local(found.folder) else _bucket_reader(found, wanted)
+    numbers = [number for number, run in enumerate(wanted) if run]
+    shards = tf.data.Dataset.from_tensor_slices(numbers)
+    if shuffle:
+        records = (
+            shards.shuffle(len(numbers), seed)
+            .interleave(read, _INTERLEAVED_SHARDS, num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
+            .shuffle(min(len(positions), _SHUFFLE_BUFFER_RECORDS), seed)
+        )
+    else:
+        records = shards.flat_map(read)
+    offset = found.manifest.tfrecord_label_offset
+
+    def parse(record: Any) -> tuple[Any, Any, Any]:
+        features = tf.io.parse_single_example(record, _FEATURES)
+        return features[keys.FULL_PATH], features[keys.ENCODED], features[keys.LABEL] - offset
+
+    return records.apply(tf.data.experimental.assert_cardinality(len(positions))).map(parse)
 
 
 def _endless_with_seeds(examples: Any, seed: int, host: int) -> Any:
-    """Repeats the examples for ever, and puts a seed of its own before each.
+    """Repeats the examples for ever, and puts a different seed before each.
 
     Stateful random ops would hand out their numbers in the order in which threads ask, which differs between runs.
     """
@@ -221,40 +246,6 @@ def _positions_for_host(count: int, first: int | None, host: int, hosts: int) ->
     if hosts > count:
         raise UsageError(f"{hosts} hosts cannot share {count:,} examples. Use fewer hosts, or more examples.")
     return range(count * host // hosts, count * (host + 1) // hosts)
-
-
-def _read(split: Split, positions: range, shuffle_seed: int | None) -> Any:
-    """A dataset of the examples at `positions`, with labels from 0.
-
-    Without a seed they come in order. With one, the shards are shuffled and interleaved, and their records are shuffled
-    again in a buffer.
-    """
-    check_has_shards(split)
-    stored = _positions_by_shard(split)
-    wanted = [range(max(run.start, positions.start), min(run.stop, positions.stop)) for run in stored]
-    read = _disk_reader(split, stored, wanted) if urls.is_local(split.folder) else _bucket_reader(split, wanted)
-    numbers = [number for number, run in enumerate(wanted) if run]
-    shards = tf.data.Dataset.from_tensor_slices(numbers)
-    if shuffle_seed is None:
-        records = shards.flat_map(read)
-    else:
-        records = (
-            shards.shuffle(len(numbers), shuffle_seed)
-            .interleave(read, _INTERLEAVED_SHARDS, num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
-            .shuffle(min(len(positions), _SHUFFLE_BUFFER_RECORDS), shuffle_seed)
-        )
-    offset = split.manifest.tfrecord_label_offset
-
-    def parse(record: Any) -> tuple[Any, Any, Any]:
-        features = tf.io.parse_single_example(record, _FEATURES)
-        return features[keys.FULL_PATH], features[keys.ENCODED], features[keys.LABEL] - offset
-
-    return records.apply(tf.data.experimental.assert_cardinality(len(positions))).map(parse)
-
-
-def _positions_by_shard(split: Split) -> list[range]:
-    bounds = list(accumulate((shard.examples for shard in split.manifest.shards), initial=0))
-    return [range(start, stop) for start, stop in pairwise(bounds)]
 
 
 def _disk_reader(split: Split, stored: list[range], wanted: list[range]) -> Callable[[Any], Any]:

@@ -3,23 +3,21 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from functools import partial
+from dataclasses import replace
 from importlib import metadata
 from typing import IO, Any
 
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.errors import StorageError, UsageError
-from beam_pipeline.outputs import blocks
 from beam_pipeline.outputs.blocks import BlockReader, StoredExample
 from beam_pipeline.outputs.example import Batch, Schema
-from beam_pipeline.outputs.format import BatchWriter, OutputFormat, Write
+from beam_pipeline.outputs.format import BatchWriter, Write
 from beam_pipeline.outputs.tfds import output as tfds
 
-_DATASET = tfds.Dataset("array-record", "array_record")
-# One record a chunk, as Grain wants it. The library's own threads would only compete with the other tasks.
+_NAME = "array-record"
+# One record per chunk, as Grain wants it. The library's own threads would only compete with the other tasks.
 _WRITER_OPTIONS = "group_size:1,uncompressed,max_parallelism:1"
 _READER_OPTIONS = "readahead_buffer_size:0,max_parallelism:0"
-_RECORD_OVERHEAD_BYTES = 350
 _RECORDS_PER_READ = 8
 _COPY_BYTES = 1 << 20
 
@@ -33,7 +31,7 @@ def _library() -> Any:
 
 
 def _check_settings(settings: Settings) -> None:
-    _DATASET.check_split(settings)
+    tfds.check_split(_NAME, settings)
     _library()
 
 
@@ -85,7 +83,7 @@ def _list_examples(reader: BlockReader) -> Iterator[StoredExample]:
         for chunk in reader.chunks:
             with _failing_as_storage(), open(file.fileno(), "wb", closefd=False) as copy:
                 copy.write(chunk)
-        if not reader.is_sound():
+        if not reader.is_intact():
             raise ValueError("it is damaged")
         try:
             with closing(_library().ArrayRecordReader(path, _READER_OPTIONS)) as records:
@@ -96,25 +94,20 @@ def _list_examples(reader: BlockReader) -> Iterator[StoredExample]:
             raise ValueError(f"ArrayRecord cannot read it ({error})") from error
 
 
-ARRAY_RECORD = OutputFormat(
-    name="array-record",
-    kind=_DATASET.kind,
-    path=_DATASET.shard_path,
-    estimate_size=lambda settings, count, image_bytes: image_bytes + count * _RECORD_OVERHEAD_BYTES,
-    write_part=_write_part,
-    read_back=partial(blocks.read_back, _list_examples),
-    read_example=partial(blocks.read_example, _list_examples),
-    read_images=partial(blocks.read_images, _list_examples),
-    python=partial(tfds.python_line, "tfds.data_source"),
-    needs_files=True,
+ARRAY_RECORD = replace(
+    tfds.dataset_format(
+        _NAME,
+        file_format="array_record",
+        opened_with="tfds.data_source",
+        write_part=_write_part,
+        list_examples=_list_examples,
+        overhead=350,
+    ),
     is_read_with_pillow=True,
-    is_sharded=True,
     can_join_parts=False,
-    reserved_names=tfds.KEYS,
-    depends_on_position=False,
-    depends_on_all_classes=False,
-    has_one_schema=True,
+    # `tfds.data_source` and Grain keep every shard open. A shard takes one file descriptor on a disk, and by the
+    # library's own account about three on GCS. Two splits then take 64 or 192 of the 256 that macOS allows by default.
+    max_default_shards=32,
     check_settings=_check_settings,
     libraries=_libraries,
-    dataset_files=_DATASET.files(),
 )

@@ -8,10 +8,12 @@ LABEL_BYTES = 8
 
 
 def header(count: int) -> bytes:
+    """The start of a file with this many images."""
     return struct.pack("<q", count)
 
 
 def labels(values: Sequence[int]) -> bytes:
+    """The end of a file whose images have these labels."""
     return struct.pack(f"<{len(values)}q", *values)
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from beam_pipeline import storage
-from beam_pipeline.base.checksums import crc32c
 from beam_pipeline.base.chunks import in_multiples
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset import layout
@@ -15,7 +14,7 @@ from beam_pipeline.outputs.blocks import BlockReader
 from beam_pipeline.outputs.example import Batch, Schema
 from beam_pipeline.outputs.format import BatchWriter, Encoding, Fault, OutputFormat, Region, Write
 
-IMAGES_PER_BLOCK = 16
+_IMAGES_PER_BLOCK = 16
 
 
 @contextmanager
@@ -36,18 +35,17 @@ def _read_tensors(encoding: Encoding, url: str, block: Block) -> Iterator[bytes]
     reader = BlockReader(url, block)
     cursor = reader.cursor()
     yield from (cursor.read(encoding.recipe.image_bytes) for _ in range(block.count))
-    reader.require_sound()
+    reader.require_intact()
 
 
 def _check_images(manifest: Manifest, region: Region) -> Iterator[Fault]:
     recipe, url = manifest.recipe, region.url
     for block in region.blocks:
-        checksum, position, impossible_values = 0, block.first, []
-        for images in in_multiples(storage.store(url).stream(url, block.offset, block.size), recipe.image_bytes):
-            checksum = crc32c(images, checksum)
+        reader, position, impossible_values = BlockReader(url, block), block.first, []
+        for images in in_multiples(reader.chunks, recipe.image_bytes):
             impossible_values += [Fault(url, cause, position + at, 1) for at, cause in out_of_range(recipe, images)]
             position += len(images) // recipe.image_bytes
-        if checksum != block.crc32c:
+        if not reader.is_intact():
             yield Fault(url, "its pixels fail their checksum", block.first, block.count)
         else:
             yield from impossible_values
@@ -74,7 +72,7 @@ BINARY = OutputFormat(
     needs_tensors=True,
     depends_on_position=False,
     depends_on_all_classes=False,
-    examples_per_block=IMAGES_PER_BLOCK,
+    examples_per_block=_IMAGES_PER_BLOCK,
     bytes_per_example=lambda settings: settings.recipe.image_bytes,
     header=framing.header,
     trailer=framing.labels,

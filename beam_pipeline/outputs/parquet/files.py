@@ -78,9 +78,9 @@ class Writer:
 
 
 class _Output(io.RawIOBase):
-    """The file that Arrow writes to. It takes bytes only inside `open`, and keeps its errors from Arrow.
+    """The file that Arrow writes to. It passes bytes on only inside `open`, which also raises any write error.
 
-    Arrow writes on after an error, and adds a footer when a writer that was given up is collected.
+    Arrow itself would go on writing after an error, and adds a footer when an abandoned writer is garbage-collected.
     """
 
     def __init__(self, write: Write) -> None:
@@ -110,7 +110,7 @@ class _Output(io.RawIOBase):
 
 
 def list_examples(reader: BlockReader) -> Iterator[StoredExample]:
-    """The examples of the file that the reader's block is. Raises ValueError if it is not as `Writer` writes it."""
+    """The examples in the reader's block, which is a whole file. Raises ValueError unless `Writer` wrote it."""
     file = RangeFile(partial(storage.store(reader.url).read, reader.url), reader.block.size)
     columns = ["image" if reader.with_images else "image.path", "label"]
     try:

@@ -50,8 +50,8 @@ def _write_part(settings: Settings, schema: Schema, write: Write) -> Iterator[Ba
 def _list_examples(reader: BlockReader) -> Iterator[StoredExample]:
     from beam_pipeline.outputs.parquet.files import list_examples
 
-    # Only some columns are parsed, so all bytes are summed first.
-    if not (reader.with_images or reader.is_sound()):
+    # Only some columns are parsed, so the checksum of all bytes is checked first.
+    if not (reader.with_images or reader.is_intact()):
         raise ValueError("it is damaged")
     yield from list_examples(reader)
 
@@ -71,7 +71,11 @@ def _python_line(place: Place) -> str:
 
 
 def _split_order(manifests: Sequence[Manifest]) -> str | None:
-    """The file's text, which puts the split with the most classes first. None if the usual order gives the same."""
+    """`.huggingface.yaml`, which makes `datasets` read the split with the most classes first. None if not needed.
+
+    `datasets` takes the class names and the columns of all splits from the first. By itself it begins with `train`,
+    `validation` and `test`, and goes on by name. So an unlabelled `test` would leave `val` without its classes.
+    """
     usual = sorted(manifests, key=lambda item: (_READ_FIRST.get(item.split, len(_READ_FIRST)), item.split))
     ordered = sorted(usual, key=_fullness, reverse=True)
     if _schema(ordered[0]) == _schema(usual[0]):

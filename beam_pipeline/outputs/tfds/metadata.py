@@ -12,15 +12,17 @@ _DTYPES = {"int": "int64", "float": "float32"}
 
 
 def is_split_name(name: str) -> bool:
-    """Whether TFDS takes a split's name, which `--split` has checked for all else."""
+    """Whether TFDS accepts a split's name that has passed the checks of --split."""
     return name != "all" and "." not in name
 
 
 def info(file_format: str, splits: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """The content of `dataset_info.json`. Each of `splits` comes from `split_info`."""
     return {"name": layout.DATASET_NAME, "version": VERSION, "fileFormat": file_format, "splits": list(splits)}
 
 
 def split_info(name: str, shards: Sequence[File], template: str) -> dict[str, Any]:
+    """One split's entry in `dataset_info.json`. `template` is TFDS's pattern for the names of its shards."""
     return {
         "name": name,
         "numBytes": str(sum(shard.size for shard in shards)),
@@ -39,7 +41,7 @@ def widest(manifests: Sequence[Manifest]) -> Manifest:
 
 
 def class_names(manifest: Manifest, label_offset: int = 0) -> str:
-    """A line for each label.
+    """The text of the list of class names: a line for each label, with fillers for those below `label_offset`.
 
     TFDS refuses a name that repeats, as ImageNet's "crane" does, so ids come first and numbers are the fallback.
     """
@@ -51,6 +53,7 @@ def class_names(manifest: Manifest, label_offset: int = 0) -> str:
 
 
 def features(by_key: Mapping[str, Any]) -> dict[str, Any]:
+    """The content of `features.json`. Each of the functions below describes one kind of feature for `by_key`."""
     return _feature("features_dict.FeaturesDict", featuresDict={"features": dict(by_key)})
 
 

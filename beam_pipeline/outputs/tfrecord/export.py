@@ -18,7 +18,10 @@ from beam_pipeline.tfrecords import keys
 
 
 def export(format: str, location: Location, split: str | None = None) -> list[str]:
-    """Writes the files for `tfds` or `dali`, for one split or for all that have shards. Returns their URLs."""
+    """Writes the files for `tfds` or `dali`, for one split or for all that have shards. Returns their URLs.
+
+    Raises UsageError if there are no shards, or if that library could not read them.
+    """
     splits = _splits_with_shards(urls.normalise(location), split)
     for found in splits:
         if found.manifest.compression != "none":
@@ -50,7 +53,7 @@ def _named(split: Split) -> str:
 
 
 def _dali_files(splits: Sequence[Split]) -> Iterator[tuple[str, str]]:
-    """In a folder of their own, since training code globs the shards' folder."""
+    """Each shard's index, as URL and text. They have their own folder, since training code globs the shards' folder."""
     for split in splits:
         places = {
             shard: "".join(f"{row.offset} {row.length}\n" for row in rows)
@@ -61,10 +64,12 @@ def _dali_files(splits: Sequence[Split]) -> Iterator[tuple[str, str]]:
 
 
 def _tfds_files(splits: Sequence[Split]) -> Iterator[tuple[str, str]]:
-    """A dataset a folder: behind a `LATEST.<split>`, each split has its own."""
+    """One TFDS dataset per folder, as URLs and texts. Behind a `LATEST.<split>`, each split has its own folder."""
     for folder in dict.fromkeys(split.folder for split in splits):
         together = [split for split in splits if split.folder == folder]
-        _refuse_foreign_files(folder)
+        url = urls.join(folder, layout.TFDS_INFO)
+        if layout.is_foreign(storage.store(folder).read_all(url)):
+            raise UsageError(f"{url} describes another program's files, and this would replace it. Move it away.")
         manifest = _widest_labels(together)
         offset = manifest.tfrecord_label_offset
         features = {
@@ -75,14 +80,7 @@ def _tfds_files(splits: Sequence[Split]) -> Iterator[tuple[str, str]]:
         info = metadata.info("tfrecord", list(map(_tfds_split, together)))
         yield urls.join(folder, layout.TFDS_CLASS_NAMES), metadata.class_names(manifest, offset)
         yield urls.join(folder, layout.TFDS_FEATURES), tfds_json(metadata.features(features))
-        yield urls.join(folder, layout.TFDS_INFO), tfds_json(info)
-
-
-def _refuse_foreign_files(folder: str) -> None:
-    """`dataset_info.json` shows whose the files are."""
-    url = urls.join(folder, layout.TFDS_INFO)
-    if layout.is_foreign(storage.store(folder).read_all(url)):
-        raise UsageError(f"{url} describes another program's files, and this would replace it. Move it away.")
+        yield url, tfds_json(info)
 
 
 def _widest_labels(splits: Sequence[Split]) -> Manifest:

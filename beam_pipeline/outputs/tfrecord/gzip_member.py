@@ -18,7 +18,7 @@ _TRAILER_BYTES = 8
 
 
 class Writer:
-    """Compresses what is written to it into one gzip member, which goes to `sink`."""
+    """Wraps what is written to it in one gzip member, which goes to `sink`. It is complete after `close`."""
 
     def __init__(self, sink: Callable[[Buffer], object]) -> None:
         self._sink, self._held = sink, bytearray()
@@ -46,11 +46,11 @@ def unpack(chunks: Iterable[Buffer]) -> Iterator[bytes]:
     inflater = isal_zlib.decompressobj(wbits=31)
     try:
         for chunk in chunks:
-            # The last bytes apart, so that a record's own checksum speaks before the member's, and names it.
+            # The trailer goes in last, so that a record's own checksum fails first and names the damaged record.
             yield inflater.decompress(memoryview(chunk)[:-_TRAILER_BYTES])
             yield inflater.decompress(memoryview(chunk)[-_TRAILER_BYTES:])
     except isal_zlib.error as error:
-        raise ValueError(f"its GZIP frame is damaged: {error}") from None
+        raise ValueError(f"its GZIP frame is damaged: {error}") from error
     if not inflater.eof or inflater.unused_data:
         raise ValueError("its GZIP frame does not end where it should")
 

@@ -1,7 +1,10 @@
-"""TFRecord shards as an output format: writing a task's records, and reading them back."""
+"""TFRecord shards as an output format: writing a task's records, and reading them back.
+
+Beam's `WriteToTFRecord` orders records differently on every run, and shuffles the images to get a fixed shard count.
+"""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
@@ -24,16 +27,16 @@ _RECORD_OVERHEAD_BYTES = 300
 
 @contextmanager
 def _write_part(settings: Settings, schema: Schema, write: Write) -> Iterator[BatchWriter]:
-    if settings.compression == "gzip":  # Each part is a GZIP member, and members end to end are a GZIP file.
+    def write_batch(write: Write, batch: Batch) -> list[int]:
+        payloads = (_serialise(schema, example, settings.added_to_labels) for example in batch.examples)
+        return write_records(payloads, write)
+
+    if settings.compression == "gzip":  # Each part is a GZIP member, and concatenated members are a GZIP file.
         member = gzip_member.Writer(write)
-        yield partial(_write_records, member.write, schema, settings.added_to_labels)
+        yield partial(write_batch, member.write)
         member.close()
     else:
-        yield partial(_write_records, write, schema, settings.added_to_labels)
-
-
-def _write_records(write: Write, schema: Schema, label_offset: int, batch: Batch) -> list[int]:
-    return write_records((_serialise(schema, example, label_offset) for example in batch.examples), write)
+        yield partial(write_batch, write)
 
 
 def _serialise(schema: Schema, example: Example, label_offset: int) -> bytes:
@@ -63,7 +66,7 @@ def _serialise(schema: Schema, example: Example, label_offset: int) -> bytes:
 
 def _read_back(manifest: Manifest, region: Region) -> Iterator[Fault]:
     for block in region.blocks:
-        yield from _check_block(manifest, region, block, region.rows_of(block))
+        yield from _check_block(manifest, region, block)
 
 
 def _read_images(encoding: Encoding, url: str, block: Block) -> Iterator[bytes]:
@@ -73,30 +76,30 @@ def _read_images(encoding: Encoding, url: str, block: Block) -> Iterator[bytes]:
     )
     while (payload := framing.read(cursor, block.size)) is not None:
         yield tf_example.parse(payload, keys.ENCODED)[0]
-    reader.require_sound()
+    reader.require_intact()
 
 
-def _check_block(manifest: Manifest, region: Region, block: Block, rows: Sequence[Row]) -> Iterator[Fault]:
-    url, reader, sound_records = region.url, BlockReader(region.url, block), 0
-    if rows:
+def _check_block(manifest: Manifest, region: Region, block: Block) -> Iterator[Fault]:
+    url, reader, intact_records = region.url, BlockReader(region.url, block), 0
+    if rows := region.rows_of(block):
         is_packed = manifest.compression == "gzip"
         chunks = gzip_member.unpack(reader.chunks) if is_packed else reader.chunks
         # The index counts offsets before compression, so in a GZIP shard only their steps can be checked.
         offset = rows[0].offset if is_packed else block.offset
         try:
             for record in cut(chunks, (row.length for row in rows)):
-                row = rows[sound_records]
+                row = rows[intact_records]
                 _check_record(record, row, (region.path, offset), manifest.tfrecord_label_offset)
-                sound_records, offset = sound_records + 1, offset + row.length
+                intact_records, offset = intact_records + 1, offset + row.length
         except ValueError as error:
-            yield Fault(url, f"a record is damaged: {error}", block.first + min(sound_records, block.count - 1), 1)
+            yield Fault(url, f"a record is damaged: {error}", block.first + min(intact_records, block.count - 1), 1)
             return
-    if not reader.is_sound():
+    if not reader.is_intact():
         yield Fault(url, "its records fail the manifest's checksum", block.first, block.count)
 
 
 def _check_record(record: Buffer, row: Row, place: tuple[str, int], label_offset: int) -> None:
-    """Raises ValueError unless the record at `place`, a shard and an offset, is sound and is the row's."""
+    """Raises ValueError unless the record at `place`, a shard and an offset, is intact and matches the row."""
     label, name = tf_example.parse(framing.payload_of(record), keys.LABEL, keys.FULL_PATH)
     if (row.shard, row.offset) != place or name != row.name.encode():
         raise ValueError("it is not the one that the index puts there")
@@ -118,7 +121,7 @@ def write_records(payloads: Iterable[bytes], write: Write) -> list[int]:
     """Writes each payload as a TFRecord, and returns the records' lengths."""
     pieces: list[Buffer] = []
     lengths = [framing.write(payload, pieces.append) for payload in payloads]
-    write(b"".join(pieces))  # In one go, they are copied and summed without the GIL.
+    write(b"".join(pieces))  # One large write is copied and checksummed without the GIL.
     return lengths
 
 
