@@ -86,7 +86,8 @@ def expected_of(members):
 
 def test_it_is_built_verified_and_left_alone(source, place):
     outcome = graph.build(source, output := f"{place}/out", **OPTIONS)
-    assert [(item.kind, item.files) for item in outcome.outputs] == [("lines", 2), ("index", 1), ("side", 1)]
+    # The side files are its own, and the two files of hashes.
+    assert [(item.kind, item.files) for item in outcome.outputs] == [("lines", 2), ("index", 1), ("side", 3)]
     assert stored_in(output) == expected_of(MEMBERS)
     assert files.get(f"{output}/{SIDE_FILE}") == b"c0 c1 c2 c3"
     assert beam_pipeline.verify(output).sound
