@@ -1,29 +1,41 @@
 """`verify` for other programs' TFRecord files. With no manifest, it checks what the files show by themselves."""
 
+import itertools
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
 from beam_pipeline import storage
 from beam_pipeline.base.concurrency import ordered_map
+from beam_pipeline.base.cursor import Cursor
+from beam_pipeline.base.limits import MEMBER_BYTES, Allowance, Limits, PastLimit, RunningSize
 from beam_pipeline.base.location import Location
 from beam_pipeline.base.progress import Progress
 from beam_pipeline.base.resources import core_count
-from beam_pipeline.base.wording import counted, examples
+from beam_pipeline.base.wording import counted, examples, shorten
 from beam_pipeline.dataset import layout, splits
 from beam_pipeline.dataset.index import NO_LABEL
-from beam_pipeline.errors import UsageError
-from beam_pipeline.integrity.foreign_file import Findings, check_file
+from beam_pipeline.errors import BadImage, DataError, UsageError
+from beam_pipeline.imaging.decode import decode
 from beam_pipeline.outcome import Verdict
-from beam_pipeline.sources import braces, loose, names, series, unreadable
+from beam_pipeline.sources import braces, extents, loose, names, series, unpack, unreadable
 from beam_pipeline.sources.containers import registry, tfrecord
 from beam_pipeline.sources.containers.base import HEAD_BYTES
+from beam_pipeline.sources.extents import Extent
+from beam_pipeline.sources.members import Damage
 from beam_pipeline.sources.series import Series
 from beam_pipeline.storage import Stat, urls
-from beam_pipeline.tfrecords import keys
+from beam_pipeline.tfrecords import framing, keys, tf_example
 
 _MAX_FAULTS_SHOWN = 3
+
+# TensorFlow has no limit on an image's shape, and protobuf takes no larger message.
+_LIMITS = Limits(max_aspect=2**31)
+_MAX_RECORD_BYTES = 2**31
+_IMAGE_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"RIFF")
 
 
 @dataclass(frozen=True)
@@ -32,14 +44,44 @@ class Shards:
 
     series: Series
     files: tuple[Stat, ...]
-    # Whether they are all of their set that the folder holds. A file or a glob may be meant as a part.
+    # Whether the user named their folder. A file or a glob may select a part of the set on purpose.
     is_whole_folder: bool
+
+
+@dataclass
+class Findings:
+    """What one file holds, and what is wrong with it. A place is worded as in "record 3, at byte 1,024"."""
+
+    url: str
+    # The number of records whose checksums match, and of images that decode.
+    count: int = 0
+    images: int = 0
+    # The first few faults, each with its place, and the number of all.
+    faults: list[str] = field(default_factory=list)
+    fault_count: int = 0
+    # The keys of the image and the label, once a record has shown them.
+    image_key: str = ""
+    label_key: str = ""
+    # Whether a key was found only after the first record, so that the earlier ones must be checked again.
+    has_late_key: bool = False
+    # How often each label occurs, and where it first does.
+    labels: Counter[int] = field(default_factory=Counter)
+    first_with: dict[int, str] = field(default_factory=dict)
+    # The images that decode, but not as a JPEG or PNG that every reader takes.
+    unusual_count: int = 0
+    first_unusual: str = ""
+
+    def add_fault(self, fault: str) -> None:
+        self.fault_count += 1
+        if len(self.faults) < _MAX_FAULTS_SHOWN:
+            self.faults.append(fault)
 
 
 def find(location: Location, split: str | None, *, needs_binary: bool = False) -> list[Shards]:
     """The sets of TFRecord files in a folder, in a glob, or of one file. With a `split`, only those named for it.
 
-    There are none in a folder that a build has written to, even without a manifest: its split is just not finished.
+    A folder that a build has written to has none, even without a manifest: its split is just not finished. Raises
+    UsageError if no set is named for `split`, if a file is of another kind, or if the caller `needs_binary`.
     """
     root = urls.normalise(location)
     files, is_folder = _files_at(root)
@@ -55,7 +97,7 @@ def find(location: Location, split: str | None, *, needs_binary: bool = False) -
 
 
 def only_one(found: Sequence[Shards]) -> Shards:
-    """As for splits: the only set, or else that of the validation split."""
+    """The only set, or else that of the validation split. Raises UsageError if that leaves several or none."""
     named = series.named_for("validation", [item.series for item in found], names.folder(found[0].series.pattern))
     fitting = found if len(found) == 1 else [item for item in found if item.series in named]
     if len(fitting) != 1:
@@ -65,9 +107,9 @@ def only_one(found: Sequence[Shards]) -> Shards:
 
 
 def verify(shards: Shards, on_progress: Callable[[Progress], None] = lambda progress: None) -> Verdict:
-    """Reads every record of a set, and decodes its image."""
+    """Reads every record of a set, decodes its image, and returns what it found. Progress is counted in bytes."""
     size, done, found = sum(file.size for file in shards.files), 0, []
-    for file, findings in zip(shards.files, ordered_map(check_file, shards.files, core_count()), strict=True):
+    for file, findings in zip(shards.files, ordered_map(_check_file, shards.files, core_count()), strict=True):
         found.append(findings)
         done += file.size
         on_progress(Progress("reading", done, size))
@@ -104,7 +146,7 @@ def _files_at(root: str) -> tuple[dict[str, Stat], bool]:
         return {root: file}, False
     if not os.path.isdir(root) and (loose.WILDCARD.search(root) or "{" in root):
         matches = {file.url: file for pattern in braces.expand(root) for file in loose.files_at(pattern)}
-        # What has another extension, as DALI's `.idx` has, is something else.
+        # Files with another extension, such as DALI's `.idx`, are not shards.
         shards = _shards_among(matches)
         plain = {url: file for url, file in matches.items() if "." not in names.base(url)}
         return shards | plain if shards else matches, False
@@ -114,7 +156,7 @@ def _files_at(root: str) -> tuple[dict[str, Stat], bool]:
 
 
 def _refuse_other_kind(file: Stat) -> None:
-    """A sound file of another kind would pass for a damaged TFRecord file."""
+    """An intact file of another kind would be reported as a damaged TFRecord file."""
     head = storage.store(file.url).read(file.url, 0, min(file.size, HEAD_BYTES))
     container = registry.recognise(head, "", accept_damaged=False)
     kind = container.noun if container else "packed with ZLIB" if unreadable.is_zlib(head) else None
@@ -147,7 +189,7 @@ def _class_count(shards: Shards, found: Sequence[Findings]) -> int | None:
 def _described(findings: Findings) -> str:
     hidden = findings.fault_count - _MAX_FAULTS_SHOWN
     more = f"; and {counted(hidden, 'more record')}" if hidden > 0 else ""
-    return f"{findings.url}: {'; '.join(findings.faults[:_MAX_FAULTS_SHOWN])}{more}."
+    return f"{findings.url}: {'; '.join(findings.faults)}{more}."
 
 
 def _problems_with_labels(found: Sequence[Findings], class_count: int | None) -> Iterator[str]:
@@ -196,3 +238,88 @@ def _unchecked(shards: Shards, found: Sequence[Findings], *, has_labels: bool, h
         yield "Whether each label is its image's."
     else:
         yield "Whether each label is its image's, and whether the largest is one of your model's classes."
+
+
+def _check_file(file: Stat) -> Findings:
+    """Reads a file, plain or compressed, as far as it can be read. Over a network, a fault must show twice."""
+    first = _check_once(file, Findings(file.url))
+    if first.has_late_key or (first.faults and not urls.is_local(file.url)):
+        return _check_once(file, Findings(file.url, image_key=first.image_key, label_key=first.label_key))
+    return first
+
+
+def _check_once(file: Stat, findings: Findings) -> Findings:
+    stored = extents.stream([Extent(file.url, file.version, 0, file.size)])
+    allowance = Allowance(file.url, _LIMITS, lambda: file.size)
+    try:
+        _, chunks = unpack.decompressed(stored, allowance)
+        _check_records(Cursor(chunks), findings, RunningSize(allowance.check))
+    except PastLimit as error:  # `verify` has no flags for the limits, and only a compressed file can pass one.
+        raise DataError(f"{error.cause}. If that is right, unpack it, and check the result.") from error
+    except Damage as damage:
+        findings.add_fault(str(damage))
+    return findings
+
+
+def _check_records(cursor: Cursor, findings: Findings, parsed: RunningSize) -> None:
+    for number in itertools.count():
+        place = f"record {number:,}, at byte {cursor.position:,}"
+        parsed.add(MEMBER_BYTES, place)
+        try:
+            payload = framing.read(cursor, _MAX_RECORD_BYTES)
+        except framing.BadPayload as error:
+            findings.add_fault(f"{place}: {error}")
+            continue
+        except framing.BadFrame as error:
+            result = "nothing after it can be read" if number else "it may be no TFRecord file"
+            findings.add_fault(f"{place}: {error}, so {result}")
+            return
+        if payload is None:
+            return
+        findings.count += 1
+        try:
+            features = tf_example.parse_all(payload, partial(parsed.add, part=place))
+        except ValueError as error:
+            if findings.image_key or findings.label_key:  # Else it is a file of other messages.
+                findings.add_fault(f"{place}: {error}")
+            continue
+        if name := features.get(keys.of_name(features)):
+            place += f" ({shorten(names.decode(name[0]) if isinstance(name[0], bytes) else str(name[0]), 80)})"
+        known = findings.image_key, findings.label_key
+        _check_image(features, place, findings)
+        _check_label(features, place, findings)
+        findings.has_late_key |= number > 0 and known != (findings.image_key, findings.label_key)
+
+
+def _check_image(features: Mapping[str, Sequence[Any]], place: str, findings: Findings) -> None:
+    key = findings.image_key or keys.of_image(features)
+    data = next(iter(features.get(key, ())), None)
+    # Under any key but the classic one, many programs store raw pixels, which cannot be checked.
+    is_file = isinstance(data, bytes) and (key == keys.ENCODED or data.startswith(_IMAGE_SIGNATURES))
+    if not (findings.image_key or is_file):
+        return
+    findings.image_key = key
+    if not isinstance(data, bytes):
+        findings.add_fault(f"{place}: it has no {key}")
+        return
+    try:
+        decoded = decode(data, _LIMITS, check_only=True)
+    except BadImage as cause:
+        findings.add_fault(f"{place}: its image is bad: {cause}")
+        return
+    findings.images += 1
+    if not (decoded.plain_channels or decoded.format == "PNG"):
+        findings.unusual_count += 1
+        findings.first_unusual = findings.first_unusual or place
+
+
+def _check_label(features: Mapping[str, Sequence[Any]], place: str, findings: Findings) -> None:
+    key = findings.label_key or keys.of_label(features)
+    labels = [label for label in features.get(key, ()) if isinstance(label, int)]
+    if labels:
+        findings.label_key = key
+    elif findings.label_key and key not in features:
+        findings.add_fault(f"{place}: it has no {key}")
+    for label in labels:
+        findings.labels[label] += 1
+        findings.first_with.setdefault(label, place)

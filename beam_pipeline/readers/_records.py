@@ -3,16 +3,37 @@
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from beam_pipeline import storage
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.errors import DataError
 from beam_pipeline.outputs.tfrecord import gzip_member
-from beam_pipeline.readers._names import Names
 from beam_pipeline.readers._shared import VERIFY_ADVICE, check_has_shards
 from beam_pipeline.tfrecords import framing as tfrecord
 from beam_pipeline.tfrecords import keys, tf_example
+
+
+class Names:
+    """Millions of names in two flat buffers.
+
+    With a list of strings, a forked worker would copy every page, just by updating reference counts.
+    """
+
+    def __init__(self) -> None:
+        self._text, self._bounds = bytearray(), array("q", [0])
+
+    def append(self, name: str) -> None:
+        self._text += name.encode()
+        self._bounds.append(len(self._text))
+
+    def buffers(self) -> tuple[bytearray, "array[int]"]:
+        """All that it holds, for a digest."""
+        return self._text, self._bounds
+
+    def __getitem__(self, position: int) -> str:
+        return self._text[self._bounds[position] : self._bounds[position + 1]].decode()
 
 
 class DamagedRecord(DataError):
@@ -63,12 +84,9 @@ class Records:
         """The serialised examples at these positions, which must lie in one block. Raises DamagedRecord."""
         block = self._block_of(run.start)
         # Over a network, the bytes may have been garbled on the way.
-        retries = 0 if storage.urls.is_local(block.url) else storage.READ_TRIES - 1
-        for _ in range(retries):
-            try:
+        for _ in range(0 if storage.urls.is_local(block.url) else storage.READ_TRIES - 1):
+            with suppress(DamagedRecord):
                 return self._read_once(block, run)
-            except DamagedRecord:
-                continue
         return self._read_once(block, run)
 
     def _block_of(self, position: int) -> _Block:
