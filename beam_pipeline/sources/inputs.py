@@ -3,17 +3,23 @@
 import hashlib
 import os
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice, pairwise
+from itertools import accumulate, chain, islice, pairwise
 
 from beam_pipeline import storage
 from beam_pipeline.base.concurrency import ordered_map
+from beam_pipeline.base.cursor import Cursor
 from beam_pipeline.errors import DataError
-from beam_pipeline.sources import braces, loose, names, samples
+from beam_pipeline.sources import braces, loose, names
 from beam_pipeline.storage import Stat, links, urls
 
 _PIECE = re.compile(r"(?P<whole>.*)\.(?:part[-_.]?(?P<part>[a-z]{2,4}|\d+)|(?P<digits>\d{3}))$")
+RUNS, RUN_BYTES = 256, 4 << 10
+
+_MIN_RUNS = 4
+_DOWNLOAD_HEAD_BYTES = 8 << 10
 
 
 @dataclass(frozen=True)
@@ -52,7 +58,7 @@ def resolve(inputs: Sequence[str], output: str) -> tuple[Source, ...]:
     def sampled(source: Source) -> Source:
         if not source.pieces:
             return source
-        sample = samples.sample(source.pieces, samples.runs_for(len(distinct)))
+        sample = _sample(source.pieces, _runs_for(len(distinct)))
         return replace(source, sample=sample, in_output=_in_output(source.pieces, output))
 
     return tuple(ordered_map(sampled, distinct))
@@ -138,7 +144,7 @@ def _find(url: str, output: str) -> Sequence[Stat | Source]:
             version=_hashed_versions(counted),
             size=sum(file.size for file in counted),
             stamp=_stamp([*counted, *(Stat(folder, 0) for folder in found.empty_folders)]),
-            sample=samples.sample(counted, samples.RUNS),
+            sample=_sample(counted, RUNS),
             in_output=_in_output(counted, output),
         )
     ]
@@ -179,3 +185,40 @@ def _archive(name: str, numbered: dict[int, Stat]) -> Source:
     version = ", ".join(f"{piece.size} bytes, version {piece.stable_version or 'unknown'}" for piece in pieces)
     shown = name if len(pieces) > 1 else urls.display(pieces[0].url)
     return Source(shown, version, sum(piece.size for piece in pieces), pieces, _stamp(pieces))
+
+
+def _runs_for(source_count: int) -> int:
+    """How many runs each archive is sampled by, so that a thousand archives do not cost a thousand times one."""
+    return max(_MIN_RUNS, RUNS // source_count)
+
+
+def _sample(files: Sequence[Stat], runs: int) -> str:
+    """A hash of short runs, evenly spread over the files as if they lay end to end.
+
+    It is empty for objects in a bucket, whose generation or ETag changes with their content.
+    Manifests store it, so the same files must give the same hash in every release.
+    """
+    if not files or not (urls.is_local(files[0].url) or urls.is_web(files[0].url)):
+        return ""
+    pieces = map(_head, files) if urls.is_web(files[0].url) else _runs(files, runs)
+    return hashlib.sha256(b"".join(pieces)).hexdigest()[:16]
+
+
+def _runs(files: Sequence[Stat], runs: int) -> list[bytes]:
+    """Reads up to `runs` short runs of files on a disk, evenly spread."""
+    starts = list(accumulate((file.size for file in files), initial=0))
+    total, found = starts[-1], []
+    positions = {total * run // runs for run in range(runs)} if total else set()
+    for position in sorted(positions):
+        number = bisect_right(starts, position) - 1
+        file, offset = files[number], position - starts[number]
+        if os.access(file.url, os.R_OK):  # The build may not need this file. If it does, it says so.
+            found.append(storage.DISK.read(file.url, offset, min(RUN_BYTES, file.size - offset), file.version))
+    return found
+
+
+def _head(file: Stat) -> bytes:
+    """The first bytes of a download, which are its whole sample: not every web server takes ranges."""
+    from beam_pipeline.storage import web
+
+    return Cursor(web.download(file, _DOWNLOAD_HEAD_BYTES)).read(_DOWNLOAD_HEAD_BYTES)

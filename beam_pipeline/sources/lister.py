@@ -18,7 +18,6 @@ from beam_pipeline.errors import DataError
 from beam_pipeline.sources import (
     archives,
     compression,
-    empty_folders,
     extents,
     members,
     names,
@@ -177,7 +176,7 @@ class Lister:
 
     def _check_folders(self, archive: Archive) -> None:
         """Refuses the archive that was added last if its folders are too deep, or too many for its size."""
-        found = {*self.folders[self._folders_checked :], *empty_folders.folders_of(self.tables[-1]["name"])}
+        found = {*self.folders[self._folders_checked :], *members.folders_of(self.tables[-1]["name"])}
         self._folders_checked = len(self.folders)
         if too_deep := [folder for folder in found if folder.count("/") >= _MAX_FOLDER_DEPTH]:
             raise DataError(

@@ -11,7 +11,7 @@ import pyarrow as pa
 from beam_pipeline import storage
 from beam_pipeline.dataset import layout
 from beam_pipeline.errors import UsageError
-from beam_pipeline.sources import empty_folders, names
+from beam_pipeline.sources import members, names
 from beam_pipeline.sources.containers import registry
 from beam_pipeline.storage import Stat, links, urls
 
@@ -108,4 +108,4 @@ def _empty_folders(root: str, content: list[Stat]) -> list[str]:
     paths = [os.fsencode(item.url[len(root) :]).decode("latin-1") for item in content]
     folders = [path.rstrip("/") for path in paths if path.endswith("/")]
     files = pa.array([path for path in paths if not path.endswith("/")], pa.string())
-    return [root + os.fsdecode(path.encode("latin-1")) for path in empty_folders.among(folders, files)]
+    return [root + os.fsdecode(path.encode("latin-1")) for path in members.empty_folders(folders, files)]

@@ -24,7 +24,6 @@ from beam_pipeline.errors import DataError, StorageError, UsageError
 from beam_pipeline.sources import (
     archives,
     compression,
-    empty_folders,
     extents,
     folders,
     members,
@@ -265,7 +264,7 @@ def _scan(job: ScanJob, context: Context, last: str) -> Scan:
         note_on_encoding=lister.note_on_encoding,
         wanted=context.wanted if lister.record_schemas else None,
         class_names=_store_once(schema.class_names, context) if schema and schema.class_names else None,
-        empty_folders=empty_folders.among(lister.folders, table["name"]),
+        empty_folders=members.empty_folders(lister.folders, table["name"]),
     )
 
 

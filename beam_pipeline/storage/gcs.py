@@ -1,31 +1,77 @@
 """Google Cloud Storage, through its own client: Beam's has no ranges, preconditions or compose."""
 
 import base64
+import html
+import http.client
+import io
+import os
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import IO, Any, TypeVar
 
+import requests
+import urllib3
+from google.api_core import exceptions as api_errors
+from google.auth import exceptions as auth_errors
+from google.auth.credentials import AnonymousCredentials
+from google.auth.transport.requests import AuthorizedSession
+from google.cloud import storage
+from google.cloud.storage import exceptions as media_errors
+
 from beam_pipeline.base.checksums import combine
 from beam_pipeline.base.concurrency import batched, ordered_map
-from beam_pipeline.errors import NotFound, ShortFile, SourceChanged, UsageError
-from beam_pipeline.storage import gcs_client, gcs_errors
+from beam_pipeline.errors import NotFound, ShortFile, SourceChanged, StorageError, UsageError
 from beam_pipeline.storage.base import Span, Stat
-from beam_pipeline.storage.objects import NoCredentials, ObjectStore, all_pages, listing_prefix, split_url
-from beam_pipeline.storage.retries import Transient, timeout_seconds
+from beam_pipeline.storage.objects import (
+    NoCredentials,
+    ObjectStore,
+    Refused,
+    Unsupported,
+    all_pages,
+    common_error,
+    listing_prefix,
+    quoted,
+    split_url,
+)
+from beam_pipeline.storage.retries import Transient, retrying, timeout_seconds, transient_error
 
 T = TypeVar("T")
 
 _MAX_COMPOSE_SOURCES = 32
 _UPLOAD_CHUNK_BYTES = 16 << 20
+_MAX_CONNECTIONS = 256
+_MAX_BYTES_IN_ONE_WRITE = 16 << 10
+_SIGN_IN_ADVICE = "Run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS."
+
+_TO_WRITE = "storage.objects.create (and storage.objects.delete, to replace an object)"
+# By the JSON API's name for each method on objects.
+_PERMISSIONS = {
+    "get": "storage.objects.get",
+    "list": "storage.objects.list",
+    "delete": "storage.objects.delete",
+    "insert": _TO_WRITE,
+    "compose": f"storage.objects.get and {_TO_WRITE}",
+    "rewrite": f"storage.objects.get and {_TO_WRITE}",
+}
+_TRANSPORT_ERRORS = (
+    requests.RequestException,
+    urllib3.exceptions.HTTPError,
+    http.client.HTTPException,
+    media_errors.DataCorruption,
+    ConnectionError,
+    TimeoutError,
+    ValueError,  # The client raises these two for a response that it cannot parse.
+    KeyError,
+)
 
 
 class GcsStore(ObjectStore):
     """Google Cloud Storage, through its own client."""
 
     def __init__(self) -> None:
-        self._client, self._why_anonymous = gcs_client.connect()
+        self._client, self._why_anonymous = _connect()
         # The client's own retries are off, since `_call` retries.
         self._request_options = {"retry": None, "timeout": timeout_seconds()}
 
@@ -138,7 +184,7 @@ class GcsStore(ObjectStore):
 
     def _call(self, url: str, method: str, request: Callable[[], T]) -> T:
         try:
-            return gcs_errors.call(url, method, request, self._why_anonymous)
+            return _send(url, method, request, self._why_anonymous)
         except NoCredentials:
             self.needs_credentials = True
             raise
@@ -162,3 +208,122 @@ def _check_stored(stored: Stat, size: int, checksum: int) -> Stat:
     if (stored.size, stored.crc32c) != (size, checksum):
         raise Transient("the CRC32C that GCS reports is not that of the bytes sent")
     return stored
+
+
+class _BlockwiseAdapter(requests.adapters.BaseAdapter):
+    """Has another adapter send a large body in blocks, so that the timeout bounds silence alone.
+
+    A socket's timeout is a deadline for each write, and a body of `bytes` goes out in one. A file goes out in many.
+    """
+
+    def __init__(self, adapter: Any) -> None:
+        super().__init__()
+        self._adapter = adapter
+
+    def send(self, request: Any, *arguments: Any, **options: Any) -> Any:
+        if isinstance(request.body, bytes) and len(request.body) > _MAX_BYTES_IN_ONE_WRITE:
+            request = request.copy()  # After a redirect, the session sends the original again.
+            request.body = io.BytesIO(request.body)
+        return self._adapter.send(request, *arguments, **options)
+
+    def close(self) -> None:
+        self._adapter.close()
+
+
+def _connect() -> tuple[Any, str]:
+    """A client, and the reason why it has no credentials, which is empty if it has some.
+
+    Without credentials the client is anonymous, which is enough for a public bucket.
+    """
+    # Else the client asks for each bucket's metadata, which takes a permission that we do not need.
+    os.environ.setdefault("DISABLE_GCS_PYTHON_CLIENT_OTEL_BUCKET_METADATA", "true")
+    try:
+        client, why_anonymous = storage.Client(project=None), ""
+    except auth_errors.GoogleAuthError as error:
+        reason = " ".join(str(argument) for argument in error.args[:1])  # Any further argument is a nested exception.
+        if key_file := os.environ.get("GOOGLE_APPLICATION_CREDENTIALS"):
+            raise StorageError(
+                f"GOOGLE_APPLICATION_CREDENTIALS names {key_file}, which cannot be used ({reason}). {_SIGN_IN_ADVICE}"
+            ) from error
+        client, why_anonymous = _anonymous_client(), reason or type(error).__name__
+    _set_up_connections(client._http, client.api_endpoint)
+    return client, why_anonymous
+
+
+def _anonymous_client() -> Any:
+    # The usual session would answer a 401 by refreshing these credentials, and raise that failure in its place.
+    session = AuthorizedSession(AnonymousCredentials(), refresh_status_codes=())
+    return storage.Client(project=None, credentials=session.credentials, _http=session)
+
+
+def _set_up_connections(session: Any, endpoint: str) -> None:
+    for scheme in ("http://", "https://"):
+        if getattr(session, "is_mtls", False):
+            adapter = session.get_adapter(scheme)  # It holds the client's certificate.
+        else:
+            adapter = requests.adapters.HTTPAdapter(pool_maxsize=_MAX_CONNECTIONS)
+        session.mount(scheme, _BlockwiseAdapter(adapter))
+    # requests would search the environment for proxies on every call.
+    found = session.merge_environment_settings(endpoint, {}, None, None, None)
+    session.proxies, session.verify, session.trust_env = found["proxies"], found["verify"], False
+
+
+def _send(url: str, method: str, request: Callable[[], T], why_anonymous: str) -> T:
+    """Sends a request with retries, and turns the client's errors into ours.
+
+    `method` is the request's name in the JSON API, such as "compose". `why_anonymous` is empty unless the client has
+    found no credentials.
+    """
+
+    def attempt() -> T:
+        try:
+            return request()
+        # These two drop their cause: it can quote the URL of a resumable upload, which is enough to write the object.
+        except api_errors.GoogleAPICallError as error:
+            raise _error_for(url, method, int(error.code or 500), error.response, why_anonymous) from None
+        except media_errors.InvalidResponse as error:
+            raise _error_for(url, method, error.response.status_code, error.response, why_anonymous) from None
+        except auth_errors.GoogleAuthError as error:
+            if error.retryable or isinstance(error, auth_errors.TransportError):
+                raise Transient(f"{type(error).__name__}: {error}") from error
+            raise StorageError(f"{url}: GCS wants credentials ({error}). {_SIGN_IN_ADVICE}") from error
+        except _TRANSPORT_ERRORS as error:
+            raise Transient(f"{type(error).__name__}: {error}") from error
+
+    return retrying(url, attempt)
+
+
+def _error_for(url: str, method: str, status: int, response: Any, why_anonymous: str) -> Exception:
+    text, retry_after = "", None
+    if response is not None:
+        text, retry_after = _server_text(response), response.headers.get("Retry-After")
+    if transient := transient_error(status, retry_after):
+        return transient
+    # GCS gives a corrupted upload the status of any bad request, so only the text tells them apart.
+    if status == 400 and "crc32c" in text.lower():
+        return Transient("HTTP 400")
+    if status in (401, 403) and why_anonymous:
+        return NoCredentials(
+            f"{url}: there are no Google Cloud credentials ({why_anonymous}), and the bucket refuses this request "
+            f"without them (HTTP {status}).{quoted(text)} {_SIGN_IN_ADVICE}"
+        )
+    if status == 401:
+        return Refused(f"{url}: GCS wants credentials (HTTP 401).{quoted(text)} {_SIGN_IN_ADVICE}")
+    if status == 403:
+        return Refused(
+            f"{url}: access denied (HTTP 403).{quoted(text)} Unless the cause is another, such as a VM's access "
+            f"scopes or billing, grant this account {_PERMISSIONS[method]} on the bucket {split_url(url)[0]}."
+        )
+    if status == 501:
+        return Unsupported(
+            f"{url}: the server does not implement objects.{method} (HTTP 501).{quoted(text)} Use a server that does."
+        )
+    return common_error(url, status) or Refused(f"{url}: GCS answered HTTP {status}.{quoted(text)}")
+
+
+def _server_text(response: Any) -> str:
+    """The message in an error's body, which is JSON, or for a download plain text with HTML's escapes."""
+    try:
+        return str(response.json()["error"]["message"])
+    except (ValueError, KeyError, TypeError):
+        return html.unescape(response.text)

@@ -1,20 +1,22 @@
 """S3, and stores that speak its protocol. boto3 takes the endpoint and the keys from the usual places."""
 
 import base64
+import http.client
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import IO, Any, TypeVar
 
 import boto3
+import urllib3
 from botocore import UNSIGNED
+from botocore import exceptions as boto_errors
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError
 
 from beam_pipeline.base.checksums import crc32c
 from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.errors import NotFound, ShortFile, SourceChanged, StorageError, UsageError
-from beam_pipeline.storage import s3_errors, s3_multipart, s3_parts
+from beam_pipeline.storage import s3_parts
 from beam_pipeline.storage.base import CHUNK_BYTES, Span, Stat, Upload
 from beam_pipeline.storage.objects import (
     NoCredentials,
@@ -23,13 +25,41 @@ from beam_pipeline.storage.objects import (
     Refused,
     Unsupported,
     all_pages,
+    common_error,
     listing_prefix,
+    quoted,
     split_url,
 )
-from beam_pipeline.storage.retries import Transient, retrying, timeout_seconds
-from beam_pipeline.storage.s3_multipart import address
+from beam_pipeline.storage.retries import Busy, Transient, retrying, timeout_seconds, transient_error
+from beam_pipeline.storage.s3_parts import address
 
 T = TypeVar("T")
+
+_SIGN_IN_ADVICE = "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE."
+_TO_READ = "s3:GetObject and s3:ListBucket (without which S3 refuses to say that an object is missing)"
+_TO_COPY = "s3:GetObject and s3:PutObject"
+# By operation. The others that can fail a build are writes.
+_PERMISSIONS = {
+    "HeadObject": _TO_READ,
+    "GetObject": _TO_READ,
+    "ListObjectsV2": "s3:ListBucket",
+    "DeleteObject": "s3:DeleteObject",
+    "CopyObject": _TO_COPY,
+    "UploadPartCopy": _TO_COPY,
+}
+# What a server may lack, where the operation's name does not say it.
+_FEATURES = {"PutObject": "PutObject with If-None-Match or If-Match (conditional writes)"}
+_TRANSIENT_CODES = ("RequestTimeout", "ConditionalRequestConflict", "BadDigest")
+_TRANSPORT_ERRORS = (
+    boto_errors.ConnectionError,
+    boto_errors.HTTPClientError,
+    boto_errors.IncompleteReadError,
+    boto_errors.FlexibleChecksumError,
+    urllib3.exceptions.HTTPError,
+    http.client.HTTPException,
+    ConnectionError,
+    TimeoutError,
+)
 
 
 class S3Store(ObjectStore):
@@ -52,7 +82,7 @@ class S3Store(ObjectStore):
             if self._is_anonymous:
                 config = config.merge(Config(signature_version=UNSIGNED))
             self._client = session.client("s3", config=config)
-        except (BotoCoreError, ValueError) as error:
+        except (boto_errors.BotoCoreError, ValueError) as error:
             raise UsageError(f"The settings for s3:// paths are wrong: {error}") from error
 
     def stat(self, url: str) -> Stat | None:
@@ -99,7 +129,7 @@ class S3Store(ObjectStore):
         file.seek(0)
         # Not every server honours a condition on an upload in parts.
         if size > s3_parts.UPLOAD_PART_BYTES and replaces is None:
-            s3_multipart.upload(self._request, url, iter(lambda: file.read(CHUNK_BYTES), b""), size)
+            s3_parts.upload(self._request, url, iter(lambda: file.read(CHUNK_BYTES), b""), size)
         elif replaces:
             self._request_if_match(url, "put_object", replaces, Body=file.read())
         else:
@@ -116,7 +146,7 @@ class S3Store(ObjectStore):
             self._join_on_server(parts, url)
         except Unsupported:
             chunks = (chunk for part in parts for chunk in self.stream(part.url, part.offset, part.size))
-            s3_multipart.upload(self._request, url, chunks, size)
+            s3_parts.upload(self._request, url, chunks, size)
 
     def copy(self, source: str, target: str) -> None:
         size = self.require(source).size
@@ -158,7 +188,7 @@ class S3Store(ObjectStore):
         ]
 
     def abort_upload(self, upload: Upload) -> None:
-        s3_multipart.abort(self._request, upload)
+        s3_parts.abort(self._request, upload)
 
     def _join_on_server(self, spans: Sequence[Span], url: str) -> None:
         """Raises Unsupported if the server cannot copy parts."""
@@ -166,7 +196,7 @@ class S3Store(ObjectStore):
         for span in spans:
             if sizes[span.url] < span.offset + span.size:  # A server might copy what there is, and not complain.
                 raise ShortFile(f"{span.url} is shorter than it should be.")
-        s3_multipart.join(self._request, self.read, url, s3_parts.plan(spans, url), sizes)
+        s3_parts.join(self._request, self.read, url, s3_parts.plan(spans, url), sizes)
 
     def _copy_through_this_process(self, source: str, target: str, size: int) -> None:
         """Copies what is too large for a server that cannot copy parts.
@@ -188,7 +218,7 @@ class S3Store(ObjectStore):
                 sent = crc32c(chunk, sent)
                 yield chunk
 
-        s3_multipart.upload(self._request, target, chunks(), size)
+        s3_parts.upload(self._request, target, chunks(), size)
         for chunk in self.stream(target, 0, size):
             stored = crc32c(chunk, stored)
         if stored != sent:
@@ -215,7 +245,55 @@ class S3Store(ObjectStore):
 
     def _call(self, url: str, request: Callable[[], T]) -> T:
         try:
-            return s3_errors.call(url, request, self._is_anonymous)
+            return _send(url, request, self._is_anonymous)
         except NoCredentials:
             self.needs_credentials = True
             raise
+
+
+def _send(url: str, request: Callable[[], T], is_anonymous: bool) -> T:
+    """Sends a request with retries, and turns boto3's errors into ours."""
+
+    def attempt() -> T:
+        try:
+            return request()
+        except boto_errors.ClientError as error:
+            raise _error_for(url, error.operation_name, error.response, is_anonymous) from error
+        except _TRANSPORT_ERRORS as error:
+            raise Transient(f"{type(error).__name__}: {error}") from error
+        except boto_errors.ParamValidationError as error:
+            raise UsageError(f"{url} does not name a bucket. Write it as s3://bucket/path.") from error
+        except boto_errors.BotoCoreError as error:
+            raise StorageError(f"{url}: {error}. {_SIGN_IN_ADVICE}") from error
+
+    return retrying(url, attempt)
+
+
+def _error_for(url: str, operation: str, response: Any, is_anonymous: bool) -> Exception:
+    metadata, details = response.get("ResponseMetadata", {}), response.get("Error", {})
+    status, code = metadata.get("HTTPStatusCode", 500), details.get("Code")
+    answer = f"HTTP {status}" if code in (None, "", str(status)) else f"HTTP {status}, {code}"
+    # Only the message: the rest of the body can repeat the request's session token.
+    says = quoted(details.get("Message") or "")
+    if status == 501 or code == "NotImplemented":
+        feature = _FEATURES.get(operation, operation)
+        return Unsupported(f"{url}: the server does not implement {feature} ({answer}).{says} Use a server that does.")
+    if code == "SlowDown" and status not in (429, 503):  # A copy reports this in the body, after its status has gone.
+        return Busy(code)
+    if transient := transient_error(status, metadata.get("HTTPHeaders", {}).get("retry-after")):
+        return transient
+    if code in _TRANSIENT_CODES:
+        return Transient(answer)
+    if status in (401, 403) and is_anonymous:
+        return NoCredentials(
+            f"{url}: there are no AWS credentials, and the bucket refuses this request without them ({answer}).{says} "
+            f"{_SIGN_IN_ADVICE}"
+        )
+    if status in (401, 403):
+        return Refused(
+            f"{url}: access denied ({answer}).{says} Unless the cause is another, such as a wrong key, grant these "
+            f"credentials {_PERMISSIONS.get(operation, 's3:PutObject')} on the bucket {split_url(url)[0]}."
+        )
+    if code == "NoSuchUpload":
+        return NotFound(f"{url}: its upload was ended before it was complete ({answer}).")
+    return common_error(url, status) or Refused(f"{url}: the server answered {answer}.{says}")

@@ -53,7 +53,7 @@ def test_work_is_not_reused_across_a_replaced_file(tmp_path, output, new_bytes, 
 
 
 def test_nor_where_the_sample_misses_the_change(tmp_path, output, new_bytes, monkeypatch):
-    monkeypatch.setattr("beam_pipeline.sources.samples.sample", lambda *_: "the same")
+    monkeypatch.setattr("beam_pipeline.sources.inputs._sample", lambda *_: "the same")
     steps.Stepper(put(tmp_path, OLD), output, shards=8).through("ConvertImages")
     assert graph.build(put(tmp_path, NEW), output).reused == 0
     assert files.digests(output) == new_bytes

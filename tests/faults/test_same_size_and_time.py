@@ -21,7 +21,7 @@ MEMBERS = IMAGES | {"list.csv": TABLE.encode()}
 
 @pytest.fixture(autouse=True)
 def a_sample_that_misses_the_change(monkeypatch):
-    monkeypatch.setattr("beam_pipeline.sources.samples.sample", lambda *_: "the same")
+    monkeypatch.setattr("beam_pipeline.sources.inputs._sample", lambda *_: "the same")
 
 
 def put(folder, members, packing="folder"):

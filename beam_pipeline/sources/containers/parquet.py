@@ -21,10 +21,9 @@ from beam_pipeline.base.ranges import RangeFile
 from beam_pipeline.base.wording import choices, counted, examples, option, shorten
 from beam_pipeline.dataset import layout
 from beam_pipeline.sources import extents, records
-from beam_pipeline.sources.containers import parquet_pages, parquet_sizes
+from beam_pipeline.sources.containers import parquet_sizes
 from beam_pipeline.sources.containers.base import Container, OpenArchive
-from beam_pipeline.sources.containers.parquet_pages import Chunk
-from beam_pipeline.sources.containers.parquet_sizes import ChunkSize
+from beam_pipeline.sources.containers.parquet_sizes import Chunk, ChunkSize
 from beam_pipeline.sources.members import Damage, Entry, Unusable
 from beam_pipeline.sources.records import RecordSchema, WantedFields
 
@@ -88,7 +87,7 @@ def _entries(archive: OpenArchive) -> Iterator[Entry]:
         file = _open(reads)
         schema = file.schema_arrow
         columns = _columns_of(schema, archive.wanted)
-        chunks = parquet_pages.chunks(reads.read, reads.size)
+        chunks = parquet_sizes.chunks(reads.read, reads.size)
     count = file.metadata.num_rows
     archive.check_size(count * MEMBER_BYTES, counted(count, "row"))
     check_rows(archive.name, count, archive.limits)
@@ -146,7 +145,7 @@ def _sizes_of_groups(
         reads = _Reads(archive)
         with _as_damage(partial(reads.describe_damage, group)):
             return [
-                parquet_sizes.of_chunk(leaf, parquet_pages.pages(reads.read, chunks[group][at]))
+                parquet_sizes.of_chunk(leaf, parquet_sizes.pages(reads.read, chunks[group][at]))
                 for at, leaf in leaves.items()
             ]
 
