@@ -1,11 +1,10 @@
-"""Bytes that may lie across several files, as an archive cut into pieces does."""
+"""Reading several byte ranges ("extents") as if they were one file, as an archive that is split into pieces needs."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from beam_pipeline import storage
 from beam_pipeline.base.concurrency import ordered_map
-from beam_pipeline.errors import StorageError
 from beam_pipeline.storage import urls
 
 _CHUNK_BYTES = 4 << 20
@@ -16,7 +15,7 @@ _REMOTE_READS_IN_FLIGHT = 6
 
 @dataclass(frozen=True)
 class Extent:
-    """A run of bytes in one version of one file. Reading it fails if the file has been replaced since."""
+    """A range of bytes in one version of one file. Reading it fails if the file has been replaced since."""
 
     url: str
     version: str
@@ -28,7 +27,7 @@ class Extent:
 
 
 def total(extents: Sequence[Extent]) -> int:
-    """The size of the extents, end to end."""
+    """The sum of their sizes."""
     return sum(extent.size for extent in extents)
 
 
@@ -38,7 +37,7 @@ def is_remote(extents: Sequence[Extent]) -> bool:
 
 
 def cut(extents: Sequence[Extent], offset: int, size: int) -> tuple[Extent, ...]:
-    """The extents that hold `size` bytes from `offset` of the whole. They hold fewer where the whole ends."""
+    """The extents that cover `size` bytes from `offset` of the joined extents, or fewer bytes at the end."""
     found = []
     for extent in extents:
         if size <= 0:
@@ -52,19 +51,15 @@ def cut(extents: Sequence[Extent], offset: int, size: int) -> tuple[Extent, ...]
 
 
 def read(extents: Sequence[Extent], offset: int, size: int) -> bytes:
-    """`size` bytes from `offset` of the whole, or fewer where it ends."""
+    """Reads `size` bytes from `offset` of the joined extents, or fewer at the end."""
     return b"".join([extent.read() for extent in cut(extents, offset, size)])
 
 
-def read_until_sure(extents: Sequence[Extent], offset: int, size: int) -> bytes:
+def read_confirmed(extents: Sequence[Extent], offset: int, size: int) -> bytes:
     """Like `read`, for bytes that may have no checksum. Over a network they are read until two reads agree."""
-    seen: list[bytes] = []
-    for _ in range(storage.READ_TRIES):
-        data = read(extents, offset, size)
-        if data in seen or not is_remote(extents):
-            return data
-        seen.append(data)
-    raise StorageError(f"{extents[0].url}: every read gives other bytes. Check the network, and try again.")
+    if not is_remote(extents):
+        return read(extents, offset, size)
+    return storage.read_until_stable(lambda: read(extents, offset, size), extents[0].url)
 
 
 def stream(extents: Sequence[Extent], offset: int = 0, needed_to: int | None = None) -> Iterator[bytes]:

@@ -1,12 +1,12 @@
 """Reading members by range, many at once, and checking them against what the listing saw."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import chain, groupby, repeat
 
 from beam_pipeline import storage
 from beam_pipeline.base.checksums import crc32c
 from beam_pipeline.base.concurrency import REQUESTS_IN_FLIGHT, batched, ordered_map
-from beam_pipeline.errors import BadImage, DataError, StaleListing, StorageError
+from beam_pipeline.errors import BadImage, DataError, StaleListing
 from beam_pipeline.sources import extents
 from beam_pipeline.sources.containers import registry
 from beam_pipeline.sources.extents import Extent
@@ -21,7 +21,7 @@ _MAX_RANGES_PER_BATCH = 16
 
 
 def fetch(members: Sequence[Member]) -> Iterator[bytes | BadImage]:
-    """Each member's content, in order, in bounded memory. It only reads, so it is safe to cut off or repeat.
+    """Each member's content, in order, in bounded memory. It only reads, so it is safe to interrupt or repeat.
 
     A member that its container finds broken gives a `BadImage` in place of its content, so that the rest still come.
     Raises `StaleListing` if a member's bytes are not those that were listed, and `StorageError` if reads disagree.
@@ -47,7 +47,7 @@ def fetch_one(member: Member) -> bytes:
 
 
 def _neighbours(members: Sequence[Member]) -> list[list[Member]]:
-    """Groups members into runs that lie close together in one file, so that each run takes one request."""
+    """Groups members into runs that are close together in one file, so that each run takes one request."""
     runs: list[list[Member]] = []
     for member in members:
         if runs and not member.rest:
@@ -62,7 +62,7 @@ def _neighbours(members: Sequence[Member]) -> list[list[Member]]:
 
 
 def _read_from_disk(runs: Sequence[Sequence[Member]]) -> Iterator[bytes]:
-    """The stored bytes of each run. Several are read in one call, since each system call hands over the GIL."""
+    """The stored bytes of each run. Several are read in one call, since each system call releases the GIL."""
     for (url, version, in_pieces), same in groupby(runs, lambda run: (run[0].url, run[0].version, bool(run[0].rest))):
         if in_pieces:
             yield from map(_read, same)
@@ -87,28 +87,30 @@ def _read(run: Sequence[Member]) -> bytes:
 
 
 def _content(member: Member, stored: bytes) -> bytes | BadImage:
-    """Checks a member's stored bytes, and turns them into its content.
+    """A member's content, given a first read of it. Bytes that fail their check may be corrupted in transit."""
+    content = _checked(member, stored)
+    if not isinstance(content, bytes):
+        reads = chain([stored], map(_read, repeat([member])))
+        stored = storage.read_until_stable(
+            lambda: next(reads), member.place, is_valid=lambda data: isinstance(_checked(member, data), bytes)
+        )
+        content = _checked(member, stored)
+    if content is None:
+        raise StaleListing(
+            f"{member.place}: its bytes are not those that were listed. "
+            "Run the same command again: it lists the input anew."
+        )
+    return content
 
-    Bytes that fail the check may have been garbled on the way, so they are read again. Only bytes that arrive twice
-    are taken to be what storage holds.
-    """
+
+def _checked(member: Member, stored: bytes) -> bytes | BadImage | None:
+    """Turns a member's stored bytes into its content. None if they do not have the listing's checksum."""
     container = None if member.container == NO_CONTAINER else registry.CONTAINERS[member.container]
-    seen = set()
-    for _ in range(storage.READ_TRIES):
-        checksum = NO_CHECKSUM if member.checksum == NO_CHECKSUM else crc32c(stored)
-        try:
-            if container and container.unpack:
-                return b"".join(container.unpack(iter([stored]), member.length, member.checksum))
-            if checksum == member.checksum:
-                return container.to_image(stored) if container and container.to_image else stored
-        except Damage as damage:
-            if checksum in seen:
-                return BadImage(str(damage))
-        if checksum in seen:
-            raise StaleListing(
-                f"{member.place}: its bytes are not those that were listed. "
-                "Run the same command again: it lists the input anew."
-            )
-        seen.add(checksum)
-        stored = _read([member])
-    raise StorageError(f"{member.place}: every read gives other bytes. Check the network, and try again.")
+    try:
+        if container and container.unpack:
+            return b"".join(container.unpack(iter([stored]), member.length, member.checksum))
+        if member.checksum != NO_CHECKSUM and crc32c(stored) != member.checksum:
+            return None
+        return container.to_image(stored) if container and container.to_image else stored
+    except Damage as damage:
+        return BadImage(str(damage))

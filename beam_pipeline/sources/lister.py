@@ -111,16 +111,10 @@ class Lister:
         )
 
     def decode_name(self, archive: str, raw: bytes, usual: str) -> str:
-        """A member's name: by --encoding or as UTF-8, and failing both, by the code page that is `usual`."""
-        if raw.isascii():
-            return raw.decode()
+        """Decodes a member's name. Without --encoding, it guesses the code page `usual` and leaves a note."""
         encoding = self.context.encoding
-        readings = []
-        for candidate in filter(None, (encoding, "utf-8")):
-            with suppress(UnicodeError):
-                readings.append(raw.decode(candidate))
-        if readings:  # UTF-8 that is read by a code page comes out longer. GBK that happens to be UTF-8 does not.
-            return min(readings, key=len)
+        with suppress(UnicodeError):
+            return names.decode(raw, encoding, fallback="utf-8")
         if encoding:
             raise DataError(
                 f"{archive}: the name {shorten(repr(raw))} is neither UTF-8 nor {encoding}. Pass another --encoding."

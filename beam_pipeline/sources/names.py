@@ -1,8 +1,9 @@
-"""What a member's name says about it."""
+"""Members' names: decoding and splitting them, telling a file's kind by its name, and matching globs."""
 
 import re
+from contextlib import suppress
 
-# Each image extension, with the format that it claims.
+# Each image extension, with the format that it stands for.
 IMAGE_FORMATS = {
     **dict.fromkeys(("jpg", "jpeg", "jpe", "jfif"), "JPEG"),
     **dict.fromkeys(("tif", "tiff"), "TIFF"),
@@ -23,12 +24,19 @@ _GLOB_TOKEN = re.compile(r"\*\*/|\*\*|\[[^\]]+\]|.", re.DOTALL)
 _HIDDEN = re.compile(r"(?:^|/)\.(?!\./)[^/]+/")
 
 
-def decode(raw: bytes) -> str:
-    """A name or a label as text: UTF-8 where it is that, and else Latin-1, which takes any bytes."""
-    try:
+def decode(raw: bytes, encoding: str | None = None, fallback: str = "latin-1") -> str:
+    """A name or a label as text: by `encoding` (from --encoding) or as UTF-8, and if neither fits, by `fallback`.
+
+    Raises UnicodeError if that does not fit either. Latin-1 fits any bytes.
+    """
+    if raw.isascii():
         return raw.decode()
-    except UnicodeDecodeError:
-        return raw.decode("latin-1")
+    readings = []
+    for candidate in filter(None, (encoding, "utf-8")):
+        with suppress(UnicodeError):
+            readings.append(raw.decode(candidate))
+    # The shorter is right: UTF-8 gets longer when read by a code page, and GBK that is valid UTF-8 does not.
+    return min(readings, key=len) if readings else raw.decode(fallback)
 
 
 def clean(name: str) -> str:
@@ -44,12 +52,12 @@ def base(name: str) -> str:
 
 
 def folder(name: str) -> str:
-    """All but the last part of a name: `a/b/` for `a/b/c.jpg`, and nothing at the top."""
+    """All but the last part of a name: `a/b/` for `a/b/c.jpg`, and "" at the top."""
     return name[: name.rfind("/") + 1]
 
 
 def extension(name: str) -> str:
-    """The extension in lower case and without its dot, or nothing."""
+    """The extension in lower case and without its dot, or ""."""
     _, dot, last = name.rpartition(".")
     return last.lower() if dot and "/" not in last else ""
 
@@ -60,6 +68,7 @@ def is_image(name: str) -> bool:
 
 
 def without_image_extension(name: str) -> str:
+    """`a/b` for `a/b.jpg`. Any other extension stays."""
     return name[: name.rfind(".")] if is_image(name) else name
 
 
@@ -69,7 +78,7 @@ def webdataset_key(name: str) -> str:
 
 
 def is_hidden(name: str) -> bool:
-    """Whether a file lies in a hidden folder, such as `.ipynb_checkpoints`."""
+    """Whether a file is in a hidden folder, such as `.ipynb_checkpoints`."""
     return (name.startswith(".") or "/." in name) and bool(_HIDDEN.search(name))
 
 
@@ -79,12 +88,12 @@ def is_junk(name: str) -> bool:
 
 
 def is_left_by_browsing(name: str) -> bool:
-    """Whether macOS or Windows writes this file into a folder that someone merely looks at."""
+    """Whether macOS or Windows writes this file into a folder when someone only opens it."""
     return is_junk(name) or base(name).lower() in ("thumbs.db", "desktop.ini")
 
 
 def holds_label(name: str, size: int) -> bool:
-    """Whether a file is a WebDataset `.cls` label. It is read while listing, which spares a request later."""
+    """Whether a file is a WebDataset `.cls` label. It is read while listing, which saves a request later."""
     return size <= _MAX_LABEL_BYTES and name[-4:].lower() == ".cls"
 
 

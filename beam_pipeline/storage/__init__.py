@@ -32,7 +32,7 @@ def store(url: str) -> Store:
     if not scheme:
         return DISK
     with _clients_lock:
-        # Credentials may have come since: the user has signed in, or a new VM's metadata server has started.
+        # Look for credentials again: the user may have signed in, or a new VM's metadata server may have started.
         if scheme not in _clients or _clients[scheme].needs_credentials:
             _clients[scheme] = _connect(scheme, url)
         return _clients[scheme]
@@ -48,7 +48,7 @@ def stat(url: str) -> Stat | None:
 
 
 def write(url: str, data: bytes, writing: Writing = Writing.DURABLE) -> None:
-    """Writes a whole file. If this is cut off, the file keeps its old content or stays absent."""
+    """Writes a whole file. If this is interrupted, the file keeps its old content or stays absent."""
     with store(url).create(url, writing) as sink:
         sink.write(data)
 
@@ -72,13 +72,36 @@ def update(url: str, change: Callable[[bytes | None], bytes | None]) -> bytes | 
     raise retries.out_of_rounds(url)
 
 
-def read_checked(span: Span, checksum: int) -> bytes:
-    """Reads a range of a work file, and raises StorageError unless one of `READ_TRIES` reads has this CRC32C."""
+def read_until_valid(read: Callable[[], T], is_valid: Callable[[T], bool], error: Exception) -> T:
+    """The first result of `read` that is valid. Raises `error` if none of `READ_TRIES` results is."""
     for _ in range(READ_TRIES):
-        data = store(span.url).read(span.url, span.offset, span.size)
-        if crc32c(data) == checksum:
-            return data
-    raise StorageError(f"{span.url} is damaged. Run the same command again: it makes that file anew.")
+        if is_valid(result := read()):
+            return result
+    raise error
+
+
+def read_until_stable(read: Callable[[], bytes], name: str, is_valid: Callable[[bytes], bool] | None = None) -> bytes:
+    """The first result of `read` that is valid, or that has come twice and so is what the store really holds.
+
+    Raises a StorageError about `name` if there is no such result in `READ_TRIES` reads.
+    """
+    seen: list[bytes] = []
+
+    def is_stable(data: bytes) -> bool:
+        seen.append(data)
+        return data in seen[:-1] or bool(is_valid and is_valid(data))
+
+    error = StorageError(f"{name}: every read gives other bytes. Check the network, and try again.")
+    return read_until_valid(read, is_stable, error)
+
+
+def read_checked(span: Span, checksum: int) -> bytes:
+    """Reads a range of a work file. Raises StorageError if no read of it has this CRC32C."""
+    return read_until_valid(
+        lambda: store(span.url).read(span.url, span.offset, span.size),
+        lambda data: crc32c(data) == checksum,
+        StorageError(f"{span.url} is damaged. Run the same command again: it makes that file anew."),
+    )
 
 
 def holds(url: str, size: int, checksum: int) -> bool:
@@ -86,12 +109,7 @@ def holds(url: str, size: int, checksum: int) -> bool:
     found = stat(url)
     if found is None or found.size != size:
         return False
-    if found.crc32c is not None:
-        return found.crc32c == checksum
-    actual = 0
-    for chunk in store(url).stream(url, 0, size):
-        actual = crc32c(chunk, actual)
-    return actual == checksum
+    return checksum == (store(url).checksum(url, size) if found.crc32c is None else found.crc32c)
 
 
 def save(url: str, value: Any, writing: Writing = Writing.DURABLE) -> None:

@@ -8,7 +8,7 @@ from enum import Enum, auto
 
 from beam_pipeline.base.checksums import Buffer, crc32c
 from beam_pipeline.base.concurrency import ordered_map
-from beam_pipeline.errors import NotFound
+from beam_pipeline.errors import NotFound, ShortFile
 from beam_pipeline.storage import urls
 
 CHUNK_BYTES = 8 << 20
@@ -44,7 +44,7 @@ class Span:
 
 @dataclass(frozen=True)
 class Upload:
-    """An upload in parts that has begun, and is neither complete nor aborted. Its writer may be running or dead."""
+    """A multipart upload that is neither complete nor aborted. Its writer may be running or dead."""
 
     url: str
     id: str
@@ -57,12 +57,17 @@ class Writing(Enum):
     power cut may then lose or damage it.
     """
 
-    # Past the page cache, and synced.
+    # Bypasses the page cache, and is synced.
     DURABLE = auto()
-    # Past the page cache, and synced only by `Store.sync`, or when `Store.copy` gives it another name.
+    # Bypasses the page cache, and is synced only by `Store.sync`, or when `Store.copy` gives it another name.
     UNSYNCED = auto()
-    # Through the page cache, for work that is never published. It may be deleted before it has reached the disk.
+    # Uses the page cache, for work that is never published and may be deleted before it reaches the disk.
     CACHED = auto()
+
+
+def too_short(url: str) -> ShortFile:
+    """The error for a file that ends before the range that was asked for."""
+    return ShortFile(f"{url} is shorter than it should be.")
 
 
 class Sink:
@@ -88,11 +93,11 @@ class Store(ABC):
 
     @abstractmethod
     def walk_with_folders(self, folder: str, name_prefix: str = "") -> Iterator[Stat]:
-        """Like `walk`, and also each folder, or object that stands for one. Their URLs end in a slash."""
+        """Like `walk`, and also yields folders and their placeholder objects. Their URLs end in a slash."""
 
     @abstractmethod
     def read(self, url: str, offset: int, size: int, version: str = "") -> bytes:
-        """Reads exactly `size` bytes, or raises. With a `version`, it also raises if the file has changed."""
+        """Reads exactly `size` bytes. Raises NotFound, ShortFile, or SourceChanged if it no longer has `version`."""
 
     @abstractmethod
     def create(self, url: str, writing: Writing = Writing.DURABLE) -> AbstractContextManager[Sink]:
@@ -110,7 +115,7 @@ class Store(ABC):
 
     @abstractmethod
     def copy(self, source: str, target: str) -> None:
-        """Makes the source's bytes appear atomically and durably under a second name."""
+        """Copies a file within this store, atomically and durably."""
 
     @abstractmethod
     def delete(self, url: str) -> None:
@@ -134,32 +139,33 @@ class Store(ABC):
             width=3 if size > CHUNK_BYTES else 1,
         )
 
+    def checksum(self, url: str, size: int) -> int:
+        """Reads the first `size` bytes of a file, and returns their CRC32C."""
+        crc = 0
+        for chunk in self.stream(url, 0, size):
+            crc = crc32c(chunk, crc)
+        return crc
+
     def concatenate(self, parts: Sequence[Span], url: str) -> None:
-        """Writes `parts`, which lie in this store, end to end as one file. It appears whole or not at all."""
+        """Writes `parts`, which are in this store, end to end as one file. It appears whole or not at all."""
         with self.create(url) as sink:
             for part in parts:
                 for chunk in self.stream(part.url, part.offset, part.size):
                     sink.write(chunk)
 
     def names_in(self, folder: str) -> set[str]:
-        """The files and folders that lie directly in `folder`."""
+        """The names of the files and folders directly in `folder`."""
         return {stat.url[len(folder) + 1 :].partition("/")[0] for stat in self.walk(folder)}
 
     def delete_tree(self, folder: str) -> None:
-        for _ in ordered_map(self.delete, [stat.url for stat in self.walk(folder)]):
-            pass
+        """Deletes all files below `folder`."""
+        list(ordered_map(self.delete, [stat.url for stat in self.walk(folder)]))
 
     def delete_unfinished(self, url: str) -> None:  # noqa: B027
-        """Deletes the temporary files that a killed `create` left for URLs that start with `url`.
-
-        Only a disk has such files.
-        """
+        """Deletes the temporary files that a killed `create` left on a disk, for URLs that start with `url`."""
 
     def sync(self, url: str) -> None:  # noqa: B027
-        """Waits until a file's bytes would outlast a power cut. It is no error if the file is gone.
-
-        Only a disk has files that would not.
-        """
+        """Flushes a file to its disk, so that it survives a power cut. It is no error if the file is gone."""
 
     def open_uploads(self, folder: str) -> list[Upload]:
         """The uploads to files at any depth below `folder`. Empty if the store will not list them.

@@ -1,7 +1,7 @@
 """Bulk reads and writes that bypass the page cache, where the file system allows it.
 
-Output is written once and is often larger than memory. Past the cache it costs almost no CPU, reaches the
-disk while the next images are converted, and is read back from the disk itself by the check.
+Output is written once and is often larger than memory. Direct writes cost almost no CPU and overlap with converting
+the next images, and the check then reads the disk itself rather than memory.
 """
 
 import errno

@@ -1,6 +1,6 @@
 """Finding the files below a folder on a disk.
 
-Symbolic links are followed, as people assemble datasets from them, but never round a loop.
+Symbolic links are followed, since people assemble datasets from them, but loops are not.
 """
 
 import glob
@@ -72,7 +72,7 @@ def _matches(path: str, parts: Sequence[str], root: str) -> Iterator[str]:
 
 
 def _is_loop(path: str, root: str) -> bool:
-    """Whether `path` is a link to a folder that it lies in, or one of a ring of links among the root's folders."""
+    """Whether `path` is a link to a folder above itself, or one of a ring of links among the root's folders."""
     if not (os.path.islink(path) and os.path.isdir(path)):
         return False
     target = _real(path)

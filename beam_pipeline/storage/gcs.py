@@ -1,4 +1,4 @@
-"""Google Cloud Storage, through its own client: Beam's has no ranges, preconditions or compose."""
+"""Google Cloud Storage, through its own client: Beam's file system has no exact ranges, preconditions or compose."""
 
 import base64
 import html
@@ -22,8 +22,8 @@ from google.cloud.storage import exceptions as media_errors
 
 from beam_pipeline.base.checksums import combine
 from beam_pipeline.base.concurrency import batched, ordered_map
-from beam_pipeline.errors import NotFound, ShortFile, SourceChanged, StorageError, UsageError
-from beam_pipeline.storage.base import Span, Stat
+from beam_pipeline.errors import NotFound, SourceChanged, StorageError, UsageError
+from beam_pipeline.storage.base import Span, Stat, too_short
 from beam_pipeline.storage.objects import (
     NoCredentials,
     ObjectStore,
@@ -43,8 +43,8 @@ _MAX_COMPOSE_SOURCES = 32
 _UPLOAD_CHUNK_BYTES = 16 << 20
 _MAX_CONNECTIONS = 256
 _MAX_BYTES_IN_ONE_WRITE = 16 << 10
-_SIGN_IN_ADVICE = "Run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS."
 
+_SIGN_IN_ADVICE = "Run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS."
 _TO_WRITE = "storage.objects.create (and storage.objects.delete, to replace an object)"
 # By the JSON API's name for each method on objects.
 _PERMISSIONS = {
@@ -68,7 +68,7 @@ _TRANSPORT_ERRORS = (
 
 
 class GcsStore(ObjectStore):
-    """Google Cloud Storage, through its own client."""
+    """Buckets at gs:// URLs. Without credentials it sends its requests anonymously."""
 
     def __init__(self) -> None:
         self._client, self._why_anonymous = _connect()
@@ -111,7 +111,7 @@ class GcsStore(ObjectStore):
             )
             if len(data) != size:
                 if self.require(url).size < offset + size:
-                    raise ShortFile(f"{url} is shorter than it should be.")
+                    raise too_short(url)
                 raise Transient(f"{len(data)} of {size} bytes arrived")
             return data
 
@@ -138,7 +138,7 @@ class GcsStore(ObjectStore):
     def concatenate(self, parts: Sequence[Span], url: str) -> None:
         """Joins whole objects on the server, in a tree of compose requests.
 
-        If this is cut off, intermediate objects named `url` plus a random suffix stay behind.
+        If this is interrupted, intermediate objects named `url` plus a random suffix stay behind.
         """
         level = list(ordered_map(self.require, [part.url for part in parts]))
         if not parts or any(part.offset or part.size != stat.size for part, stat in zip(parts, level, strict=True)):
@@ -183,11 +183,53 @@ class GcsStore(ObjectStore):
         self._call(url, "delete", lambda: self._blob(url).delete(**options))
 
     def _call(self, url: str, method: str, request: Callable[[], T]) -> T:
-        try:
-            return _send(url, method, request, self._why_anonymous)
-        except NoCredentials:
+        """Sends a request with retries, and turns the client's errors into ours. `method` is its JSON API name."""
+
+        def attempt() -> T:
+            try:
+                return request()
+            # These two drop their cause: it can quote the URL of a resumable upload, which gives write access.
+            except api_errors.GoogleAPICallError as error:
+                raise self._error_for(url, method, int(error.code or 500), error.response) from None
+            except media_errors.InvalidResponse as error:
+                raise self._error_for(url, method, error.response.status_code, error.response) from None
+            except auth_errors.GoogleAuthError as error:
+                if error.retryable or isinstance(error, auth_errors.TransportError):
+                    raise Transient(f"{type(error).__name__}: {error}") from error
+                raise StorageError(f"{url}: GCS wants credentials ({error}). {_SIGN_IN_ADVICE}") from error
+            except _TRANSPORT_ERRORS as error:
+                raise Transient(f"{type(error).__name__}: {error}") from error
+
+        return retrying(url, attempt)
+
+    def _error_for(self, url: str, method: str, status: int, response: Any) -> Exception:
+        text, retry_after = "", None
+        if response is not None:
+            text, retry_after = _server_text(response), response.headers.get("Retry-After")
+        if transient := transient_error(status, retry_after):
+            return transient
+        # GCS gives a corrupted upload the status of any bad request, so only the text tells them apart.
+        if status == 400 and "crc32c" in text.lower():
+            return Transient("HTTP 400")
+        if status in (401, 403) and self._why_anonymous:
             self.needs_credentials = True
-            raise
+            return NoCredentials(
+                f"{url}: there are no Google Cloud credentials ({self._why_anonymous}), and the bucket refuses this "
+                f"request without them (HTTP {status}).{quoted(text)} {_SIGN_IN_ADVICE}"
+            )
+        if status == 401:
+            return Refused(f"{url}: GCS wants credentials (HTTP 401).{quoted(text)} {_SIGN_IN_ADVICE}")
+        if status == 403:
+            return Refused(
+                f"{url}: access denied (HTTP 403).{quoted(text)} Unless the cause is another, such as a VM's access "
+                f"scopes or billing, grant this account {_PERMISSIONS[method]} on the bucket {split_url(url)[0]}."
+            )
+        if status == 501:
+            return Unsupported(
+                f"{url}: the server does not implement objects.{method} (HTTP 501).{quoted(text)} "
+                "Use a server that does."
+            )
+        return common_error(url, status) or Refused(f"{url}: GCS answered HTTP {status}.{quoted(text)}")
 
     def _blob(self, url: str, version: str = "") -> Any:
         bucket, name = split_url(url)
@@ -211,7 +253,7 @@ def _check_stored(stored: Stat, size: int, checksum: int) -> Stat:
 
 
 class _BlockwiseAdapter(requests.adapters.BaseAdapter):
-    """Has another adapter send a large body in blocks, so that the timeout bounds silence alone.
+    """Wraps an adapter to send a large body in blocks, so that a slow upload does not time out while it progresses.
 
     A socket's timeout is a deadline for each write, and a body of `bytes` goes out in one. A file goes out in many.
     """
@@ -266,59 +308,6 @@ def _set_up_connections(session: Any, endpoint: str) -> None:
     # requests would search the environment for proxies on every call.
     found = session.merge_environment_settings(endpoint, {}, None, None, None)
     session.proxies, session.verify, session.trust_env = found["proxies"], found["verify"], False
-
-
-def _send(url: str, method: str, request: Callable[[], T], why_anonymous: str) -> T:
-    """Sends a request with retries, and turns the client's errors into ours.
-
-    `method` is the request's name in the JSON API, such as "compose". `why_anonymous` is empty unless the client has
-    found no credentials.
-    """
-
-    def attempt() -> T:
-        try:
-            return request()
-        # These two drop their cause: it can quote the URL of a resumable upload, which is enough to write the object.
-        except api_errors.GoogleAPICallError as error:
-            raise _error_for(url, method, int(error.code or 500), error.response, why_anonymous) from None
-        except media_errors.InvalidResponse as error:
-            raise _error_for(url, method, error.response.status_code, error.response, why_anonymous) from None
-        except auth_errors.GoogleAuthError as error:
-            if error.retryable or isinstance(error, auth_errors.TransportError):
-                raise Transient(f"{type(error).__name__}: {error}") from error
-            raise StorageError(f"{url}: GCS wants credentials ({error}). {_SIGN_IN_ADVICE}") from error
-        except _TRANSPORT_ERRORS as error:
-            raise Transient(f"{type(error).__name__}: {error}") from error
-
-    return retrying(url, attempt)
-
-
-def _error_for(url: str, method: str, status: int, response: Any, why_anonymous: str) -> Exception:
-    text, retry_after = "", None
-    if response is not None:
-        text, retry_after = _server_text(response), response.headers.get("Retry-After")
-    if transient := transient_error(status, retry_after):
-        return transient
-    # GCS gives a corrupted upload the status of any bad request, so only the text tells them apart.
-    if status == 400 and "crc32c" in text.lower():
-        return Transient("HTTP 400")
-    if status in (401, 403) and why_anonymous:
-        return NoCredentials(
-            f"{url}: there are no Google Cloud credentials ({why_anonymous}), and the bucket refuses this request "
-            f"without them (HTTP {status}).{quoted(text)} {_SIGN_IN_ADVICE}"
-        )
-    if status == 401:
-        return Refused(f"{url}: GCS wants credentials (HTTP 401).{quoted(text)} {_SIGN_IN_ADVICE}")
-    if status == 403:
-        return Refused(
-            f"{url}: access denied (HTTP 403).{quoted(text)} Unless the cause is another, such as a VM's access "
-            f"scopes or billing, grant this account {_PERMISSIONS[method]} on the bucket {split_url(url)[0]}."
-        )
-    if status == 501:
-        return Unsupported(
-            f"{url}: the server does not implement objects.{method} (HTTP 501).{quoted(text)} Use a server that does."
-        )
-    return common_error(url, status) or Refused(f"{url}: GCS answered HTTP {status}.{quoted(text)}")
 
 
 def _server_text(response: Any) -> str:

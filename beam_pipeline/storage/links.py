@@ -1,4 +1,4 @@
-"""Where a path really leads. A folder on a disk can have several names, through symbolic links."""
+"""Resolving symbolic links, through which a folder on a disk can have several names."""
 
 import os
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ def real(url: str) -> str:
 
 
 def paths_below(folder: str, files: Iterable[str]) -> set[str]:
-    """The paths, relative to `folder`, of those files that lie in it, by whichever name they are given."""
+    """The paths, relative to `folder`, of those `files` that are inside it once links are resolved."""
     start, real_folder = urls.join(real(folder), ""), cache(real)
 
     def real_file(url: str) -> str:

@@ -13,9 +13,9 @@ from itertools import starmap
 
 from beam_pipeline.base.checksums import Buffer
 from beam_pipeline.base.resources import shortage
-from beam_pipeline.errors import NO_SPACE, NotFound, ShortFile, SourceChanged, StorageError
+from beam_pipeline.errors import NO_SPACE, NotFound, SourceChanged, StorageError
 from beam_pipeline.storage import direct_io, folders, urls
-from beam_pipeline.storage.base import Sink, Span, Stat, Store, Writing
+from beam_pipeline.storage.base import Sink, Span, Stat, Store, Writing, too_short
 
 _TEMPORARY_PREFIX = ".imagenet-beam-tmp-"
 # How often a folder is made or locked again while other runs keep removing it.
@@ -44,7 +44,7 @@ class LocalStore(Store):
                 yield from starmap(_stat, folders.files_below(folder, wanted, folder))
 
     def glob(self, root: str, pattern: str) -> list[Stat]:
-        """The files and folders below `root` that match, or that lie in a folder that does."""
+        """The files and folders below `root` that match, or that are in a folder that does."""
         with _translate_errors(root):
             return list(dict.fromkeys(starmap(_stat, folders.files_matching(root, pattern))))
 
@@ -71,15 +71,12 @@ class LocalStore(Store):
         return found
 
     def read_all(self, url: str) -> bytes | None:
-        with _translate_errors(url):
-            try:
-                with open(url, "rb") as file:
-                    return file.read()
-            except (FileNotFoundError, NotADirectoryError):
-                return None
+        with _translate_errors(url), suppress(FileNotFoundError, NotADirectoryError), open(url, "rb") as file:
+            return file.read()
+        return None
 
     def stream(self, url: str, offset: int, size: int, version: str = "") -> Iterator[Buffer]:
-        if version:  # Only inputs are read by version, and the page cache may well hold them.
+        if version:  # Only inputs are read by version, and those are often in the page cache.
             yield from super().stream(url, offset, size, version)
         else:
             with _translate_errors(url):
@@ -109,7 +106,7 @@ class LocalStore(Store):
         return True
 
     def copy(self, source: str, target: str) -> None:
-        # A second link moves no bytes and, unlike a rename, leaves the source for a build that overlaps.
+        # A second link moves no bytes and, unlike a rename, leaves the source for a concurrent run.
         with _translate_errors(target):
             _make_folder(os.path.dirname(target))
             temporary = _temporary_beside(source)
@@ -125,7 +122,7 @@ class LocalStore(Store):
             except OSError:  # No hard links here, or the target is on another file system.
                 self.concatenate([Span(source, 0, os.path.getsize(source))], target)
             else:
-                # By its new name, since a twin may have replaced the source. It may not have been synced yet.
+                # By its new name, since a concurrent run may have replaced the source. It may not have been synced yet.
                 _sync_file(target)
                 _sync_folder(os.path.dirname(target))
             finally:
@@ -140,11 +137,9 @@ class LocalStore(Store):
             os.remove(url)
 
     def names_in(self, folder: str) -> set[str]:
-        with _translate_errors(folder):
-            try:
-                return set(os.listdir(folder))
-            except (FileNotFoundError, NotADirectoryError):
-                return set()
+        with _translate_errors(folder), suppress(FileNotFoundError, NotADirectoryError):
+            return set(os.listdir(folder))
+        return set()
 
     def delete_tree(self, folder: str) -> None:
         # Another build may be deleting here too, or still writing. The last one to finish leaves nothing.
@@ -153,7 +148,7 @@ class LocalStore(Store):
     def delete_unfinished(self, url: str) -> None:
         folder, name = os.path.split(url)
         if any(self.walk(folder, f"{_TEMPORARY_PREFIX}{name}")):
-            with _locked(folder):  # So that it is not the file of a swap under way.
+            with _locked(folder):  # Otherwise this could delete the file of a running `swap`.
                 for leftover in list(self.walk(folder, f"{_TEMPORARY_PREFIX}{name}")):
                     self.delete(leftover.url)
 
@@ -192,7 +187,7 @@ class LocalStore(Store):
 def _reserve(descriptor: int, size: int) -> None:
     """Reserves a file's blocks where the file system can. Elsewhere the file stays sparse, which works as well.
 
-    This is Linux's own call. Where a file system lacks it, glibc's `posix_fallocate` writes a byte to every block.
+    Not `os.posix_fallocate`: where a file system cannot reserve blocks, glibc then writes a byte to every block.
     """
     if sys.platform == "linux":
         libc = ctypes.CDLL(None, use_errno=True)
@@ -206,7 +201,7 @@ def _seek_and_read(descriptor: int, size: int, offset: int) -> bytes:
     return os.read(descriptor, size)
 
 
-# Windows has no `pread`, which hands over the GIL only once.
+# Windows has no `pread`, which releases the GIL only once.
 _pread = getattr(os, "pread", _seek_and_read)
 
 
@@ -330,7 +325,7 @@ def _translate_errors(url: str) -> Iterator[None]:
     try:
         yield
     except EOFError as error:
-        raise ShortFile(f"{url} is shorter than it should be.") from error
+        raise too_short(url) from error
     except FileNotFoundError as error:
         raise NotFound(f"{url} does not exist.") from error
     except OSError as error:

@@ -10,17 +10,17 @@ _COHERENT = frozenset({"btrfs", "ext4", "overlay", "tmpfs", "xfs", "zfs", "ceph"
 
 
 def is_coherent(path: str) -> bool:
-    """Whether `path` lies on a file system that is known to allow writers on several machines."""
+    """Whether `path` is on a file system that is known to allow writers on several machines."""
     return file_system_of(path) in _COHERENT
 
 
 def is_fuse(path: str) -> bool:
-    """Whether `path` lies on a FUSE mount. That may be a bucket, which uploads all of a file whenever it is closed."""
+    """Whether `path` is on a FUSE mount. That may be a bucket, which uploads all of a file whenever it is closed."""
     return "fuse" in file_system_of(path)  # Such as fuse.gcsfuse, fuseblk and macfuse.
 
 
 def file_system_of(path: str) -> str:
-    """The type of the innermost mount that holds `path`, which need not exist."""
+    """The type of the innermost mount that contains `path`, which need not exist."""
     types = {mount.mountpoint: mount.fstype for mount in psutil.disk_partitions(all=True)}
     path = os.path.realpath(path)
     while path not in types and path != "/":

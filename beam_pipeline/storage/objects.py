@@ -9,8 +9,8 @@ from typing import IO
 
 from beam_pipeline.base.checksums import crc32c
 from beam_pipeline.base.wording import shorten
-from beam_pipeline.errors import NO_SPACE, NotFound, ShortFile, SourceChanged, StorageError
-from beam_pipeline.storage.base import CHUNK_BYTES, Sink, Stat, Store, Writing
+from beam_pipeline.errors import NO_SPACE, NotFound, SourceChanged, StorageError
+from beam_pipeline.storage.base import CHUNK_BYTES, Sink, Stat, Store, Writing, too_short
 from beam_pipeline.storage.retries import Transient, retrying
 
 # A refusal names an account, a permission and a resource, often before it gives the reason.
@@ -22,11 +22,11 @@ class PreconditionFailed(Exception):
 
 
 class Refused(StorageError):
-    """The server has turned a request down, and would do so again."""
+    """The server refused a request, and would do so again."""
 
 
 class NoCredentials(Refused):
-    """The server has turned down a request that was sent anonymously, since no credentials were found."""
+    """The server refused a request that was sent anonymously, since no credentials were found."""
 
 
 class Unsupported(StorageError):
@@ -88,7 +88,7 @@ class ObjectStore(Store):
         return True
 
     def _snapshot(self, url: str) -> tuple[Stat | None, bytes | None]:
-        """A small object's status and the content of that very version, or two Nones if it is missing.
+        """A small object's status and the content of that same version, or two Nones if it is missing.
 
         The content is checked against the store's CRC32C, or where there is none, against a second read.
         """
@@ -118,9 +118,7 @@ def common_error(url: str, status: int) -> Exception | None:
         return NotFound(f"{url}: no such object or bucket (HTTP 404). Check the name.")
     if status == 412:
         return PreconditionFailed()
-    if status == 416:
-        return ShortFile(f"{url} is shorter than it should be.")
-    return None
+    return too_short(url) if status == 416 else None
 
 
 def all_pages(folder: str, page: Callable[[str | None], tuple[list[Stat], str | None]]) -> Iterator[Stat]:

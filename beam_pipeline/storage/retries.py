@@ -1,4 +1,8 @@
-"""Bounded retries with pauses: of a request that crosses a network, and of a write that races with other runs."""
+"""Bounded retries with pauses: of a request that crosses a network, and of a write that races with other runs.
+
+Not tenacity or `google.api_core.retry`: they take 21 and 194 ms to import, and a download must restart its count of
+failures whenever bytes arrive.
+"""
 
 import os
 import random
@@ -7,7 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from beam_pipeline.base.wording import shorten
-from beam_pipeline.errors import StorageError, UsageError
+from beam_pipeline.errors import CARRY_ON, StorageError, UsageError
 
 T = TypeVar("T")
 
@@ -18,7 +22,6 @@ _BUSY_SECONDS_PER_ATTEMPT = 60
 # Of the runs that race for a file, one wins each round, and the growing pauses soon keep the others apart.
 _MAX_ROUNDS = 30
 _PAUSE_SECONDS_PER_ROUND = 0.05
-_CARRY_ON = "it carries on where it stopped."
 
 
 class Transient(Exception):
@@ -26,7 +29,7 @@ class Transient(Exception):
 
 
 class Busy(Transient):
-    """The server is there, and asks for fewer requests. `retry_after` is the pause that it wants, in seconds."""
+    """The server asks for fewer requests. `retry_after` is the pause that it wants, in seconds."""
 
     def __init__(self, message: str, retry_after: float = 0) -> None:
         super().__init__(message)
@@ -47,15 +50,15 @@ def timeout_seconds() -> float:
     return _positive_number_from_environment("IMAGENET_BEAM_TIMEOUT", 60)
 
 
-def max_attempts() -> int:
+def _max_attempts() -> int:
     return max(1, int(_positive_number_from_environment("IMAGENET_BEAM_ATTEMPTS", 10)))
 
 
 class Backoff:
     """The pauses between the tries of one request, which double up to a limit.
 
-    Failures are counted, and busy answers are timed apart from them. So patience with a busy server does not delay
-    the news that a host cannot be reached.
+    Failures are counted, while busy answers are limited by time. So a busy server gets minutes, but an unreachable
+    host is reported soon.
     """
 
     def __init__(self, url: str) -> None:
@@ -65,28 +68,26 @@ class Backoff:
         self._max_pause = _FIRST_PAUSE_SECONDS
 
     def pause_or_give_up(self, error: Exception) -> None:
-        """Sleeps before the next try. Raises a StorageError about the URL if there is to be none."""
+        """Sleeps before the next try. Raises a StorageError about the URL if no tries are left."""
         pause = random.uniform(self._max_pause / 2, self._max_pause)
         self._max_pause = min(_MAX_PAUSE_SECONDS, 2 * self._max_pause)
         if isinstance(error, Busy):
             pause += error.retry_after  # Added, so that workers that were told the same do not all return at once.
-            if self._busy_seconds + pause > max_attempts() * _BUSY_SECONDS_PER_ATTEMPT:
+            if self._busy_seconds + pause > _max_attempts() * _BUSY_SECONDS_PER_ATTEMPT:
                 raise self._still_busy(error) from error
             self._busy_seconds += pause
         else:
             self._failures += 1
-            if self._failures >= max_attempts():
-                raise StorageError(
-                    f"{self._url}: gave up after {self._failures} tries ({shorten(str(error))}). "
-                    f"Run the same command again: {_CARRY_ON}"
-                ) from error
+            if self._failures >= _max_attempts():
+                message = f"{self._url}: gave up after {self._failures} tries ({shorten(str(error))}). {CARRY_ON}"
+                raise StorageError(message) from error
         time.sleep(pause)
 
     def _still_busy(self, error: Busy) -> StorageError:
         asked = f", and asks for a pause of {error.retry_after:,.0f} s" if error.retry_after else ""
         return StorageError(
             f"{self._url}: gave up after waiting {self._busy_seconds:,.0f} s. The server is busy ({error}){asked}. "
-            f"Run the same command again later, or with fewer workers: {_CARRY_ON}"
+            "Run the same command again later, or with fewer workers: it carries on where it stopped."
         )
 
 

@@ -1,4 +1,4 @@
-"""S3, and stores that speak its protocol. boto3 takes the endpoint and the keys from the usual places."""
+"""S3 and compatible stores, through boto3: Beam's file system has no exact ranges, preconditions or joins."""
 
 import base64
 import http.client
@@ -17,7 +17,7 @@ from beam_pipeline.base.checksums import crc32c
 from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.errors import NotFound, ShortFile, SourceChanged, StorageError, UsageError
 from beam_pipeline.storage import s3_parts
-from beam_pipeline.storage.base import CHUNK_BYTES, Span, Stat, Upload
+from beam_pipeline.storage.base import CHUNK_BYTES, Span, Stat, Upload, too_short
 from beam_pipeline.storage.objects import (
     NoCredentials,
     ObjectStore,
@@ -63,7 +63,7 @@ _TRANSPORT_ERRORS = (
 
 
 class S3Store(ObjectStore):
-    """Amazon S3, or a store with its API, through boto3. Without credentials it sends its requests unsigned."""
+    """Buckets at s3:// URLs. boto3 finds the endpoint and the keys. Without keys, requests are sent unsigned."""
 
     def __init__(self) -> None:
         config = Config(
@@ -120,14 +120,14 @@ class S3Store(ObjectStore):
             if version and response["ETag"] != version:
                 raise SourceChanged(url)
             if len(data) != size:
-                raise ShortFile(f"{url} is shorter than it should be.")
+                raise too_short(url)
             return data
 
         return self._call(url, request) if size else b""
 
     def upload(self, url: str, file: IO[bytes], size: int, checksum: int, replaces: str | None = None) -> None:
         file.seek(0)
-        # Not every server honours a condition on an upload in parts.
+        # Not every server honours a condition on a multipart upload.
         if size > s3_parts.UPLOAD_PART_BYTES and replaces is None:
             s3_parts.upload(self._request, url, iter(lambda: file.read(CHUNK_BYTES), b""), size)
         elif replaces:
@@ -195,15 +195,15 @@ class S3Store(ObjectStore):
         sizes = {stat.url: stat.size for stat in ordered_map(self.require, {span.url for span in spans})}
         for span in spans:
             if sizes[span.url] < span.offset + span.size:  # A server might copy what there is, and not complain.
-                raise ShortFile(f"{span.url} is shorter than it should be.")
+                raise too_short(span.url)
         s3_parts.join(self._request, self.read, url, s3_parts.plan(spans, url), sizes)
 
     def _copy_through_this_process(self, source: str, target: str, size: int) -> None:
         """Copies what is too large for a server that cannot copy parts.
 
-        Callers trust a copy as they trust its source. So each chunk is read twice, and the target is read back.
+        Callers do not check a copy. So each chunk is read twice, and the target is read back.
         """
-        sent = stored = 0
+        sent = 0
 
         def read_twice(offset: int) -> bytes:
             first, second = (self.read(source, offset, min(CHUNK_BYTES, size - offset)) for _ in range(2))
@@ -219,9 +219,7 @@ class S3Store(ObjectStore):
                 yield chunk
 
         s3_parts.upload(self._request, target, chunks(), size)
-        for chunk in self.stream(target, 0, size):
-            stored = crc32c(chunk, stored)
-        if stored != sent:
+        if self.checksum(target, size) != sent:
             raise StorageError(f"{target} was damaged while it was copied. Run the same command again.")
 
     def _request_if_match(self, url: str, method: str, etag: str, **arguments: Any) -> None:
@@ -244,56 +242,50 @@ class S3Store(ObjectStore):
         return self._call(url, partial(getattr(self._client, method), **address(url), **arguments))
 
     def _call(self, url: str, request: Callable[[], T]) -> T:
-        try:
-            return _send(url, request, self._is_anonymous)
-        except NoCredentials:
+        """Sends a request with retries, and turns boto3's errors into ours."""
+
+        def attempt() -> T:
+            try:
+                return request()
+            except boto_errors.ClientError as error:
+                raise self._error_for(url, error.operation_name, error.response) from error
+            except _TRANSPORT_ERRORS as error:
+                raise Transient(f"{type(error).__name__}: {error}") from error
+            except boto_errors.ParamValidationError as error:
+                raise UsageError(f"{url} does not name a bucket. Write it as s3://bucket/path.") from error
+            except boto_errors.BotoCoreError as error:
+                raise StorageError(f"{url}: {error}. {_SIGN_IN_ADVICE}") from error
+
+        return retrying(url, attempt)
+
+    def _error_for(self, url: str, operation: str, response: Any) -> Exception:
+        metadata, details = response.get("ResponseMetadata", {}), response.get("Error", {})
+        status, code = metadata.get("HTTPStatusCode", 500), details.get("Code")
+        answer = f"HTTP {status}" if code in (None, "", str(status)) else f"HTTP {status}, {code}"
+        # Only the message: the rest of the body can repeat the request's session token.
+        says = quoted(details.get("Message") or "")
+        if status == 501 or code == "NotImplemented":
+            feature = _FEATURES.get(operation, operation)
+            return Unsupported(
+                f"{url}: the server does not implement {feature} ({answer}).{says} Use a server that does."
+            )
+        if code == "SlowDown" and status not in (429, 503):  # A copy reports this in the body, after status 200.
+            return Busy(code)
+        if transient := transient_error(status, metadata.get("HTTPHeaders", {}).get("retry-after")):
+            return transient
+        if code in _TRANSIENT_CODES:
+            return Transient(answer)
+        if status in (401, 403) and self._is_anonymous:
             self.needs_credentials = True
-            raise
-
-
-def _send(url: str, request: Callable[[], T], is_anonymous: bool) -> T:
-    """Sends a request with retries, and turns boto3's errors into ours."""
-
-    def attempt() -> T:
-        try:
-            return request()
-        except boto_errors.ClientError as error:
-            raise _error_for(url, error.operation_name, error.response, is_anonymous) from error
-        except _TRANSPORT_ERRORS as error:
-            raise Transient(f"{type(error).__name__}: {error}") from error
-        except boto_errors.ParamValidationError as error:
-            raise UsageError(f"{url} does not name a bucket. Write it as s3://bucket/path.") from error
-        except boto_errors.BotoCoreError as error:
-            raise StorageError(f"{url}: {error}. {_SIGN_IN_ADVICE}") from error
-
-    return retrying(url, attempt)
-
-
-def _error_for(url: str, operation: str, response: Any, is_anonymous: bool) -> Exception:
-    metadata, details = response.get("ResponseMetadata", {}), response.get("Error", {})
-    status, code = metadata.get("HTTPStatusCode", 500), details.get("Code")
-    answer = f"HTTP {status}" if code in (None, "", str(status)) else f"HTTP {status}, {code}"
-    # Only the message: the rest of the body can repeat the request's session token.
-    says = quoted(details.get("Message") or "")
-    if status == 501 or code == "NotImplemented":
-        feature = _FEATURES.get(operation, operation)
-        return Unsupported(f"{url}: the server does not implement {feature} ({answer}).{says} Use a server that does.")
-    if code == "SlowDown" and status not in (429, 503):  # A copy reports this in the body, after its status has gone.
-        return Busy(code)
-    if transient := transient_error(status, metadata.get("HTTPHeaders", {}).get("retry-after")):
-        return transient
-    if code in _TRANSIENT_CODES:
-        return Transient(answer)
-    if status in (401, 403) and is_anonymous:
-        return NoCredentials(
-            f"{url}: there are no AWS credentials, and the bucket refuses this request without them ({answer}).{says} "
-            f"{_SIGN_IN_ADVICE}"
-        )
-    if status in (401, 403):
-        return Refused(
-            f"{url}: access denied ({answer}).{says} Unless the cause is another, such as a wrong key, grant these "
-            f"credentials {_PERMISSIONS.get(operation, 's3:PutObject')} on the bucket {split_url(url)[0]}."
-        )
-    if code == "NoSuchUpload":
-        return NotFound(f"{url}: its upload was ended before it was complete ({answer}).")
-    return common_error(url, status) or Refused(f"{url}: the server answered {answer}.{says}")
+            return NoCredentials(
+                f"{url}: there are no AWS credentials, and the bucket refuses this request without them "
+                f"({answer}).{says} {_SIGN_IN_ADVICE}"
+            )
+        if status in (401, 403):
+            return Refused(
+                f"{url}: access denied ({answer}).{says} Unless the cause is another, such as a wrong key, grant "
+                f"these credentials {_PERMISSIONS.get(operation, 's3:PutObject')} on the bucket {split_url(url)[0]}."
+            )
+        if code == "NoSuchUpload":
+            return NotFound(f"{url}: its upload was ended before it was complete ({answer}).")
+        return common_error(url, status) or Refused(f"{url}: the server answered {answer}.{says}")

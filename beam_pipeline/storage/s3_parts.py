@@ -22,7 +22,7 @@ from beam_pipeline.storage.objects import split_url
 
 T = TypeVar("T")
 
-# S3's limits. The last part may be smaller than the minimum, and the maximum also holds for the copy of an object.
+# S3's limits. The last part may be smaller than the minimum, and the maximum also applies to the copy of an object.
 MIN_PART_BYTES = 5 << 20
 MAX_PART_BYTES = 5 << 30
 MAX_PARTS = 10_000
@@ -30,6 +30,7 @@ MAX_PARTS = 10_000
 UPLOAD_PART_BYTES = 16 << 20
 # Far below the maximum, since a server may stay silent while it copies, and silence times out.
 COPY_PART_BYTES = 256 << 20
+
 _UPLOADS_AT_ONCE = 4
 _COPIES_AT_ONCE = 16
 # For the parts of one join that pass through this process. They grow with the file: to 77 MB for one of 770 GB.
@@ -100,14 +101,14 @@ def address(url: str) -> dict[str, str]:
 
 
 def upload(request: Request, url: str, chunks: Iterable[Buffer], size: int) -> None:
-    """Writes a stream of `size` bytes."""
+    """Uploads a stream of `size` bytes to `url`."""
     _write(request, url, _bodies(chunks, size), partial(_upload_part, request), _UPLOADS_AT_ONCE)
 
 
 def join(
     request: Request, read: Callable[[str, int, int], bytes], url: str, parts: Sequence[Part], sizes: Mapping[str, int]
 ) -> None:
-    """Writes parts that lie in other objects. `read` fetches a range, and `sizes` has each source's size by URL."""
+    """Writes `url` from the parts of `plan`. `read` fetches a range, and `sizes` has each source's size by URL."""
     memory = threading.Semaphore(max(1, _MAX_BYTES_IN_MEMORY // parts[0].size))
 
     def send(upload: Upload, number: int, part: Part) -> str:

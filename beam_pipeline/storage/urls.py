@@ -23,7 +23,7 @@ def is_web(url: str) -> bool:
 
 
 def normalise(location: str | os.PathLike[str]) -> str:
-    """An absolute path or a URL, without a slash at the end, that means the same on every worker."""
+    """An absolute path or a URL, without a slash at the end, that means the same on every worker. Raises UsageError."""
     url = os.fspath(location)
     if not url or "\0" in url:
         raise UsageError(f"{url!r} is not a path.")
@@ -39,6 +39,7 @@ def normalise(location: str | os.PathLike[str]) -> str:
 
 
 def join(folder: str, *names: str) -> str:
+    """Joins with forward slashes, on every system."""
     return "/".join([folder.rstrip("/"), *names])
 
 
@@ -51,4 +52,5 @@ def display(url: str) -> str:
 
 
 def base_name(url: str) -> str:
+    """The last part of the path, without a web URL's query."""
     return display(url).rpartition("/")[2]

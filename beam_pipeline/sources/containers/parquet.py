@@ -73,7 +73,7 @@ class _Reads:
 
     def read(self, offset: int, size: int) -> bytes:
         self._start, self._end = min(self._start, offset), max(self._end, offset + size)
-        return extents.read_until_sure(self._extents, offset, size)
+        return extents.read_confirmed(self._extents, offset, size)
 
     def describe_damage(self, group: int) -> str:
         if not self._end:

@@ -46,7 +46,7 @@ def _entries(archive: OpenArchive) -> Iterator[Entry]:
     whole = archive.extents
     try:
         listed, directory = read_directory(
-            partial(extents.read_until_sure, whole), extents.total(whole), archive.check_size
+            partial(extents.read_confirmed, whole), extents.total(whole), archive.check_size
         )
     except (zipfile.BadZipFile, ValueError, NotImplementedError, OSError, OverflowError, struct.error) as error:
         raise Damage(f"the zip directory at its end is missing or damaged ({error})") from error
