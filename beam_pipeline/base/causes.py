@@ -1,4 +1,4 @@
-"""The chain of exceptions behind an error, as text that can leave the process that it arose in."""
+"""The chain of exceptions behind an error, as text that can be sent to another process."""
 
 
 class RemoteCause(Exception):

@@ -21,7 +21,7 @@ _MIN_BYTES_TO_RELEASE_GIL = 256 << 10
 
 
 def crc32c(data: Buffer, start: int = 0) -> int:
-    """The checksum of `data`, carrying on from the checksum `start` of what came before."""
+    """The checksum of `data`, continuing from the checksum `start` of what came before."""
     if len(data) <= _MAX_BYTES_WITH_GIL or len(data) >= _MIN_BYTES_TO_RELEASE_GIL:
         return fastcrc.crc32.iscsi(data, start)
     view = memoryview(data)
@@ -31,7 +31,7 @@ def crc32c(data: Buffer, start: int = 0) -> int:
 
 
 def combine(blocks: Iterable[tuple[int, int]]) -> int:
-    """The checksum of blocks laid end to end, from the (checksum, size) of each."""
+    """The checksum of joined blocks, from the (checksum, size) of each."""
     total = 0
     for checksum, size in blocks:
         total = _multiply(_shift_by(size), total) ^ checksum

@@ -17,7 +17,7 @@ _this_thread = threading.local()
 
 
 class Lanes(Generic[R]):
-    """A pool of `count` threads ("lanes") that share `cores` cores: some jobs compute while others wait for storage.
+    """A pool of `count` threads that share `cores` cores: some jobs compute while others wait for storage.
 
     Jobs take turns by computing inside `cpu_turn()`. A job's exception is raised by the call that would have returned
     its result.
@@ -48,7 +48,7 @@ def _share_cpu_lock(lock: AbstractContextManager[object]) -> None:
 
 
 def cpu_turn() -> AbstractContextManager[object]:
-    """The lock to hold while computing, so that the threads of a `Lanes` keep to its cores. Elsewhere it is a no-op."""
+    """The lock to hold while computing, so that the threads of a `Lanes` share its cores. Elsewhere it is a no-op."""
     return getattr(_this_thread, "cpu_lock", None) or nullcontext()
 
 

@@ -11,7 +11,7 @@ _MIN_JUMP_BYTES = 32 << 10
 
 @dataclass(frozen=True)
 class Checksum:
-    """The CRC32C of one run of a file's bytes."""
+    """The CRC32C of one range of a file's bytes."""
 
     offset: int
     size: int
@@ -22,7 +22,7 @@ class Cursor:
     """A place in a stream of chunks, from which any number of bytes can be read. Reads are short only at the end.
 
     `reopen` gives the chunks from an offset on, which lets `skip` jump; a stream has none. With `keep_checksums`, the
-    cursor keeps the CRC32C of every run of bytes that it has passed without a jump.
+    cursor keeps the CRC32C of every range of bytes that it has passed without a jump.
     """
 
     def __init__(
@@ -36,21 +36,21 @@ class Cursor:
         self.reopen = reopen
         self._chunks = chunks
         self._keep_checksums = keep_checksums
-        # The chunk at hand, and the offset of `position` within it.
+        # The current chunk, and the offset of `position` within it.
         self._chunk, self._at = b"", 0
         self.restart_checksums()
 
     def restart_checksums(self) -> None:
-        """Starts the checksums afresh from here."""
-        self._runs: list[Checksum] = []
-        self._run_start, self._run_crc = self.position, 0
-        self._summed = self._at  # How much of the chunk at hand `_run_crc` has taken in.
+        """Drops the checksums so far, and starts new ones here."""
+        self._ranges: list[Checksum] = []
+        self._range_start, self._range_crc = self.position, 0
+        self._summed = self._at  # How much of the current chunk `_range_crc` includes.
 
     def checksums(self) -> tuple[Checksum, ...]:
-        """The checksums of the runs passed so far. There are none without `keep_checksums`."""
+        """The checksums of the ranges passed so far. There are none without `keep_checksums`."""
         self._update_checksum()
-        last = Checksum(self._run_start, self.position - self._run_start, self._run_crc)
-        return (*self._runs, last) if self._keep_checksums else ()
+        last = Checksum(self._range_start, self.position - self._range_start, self._range_crc)
+        return (*self._ranges, last) if self._keep_checksums else ()
 
     def read(self, size: int) -> bytes:
         if self._at + size > len(self._chunk):
@@ -59,7 +59,7 @@ class Cursor:
         return self._chunk[self._at - size : self._at]
 
     def rest_of_chunk(self) -> bytes:
-        """Reads as many bytes as are at hand. It returns none only at the end."""
+        """Reads the rest of the current chunk, or else the next one. Returns no bytes only at the end."""
         if self._at >= len(self._chunk) and not self._next_chunk():
             return b""
         return self.read(len(self._chunk) - self._at)
@@ -83,13 +83,13 @@ class Cursor:
             self._at, self.position = self._at + size, self.position + size
             return
         if self.reopen and beyond > _MIN_JUMP_BYTES:
-            runs = self.checksums()
+            ranges = self.checksums()
             self.position += size - 1
             size = 1
             self._chunks = self.reopen(self.position)
             self._chunk, self._at = b"", 0
             self.restart_checksums()
-            self._runs += runs
+            self._ranges += ranges
         for _ in self._pieces(size):
             pass
 
@@ -109,5 +109,5 @@ class Cursor:
 
     def _update_checksum(self) -> None:
         if self._keep_checksums:
-            self._run_crc = crc32c(memoryview(self._chunk)[self._summed : self._at], self._run_crc)
+            self._range_crc = crc32c(memoryview(self._chunk)[self._summed : self._at], self._range_crc)
         self._summed = self._at

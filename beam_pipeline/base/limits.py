@@ -1,7 +1,7 @@
-"""Bounds on input. Each lies above what real datasets bring, and each has a flag of the same name.
+"""Bounds on input. Each is above what real datasets need, and each has a flag of the same name.
 
 One rule keeps a small file from taking much memory or time: it may unpack to `GRACE_BYTES`, plus --max-unpack-ratio
-times its packed size. Empty rows take memory too, so whatever a file holds many of counts with a fixed size.
+times its packed size. Empty rows take memory too, so each member, row and cell counts with a fixed size.
 """
 
 from collections.abc import Callable
@@ -12,11 +12,11 @@ from beam_pipeline.errors import DataError
 
 # This much may be unpacked whatever the ratio, since a small archive can be mostly padding.
 GRACE_BYTES = 64_000_000
-# What counts for a member or a record: as much as its header in a tar.
+# The size counted for a member or a record: that of its header in a tar.
 MEMBER_BYTES = 512
-# What counts for a list's row, or for whatever else becomes an object of its own.
+# The size counted for a list's row, or for whatever else becomes an object of its own.
 VALUE_BYTES = 64
-# What counts for a table's cell, or a number in an array.
+# The size counted for a table's cell, or a number in an array.
 CELL_BYTES = 8
 
 
@@ -60,9 +60,9 @@ class Allowance:
 
     name: str
     limits: Limits
-    # Tells its packed size, or how much of that has been read. It is asked only once the grace is used up.
+    # Returns its packed size, or how much of that has been read. It is called only past `grace_bytes`.
     packed_bytes: Callable[[], float]
-    # Files that come out of one input share one grace. Else many small ones could add up to any size.
+    # Files that come out of one input share its `GRACE_BYTES`. Otherwise many small ones could add up to any size.
     grace_bytes: float = GRACE_BYTES
 
     def allows(self, size: int) -> bool:
@@ -71,7 +71,7 @@ class Allowance:
         return excess <= 0 or excess <= self.limits.max_unpack_ratio * self.packed_bytes()
 
     def check(self, size: int, part: str = "") -> None:
-        """Raises `PastLimit` unless it `allows` the size. `part` says what took it there, such as "row group 3"."""
+        """Raises `PastLimit` unless it `allows` the size. `part` says what exceeded it, such as "row group 3"."""
         if not self.allows(size):
             cause = f"{self.name} unpacks to more than {self.limits.max_unpack_ratio:,} times its size"
             raise past_limit(f"{cause}, with {part}" if part else cause, "--max-unpack-ratio")

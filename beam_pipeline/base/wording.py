@@ -32,12 +32,12 @@ def shell_word(text: str) -> str:
 
 
 def option(flag: str, value: str) -> str:
-    """A flag with its value, to paste into a shell. A value that starts with `-` would pass for a flag of its own."""
+    """A flag with its value, to paste into a shell. A value that starts with `-` would be read as a flag."""
     return f"{flag}{'=' if value.startswith('-') else ' '}{shell_word(value)}"
 
 
 def choices(values: Iterable[str], most: int = 30) -> str:
-    """Like `examples`, for values of which the user is to paste one after a flag."""
+    """Like `examples`, with each value quoted so that it can be pasted after a flag."""
     shown = [shell_word(shorten(value)) for value in islice(values, most + 1)]
     return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
 
@@ -52,6 +52,7 @@ def _in_dollar_quotes(character: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     """A number with its noun, as in "1 image", "50,000 images" and "2 classes". Only for regular nouns."""
+    # Not inflect, which takes 2.4 s to import.
     if count == 1:
         return f"{count:,} {noun}"
     ending = "es" if noun.endswith(("s", "x")) else "s"

@@ -27,18 +27,18 @@ class Packing:
 
 @dataclass(frozen=True)
 class Archive:
-    """Where an archive's bytes lie, and where its members are to appear. It is stored as JSON, and sent to workers."""
+    """Where an archive's bytes are, and the folder of its members. It is stored as JSON, and sent to workers."""
 
     name: str  # For messages.
     extents: tuple[Extent, ...]
     prefix: str = ""  # The folder that its members appear in.
     depth: int = 1  # 1 for an input, 2 for an archive inside it, and so on.
     source: int = 0  # The number of the input that it comes from.
-    # At which byte of that input it starts. None unless it lies there byte for byte.
+    # Its offset in that input. None if it is compressed there, or has been unpacked.
     source_offset: int | None = 0
     packing: Packing | None = None
-    # So that archives inside one another do not multiply the limits: its part of the input's grace, and how many bytes
-    # of the input each of its own stands for.
+    # So that nested archives do not multiply the limits: its share of the input's `GRACE_BYTES`, and how many bytes
+    # of the input there are for each of its own.
     grace_bytes: float = GRACE_BYTES
     input_bytes_per_byte: float = 1.0
 
@@ -53,7 +53,7 @@ class Archive:
 
 
 def of_source(source: Source, number: int) -> Archive:
-    """The archive that input `number` is.
+    """The archive for input `number`.
 
     Its members appear at the top, unless the file's name says something that theirs do not: their class, or which
     batch of numbered records they are.
@@ -66,7 +66,7 @@ def of_source(source: Source, number: int) -> Archive:
 
 
 def of_entry(outer: Archive, container: Container, entry: Entry, name: str) -> Archive:
-    """The archive that an entry of `outer` is. `name` is the entry's name with the prefix of `outer`."""
+    """The archive for an entry of `outer`, whose full name is `name`. Raises `DataError` if it cannot be read."""
     shown = f"{outer.name}, {entry.name}"
     if entry.problem:
         raise DataError(f"{shown}: {entry.problem}.")
@@ -88,9 +88,7 @@ def open_in_place(archive: Archive, limits: Limits, start: int = 0, stop: int | 
     is_remote = extents.is_remote(archive.extents)
     reopen = partial(extents.stream, archive.extents, needed_to=stop)
     cursor = Cursor(reopen(start), start, reopen, keep_checksums=is_remote)
-    if is_remote:
-        return OpenArchive(cursor, archive.extents, limits, _wants_checksum)
-    return OpenArchive(cursor, archive.extents, limits)
+    return OpenArchive(cursor, archive.extents, limits, lambda name: is_remote and _wants_checksum(name))
 
 
 def open_stream(cursor: Cursor, limits: Limits) -> OpenArchive:

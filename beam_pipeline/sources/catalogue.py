@@ -1,4 +1,4 @@
-"""Every member of every source in one table, with links resolved."""
+"""Every member of every source in one table, with links resolved and records' names made distinct."""
 
 import json
 import os
@@ -39,17 +39,18 @@ class Catalogue:
     empty_folders: tuple[str, ...] = ()
     # Sentences for the summary.
     notes: tuple[str, ...] = ()
-    # What the files of records among the inputs say of their labels and fields. None without such files.
+    # The labels and fields of any Parquet or TFRecord inputs. None without such inputs.
     record_schema: RecordSchema | None = None
 
     def members(self, numbers: Sequence[int]) -> list[Member]:
+        """The members in these rows, in that order."""
         return members.from_table(self.table.take(pa.array(numbers, pa.int64())))
 
     def member(self, number: int) -> Member:
         return self.members([number])[0]
 
     def containers(self) -> list[Container]:
-        """The kinds of container that the members lie in, in the order of the registry."""
+        """The kinds of container that the members are in, in the order of the registry."""
         used = pc.unique(self.table["container"]).to_pylist()
         return [container for container in registry.CONTAINERS.values() if container.name in used]
 
@@ -62,15 +63,15 @@ def load(scans: Sequence[Scan]) -> Catalogue:
     record_schema = records.merge(_record_schemas([scan for scan in in_order if scan.table], tables))
     table = pa.concat_tables([members.to_table([]), *tables]).combine_chunks()
     del tables
-    table, on_names = _with_distinct_names(table) if record_schema else (table, [])
+    table, name_notes = _with_distinct_names(table) if record_schema else (table, [])
     junk = pc.match_substring_regex(table["name"], names.JUNK.pattern)
     if junk_count := pc.sum(junk, min_count=0).as_py():
         table = table.filter(pc.invert(junk))
     member_names = table["name"].to_pylist()
     folders = [folder for scan in scans for folder in scan.empty_folders]
     empty = members.empty_folders(folders, table["name"]) if folders else ()
-    on_encoding = [scan.note_on_encoding for scan in in_order if scan.note_on_encoding][:1]
-    notes = (*on_encoding, *on_names)
+    encoding_notes = [scan.note_on_encoding for scan in in_order if scan.note_on_encoding][:1]
+    notes = (*encoding_notes, *name_notes)
     return Catalogue(_with_links_resolved(table, member_names), member_names, junk_count, empty, notes, record_schema)
 
 
@@ -87,7 +88,7 @@ def _record_schemas(scans: Sequence[Scan], tables: Sequence[pa.Table]) -> Iterat
 
 
 def _with_links_resolved(table: pa.Table, member_names: list[str]) -> pa.Table:
-    """Gives each link its target's row, under its own name. A link that leads nowhere gets a problem instead."""
+    """Gives each link its target's row, under its own name. A broken link gets a problem instead."""
     links = np.flatnonzero(pc.not_equal(table["link"], "").to_numpy(zero_copy_only=False)).tolist()
     if not links:
         return table
@@ -102,16 +103,14 @@ def _with_links_resolved(table: pa.Table, member_names: list[str]) -> pa.Table:
                 break
             row = number_of.get((archives[link], targets[row]), row)
         rows[link] = row
-        if targets[row]:
-            problems[link] = f"it is a link to {targets[link]}, which is not in the archive"
-        else:
-            problems[link] = problems[row]
+        is_broken = bool(targets[row])
+        problems[link] = f"it is a link to {targets[link]}, which is not in the archive" if is_broken else problems[row]
     resolved = table.take(rows).set_column(Member._fields.index("name"), "name", table["name"])
     return resolved.set_column(Member._fields.index("problem"), "problem", pa.array(problems, pa.string()))
 
 
 def _with_distinct_names(table: pa.Table) -> tuple[pa.Table, list[str]]:
-    """The members, with its file and number before the name of each record that shares one; and a note if any does.
+    """Renames records that share a name to FILE/NUMBER/NAME. Returns the table, and a note if any was renamed.
 
     A record that is in two sets of shards, with the same name and image, keeps that name. It is refused later as
     stored twice, since the same data was probably passed in two forms.

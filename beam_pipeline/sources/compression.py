@@ -1,4 +1,4 @@
-"""gzip, bzip2, xz and zstd, told by content, unpacked in bounded memory and checked to the last byte."""
+"""gzip, bzip2, xz and zstd, recognised by content, unpacked in bounded memory and checked to the last byte."""
 
 import bz2
 import lzma
@@ -49,7 +49,7 @@ def kind_of(head: bytes) -> str | None:
 
 
 def decompress(chunks: Iterator[bytes], kind: str) -> Iterator[bytes]:
-    """The content of a compressed file, which may hold several streams. Raises `Damage` if it is cut or broken."""
+    """The content of a compressed file, which may hold several streams. Raises `Damage` if it is broken."""
     cursor = Cursor(chunks)
     while _skip_padding(cursor):
         decompressor = DECOMPRESSORS[kind]()
@@ -75,7 +75,7 @@ def one_stream(cursor: Cursor, decompressor: Any, kind: str) -> Iterator[bytes]:
 
 
 def _gzip_member(cursor: Cursor, decompressor: Any) -> Iterator[bytes]:
-    """One gzip stream. Its frame is read here, so that all data is handed on before a wrong checksum is reported."""
+    """One gzip stream. Its header and trailer are parsed here, so that all data is yielded before a checksum fails."""
     start, header = cursor.position, cursor.read(10)
     if len(header) < 10 or _MAGIC.get(header[:3]) != "gzip":
         raise Damage(f"what follows its gzip data at packed byte {start:,} is not gzip")

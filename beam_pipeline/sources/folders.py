@@ -33,7 +33,10 @@ def list_files(lister: Lister, source: Source, number: int) -> None:
     lister.folders += [names.decode(content.path_of(url)) for url in content.empty_folders]
     archive_names = {file.url: name for name, file in files if registry.is_archive(inputs.whole_name(name))}
     shards = _shards_of_split(files, content.root, lister.context.wanted.split)
-    inner = [_shard(file, number) for file in shards.values()]
+    inner = [
+        Archive(file.url, (Extent(file.url, file.version, 0, file.size),), source=number, source_offset=None)
+        for file in shards.values()
+    ]
     if shards:  # The only archives beside them are the same images in our own WebDataset shards.
         archive_names = {}
     for archive in inputs.as_archives(file for _, file in files if file.url in archive_names):
@@ -48,7 +51,7 @@ def list_files(lister: Lister, source: Source, number: int) -> None:
 
 
 def _shards_of_split(files: Sequence[tuple[str, Stat]], root: str, split: str) -> dict[str, Stat]:
-    """The files of records that the split is built from, by URL and in order.
+    """The Parquet or TFRecord shards that the split is built from, by URL and in order.
 
     There are none in a folder that has images in any other form. A Parquet file there is more likely a table about
     them, and shards an earlier conversion.
@@ -64,12 +67,8 @@ def _shards_of_split(files: Sequence[tuple[str, Stat]], root: str, split: str) -
 
 
 def _is_ours(folder: str) -> bool:
-    """Whether --write webdataset made a folder of tars. Other programs name theirs alike."""
+    """Whether --write webdataset made this folder of tars. Other programs name their tars the same way."""
     return layout.DATASET_NAME.encode() in (storage.store(folder).read_all(folder + layout.WEBDATASET_INFO) or b"")
-
-
-def _shard(file: Stat, number: int) -> Archive:
-    return Archive(file.url, (Extent(file.url, file.version, 0, file.size),), source=number, source_offset=None)
 
 
 def _member(name: str, file: Stat, source: Source) -> Member:

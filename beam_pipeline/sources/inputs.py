@@ -1,10 +1,10 @@
-"""What `--input` names: archives, archives cut into pieces, and loose files."""
+"""What `--input` names: archives, archives split into pieces, and loose files."""
 
 import hashlib
 import os
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, chain, islice, pairwise
 
@@ -16,9 +16,9 @@ from beam_pipeline.sources import braces, loose, names
 from beam_pipeline.storage import Stat, links, urls
 
 _PIECE = re.compile(r"(?P<whole>.*)\.(?:part[-_.]?(?P<part>[a-z]{2,4}|\d+)|(?P<digits>\d{3}))$")
-RUNS, RUN_BYTES = 256, 4 << 10
-
-_MIN_RUNS = 4
+# A sample of an input's content is a hash of short byte ranges.
+_MIN_SAMPLE_RANGES, _MAX_SAMPLE_RANGES = 4, 256
+_SAMPLE_RANGE_BYTES = 4 << 10
 _DOWNLOAD_HEAD_BYTES = 8 << 10
 
 
@@ -27,17 +27,16 @@ class Source:
     """One input, pinned to what it was when the build began: an archive, or a set of loose files."""
 
     name: str
-    # Stands for the input in the fingerprint. On a disk it rests on sizes and modification times, which other content
-    # can have too.
+    # Identifies the input in the fingerprint. On a disk it has only sizes and modification times.
     version: str
     size: int
     # An archive's pieces. Without any, `name` is a folder, a glob or one image.
     pieces: tuple[Stat, ...] = ()
     # Tells whether unfinished work may be reused. It changes whenever a file is replaced, even by a copy of itself.
     stamp: str = ""
-    # A hash of a little of the content, which tells whether a finished split still matches where `version` cannot.
+    # A hash of a little of the content. It tells apart files that have the same size and modification time.
     sample: str = ""
-    # Those of its files that lie in the output folder, by their paths there. Images are left out: no build writes any.
+    # Its files inside the output folder, by their paths there. Images are left out: no build writes any.
     in_output: tuple[str, ...] = ()
 
 
@@ -58,7 +57,8 @@ def resolve(inputs: Sequence[str], output: str) -> tuple[Source, ...]:
     def sampled(source: Source) -> Source:
         if not source.pieces:
             return source
-        sample = _sample(source.pieces, _runs_for(len(distinct)))
+        # A thousand archives must not take a thousand times as long as one.
+        sample = _sample(source.pieces, max(_MIN_SAMPLE_RANGES, _MAX_SAMPLE_RANGES // len(distinct)))
         return replace(source, sample=sample, in_output=_in_output(source.pieces, output))
 
     return tuple(ordered_map(sampled, distinct))
@@ -92,8 +92,8 @@ def whole_name(name: str) -> str:
 
 
 def version_of(files: Iterable[Stat]) -> str:
-    """What stands for loose files in the fingerprint. `.DS_Store` and the like do not count."""
-    return _hashed_versions(_without_browsing_files(files))
+    """The `Source.version` of loose files. `.DS_Store` and the like do not count."""
+    return _hashed([(file.url, file.stable_version) for file in _without_browsing_files(files)])
 
 
 def _expand(pattern: str) -> list[str]:
@@ -103,10 +103,6 @@ def _expand(pattern: str) -> list[str]:
 
 def _in_output(files: Iterable[Stat], output: str) -> tuple[str, ...]:
     return tuple(sorted(links.paths_below(output, (file.url for file in files if not names.is_image(file.url)))))
-
-
-def _hashed_versions(files: Iterable[Stat]) -> str:
-    return _hashed([(file.url, file.stable_version) for file in files])
 
 
 def _stamp(files: Iterable[Stat]) -> str:
@@ -132,19 +128,19 @@ def _find(url: str, output: str) -> Sequence[Stat | Source]:
     if urls.is_web(url):
         raise DataError(_nothing_at(url))
     found = loose.find(url, output)
-    files, counted = found.files, _without_browsing_files(found.files)
+    counted = _without_browsing_files(found.files)
     if not counted:
         raise DataError(_nothing_at(url))
     is_glob = bool(loose.WILDCARD.search(url)) and not os.path.isdir(url)
-    if is_glob and not any(names.is_image(file.url) for file in files):
+    if is_glob and not any(names.is_image(file.url) for file in found.files):
         return counted
     return [
         Source(
             name=url,
-            version=_hashed_versions(counted),
+            version=version_of(counted),
             size=sum(file.size for file in counted),
             stamp=_stamp([*counted, *(Stat(folder, 0) for folder in found.empty_folders)]),
-            sample=_sample(counted, RUNS),
+            sample=_sample(counted, _MAX_SAMPLE_RANGES),
             in_output=_in_output(counted, output),
         )
     ]
@@ -187,38 +183,30 @@ def _archive(name: str, numbered: dict[int, Stat]) -> Source:
     return Source(shown, version, sum(piece.size for piece in pieces), pieces, _stamp(pieces))
 
 
-def _runs_for(source_count: int) -> int:
-    """How many runs each archive is sampled by, so that a thousand archives do not cost a thousand times one."""
-    return max(_MIN_RUNS, RUNS // source_count)
-
-
-def _sample(files: Sequence[Stat], runs: int) -> str:
-    """A hash of short runs, evenly spread over the files as if they lay end to end.
+def _sample(files: Sequence[Stat], count: int) -> str:
+    """A hash of `count` short ranges, evenly spread over the files as if they were joined.
 
     It is empty for objects in a bucket, whose generation or ETag changes with their content.
     Manifests store it, so the same files must give the same hash in every release.
     """
-    if not files or not (urls.is_local(files[0].url) or urls.is_web(files[0].url)):
+    if urls.is_web(files[0].url):
+        from beam_pipeline.storage import web
+
+        # Only the first bytes, since not every web server supports ranges.
+        ranges = [Cursor(web.download(file, _DOWNLOAD_HEAD_BYTES)).read(_DOWNLOAD_HEAD_BYTES) for file in files]
+    elif urls.is_local(files[0].url):
+        ranges = list(_spread_ranges(files, count))
+    else:
         return ""
-    pieces = map(_head, files) if urls.is_web(files[0].url) else _runs(files, runs)
-    return hashlib.sha256(b"".join(pieces)).hexdigest()[:16]
+    return hashlib.sha256(b"".join(ranges)).hexdigest()[:16]
 
 
-def _runs(files: Sequence[Stat], runs: int) -> list[bytes]:
-    """Reads up to `runs` short runs of files on a disk, evenly spread."""
+def _spread_ranges(files: Sequence[Stat], count: int) -> Iterator[bytes]:
     starts = list(accumulate((file.size for file in files), initial=0))
-    total, found = starts[-1], []
-    positions = {total * run // runs for run in range(runs)} if total else set()
+    total = starts[-1]
+    positions = {total * step // count for step in range(count)} if total else set()
     for position in sorted(positions):
         number = bisect_right(starts, position) - 1
         file, offset = files[number], position - starts[number]
         if os.access(file.url, os.R_OK):  # The build may not need this file. If it does, it says so.
-            found.append(storage.DISK.read(file.url, offset, min(RUN_BYTES, file.size - offset), file.version))
-    return found
-
-
-def _head(file: Stat) -> bytes:
-    """The first bytes of a download, which are its whole sample: not every web server takes ranges."""
-    from beam_pipeline.storage import web
-
-    return Cursor(web.download(file, _DOWNLOAD_HEAD_BYTES)).read(_DOWNLOAD_HEAD_BYTES)
+            yield storage.DISK.read(file.url, offset, min(_SAMPLE_RANGE_BYTES, file.size - offset), file.version)

@@ -15,15 +15,7 @@ from beam_pipeline.base.limits import Allowance, Limits
 from beam_pipeline.base.serial import digest
 from beam_pipeline.base.wording import counted, shorten
 from beam_pipeline.errors import DataError
-from beam_pipeline.sources import (
-    archives,
-    compression,
-    extents,
-    members,
-    names,
-    unpack,
-    unreadable,
-)
+from beam_pipeline.sources import archives, compression, extents, members, names, unpack, unreadable
 from beam_pipeline.sources.archives import Archive
 from beam_pipeline.sources.containers import registry
 from beam_pipeline.sources.containers.base import HEAD_BYTES, Container, OpenArchive
@@ -43,12 +35,12 @@ class Context:
     """What every listing job of one build needs to know."""
 
     folder: str  # The work folder, for listings and unpacked pieces.
-    # A hash of the inputs. It starts the name of each stored file, so that none is taken for that of other inputs.
+    # A hash of the inputs. It starts the name of each stored file, so that other inputs never reuse it.
     key: str
-    output: str  # The build's output, which is left out where it lies inside an input folder.
+    output: str  # The build's output, which is left out if it is inside an input folder.
     limits: Limits
     md5s: dict[str, str]  # From --input-md5, by the input's base name.
-    # Is told how many bytes a long read has passed, and may raise to end it.
+    # Called with the number of bytes that a long read has passed. It may raise to stop the read.
     on_progress: Callable[[int], None] = lambda size: None
     encoding: str | None = None  # From --encoding.
     wanted: WantedFields = field(default_factory=WantedFields)
@@ -64,7 +56,7 @@ class Lister:
         self.inner: list[Archive] = []
         # The folders that the source records, named like members. Any of them may turn out to be empty.
         self.folders: list[str] = []
-        # Of the input's bytes that were read, to hold against the checksum that its store has.
+        # Of the input's bytes that were read, to compare with the checksum that its store reports.
         self.checksums: list[Checksum] = []
         self._folders_checked = 0
         self.pieces: list[Piece] = []
@@ -77,23 +69,21 @@ class Lister:
     def add_archive(self, archive: Archive) -> None:
         """Lists a whole archive. Raises `DataError` if it is damaged, of no known kind, or past a limit.
 
-        If this is cut off, it starts again from the first byte. If it runs twice, it stores the same pieces.
+        If this is interrupted, it starts again from the first byte. If it runs twice, it stores the same pieces.
         """
         unpack.check_nesting(archive.name, archive.depth, self.context.limits)
         self.last_member = ""
         self.folders.append(archive.prefix)
         with self.reporting_damage(archive):
-            if archive.packing or archive.is_on_the_web:
-                self._unpack(archive)
-                return
-            head = extents.read(archive.extents, 0, HEAD_BYTES)
-            if compression.kind_of(head):
+            is_stream = archive.packing or archive.is_on_the_web
+            head = b"" if is_stream else extents.read(archive.extents, 0, HEAD_BYTES)
+            if is_stream or compression.kind_of(head):
                 self._unpack(archive)
             else:
                 self._add_in_place(archive, head)
 
-    def watching(self, archive: Archive, opened: OpenArchive, allowance: Allowance | None = None) -> OpenArchive:
-        """The opened archive, set to report here what it finds beside its entries. A stream brings its `allowance`."""
+    def with_callbacks(self, archive: Archive, opened: OpenArchive, allowance: Allowance | None = None) -> OpenArchive:
+        """The opened archive, with callbacks that report to this lister. Pass `allowance` for a stream."""
 
         def on_folder(name: str) -> None:
             if path := names.clean(f"./{name}"):  # That drops the slash at the end too.
@@ -147,7 +137,7 @@ class Lister:
         self._check_folders(archive)
 
     def add_checksums(self, archive: Archive, checksums: Iterable[Checksum]) -> None:
-        """Keeps checksums of runs of the archive as checksums of the input, if the archive lies there byte for byte."""
+        """Keeps checksums of the archive's ranges as checksums of the input, if it is stored there uncompressed."""
         if archive.source_offset is not None:
             self.checksums += [replace(item, offset=item.offset + archive.source_offset) for item in checksums]
 
@@ -161,9 +151,8 @@ class Lister:
         except Damage as damage:
             if registry.of_shard(archive.name) and not self.last_member:
                 raise DataError(f"{archive.name}: {damage}. Download or write it again.") from damage
-            last = "No member was read."
-            if self.last_member:
-                last = f"The last good member is {shorten(self.last_member)}."
+            name = shorten(self.last_member)
+            last = f"The last good member is {name}." if name else "No member was read."
             raise DataError(
                 f"{archive.name}: {damage}. {last} Download or pack it again; if it comes in pieces, pass them all."
             ) from damage
@@ -183,13 +172,13 @@ class Lister:
     def _add_in_place(self, archive: Archive, head: bytes) -> None:
         container = registry.recognise(head, archive.prefix, accept_damaged=True)
         if container is None or not archive.extents:
-            raise _not_an_archive(archive.name, head)
-        opened = self.watching(archive, archives.open_in_place(archive, self.context.limits))
+            raise DataError(unreadable.explain_input(archive.name, head))
+        opened = self.with_callbacks(archive, archives.open_in_place(archive, self.context.limits))
         if container.copies_entries:
             self._add_copies(archive, container, opened)
             return
         entries = container.entries(opened)
-        self.add_entries(archive, container, self._noting_last_member(entries) if container.streams else entries)
+        self.add_entries(archive, container, self._tracking_last_member(entries) if container.streams else entries)
         # A container that reads only its directory gives no reason to read all the rest for a checksum.
         if opened.cursor.position:
             self.add_checksums(archive, opened.cursor.checksums())
@@ -206,9 +195,9 @@ class Lister:
                 sink.write(content)
                 return sink.size - len(content)
 
-            entries = list(self._noting_last_member(container.entries(replace(opened, copy=copy))))
+            entries = list(self._tracking_last_member(container.entries(replace(opened, copy=copy))))
         self.pieces.append(Piece(url, sink.size, sink.crc32c))
-        self.add_entries(_moved(archive, (Extent(url, "", 0, sink.size),), size), container, entries)
+        self.add_entries(_unpacked_into(archive, (Extent(url, "", 0, sink.size),), size), container, entries)
 
     def _stem_of_pieces(self, archive: Archive) -> str:
         name = f"{self.context.key}-{digest((archive.source, archive.name, archive.prefix))}"
@@ -231,33 +220,33 @@ class Lister:
         head, chunks = unpack.decompressed(chunks, allowance)
         container = registry.recognise(head, archive.prefix, accept_damaged=False)
         if container is None and not archive.prefix:  # A wrong input is refused before it is unpacked whole.
-            raise _not_an_archive(archive.name, head)
+            raise DataError(unreadable.explain_input(archive.name, head))
 
         pieces: list[Piece] = []
         cursor = Cursor(unpack.storing(chunks, self._stem_of_pieces(archive), pieces))
         entries = None
         if container and container.streams and container.streams(head):
-            opened = self.watching(archive, archives.open_stream(cursor, context.limits), allowance)
-            entries = list(self._noting_last_member(container.entries(opened)))
+            opened = self.with_callbacks(archive, archives.open_stream(cursor, context.limits), allowance)
+            entries = list(self._tracking_last_member(container.entries(opened)))
         while cursor.rest_of_chunk():  # Reading is what stores the pieces.
             pass
         self.add_checksums(archive, [Checksum(0, stored_size, stored_crc)])
         self.pieces += pieces
 
         whole = tuple(Extent(piece.url, "", 0, piece.size) for piece in pieces)
-        unpacked = _moved(archive, whole, stored_size)
+        unpacked = _unpacked_into(archive, whole, stored_size)
         if container and entries is not None:
             self.add_entries(unpacked, container, entries)
         else:
             self._add_in_place(unpacked, head)
 
-    def _noting_last_member(self, entries: Iterable[Entry]) -> Iterator[Entry]:
+    def _tracking_last_member(self, entries: Iterable[Entry]) -> Iterator[Entry]:
         for entry in entries:
             self.last_member = entry.name
             yield entry
 
 
-def _moved(archive: Archive, whole: tuple[Extent, ...], stored_size: int) -> Archive:
+def _unpacked_into(archive: Archive, whole: tuple[Extent, ...], stored_size: int) -> Archive:
     """The archive once its `stored_size` bytes have been unpacked into the extents `whole`."""
     per_byte = archive.input_bytes_per_byte * stored_size / max(1, extents.total(whole))
     return replace(archive, extents=whole, source_offset=None, packing=None, input_bytes_per_byte=per_byte)
@@ -270,18 +259,3 @@ def _out_of_outer_archive(stored: Iterator[bytes], archive: Archive) -> Iterator
     unpack_entry = registry.CONTAINERS[archive.packing.container].unpack
     assert unpack_entry, "Only a container that unpacks its entries gives them a packing."
     return unpack_entry(stored, archive.packing.length, archive.packing.checksum)
-
-
-def _not_an_archive(name: str, head: bytes) -> DataError:
-    if not head:
-        return DataError(f"{name} is empty. Download it again.")
-    if explanation := unreadable.explain_input(name, head):
-        return DataError(explanation)
-    if head.startswith(b"version https://git-lfs"):
-        return DataError(f"{name} only points to a file in Git LFS. Fetch that with `git lfs pull`.")
-    if head.lstrip().lower().startswith((b"<!doctype", b"<html", b"<?xml")):
-        return DataError(f"{name} is a web page, not an archive. The download may need a login.")
-    return DataError(
-        f"{name} is not {registry.expected_kinds()}, plain or packed with gzip, bzip2, xz or zstd: at byte 0 it has "
-        f"{head[:12]!r}. If it comes in pieces, pass them all; a label list goes to --label-file."
-    )

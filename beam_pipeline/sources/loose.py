@@ -21,7 +21,7 @@ _OWN_TAR = re.compile(r"/webdataset/[^/]+-\d{6}\.tar$")
 
 @dataclass(frozen=True)
 class LooseFiles:
-    """The content of one input that is no archive."""
+    """The content of one input that is not an archive."""
 
     root: str  # The folder, or the glob's fixed part, with a slash at the end.
     files: list[Stat]
@@ -33,9 +33,12 @@ class LooseFiles:
 
 
 def find(location: str, output: str) -> LooseFiles:
-    """What a folder or a glob holds, or one image. Whatever a build writes in `output` is left out."""
+    """What a folder or a glob holds, or one image. Whatever a build writes in `output` is left out.
+
+    Raises `UsageError` if that would leave out an image or an archive of the input.
+    """
     root, found = _root_and_content(location)
-    # The output may lie inside the input folder, under any name, and must not change it.
+    # The output may be inside the input folder, under any name, and must not change it.
     real_output = links.real(output)
     is_in_output = urls.join(links.real(root or "/"), "").startswith(urls.join(real_output, ""))
     written_by_build = urls.join(real_output, layout.WORK) if is_in_output else real_output
@@ -93,7 +96,7 @@ def _matches_on_disk(root: str, pattern: str) -> Iterator[Stat]:
 
 
 def _matches_in_bucket(root: str, glob: str, listed: list[Stat]) -> Iterator[Stat]:
-    """Like `_matches_on_disk`, given all that lies where the glob may match."""
+    """Like `_matches_on_disk`, given a listing of the glob's fixed prefix."""
     matches = re.compile(names.glob_pattern(glob, star_crosses_folders=False) + "(/.*)?")
     searches = re.compile(names.glob_pattern(names.folder(glob), star_crosses_folders=False))
     yield from (item for item in listed if not item.url.endswith("/") and matches.fullmatch(item.url))
@@ -104,7 +107,7 @@ def _matches_in_bucket(root: str, glob: str, listed: list[Stat]) -> Iterator[Sta
 
 def _empty_folders(root: str, content: list[Stat]) -> list[str]:
     """The URLs of the folders below `root` that hold no file, given its files and folders."""
-    # Arrow takes only Unicode. As Latin-1, any path's bytes get there and back.
+    # Arrow takes only Unicode. Latin-1 turns any bytes into that and back without loss.
     paths = [os.fsencode(item.url[len(root) :]).decode("latin-1") for item in content]
     folders = [path.rstrip("/") for path in paths if path.endswith("/")]
     files = pa.array([path for path in paths if not path.endswith("/")], pa.string())

@@ -14,7 +14,7 @@ from beam_pipeline.sources import extents, names
 from beam_pipeline.sources.extents import Extent
 
 NO_CHECKSUM = -1
-NO_CONTAINER = ""  # A loose file lies in none.
+NO_CONTAINER = ""  # A loose file has no container.
 
 _ROWS_PER_BATCH = 20_000
 
@@ -24,7 +24,7 @@ class Damage(Exception):
 
 
 class Unusable(Damage):
-    """An archive is sound, but cannot be used as the options ask. The message has the way out too."""
+    """An archive is intact, but cannot be used as the options ask. The message also says what to do."""
 
 
 # Entry and Member are tuples rather than dataclasses, since one of each is made for each of millions of files.
@@ -32,7 +32,7 @@ class Entry(NamedTuple):
     """A file or a link as its container lists it."""
 
     name: str  # Its path within the archive.
-    # Where its stored bytes lie within the archive.
+    # Where its stored bytes are within the archive.
     offset: int
     size: int
     length: int  # The size of its content, once unpacked.
@@ -47,7 +47,7 @@ class Entry(NamedTuple):
 
 
 class Member(NamedTuple):
-    """An entry with all that a worker needs to read it: where in storage it lies, and how it is stored."""
+    """An entry with all that a worker needs to read it: where in storage it is, and how it is stored."""
 
     name: str  # Its path within the whole source.
     archive: str  # The name of its archive or folder, for messages.
@@ -57,7 +57,7 @@ class Member(NamedTuple):
     version: str
     offset: int
     size: int
-    rest: str  # Further extents as JSON, for a member that lies across pieces.
+    rest: str  # Further extents as JSON, for a member that spans pieces.
     # From here on, the fields are those of Entry, in the same order.
     length: int
     checksum: int
@@ -145,7 +145,7 @@ def parse(data: bytes) -> pa.Table:
 
 
 def empty_folders(folders: Iterable[str], member_names: pa.Array | pa.ChunkedArray) -> tuple[str, ...]:
-    """Those of `folders`, and of the folders above them, in which no member lies at any depth, sorted.
+    """Those of `folders` and their parents that have no member at any depth, sorted. Each may be an empty class.
 
     Paths have no slash at the end. What macOS or Windows leaves in a folder does not fill it, but shows that it exists.
     """
@@ -158,7 +158,7 @@ def empty_folders(folders: Iterable[str], member_names: pa.Array | pa.ChunkedArr
 
 
 def folders_of(member_names: pa.Array | pa.ChunkedArray) -> list[str]:
-    """The distinct folders that these members lie in. Arrow does it, since there may be millions of members."""
+    """The distinct folders that these members are in. Arrow does it, since there may be millions of members."""
     nested = member_names.filter(pc.match_substring(member_names, "/"))
     return pc.unique(pc.list_element(pc.split_pattern(nested, "/", max_splits=1, reverse=True), 0)).to_pylist()
 

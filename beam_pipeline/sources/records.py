@@ -1,4 +1,4 @@
-"""What containers of records have in common. A record holds an image with its name, its label and further fields."""
+"""What Parquet and TFRecord inputs share. A record holds an image with its name, its label and further fields."""
 
 import json
 import math
@@ -38,7 +38,7 @@ class WantedFields:
     kept: tuple[str, ...] = ()
 
     def check_among(self, fields: Sequence[str]) -> None:
-        """Raises `Unusable` if an option names a label or a name that is none of a file's fields."""
+        """Raises `Unusable` if an option names a label or a name that is not one of a file's fields."""
         for flag, given in (("--label-column", self.label), ("--name-column", self.name)):
             if given and given not in fields:
                 raise Unusable(f"its records have no field {given!r}. Give {flag} one of: {choices(fields)}")
@@ -81,7 +81,7 @@ def within_limits(
 
 
 def check_field_bytes(file: str, place: str, size: int, limits: Limits) -> None:
-    """Labels, boxes and kept columns stay in memory as a list does, and so have the same limit."""
+    """Labels, boxes and kept columns stay in memory like a label list. Raises `PastLimit` past its limit."""
     if size > limits.max_label_bytes:
         raise past_limit(
             f"{file} has more than {limits.max_label_bytes:,} bytes of labels and kept columns, with {place}",
@@ -125,9 +125,9 @@ def with_schema(table: pa.Table, schema: RecordSchema | None) -> pa.Table:
 
     The `class_names` are left out. Every shard has the same, so they are stored once, beside the tables.
     """
-    return (
-        table.replace_schema_metadata({_SCHEMA_KEY: serial.seal(replace(schema, class_names=()))}) if schema else table
-    )
+    if schema is None:
+        return table
+    return table.replace_schema_metadata({_SCHEMA_KEY: serial.seal(replace(schema, class_names=()))})
 
 
 def schema_of(table: pa.Table) -> RecordSchema | None:
@@ -137,7 +137,7 @@ def schema_of(table: pa.Table) -> RecordSchema | None:
 
 
 def conflict(label: str, one: Class, other: Class) -> str | None:
-    """How two records disagree on a label's class, or None. Where both have ids, names are only for show."""
+    """How two records disagree on a label's class, or None. Where both have ids, their names may differ."""
     ours, theirs = (one.id, other.id) if one.id and other.id else (one.name or one.id, other.name or other.id)
     if ours == theirs:
         return None
@@ -160,7 +160,7 @@ def are_only_numbers(class_names: Sequence[str]) -> bool:
 
 
 def entry_name(stem: str, number: int, given: Any, image: bytes) -> str:
-    """A record's name, which ends like an image's. One without a name is called by its file and its number."""
+    """A record's name, which ends like an image's. One without a name is named after its file and its number."""
     name = names.clean(_as_text(given))[-_MAX_NAME_CHARACTERS:] or f"{stem}/{number:06d}"
     if names.is_image(name):
         return name
@@ -168,7 +168,7 @@ def entry_name(stem: str, number: int, given: Any, image: bytes) -> str:
 
 
 def label_text(value: Any, field_name: str, place: str) -> str:
-    """A record's label as a list would have it. TFDS and Hugging Face give -1 for none."""
+    """A record's label as text: "" for none, which TFDS and Hugging Face store as -1. Raises `Unusable` if several."""
     if isinstance(value, list) and len(value) <= 1:
         value = value[0] if value else None
     if isinstance(value, list | dict):

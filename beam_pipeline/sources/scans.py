@@ -21,16 +21,7 @@ from beam_pipeline.base.limits import GRACE_BYTES
 from beam_pipeline.base.serial import digest
 from beam_pipeline.base.wording import examples
 from beam_pipeline.errors import DataError, StorageError, UsageError
-from beam_pipeline.sources import (
-    archives,
-    compression,
-    extents,
-    folders,
-    members,
-    records,
-    tar_ranges,
-    unpack,
-)
+from beam_pipeline.sources import archives, compression, extents, folders, members, records, tar_ranges, unpack
 from beam_pipeline.sources.archives import Archive
 from beam_pipeline.sources.containers import registry
 from beam_pipeline.sources.containers.base import HEAD_BYTES
@@ -52,7 +43,7 @@ _MAX_INNER_JOBS = 256
 class ScanJob:
     """One worker's share of the listing: whole archives, a byte range of a tar, loose files, or an MD5 to check."""
 
-    key: str  # Tells it from the other jobs of its stage.
+    key: str  # Unique among the jobs of its stage.
     source: int  # The number of the input.
     size: int  # How many bytes of input it covers, for showing progress.
     archives: tuple[Archive, ...] = ()
@@ -60,7 +51,7 @@ class ScanJob:
     start: int | None = None
     stop: int | None = None
     guess: bool = False
-    # In place of archives: a folder or a glob to list, or a file to hold against --input-md5.
+    # In place of archives: a folder or a glob to list, or a file to check against --input-md5.
     loose: Source | None = None
     md5_of: Extent | None = None
     # Whether the archives found inside are listed too, or left to later jobs.
@@ -85,12 +76,12 @@ class Scan:
     # For a range of a tar: the headers that it followed, and the name of its last member.
     chain: Chain | None = None
     last: str = ""
-    # What it unpacked. The members in its table lie there.
+    # What it unpacked. The members in its table are stored there.
     pieces: tuple[Piece, ...] = ()
     # The folders that hold none of its members. They may hold those of another scan.
     empty_folders: tuple[str, ...] = ()
     note_on_encoding: str = ""
-    # If it met records: what it took from them. Other options need another scan.
+    # If it found records: the fields that it took from them. Other options need another scan.
     wanted: WantedFields | None = None
     # The `RecordSchema.class_names` of its records, as JSON. Scans with the same names share one file.
     class_names: Piece | None = None
@@ -119,12 +110,13 @@ def inner_jobs(scans: Sequence[Scan]) -> list[ScanJob]:
 
 
 def scan_once(job: ScanJob, context: Context, last: str = "") -> Scan:
-    """Does a job, or returns its result from an earlier run if all the files that it stored are still sound.
+    """Does a job, or returns its result from an earlier run if the files that it stored are still intact.
 
-    The result is recorded last, so a job that is cut off starts again. Two runs of one job store the same files, and
+    The result is recorded last, so an interrupted job starts again. Two runs of one job store the same files, and
     may overlap. `last` names the member before the job's range, for an error. Raises `DataError` for a damaged input.
     """
-    expected_md5s = [context.md5s.get(urls.base_name(extent.url)) for extent in _extents_of(job)]
+    read = [job.md5_of] if job.md5_of else [extent for archive in job.archives for extent in archive.extents]
+    expected_md5s = [context.md5s.get(urls.base_name(extent.url)) for extent in read]
     record = urls.join(context.folder, "listings", f"{context.key}-{job.key}-{digest((job, expected_md5s))}.json")
     scan = storage.load(record, Scan)
     if scan is None or scan.wanted not in (None, context.wanted) or not _is_intact(scan):
@@ -158,7 +150,7 @@ def stitch(jobs: Sequence[ScanJob], scans: Sequence[Scan], context: Context) -> 
 
 
 def confirm(sources: Sequence[Source], scans: Sequence[Scan], context: Context) -> None:
-    """Holds the bytes that the scans read against the CRC32C that the store has for each input.
+    """Compares the bytes that the scans read with the CRC32C that the store has for each input.
 
     If they differ, the stored listings are deleted, so that the next run reads anew, and `StorageError` is raised.
     """
@@ -178,12 +170,8 @@ def confirm(sources: Sequence[Source], scans: Sequence[Scan], context: Context) 
                 )
 
 
-def _extents_of(job: ScanJob) -> list[Extent]:
-    return [job.md5_of] if job.md5_of else [extent for archive in job.archives for extent in archive.extents]
-
-
 def _is_intact(scan: Scan) -> bool:
-    """Whether a stored scan's files have their checksums. Damage in a piece would else pass for a bad image."""
+    """Whether a stored scan's files have their checksums. Damage in a piece would otherwise look like a bad image."""
     table = [Piece(scan.table.url, scan.table.size, scan.table_crc32c)] if scan.table else []
     return all(
         storage.holds(file.url, file.size, file.crc32c) for file in (*table, *scan.pieces, scan.class_names) if file
@@ -210,9 +198,8 @@ def _jobs_of(number: int, source: Source, context: Context, source_count: int) -
 
 
 def _scan_with_retries(job: ScanJob, context: Context, last: str) -> Scan:
-    """Scans, and believes damage that was seen over a network only when a second read shows the same."""
+    """Scans. Over a network, damage is reported only once two scans have failed with the same error."""
     remote = any(extents.is_remote(archive.extents) for archive in job.archives)
-    # Errors are only compared with one another: two reads that fail alike met the same bytes.
     seen: list[tuple[object, ...]] = []
     while True:
         try:
@@ -248,7 +235,7 @@ def _scan(job: ScanJob, context: Context, last: str) -> Scan:
     table = pa.concat_tables(lister.tables)
     schema = records.merge(lister.record_schemas)
     data = members.serialise(records.with_schema(table, schema))
-    # Named by content, since a garbled read in a build that overlaps may give another table.
+    # Named by content, since a corrupted read in a concurrent run may give another table.
     url = urls.join(context.folder, "listings", f"{context.key}-{job.key}-{crc32c(data):08x}.arrow")
     storage.write(url, data)
     return Scan(
@@ -279,9 +266,9 @@ def _store_once(class_names: Sequence[str], context: Context) -> Piece:
 
 
 def _with_gaps(checksums: Sequence[Checksum], whole: Sequence[Extent]) -> Iterator[tuple[int, int]]:
-    """The CRC32C and size of runs that cover the input once, in order. Bytes that no scan read are read here."""
+    """The CRC32C and size of ranges that cover the input once, in order. Bytes that no scan read are read here."""
     position = 0
-    end = Checksum(extents.total(whole), 0, 0)  # So that the gap after the last run is read too.
+    end = Checksum(extents.total(whole), 0, 0)  # So that the gap after the last range is read too.
     for item in [*sorted(checksums, key=lambda item: item.offset), end]:
         if item.offset >= position:
             for chunk in extents.stream(extents.cut(whole, position, item.offset - position)):

@@ -47,11 +47,8 @@ class Series:
             match = _NUMBERED.search(names.base(file))
             key = int(match["number"]) if match else file
             if key in first_with:
-                return (
-                    f"{file} is there twice"
-                    if first_with[key] == file
-                    else f"{first_with[key]} and {file} have the same number"
-                )
+                other = first_with[key]
+                return f"{file} is there twice" if other == file else f"{other} and {file} have the same number"
             first_with[key] = file
         return None
 
@@ -73,7 +70,7 @@ def group(files: Iterable[str]) -> list[Series]:
 
 
 def named_for(split: str, every: Sequence[Series], root: str) -> list[Series]:
-    """The series whose paths below `root` hold the split's name, or else another word for it, as `val` is."""
+    """The series whose paths below `root` contain the split's name, or else a synonym such as `val`."""
     paths = {item.pattern: item.pattern.removeprefix(root) for item in every}
     exactly = re.compile(rf"(?<![A-Za-z0-9_]){re.escape(split)}(?![A-Za-z0-9_])")
     if found := [item for item in every if exactly.search(paths[item.pattern])]:
@@ -85,7 +82,7 @@ def named_for(split: str, every: Sequence[Series], root: str) -> list[Series]:
 def of_split(split: str, files: Iterable[str], root: str) -> Series:
     """The one series among the files of the folder `root` that a split is built from.
 
-    Raises `DataError` if that is in doubt, or if the series lacks a shard, as an unfinished download does.
+    Raises `DataError` if that is ambiguous, or if the series lacks a shard, as an unfinished download does.
     """
     every = group(files)
     fitting = every if len(every) == 1 else named_for(split, every, root)

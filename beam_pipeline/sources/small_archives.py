@@ -14,7 +14,7 @@ from beam_pipeline.sources.members import Damage
 
 @dataclass(frozen=True)
 class File:
-    """Where one file lies in the archive."""
+    """Where one file is in the archive."""
 
     name: str
     offset: int
@@ -23,6 +23,7 @@ class File:
 
 
 def is_archive(data: bytes) -> bool:
+    """Whether `data` starts like a tar or a zip."""
     return tar.is_header(data) or data.startswith(zips.MAGICS)
 
 

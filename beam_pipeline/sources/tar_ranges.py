@@ -1,4 +1,4 @@
-"""Lists a large plain tar in parallel, one byte range a job.
+"""Lists a large plain tar in parallel, one byte range per job.
 
 A tar has no directory: each header says only where the next one is. So a job in the middle searches for a header, and
 follows the chain from there. What it found may be a member's data, so `scans.stitch` accepts a range only if its chain
@@ -17,13 +17,13 @@ from beam_pipeline.sources.lister import Lister
 from beam_pipeline.sources.members import Damage, Entry
 
 _MAX_RANGES = 1024
-# How many entries are looked at to tell a tar of tars. A few folders or a README may come first.
+# How many entries are read to recognise a tar of tars. A few folders or a README may come first.
 _PROBED_ENTRIES = 5
 
 
 @dataclass(frozen=True)
 class Chain:
-    """The run of headers that one range followed, as offsets in the tar."""
+    """The headers that one range followed, as offsets in the tar."""
 
     begin: int
     end: int
@@ -46,7 +46,7 @@ def list_range(lister: Lister, archive: Archive, start: int, stop: int | None, *
 
     With `guess`, no header is known to be at `start`, and one is searched for. Returns None if there is none.
     """
-    opened = lister.watching(archive, archives.open_in_place(archive, lister.context.limits, start, stop))
+    opened = lister.with_callbacks(archive, archives.open_in_place(archive, lister.context.limits, start, stop))
     cursor, closed = opened.cursor, False
 
     def entries() -> Iterator[Entry]:

@@ -20,7 +20,7 @@ PIECE_BYTES = 256 << 20
 
 @dataclass(frozen=True)
 class Piece:
-    """A file in the work folder that holds a run of an unpacked archive."""
+    """A file in the work folder that holds a part of an unpacked archive."""
 
     url: str
     size: int
@@ -28,7 +28,7 @@ class Piece:
 
 
 def stored_bytes(whole: Sequence[Extent], md5s: dict[str, str]) -> Iterator[bytes]:
-    """An archive's bytes as they are stored. A download is held against its MD5, if `md5s` has its base name."""
+    """An archive's bytes as they are stored. A download is checked against its MD5, if `md5s` has its base name."""
     for extent in whole:
         if urls.is_web(extent.url):
             from beam_pipeline.storage import web
@@ -54,9 +54,9 @@ def checking_md5(chunks: Iterator[bytes], url: str, expected: str) -> Iterator[b
 
 
 def decompressed(chunks: Iterator[bytes], allowance: Allowance) -> tuple[bytes, Iterator[bytes]]:
-    """Takes every layer of compression off a file. Returns its first bytes, and the whole stream.
+    """Removes every layer of compression from a file. Returns its first bytes, and the whole stream.
 
-    The stream raises `PastLimit` once the file has swollen past its `allowance`.
+    The stream raises `PastLimit` once the file has grown past its `allowance`.
     """
     head, chunks = _peek(chunks)
     layers = 0
@@ -68,7 +68,7 @@ def decompressed(chunks: Iterator[bytes], allowance: Allowance) -> tuple[bytes, 
 
 
 def check_nesting(name: str, depth: int, limits: Limits) -> None:
-    """Refuses archives or layers of compression that lie deeper inside one another than the limit."""
+    """Refuses archives or layers of compression that are nested deeper than the limit."""
     if depth > limits.max_nesting:
         raise past_limit(f"{name} is packed more than {limits.max_nesting} deep", "--max-nesting")
 
@@ -86,13 +86,13 @@ def storing(chunks: Iterator[bytes], stem: str, pieces: list[Piece]) -> Iterator
 
     Each piece is added to `pieces` once it is complete. The same stream always gives the same pieces.
     """
-    # Unpacking runs a little ahead on its own thread, since it is the one step that cannot be spread.
+    # Unpacking runs a little ahead on its own thread, since it is the one step that cannot run in parallel.
     cursor = Cursor(read_ahead(chunks))
     while chunk := cursor.rest_of_chunk():
         url = f"{stem}-{len(pieces):05d}"
         with storage.store(url).create(url, storage.Writing.CACHED) as sink:
             while chunk:
-                # Cut at fixed offsets, so that builds which overlap store the same pieces.
+                # Cut at fixed offsets, so that concurrent runs store the same pieces.
                 room = PIECE_BYTES - sink.size
                 cursor.give_back(chunk[room:])
                 yield chunk[:room]

@@ -1,4 +1,4 @@
-"""Archives that are not read, since their members cannot be fetched one by one: what to tell the user of each."""
+"""What to tell the user about an input that cannot be read, such as a 7z archive or a web page."""
 
 from collections.abc import Sequence
 
@@ -6,12 +6,14 @@ from beam_pipeline.base.wording import shell_word
 from beam_pipeline.sources import names
 from beam_pipeline.sources.containers import registry
 
-# By extension: the signature, and the command that unpacks one.
+# Archives whose members cannot be fetched one by one. By extension: the signature, and the command that unpacks one.
 _KINDS = {"7z": (b"7z\xbc\xaf\x27\x1c", "7z x"), "rar": (b"Rar!\x1a\x07", "unrar x")}
 
 
-def explain_input(name: str, head: bytes) -> str | None:
-    """The error for an input that starts with `head`, if it is such an archive."""
+def explain_input(name: str, head: bytes) -> str:
+    """The error message for an input that starts with `head`, and that no container recognises."""
+    if not head:
+        return f"{name} is empty. Download it again."
     for extension, (signature, command) in _KINDS.items():
         if head.startswith(signature):
             return (
@@ -20,7 +22,14 @@ def explain_input(name: str, head: bytes) -> str | None:
             )
     if is_zlib(head):
         return f"{name} is packed with ZLIB, which is not read. If it holds TFRecords, write them plain or as GZIP."
-    return None
+    if head.startswith(b"version https://git-lfs"):
+        return f"{name} only points to a file in Git LFS. Fetch that with `git lfs pull`."
+    if head.lstrip().lower().startswith((b"<!doctype", b"<html", b"<?xml")):
+        return f"{name} is a web page, not an archive. The download may need a login."
+    return (
+        f"{name} is not {registry.expected_kinds()}, plain or packed with gzip, bzip2, xz or zstd: at byte 0 it has "
+        f"{head[:12]!r}. If it comes in pieces, pass them all; a label list goes to --label-file."
+    )
 
 
 def is_zlib(head: bytes) -> bool:
@@ -29,7 +38,7 @@ def is_zlib(head: bytes) -> bool:
 
 
 def explain_members(member_names: Sequence[str]) -> str | None:
-    """The error for a source without images that holds such an archive, as a sentence that lacks its subject."""
+    """Why a source has no images, if a file in it was not opened: a message to follow the source's name."""
     for name in member_names:
         if kind := _KINDS.get(names.extension(name)):
             return (

@@ -1,4 +1,8 @@
-"""TFRecord framing: a length, its checksum, the payload, its checksum."""
+"""TFRecord framing: a length, its checksum, the payload, its checksum.
+
+Beam's `WriteToTFRecord` is not used: it orders records differently on every run, and shuffles the images to fix the
+number of shards.
+"""
 
 import struct
 from collections.abc import Callable
@@ -19,11 +23,11 @@ class BadPayload(ValueError):
 
 
 class TooLong(BadFrame):
-    """A record is sound so far, but longer than its reader allows."""
+    """A record has a valid header, but is longer than its reader allows."""
 
 
 def write(payload: bytes, sink: Callable[[Buffer], object]) -> int:
-    """Returns the record's length with its frame."""
+    """Writes one record to `sink`, and returns its length with the frame."""
     length = struct.pack("<Q", len(payload))
     sink(length + _masked_crc(length))
     sink(payload)
@@ -37,7 +41,7 @@ def starts_with_header(data: Buffer) -> bool:
 
 
 def payload_of(record: Buffer) -> memoryview:
-    """Raises ValueError unless `record` is exactly one sound record."""
+    """The payload of exactly one record. Raises `BadFrame` or `BadPayload`."""
     view = memoryview(record)
     if len(view) < FRAME_BYTES or not starts_with_header(view):
         raise BadFrame("its length is damaged")

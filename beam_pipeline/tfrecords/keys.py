@@ -19,20 +19,20 @@ _USUAL_NAMES = (FULL_PATH, FILE_NAME, "file_name", "filename", "image_name")
 
 
 def of_image(features: Mapping[str, Sequence[Any]]) -> str:
-    """The key of a record's image, or nothing."""
+    """The key of a record's image, or "" if it has none."""
     return next((key for key in _USUAL_IMAGES if features.get(key) and isinstance(features[key][0], bytes)), "")
 
 
 def of_label(features: Mapping[str, Sequence[Any]]) -> str:
-    """The key of a record's label, or nothing."""
+    """The key of a record's label, or "" if it has none."""
     return next((key for key in _USUAL_LABELS if key in features), "")
 
 
 def of_name(features: Mapping[str, Sequence[Any]]) -> str:
-    """The key of a record's name, or nothing."""
+    """The key of a record's name, or "" if it has none."""
     return next((key for key in _USUAL_NAMES if key in features), "")
 
 
 def tfds_class_file(label_key: str) -> str:
-    """The name of the file in which TFDS lists the classes of a feature, a line each."""
+    """The name of the file in which TFDS lists the classes of a feature, one per line."""
     return f"{label_key.replace('/', '.')}.labels.txt"

@@ -1,7 +1,7 @@
 """`tf.train.Example`, without TensorFlow.
 
 The feature map is declared as the repeated entries that it is on the wire, and filled in key order. So the
-bytes do not hang on the order in which a protobuf version walks a map.
+bytes do not depend on the order in which a protobuf version walks a map.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,7 +17,7 @@ from beam_pipeline.base.limits import CELL_BYTES, VALUE_BYTES
 _LISTS = {"text": "bytes_list", "float": "float_list", "int": "int64_list"}
 _VARINT, _LENGTH_DELIMITED = 0, 2
 _FIXED_BYTES = {1: 8, 5: 4}  # By the type of a field.
-# Messages lie this deep in an Example: the features, an entry, its feature, and that one's list.
+# Messages are nested this deep in an Example: the features, an entry, its feature, and that one's list.
 _ENTRY_DEPTH, _FEATURE_DEPTH, _LIST_DEPTH = 2, 3, 4
 _KEY_FIELD, _INT64_LIST_FIELD = 1, 3
 # A payload up to this size takes little memory whatever it holds. It is counted once parsed, which is quicker.
@@ -57,14 +57,14 @@ def parse(payload: Buffer, *keys: str) -> tuple[Any, ...]:
 
 
 def parse_all(payload: Buffer, on_size: Callable[[int], None] = lambda size: None) -> dict[str, Sequence[Any]]:
-    """Every feature's values, as bytes, int or float. Raises ValueError if the payload is no Example.
+    """Every feature's values, as bytes, int or float. Raises ValueError if the payload is not an Example.
 
-    An empty value takes two bytes in a payload, and many more once parsed. So `on_size` is told numbers that add up to
-    the memory needed, and may raise before that is taken.
+    An empty value takes two bytes in a payload, and many more once parsed. So `on_size` is called with sizes that
+    add up to the memory needed, and may raise before that is allocated.
     """
     is_large = len(payload) > _SMALL_PAYLOAD_BYTES
     if is_large:
-        with suppress(IndexError):  # It is no Example, as parsing will say.
+        with suppress(IndexError):  # It is not an Example, which parsing reports.
             for size in _sizes_of_fields(memoryview(payload), depth=0, holds_integers=False):
                 on_size(size)
     try:
@@ -129,7 +129,7 @@ def _entry_of_int(key: str, value: int) -> bytes:
 
 @lru_cache(maxsize=_CACHED_ENTRIES)
 def _start_of_bytes_entry(key: str, size: int) -> bytes:
-    """All of an entry but for its one value of `size` bytes, which comes last.
+    """An entry without its one value of `size` bytes, which comes last.
 
     Given an image, protobuf would copy it several times while it holds the GIL.
     """
@@ -142,7 +142,7 @@ def _start_of_bytes_entry(key: str, size: int) -> bytes:
 def _enclosed(start: bytes, remaining: int, *, field: int) -> bytes:
     """The start of a length-delimited field whose content is `start` and `remaining` more bytes."""
     head, length = bytearray([field << 3 | _LENGTH_DELIMITED]), len(start) + remaining
-    while length >= 0x80:  # A varint has seven bits a byte, lowest first. The eighth says that more follow.
+    while length >= 0x80:  # A varint has seven bits per byte, lowest first. The eighth says that more follow.
         head.append(length & 0x7F | 0x80)
         length >>= 7
     return bytes((*head, length)) + start

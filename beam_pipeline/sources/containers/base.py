@@ -21,7 +21,7 @@ HEAD_BYTES = 512
 
 @dataclass(frozen=True)
 class OpenArchive:
-    """The two ways in which a container can read an archive that it lists. Any compression is already taken off."""
+    """The two ways in which a container can read an archive that it lists. It is already decompressed."""
 
     # For reading from front to back. It starts at byte 0.
     cursor: Cursor
@@ -30,12 +30,11 @@ class OpenArchive:
     limits: Limits
     # Whether the entry with this name is worth reading whole for its CRC32C, as it is when it comes over a network.
     wants_checksum: Callable[[str], bool] = lambda name: False
-    # Is told the name of each folder that the archive records. A folder is no entry.
+    # Called with the name of each folder that the archive records. Folders are not entries.
     on_folder: Callable[[str], None] = lambda name: None
-    # Turns a stored name into text. It is given the code page that is usual in this container, for want of --encoding.
+    # Turns a stored name into text. It takes the code page that is usual in this container, as a fallback.
     decode_name: Callable[[bytes, str], str] = lambda raw, usual: names.decode(raw)
-    # Is told what the archive would unpack to, before that is held in memory, and which part takes it there. It raises
-    # `PastLimit` if that is too much. See `Allowance.check`.
+    # Called with what the archive would unpack to, before that is in memory. It is an `Allowance.check`.
     check_size: Callable[[int, str], None] = lambda size, part: None
 
     # For a container that `holds_records`.
@@ -44,7 +43,7 @@ class OpenArchive:
     name: str = ""
     stem: str = ""
     wanted: WantedFields = field(default_factory=WantedFields)
-    # Is told, after the last entry, what the file says of its labels and fields.
+    # Called after the last entry, with the file's labels and fields.
     on_schema: Callable[[RecordSchema], None] = lambda schema: None
     # For one that `copies_entries`: stores an entry's content in the work folder, and returns its `Entry.offset`.
     copy: Callable[[bytes], int] = lambda content: 0
@@ -69,7 +68,7 @@ class OwnSplits:
 
     # Given a member's name and the name of the split that is built: whether the member belongs to it.
     contains: Callable[[str, str], bool]
-    # Given the split's name: the error for a source without images of it, as a sentence that lacks its subject.
+    # Given the split's name: the error for a source without images of it, to follow the source's name.
     explain_absent: Callable[[str], str]
 
 
@@ -89,14 +88,14 @@ class Container:
 
     # Recognising it.
 
-    # Narrows which files are opened, where `extension` is too common to go by.
+    # Narrows which files are opened, where `extension` is too common to rely on.
     file_name: re.Pattern[str] | None = None
     # Given a head that `recognises` refuses: whether it is a broken file of this kind, which `entries` can explain.
     looks_damaged: Callable[[bytes], bool] = lambda head: False
-    # How the error for an unknown file lists this kind among those expected: "a tar".
+    # Its name in the error for a file of unknown kind: "a tar".
     noun: str | None = None
-    # Given the names in a source without images: if they show a variant that cannot be read, the error for it, as a
-    # sentence that lacks its subject.
+    # Given the names in a source without images: if they show a variant that cannot be read, the error for it, to
+    # follow the source's name.
     explain_unusable: Callable[[Sequence[str]], str | None] = lambda names: None
 
     # Listing it.

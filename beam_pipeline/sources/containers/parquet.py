@@ -43,7 +43,7 @@ _USUAL_NAMES = ("file_name", "filename", "path")
 
 @dataclass(frozen=True)
 class _Columns:
-    """What a file's columns are taken for. The label, the name and the boxes may be empty."""
+    """Which column has which role. `label`, `name` and `boxes` are empty if no column has it."""
 
     image: str
     label: str
@@ -59,7 +59,7 @@ class _Columns:
 
 
 class _Reads:
-    """Reads an archive for Arrow, and keeps the range of its latest reads, which is where any damage lies.
+    """Reads an archive for Arrow, and keeps the range of its latest reads, to say where any damage is.
 
     Arrow's errors give no offset, and asking it for a column's place aborts the process if that is damaged.
     """
@@ -96,7 +96,7 @@ def _entries(archive: OpenArchive) -> Iterator[Entry]:
     if coded := {chunk.column.path for group in sizes for chunk in group if chunk.repeats_text_in_lists}:
         file = _open(reads, file.metadata, coded)
     number = 0
-    with closing(_rows(archive, file, reads, sizes, columns)) as rows:  # So that an error ends its turn on the CPU.
+    with closing(_rows(archive, file, reads, sizes, columns)) as rows:  # So that an error releases `cpu_turn`.
         entries = (_entry(archive, columns, row, at) for at, row in enumerate(rows))
         for entry in records.within_limits(entries, archive.name, archive.limits, archive.check_size):
             yield entry
@@ -144,10 +144,7 @@ def _sizes_of_groups(
     def measure(group: int) -> list[ChunkSize]:
         reads = _Reads(archive)
         with _as_damage(partial(reads.describe_damage, group)):
-            return [
-                parquet_sizes.of_chunk(leaf, parquet_sizes.pages(reads.read, chunks[group][at]))
-                for at, leaf in leaves.items()
-            ]
+            return [parquet_sizes.of_chunk(reads.read, chunks[group][at], leaf) for at, leaf in leaves.items()]
 
     groups, total = [], RunningSize(archive.check_size)
     width = REQUESTS_IN_FLIGHT if extents.is_remote(archive.extents) else 1
@@ -233,7 +230,7 @@ def _columns_of(schema: pa.Schema, wanted: WantedFields) -> _Columns:
 
 
 def _image_column(schema: pa.Schema) -> str:
-    """Bytes, alone or in a struct with their `path`."""
+    """The name of the column of images. It has bytes, alone or in a struct with their `path`."""
 
     def holds_bytes(kind: pa.DataType) -> bool:
         if pa.types.is_struct(kind) and kind.get_field_index("bytes") >= 0:

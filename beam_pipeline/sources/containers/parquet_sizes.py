@@ -5,7 +5,7 @@ entry in the footer aborts the process if that entry is damaged. So both are par
 encoding, with numbered fields: https://github.com/apache/parquet-format/blob/master/src/main/thrift/parquet.thrift
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +26,7 @@ _TRAILER_BYTES = 8  # The footer's length, and the signature.
 
 # Thrift's types.
 _TRUE, _FALSE, _BYTE, _I16, _I32, _I64, _DOUBLE, _BINARY, _LIST, _SET, _MAP, _STRUCT = range(1, 13)
-# The way from the footer to a column's entry, and the fields of that entry.
+# The path from the footer to a column's entry, and the fields of that entry.
 _ROW_GROUPS, _COLUMNS, _META_DATA = 4, 1, 3
 _VALUES, _STORED_BYTES, _DATA_OFFSET, _DICTIONARY_OFFSET = 5, 7, 9, 11
 # The fields of a page's header. By the page's type, one more holds a struct that starts with the number of values.
@@ -50,7 +50,7 @@ class Chunk:
 
 
 @dataclass(frozen=True)
-class Page:
+class _Page:
     """A page's unpacked size, and its number of values. Nulls and the items of lists count as values."""
 
     size: int
@@ -67,9 +67,7 @@ def chunks(read: Read, file_size: int) -> list[list[Chunk]]:
     return [[_chunk(column[_META_DATA]) for column in group[_COLUMNS]] for group in footer[_ROW_GROUPS]]
 
 
-def pages(read: Read, chunk: Chunk) -> Iterator[Page]:
-    """The pages of a chunk. Raises ValueError or LookupError if a header is damaged."""
-
+def _pages(read: Read, chunk: Chunk) -> Iterator[_Page]:
     def from_offset(offset: int) -> Iterator[bytes]:
         return (read(at, min(_READ_BYTES, chunk.end - at)) for at in range(offset, chunk.end, _READ_BYTES))
 
@@ -84,13 +82,13 @@ def pages(read: Read, chunk: Chunk) -> Iterator[Page]:
         cursor.skip(header[_PAGE_STORED_BYTES])
 
 
-def _page(header: dict[int, Any]) -> Page:
+def _page(header: dict[int, Any]) -> _Page:
     kind, size = header[_PAGE_TYPE], header[_PAGE_UNPACKED_BYTES]
     if kind not in _DETAILS_BY_PAGE_TYPE:
-        return Page(size, 0)
+        return _Page(size, 0)
     details = header[_DETAILS_BY_PAGE_TYPE[kind]]
     encoding = details[_ENCODING_BY_PAGE_TYPE[kind]]
-    return Page(size, details[_PAGE_VALUES], kind == _DICTIONARY_PAGE, encoding == _DELTA_BYTE_ARRAY)
+    return _Page(size, details[_PAGE_VALUES], kind == _DICTIONARY_PAGE, encoding == _DELTA_BYTE_ARRAY)
 
 
 def _chunk(entry: dict[int, Any]) -> Chunk:
@@ -111,7 +109,7 @@ def _struct(cursor: Cursor) -> dict[int, Any]:
 
 
 def _value(cursor: Cursor, kind: int) -> Any:
-    """The integer, struct or list at the cursor. Other values are passed over, and give None."""
+    """The integer, struct or list at the cursor. Other values are skipped, and give None."""
     if kind in (_I16, _I32, _I64):
         return _integer(cursor)
     if kind == _STRUCT:
@@ -136,7 +134,7 @@ def _integer(cursor: Cursor) -> int:
 
 
 def _varint(cursor: Cursor) -> int:
-    """An unsigned integer: seven bits a byte, lowest first. The eighth says that more follow."""
+    """An unsigned integer: seven bits per byte, lowest first. The eighth says that more follow."""
     number = 0
     for shift in range(0, 70, 7):
         byte = _byte(cursor)
@@ -154,7 +152,7 @@ def _byte(cursor: Cursor) -> int:
 
 @dataclass(frozen=True)
 class ChunkSize:
-    """What one column of one row group comes to."""
+    """The unpacked size of one column of one row group."""
 
     column: "ColumnSchema"
     size: int
@@ -170,13 +168,14 @@ class ChunkSize:
         return self.has_dictionary and column.max_repetition_level > 0 and column.physical_type == "BYTE_ARRAY"
 
 
-def of_chunk(column: "ColumnSchema", pages: Iterable[Page]) -> ChunkSize:
-    """Adds up a chunk's pages. A value takes room even if it is null, or stored as a repeat of the one before."""
+def of_chunk(read: Read, chunk: Chunk, column: "ColumnSchema") -> ChunkSize:
+    """Adds up a chunk's pages. Raises ValueError or LookupError if a header is damaged."""
+    # A value takes memory even if it is null, or stored as a repeat of the one before.
     size = values = largest = 0
     has_dictionary = False
     is_text_in_list = column.max_repetition_level and column.physical_type == "BYTE_ARRAY"
     value_bytes = (VALUE_BYTES if is_text_in_list else CELL_BYTES) + max(0, column.length)
-    for page in pages:
+    for page in _pages(read, chunk):
         size += MEMBER_BYTES + page.size + page.values * value_bytes
         if page.shares_prefixes and column.max_repetition_level:  # One cell may hold all values, each a page long.
             size += page.values * page.size

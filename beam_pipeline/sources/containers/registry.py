@@ -11,7 +11,7 @@ CONTAINERS: dict[str, Container] = {
         cifar.CIFAR_10,  # A batch has no signature, so it may start like any of the others.
         cifar.CIFAR_100,
         tar.CONTAINER,
-        tfrecord.CONTAINER,  # Its checksum says more than the four bytes by which the next two are known.
+        tfrecord.CONTAINER,  # Its checksum is better evidence than the four-byte signatures of the next two.
         zips.CONTAINER,
         parquet.CONTAINER,
     )
@@ -27,7 +27,7 @@ def recognise(head: bytes, folder: str, *, accept_damaged: bool) -> Container | 
 
 
 def is_archive(name: str) -> bool:
-    """Whether a file in a folder or in another archive is to be opened, going by its name."""
+    """Whether a file in a folder or in another archive is to be opened, judging by its name."""
     if names.is_image(name):
         return False
     for container in CONTAINERS.values():
@@ -37,7 +37,7 @@ def is_archive(name: str) -> bool:
 
 
 def of_shard(name: str) -> Container | None:
-    """The container of records that a file is, going by its name."""
+    """The container for a shard of records, judging by its name. None for any other file."""
     if names.is_image(name) or names.is_junk(name):
         return None
     return next((item for item in CONTAINERS.values() if item.holds_records and item.matches_name(name)), None)

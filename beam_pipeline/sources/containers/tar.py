@@ -1,21 +1,19 @@
 """Tar headers: ustar, GNU and PAX.
 
-`tarfile` cannot start in the middle of an archive, and takes a cut, a bad header or a second archive for the
-end. Here every byte must be a header, a member's data or the zeros that close an archive.
+`tarfile` cannot start in the middle of an archive, and mistakes a truncation, a bad header or a second archive for
+the end. Here every byte must be a header, a member's data or the zeros that close an archive.
 
 A writer closes a tar with two blocks of zeros, and pads it to a whole number of records. Any other run of zeros
-stands where members were, as in a download that was given its full size and never finished.
+means that members are lost, as in a download that was given its full size and never finished.
 """
 
 import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from operator import attrgetter
 from typing import NamedTuple
 
 from beam_pipeline.base.cursor import Cursor
-from beam_pipeline.base.limits import Limits
 from beam_pipeline.sources import names
 from beam_pipeline.sources.containers.base import Container, OpenArchive
 from beam_pipeline.sources.members import NO_CHECKSUM, Damage, Entry
@@ -49,7 +47,7 @@ _USUAL_RECORDS = {1, 10, _DEFAULT_RECORD, 126, *(2**power for power in range(4, 
 _FINAL_RECORDS = {*_USUAL_RECORDS, *range(1, 128)}
 _END_MARKER_BYTES = 2 * BLOCK
 _EMPTY_TAR_BYTES = _DEFAULT_RECORD * BLOCK
-# `tar -A` pads twice, and a cut in the padding loses nothing. So this much may end a file at any offset.
+# `tar -A` pads twice, and truncating the padding loses nothing. So this much may end a file at any offset.
 _MAX_UNALIGNED_PADDING = 2 * (_DEFAULT_RECORD + 1) * BLOCK
 _MAX_PADDING = max(_FINAL_RECORDS) * BLOCK + _END_MARKER_BYTES + _EMPTY_TAR_BYTES
 
@@ -68,14 +66,13 @@ class _Header(NamedTuple):
 class _Walk:
     """A walk along the headers of one tar, or of several that are joined."""
 
-    cursor: Cursor
-    limits: Limits
+    archive: OpenArchive
     # Where the current tar began, which its records count from. A walk that starts midway does not know at first.
     tar_start: int | None
 
 
 def is_header(block: bytes) -> bool:
-    """Whether the bytes start with a tar header, going by its checksum."""
+    """Whether the bytes start with a tar header, judging by its checksum."""
     if len(block) < BLOCK:
         return False
     try:
@@ -90,31 +87,17 @@ def is_header(block: bytes) -> bool:
 
 def walk(archive: OpenArchive) -> Iterator[Entry]:
     """An entry for each member from the cursor on. One that is neither a file nor a link has no name."""
-    tar_start = 0 if archive.cursor.position == 0 else None
-    return _walk(_Walk(archive.cursor, archive.limits, tar_start), archive)
+    return _walk(_Walk(archive, tar_start=0 if archive.cursor.position == 0 else None))
 
 
-def _entries(archive: OpenArchive) -> Iterator[Entry]:
-    return filter(attrgetter("name"), walk(archive))
-
-
-def _recognises(head: bytes, folder: str) -> bool:
-    """A tar starts with a header, or with zeros if it is empty."""
-    return is_header(head) or head == _ZEROS
-
-
-def _has_magic(head: bytes) -> bool:
-    return head[_MAGIC].startswith(b"ustar")
-
-
-def _walk(state: _Walk, archive: OpenArchive) -> Iterator[Entry]:
-    cursor, wants_checksum = state.cursor, archive.wants_checksum
-    while header := _next_header(state, archive):
+def _walk(state: _Walk) -> Iterator[Entry]:
+    archive, cursor = state.archive, state.archive.cursor
+    while header := _next_header(state):
         start, size, name = cursor.position, header.size, header.name
         checksum, label = NO_CHECKSUM, ""
         if names.holds_label(name, size):
             label = names.decode(cursor.read(size))
-        elif wants_checksum(name):
+        elif archive.wants_checksum(name):
             checksum = cursor.crc_of(size)
         end = start + _padded(size)
         cursor.skip(end - cursor.position)
@@ -145,9 +128,9 @@ def find_chain(cursor: Cursor, stop: int) -> bool:
     return False
 
 
-def _next_header(state: _Walk, archive: OpenArchive) -> _Header | None:
+def _next_header(state: _Walk) -> _Header | None:
     """Reads the next member's header, with any extended headers before it. None at a proper end."""
-    cursor, limits = state.cursor, state.limits
+    archive, cursor, limits = state.archive, state.archive.cursor, state.archive.limits
     extended: dict[bytes, bytes] = {}
     while block := _next_block(state):
         offset, kind = cursor.position - BLOCK, block[_KIND]
@@ -183,7 +166,7 @@ def _next_header(state: _Walk, archive: OpenArchive) -> _Header | None:
 
 def _next_block(state: _Walk) -> bytes:
     """The next header, or nothing at a proper end. Zeros before a header join two archives."""
-    cursor, start = state.cursor, state.cursor.position
+    cursor, start = state.archive.cursor, state.archive.cursor.position
     while (block := cursor.read(BLOCK)) == _ZEROS:
         if cursor.position - start > _MAX_PADDING:
             raise Damage(f"it holds only zeros from byte {start:,} on, as an unfinished download does")
@@ -207,7 +190,7 @@ def _next_block(state: _Walk) -> bytes:
 
 def _check_padding(state: _Walk, start: int, stop: int, records: set[int]) -> None:
     """Refuses the zeros from `start` to `stop`, unless a writer with one of these record sizes would leave them."""
-    # Joined tars of one writer keep in step with the start of the file, which spares a range the look back.
+    # Joined tars of one writer are aligned to the start of the file, so a range need not read earlier headers.
     if _is_padding(start, stop, records):
         return
     tar_start = _tar_start(state, start)
@@ -232,11 +215,12 @@ def _tar_start(state: _Walk, offset: int) -> int:
     """Where the tar that reaches `offset` began. A walk that started midway reads the headers before to learn that."""
     if state.tar_start is not None:
         return state.tar_start
-    reopen = state.cursor.reopen
+    reopen = state.archive.cursor.reopen
     assert reopen, "A stream is read from its start."
-    earlier = _Walk(Cursor(reopen(0), 0, reopen), state.limits, 0)
-    for _ in _walk(earlier, OpenArchive(earlier.cursor, (), state.limits)):
-        if earlier.cursor.position >= offset:
+    cursor = Cursor(reopen(0), 0, reopen)
+    earlier = _Walk(OpenArchive(cursor, (), state.archive.limits), tar_start=0)
+    for _ in _walk(earlier):
+        if cursor.position >= offset:
             break
     return earlier.tar_start or 0
 
@@ -293,9 +277,9 @@ def _decimal(digits: bytes, offset: int) -> int:
 CONTAINER = Container(
     name="tar",
     extension=re.compile(r"\.(?:tar(?:\.(?:gz|bz2|xz|zst|zstd))?|tgz|tbz2?|txz|tzst)$", re.IGNORECASE),
-    recognises=_recognises,
-    entries=_entries,
-    looks_damaged=_has_magic,
+    recognises=lambda head, folder: is_header(head) or head == _ZEROS,  # An empty tar is only zeros.
+    entries=lambda archive: (entry for entry in walk(archive) if entry.name),
+    looks_damaged=lambda head: head[_MAGIC].startswith(b"ustar"),
     noun="a tar",
     streams=is_header,
 )

@@ -23,7 +23,7 @@ _EXTENSION = r"\.(?:tfrecords?|tfrec|records?)"
 _FILE_NAME = re.compile(rf"(?:{_EXTENSION}(?:-\d+-of-\d+)?|(?:^|/)[^/.]*[-_]\d+-of-\d+)(?:\.gz)?$", re.IGNORECASE)
 # A record has room for its other features beside an image of the largest size.
 _MAX_OTHER_BYTES = 16 << 20
-# Every output states these anew, or carries them over.
+# Every output writes these itself, so --keep-columns is not needed for them.
 _CLASSIC_KEYS = {*keys.ABOUT_THE_IMAGE, *keys.ABOUT_THE_CLASS, *keys.BOX_CORNERS, keys.BOX_LABELS, keys.FILE_NAME}
 _TFDS_BOXES = "boxes"
 
@@ -105,7 +105,7 @@ def _completed(found: _Keys, features: _Features, wanted: WantedFields) -> _Keys
 
 
 def _entry(archive: OpenArchive, found: _Keys, features: _Features, number: int, place: str) -> Entry:
-    """All that a record says but where its image lies."""
+    """A record's entry, still without the place of its image."""
     image = _only(features.get(found.image, ()))
     name = _only(features.get(found.name, ())[:1])
     return Entry(

@@ -37,10 +37,6 @@ _USUAL_IMAGE_BYTES = 16 << 20
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
 
 
-def _recognises(head: bytes, folder: str) -> bool:
-    return head.startswith(MAGICS)
-
-
 def _entries(archive: OpenArchive) -> Iterator[Entry]:
     """The directory's files and links, in stored order. Of their content, only links and labels are read."""
     whole = archive.extents
@@ -105,10 +101,10 @@ def unpack(chunks: Iterator[bytes], length: int, checksum: int) -> Iterator[byte
 
 
 def _check_unpacked_size(listed: Sequence[zipfile.ZipInfo], archive: OpenArchive) -> None:
-    """Holds a zip to the same ratio as a compressed tar. No entry is ever unpacked past the size that it states.
+    """Limits a zip to the same ratio as a compressed tar. No entry is ever unpacked past the size that it states.
 
-    Images are unpacked one at a time, and plain ones pack without end, so only those of an unusual size count. One past
-    --max-member-bytes is a bad image, and stays packed.
+    Images are unpacked one at a time, and blank ones compress by any ratio, so only unusually large ones count. One
+    past --max-member-bytes is a bad image, and stays packed.
     """
     counting = [
         info
@@ -178,7 +174,7 @@ def _with_content(info: zipfile.ZipInfo, entry: Entry, whole: Sequence[Extent]) 
 CONTAINER = Container(
     name="zip",
     extension=re.compile(r"\.zip$", re.IGNORECASE),
-    recognises=_recognises,
+    recognises=lambda head, folder: head.startswith(MAGICS),
     entries=_entries,
     noun="a zip",
     unpack=unpack,
