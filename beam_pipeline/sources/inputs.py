@@ -1,19 +1,25 @@
-"""What `--input` names: archives, archives cut into pieces, and loose files."""
+"""What `--input` names: archives, archives split into pieces, and loose files."""
 
 import hashlib
 import os
 import re
-from collections.abc import Iterable, Sequence
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice, pairwise
+from itertools import accumulate, chain, islice, pairwise
 
 from beam_pipeline import storage
 from beam_pipeline.base.concurrency import ordered_map
+from beam_pipeline.base.cursor import Cursor
 from beam_pipeline.errors import DataError
-from beam_pipeline.sources import braces, loose, names, samples
+from beam_pipeline.sources import braces, loose, names
 from beam_pipeline.storage import Stat, links, urls
 
 _PIECE = re.compile(r"(?P<whole>.*)\.(?:part[-_.]?(?P<part>[a-z]{2,4}|\d+)|(?P<digits>\d{3}))$")
+# A sample of an input's content is a hash of short byte ranges.
+_MIN_SAMPLE_RANGES, _MAX_SAMPLE_RANGES = 4, 256
+_SAMPLE_RANGE_BYTES = 4 << 10
+_DOWNLOAD_HEAD_BYTES = 8 << 10
 
 
 @dataclass(frozen=True)
@@ -21,17 +27,16 @@ class Source:
     """One input, pinned to what it was when the build began: an archive, or a set of loose files."""
 
     name: str
-    # Stands for the input in the fingerprint. On a disk it rests on sizes and modification times, which other content
-    # can have too.
+    # Identifies the input in the fingerprint. On a disk it has only sizes and modification times.
     version: str
     size: int
     # An archive's pieces. Without any, `name` is a folder, a glob or one image.
     pieces: tuple[Stat, ...] = ()
     # Tells whether unfinished work may be reused. It changes whenever a file is replaced, even by a copy of itself.
     stamp: str = ""
-    # A hash of a little of the content, which tells whether a finished split still matches where `version` cannot.
+    # A hash of a little of the content. It tells apart files that have the same size and modification time.
     sample: str = ""
-    # Those of its files that lie in the output folder, by their paths there. Images are left out: no build writes any.
+    # Its files inside the output folder, by their paths there. Images are left out: no build writes any.
     in_output: tuple[str, ...] = ()
 
 
@@ -52,7 +57,8 @@ def resolve(inputs: Sequence[str], output: str) -> tuple[Source, ...]:
     def sampled(source: Source) -> Source:
         if not source.pieces:
             return source
-        sample = samples.sample(source.pieces, samples.runs_for(len(distinct)))
+        # A thousand archives must not take a thousand times as long as one.
+        sample = _sample(source.pieces, max(_MIN_SAMPLE_RANGES, _MAX_SAMPLE_RANGES // len(distinct)))
         return replace(source, sample=sample, in_output=_in_output(source.pieces, output))
 
     return tuple(ordered_map(sampled, distinct))
@@ -86,8 +92,8 @@ def whole_name(name: str) -> str:
 
 
 def version_of(files: Iterable[Stat]) -> str:
-    """What stands for loose files in the fingerprint. `.DS_Store` and the like do not count."""
-    return _hashed_versions(_without_browsing_files(files))
+    """The `Source.version` of loose files. `.DS_Store` and the like do not count."""
+    return _hashed([(file.url, file.stable_version) for file in _without_browsing_files(files)])
 
 
 def _expand(pattern: str) -> list[str]:
@@ -97,10 +103,6 @@ def _expand(pattern: str) -> list[str]:
 
 def _in_output(files: Iterable[Stat], output: str) -> tuple[str, ...]:
     return tuple(sorted(links.paths_below(output, (file.url for file in files if not names.is_image(file.url)))))
-
-
-def _hashed_versions(files: Iterable[Stat]) -> str:
-    return _hashed([(file.url, file.stable_version) for file in files])
 
 
 def _stamp(files: Iterable[Stat]) -> str:
@@ -126,19 +128,19 @@ def _find(url: str, output: str) -> Sequence[Stat | Source]:
     if urls.is_web(url):
         raise DataError(_nothing_at(url))
     found = loose.find(url, output)
-    files, counted = found.files, _without_browsing_files(found.files)
+    counted = _without_browsing_files(found.files)
     if not counted:
         raise DataError(_nothing_at(url))
     is_glob = bool(loose.WILDCARD.search(url)) and not os.path.isdir(url)
-    if is_glob and not any(names.is_image(file.url) for file in files):
+    if is_glob and not any(names.is_image(file.url) for file in found.files):
         return counted
     return [
         Source(
             name=url,
-            version=_hashed_versions(counted),
+            version=version_of(counted),
             size=sum(file.size for file in counted),
             stamp=_stamp([*counted, *(Stat(folder, 0) for folder in found.empty_folders)]),
-            sample=samples.sample(counted, samples.RUNS),
+            sample=_sample(counted, _MAX_SAMPLE_RANGES),
             in_output=_in_output(counted, output),
         )
     ]
@@ -179,3 +181,32 @@ def _archive(name: str, numbered: dict[int, Stat]) -> Source:
     version = ", ".join(f"{piece.size} bytes, version {piece.stable_version or 'unknown'}" for piece in pieces)
     shown = name if len(pieces) > 1 else urls.display(pieces[0].url)
     return Source(shown, version, sum(piece.size for piece in pieces), pieces, _stamp(pieces))
+
+
+def _sample(files: Sequence[Stat], count: int) -> str:
+    """A hash of `count` short ranges, evenly spread over the files as if they were joined.
+
+    It is empty for objects in a bucket, whose generation or ETag changes with their content.
+    Manifests store it, so the same files must give the same hash in every release.
+    """
+    if urls.is_web(files[0].url):
+        from beam_pipeline.storage import web
+
+        # Only the first bytes, since not every web server supports ranges.
+        ranges = [Cursor(web.download(file, _DOWNLOAD_HEAD_BYTES)).read(_DOWNLOAD_HEAD_BYTES) for file in files]
+    elif urls.is_local(files[0].url):
+        ranges = list(_spread_ranges(files, count))
+    else:
+        return ""
+    return hashlib.sha256(b"".join(ranges)).hexdigest()[:16]
+
+
+def _spread_ranges(files: Sequence[Stat], count: int) -> Iterator[bytes]:
+    starts = list(accumulate((file.size for file in files), initial=0))
+    total = starts[-1]
+    positions = {total * step // count for step in range(count)} if total else set()
+    for position in sorted(positions):
+        number = bisect_right(starts, position) - 1
+        file, offset = files[number], position - starts[number]
+        if os.access(file.url, os.R_OK):  # The build may not need this file. If it does, it says so.
+            yield storage.DISK.read(file.url, offset, min(_SAMPLE_RANGE_BYTES, file.size - offset), file.version)

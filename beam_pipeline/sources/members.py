@@ -7,13 +7,14 @@ from dataclasses import astuple
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from beam_pipeline.base.concurrency import batched
-from beam_pipeline.sources import extents
+from beam_pipeline.sources import extents, names
 from beam_pipeline.sources.extents import Extent
 
 NO_CHECKSUM = -1
-NO_CONTAINER = ""  # A loose file lies in none.
+NO_CONTAINER = ""  # A loose file has no container.
 
 _ROWS_PER_BATCH = 20_000
 
@@ -23,7 +24,7 @@ class Damage(Exception):
 
 
 class Unusable(Damage):
-    """An archive is sound, but cannot be used as the options ask. The message has the way out too."""
+    """An archive is intact, but cannot be used as the options ask. The message also says what to do."""
 
 
 # Entry and Member are tuples rather than dataclasses, since one of each is made for each of millions of files.
@@ -31,7 +32,7 @@ class Entry(NamedTuple):
     """A file or a link as its container lists it."""
 
     name: str  # Its path within the archive.
-    # Where its stored bytes lie within the archive.
+    # Where its stored bytes are within the archive.
     offset: int
     size: int
     length: int  # The size of its content, once unpacked.
@@ -46,7 +47,7 @@ class Entry(NamedTuple):
 
 
 class Member(NamedTuple):
-    """An entry with all that a worker needs to read it: where in storage it lies, and how it is stored."""
+    """An entry with all that a worker needs to read it: where in storage it is, and how it is stored."""
 
     name: str  # Its path within the whole source.
     archive: str  # The name of its archive or folder, for messages.
@@ -56,7 +57,7 @@ class Member(NamedTuple):
     version: str
     offset: int
     size: int
-    rest: str  # Further extents as JSON, for a member that lies across pieces.
+    rest: str  # Further extents as JSON, for a member that spans pieces.
     # From here on, the fields are those of Entry, in the same order.
     length: int
     checksum: int
@@ -141,3 +142,31 @@ def serialise(table: pa.Table) -> bytes:
 def parse(data: bytes) -> pa.Table:
     """The table that `serialise` wrote."""
     return pa.ipc.open_stream(data, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
+
+
+def empty_folders(folders: Iterable[str], member_names: pa.Array | pa.ChunkedArray) -> tuple[str, ...]:
+    """Those of `folders` and their parents that have no member at any depth, sorted. Each may be an empty class.
+
+    Paths have no slash at the end. What macOS or Windows leaves in a folder does not fill it, but shows that it exists.
+    """
+    is_left_by_browsing = pc.match_substring_regex(member_names, names.LEFT_BY_BROWSING.pattern)
+    known = _with_parents([*folders, *folders_of(member_names.filter(is_left_by_browsing))])
+    if not known:
+        return ()
+    filled = _with_parents(folders_of(member_names.filter(pc.invert(is_left_by_browsing))))
+    return tuple(sorted(folder for folder in known - filled if not names.is_junk(folder + "/")))
+
+
+def folders_of(member_names: pa.Array | pa.ChunkedArray) -> list[str]:
+    """The distinct folders that these members are in. Arrow does it, since there may be millions of members."""
+    nested = member_names.filter(pc.match_substring(member_names, "/"))
+    return pc.unique(pc.list_element(pc.split_pattern(nested, "/", max_splits=1, reverse=True), 0)).to_pylist()
+
+
+def _with_parents(folders: Iterable[str]) -> set[str]:
+    found: set[str] = set()
+    for folder in folders:
+        while folder and folder not in found:
+            found.add(folder)
+            folder = folder.rpartition("/")[0]
+    return found
