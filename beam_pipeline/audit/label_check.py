@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from beam_pipeline.audit import numberings, stored_images
+from beam_pipeline.audit import model_classes, stored_images
 from beam_pipeline.audit.classifier import CLASS_COUNT, Classifier
 from beam_pipeline.audit.listing import Listing
-from beam_pipeline.audit.numberings import AS_BUILT, ModelClasses, NotComparable, Numbering
+from beam_pipeline.audit.model_classes import AS_BUILT, ModelClasses, NotComparable, Numbering
 from beam_pipeline.audit.results import Agreement, Suspect
 from beam_pipeline.audit.stored_images import Stretch
 from beam_pipeline.base.concurrency import batched, ordered_map
@@ -51,7 +51,7 @@ def check(
         if not split.manifest.is_labelled:
             continue
         try:
-            readings = numberings.candidates(split.manifest, known)
+            readings = model_classes.candidates(split.manifest, known)
         except NotComparable as reason:
             found.not_checked.append(f"The labels of {split.manifest.split}: it {reason}.")
             continue
@@ -104,10 +104,10 @@ def _with_model_indexes(agreement: Agreement, class_count: int, as_built: Number
 def _why_unclear(split: Split, guesses: Sequence[tuple[int, int]], known: ModelClasses, model: Classifier) -> str:
     start = f"The labels of {split.manifest.split}: no numbering that was tried fits the model's guesses."
     map_advice = "pass --classes with the devkit, its meta.mat or map_clsloc.txt"
-    if known.of_devkit_id is None and numberings.has_imagenets_count(split.manifest) and _are_consistent(guesses):
+    if known.of_devkit_id is None and model_classes.has_imagenets_count(split.manifest) and _are_consistent(guesses):
         return (
             f"{start} Yet images with one label get one guess, so the classes are in another order. That is most often "
-            f"the devkit's, which building with {numberings.DEVKIT_FLAGS} mends. To be sure, {map_advice}."
+            f"the devkit's, which building with {model_classes.DEVKIT_FLAGS} mends. To be sure, {map_advice}."
         )
     devkit = f" To try devkit ids too, {map_advice}." if known.of_devkit_id is None else ""
     if not split.manifest.classes and split.manifest.class_count < CLASS_COUNT and _are_consistent(guesses):

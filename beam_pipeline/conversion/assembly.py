@@ -14,7 +14,7 @@ from beam_pipeline import storage
 from beam_pipeline.base.checksums import crc32c
 from beam_pipeline.base.concurrency import batched, ordered_map
 from beam_pipeline.base.serial import digest
-from beam_pipeline.conversion import hash_files, reuse, work_files
+from beam_pipeline.conversion import reuse, work_files
 from beam_pipeline.conversion.parts import span_of
 from beam_pipeline.conversion.placement import PlacedTask, count_examples, count_skipped, written_examples
 from beam_pipeline.conversion.work_files import Conversion
@@ -63,7 +63,7 @@ def assemble(conversion: Conversion, placed: Sequence[PlacedTask], job: Assembly
         staged = [_write_index(conversion, placed)]
         if count_skipped(conversion, placed):
             staged.append(_write_rejects(conversion, placed))
-        staged += (_write_side_file(conversion, *file) for file in hash_files.contents(conversion, placed).items())
+        staged += (_write_side_file(conversion, *file) for file in reuse.files_for_reuse(conversion, placed).items())
     else:
         join = partial(_join_parts, conversion, registry.named(job.output))
         staged = list(ordered_map(join, (placed[tasks] for tasks in job.files), _FILES_AT_ONCE))

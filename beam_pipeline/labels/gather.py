@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from beam_pipeline.labels import devkit, folders, found_lists, id_tables, implied, lists, record_labels, sidecars
+from beam_pipeline.labels import devkit, folders, found_lists, implied, lists, record_labels
 from beam_pipeline.labels.found_lists import Found
 from beam_pipeline.labels.images import Images
 from beam_pipeline.labels.proposal import Evidence, Proposal
@@ -41,7 +41,7 @@ def gather(images: Images, given: Mapping[str, ListFile]) -> Found:
     if allows("list") and not wnids and not any(x.evidence >= Evidence.INFERRED for x in proposals):
         proposals += found_lists.from_devkit(images)  # It has no names, so it fits only images that say nothing.
     if allows("sidecars"):
-        proposals += sidecars.from_sidecars(images)
+        proposals += implied.from_sidecars(images)
     proposals += wnids
     if allows("folders") and not wnid_folders:
         proposals += folders.from_class_folders(images)
@@ -66,7 +66,7 @@ def _from_label_file(file: ListFile, images: Images) -> list[Proposal]:
         proposals = lists.proposals(table.parse(file, limits, images.knows), file, images)
     except lists.NothingInCommon:
         of_images, _ = found_lists.text_files(images)
-        joined = next(id_tables.joined([file], of_images, images), None)
+        joined = next(found_lists.join_by_id([file], of_images, images), None)
         if joined is None:
             raise
         proposals = lists.proposals(joined[1], joined[0], images)

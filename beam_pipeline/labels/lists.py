@@ -6,9 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+from beam_pipeline.base import split_names
 from beam_pipeline.base.wording import counted, examples, option, shorten
+from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import one_hot, plausibility
+from beam_pipeline.labels import plausibility
 from beam_pipeline.labels.images import Images
 from beam_pipeline.labels.numbering import IDS
 from beam_pipeline.labels.plausibility import Judgement
@@ -66,7 +68,7 @@ def proposals(whole: Table, file: ListFile, images: Images) -> dict[int, Proposa
     if named == name:
         raise DataError(f"{file.name}: {columns.describe(rows, name)} holds the names. Columns count from 1.")
     if named is None:
-        rows = one_hot.as_one_column(rows, name)
+        rows = _one_hot_as_one_column(rows, name)
     judged = _judged(rows, name, named, file)
     has_no_labels = all(item.evidence is Evidence.IMPLAUSIBLE for item in judged.values())
     if file.discovered and has_no_labels and not settings.keep_columns:
@@ -269,3 +271,43 @@ def _checked_order(file: str, ordered: list[int], name_of: Callable[[int], str])
                 f"comes before {name_of(ordered[at])} as text, and after it by number. Use a list with names."
             )
     return ordered
+
+
+def _one_hot_as_one_column(table: Table, name: int) -> Table:
+    """The table with its one-hot columns turned into one of labels, if it has such, and no other label column.
+
+    Classes are numbered in the order of their columns. A row without a 1 has no label. Raises `DataError` if a few rows
+    have more than one: where most do, the columns are attributes, and any of them may be named as the label.
+    """
+    headers = {at: table.header[at] for at in columns.beside_names(table, name) if at < len(table.header)}
+    if table.label is not None or any(columns.says_label(columns.plain_header(table, at)) for at in headers):
+        return table
+    flags = [at for at, header in headers.items() if _is_class_column(header, table.columns[at])]
+    if len(flags) < 2 or len({headers[at] for at in flags}) < len(flags):
+        return table
+    ones = {cell for at in flags for cell in set(table.columns[at]) if text.integer(cell)}
+    rows = zip(*(table.columns[at] for at in flags), strict=True)
+    marked = [[index for index, cell in enumerate(row) if cell in ones] for row in rows]
+    sound_rows = sum(len(indexes) == 1 for indexes in marked)
+    # Beside other columns, flags that do not mark each row once are no classes.
+    if 2 * sound_rows <= len(marked) or (sound_rows < len(marked) and len(flags) < len(headers)):
+        return table
+    for row, indexes in enumerate(marked):
+        if len(indexes) > 1:
+            both = " and ".join(headers[flags[index]] for index in indexes[:2])
+            raise DataError(
+                f"{table.where(row)}: the image is marked both {both}, and the output holds one label an image. "
+                "Keep one mark, or name one column with --label-column."
+            )
+    blank = [""] * len(table)
+    kept = [blank if at in flags else column for at, column in enumerate(table.columns)]
+    kept[flags[0]] = [str(indexes[0]) if indexes else "" for indexes in marked]
+    header = [f"one-hot, to column {flags[-1] + 1}" if at == flags[0] else cell for at, cell in enumerate(table.header)]
+    classes = {str(index): Class(name=headers[at]) for index, at in enumerate(flags)}
+    return replace(table, columns=kept, header=tuple(header), label=flags[0], classes=classes)
+
+
+def _is_class_column(header: str, cells: list[str]) -> bool:
+    words = split_names.words(header)
+    flags_a_split = words[:1] == ["is"] and bool(split_names.splits_in(header))
+    return bool(header) and not flags_a_split and {text.integer(cell) for cell in set(cells)} <= {0, 1}

@@ -9,8 +9,7 @@ from beam_pipeline.dataset import layout, splits
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.errors import DataError
 from beam_pipeline.report import findings
-from beam_pipeline.report.markup import Html, table, tag
-from beam_pipeline.report.widgets import figure
+from beam_pipeline.report.markup import Html, figure, table, tag
 from beam_pipeline.storage import urls
 
 _MAX_SUSPECTS = 24

@@ -1,5 +1,6 @@
 """HTML in which text is escaped unless it is already markup, so that no name can become a tag."""
 
+import base64
 from collections.abc import Iterable, Sequence
 from html import escape
 from typing import TypeAlias
@@ -41,3 +42,21 @@ def _markup(content: Content) -> str:
 
 def _escaped(text: str) -> str:
     return escape("\n".join(map(printable, text.split("\n"))))
+
+
+def section(title: str, content: Content, id_prefix: str = "") -> Html:
+    return tag("section", tag("h2", title), content, id=id_prefix + title.split()[0].lower())
+
+
+def figure(jpeg: bytes | None, caption: str, *details: str, title: str = "") -> Html:
+    """A picture with a line in bold below it, and further lines in small print. None stands for an unreadable one."""
+    small_print = [tag("small", line) for line in details]
+    if jpeg is None:
+        return tag("figure", tag("div", "unreadable", class_="damaged"), tag("figcaption", small_print))
+    picture = tag("img", src=f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}", alt=caption)
+    lines = tag("figcaption", tag("b", caption), small_print)
+    return tag("figure", picture, lines, title=title or "\n".join((caption, *details)))
+
+
+def bar(share: float) -> Html:
+    return tag("div", style=f"width:{share:.1%}")

@@ -1,24 +1,27 @@
 """Rendering the report as HTML, with a function for each section. The page has no script, and loads nothing."""
 
+import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from beam_pipeline.base.wording import byte_size, counted, examples
+from beam_pipeline.dataset import class_table
 from beam_pipeline.dataset.index import NO_LABEL
 from beam_pipeline.dataset.manifest import Manifest, Statistics
 from beam_pipeline.imaging.recipes import IMAGENET_PIXEL_MEAN
 from beam_pipeline.imaging.values import value_of
 from beam_pipeline.outcome import Verdict
 from beam_pipeline.outputs import registry
-from beam_pipeline.report import across_splits
 from beam_pipeline.report.findings import Findings, Sample, SplitShown, sampled_format
-from beam_pipeline.report.markup import Content, Html, table, tag
+from beam_pipeline.report.markup import Content, Html, bar, figure, section, table, tag
 from beam_pipeline.report.style import STYLE
-from beam_pipeline.report.widgets import MAX_NAMED_BARS, bar, columns, figure, section
 
 _CONTENT_SECURITY_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_MOST_UNEVEN_SHOWN = 8
+_MAX_NAMED_BARS = 20
+_MAX_COLUMNS = 250
 
 
 def render(splits: Sequence[SplitShown], verdicts: Sequence[Verdict], audit: Content) -> str:
@@ -37,8 +40,8 @@ def render(splits: Sequence[SplitShown], verdicts: Sequence[Verdict], audit: Con
     else:
         sections = [
             _side_by_side(
-                section("Splits", across_splits.counts(splits)),
-                section("Balance of classes", across_splits.balance(splits)),
+                section("Splits", _compare_splits(splits)),
+                section("Balance of classes", _class_balance(splits)),
             ),
             section("Audit", audit),
         ]
@@ -133,14 +136,31 @@ def _classes(manifest: Manifest, histogram: Counter[int]) -> Iterator[Html]:
         yield tag("p", f"{spread} a class, apart from {counted(empty_classes, 'class')} with none.")
     else:
         yield tag("p", f"{spread} a class.")
-    if manifest.class_count > MAX_NAMED_BARS:
-        yield from columns(manifest, histogram)
+    if manifest.class_count > _MAX_NAMED_BARS:
+        yield from _column_chart(manifest, histogram)
         return
     rows = (
         (manifest.class_name(label), f"{histogram[label]:,}", bar(histogram[label] / largest))
         for label in range(manifest.class_count)
     )
     yield table((), rows, "bars")
+
+
+def _column_chart(manifest: Manifest, histogram: Counter[int]) -> Iterator[Html]:
+    """A column chart, for too many classes to name. Above `_MAX_COLUMNS` classes, neighbours share a column."""
+    width = math.ceil(manifest.class_count / _MAX_COLUMNS)
+    totals: Counter[int] = Counter()
+    for label, count in histogram.items():
+        totals[label // width] += count
+    tallest = max(totals.values())
+
+    def column(start: int) -> Html:
+        last, total = min(start + width, manifest.class_count) - 1, totals[start // width]
+        name = manifest.class_name(start) if start == last else f"labels {start} to {last}"
+        return tag("div", style=f"height:{total / tallest:.1%}", title=f"{name}: {total:,}")
+
+    yield tag("div", map(column, range(0, manifest.class_count, width)), class_="columns")
+    yield tag("p", f"Labels 0 to {manifest.class_count - 1:,}, {width:,} to a column.")
 
 
 def _channels(manifest: Manifest) -> Iterator[Html]:
@@ -207,3 +227,55 @@ def _key_value_table(values: Mapping[str, Any]) -> Html:
         return ", ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
 
     return table((), ((name, shown(value)) for name, value in values.items() if value not in (None, [], {})), "pairs")
+
+
+def _compare_splits(splits: Sequence[SplitShown]) -> Html:
+    """A column for each split."""
+    total = sum(split.manifest.count for split in splits)
+    cells: dict[str, Callable[[SplitShown], str]] = {
+        "images": lambda split: f"{split.manifest.count:,}",
+        "share": lambda split: f"{split.manifest.count / total:.1%}",
+        "classes with images": lambda split: f"{len(_sizes(split)):,}" if _sizes(split) else "–",
+        "images a class": lambda split: f"{min(sizes):,} to {max(sizes):,}" if (sizes := _sizes(split)) else "–",
+        "skipped": lambda split: f"{sum(split.manifest.skipped.values()):,}",
+        "size": lambda split: byte_size(split.verdict.size),
+        "outputs": lambda split: ", ".join(x.name for x in registry.FORMATS if split.manifest.of_kind(x.kind)),
+        "check": lambda split: "sound" if split.verdict.sound else "damaged",
+    }
+    header = ("", *(split.manifest.split for split in splits))
+    return table(header, ((title, *map(cell, splits)) for title, cell in cells.items()), "numbers")
+
+
+def _class_balance(splits: Sequence[SplitShown]) -> Iterator[Html]:
+    """Each class's share of each split. Of many classes, only those whose shares differ most."""
+    labelled = [split for split in splits if _sizes(split)]
+    tables = [class_table.of_manifest(split.manifest) for split in labelled]
+    if len(labelled) < 2:
+        yield tag("p", "Fewer than two splits have labels that can be counted.")
+        return
+    if any(class_table.conflict(tables[0], x) or not class_table.are_related(tables[0], x) for x in tables[1:]):
+        yield tag("p", "The splits do not have the same classes. Each has its own below.")
+        return
+    widest = max((split.manifest for split in labelled), key=lambda manifest: manifest.class_count)
+    labels = sorted({label for split in labelled for label in split.findings.histogram})
+    shares = {label: [x.findings.histogram[label] / x.manifest.count for x in labelled] for label in labels}
+    if len(labels) > _MAX_NAMED_BARS:
+        labels = sorted(labels, key=lambda label: min(shares[label]) - max(shares[label]))[:_MOST_UNEVEN_SHOWN]
+        yield tag("p", f"Each class’s share of a split, for the {len(labels)} of {len(shares):,} that differ most.")
+    else:
+        yield tag("p", "Each class’s share of a split.")
+    largest = max(max(shares[label]) for label in labels)
+    header = ("", *(cell for split in labelled for cell in (split.manifest.split, "")))
+    rows = (
+        (
+            widest.class_name(label),
+            *(cell for share in shares[label] for cell in (f"{share:.1%}", bar(share / largest))),
+        )
+        for label in labels
+    )
+    yield table(header, rows, "bars balance")
+
+
+def _sizes(split: SplitShown) -> list[int]:
+    """Of the classes that have images. Empty without labels, or with a damaged index."""
+    return list(split.findings.histogram.values()) if split.manifest.is_labelled else []

@@ -12,7 +12,7 @@ from beam_pipeline.base.limits import Limits
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
 from beam_pipeline.sources import names
-from beam_pipeline.tables import coco, counts, json_rows, matlab, text
+from beam_pipeline.tables import counts, json_rows, matlab, text
 from beam_pipeline.tables.files import ListFile
 
 T = TypeVar("T")
@@ -107,9 +107,11 @@ def _from_text(file: ListFile, limits: Limits, knows: Callable[[str], bool]) -> 
 
 def _from_json(content: str, file: ListFile, limits: Limits) -> Table | None:
     counts.check_json(file, limits)
-    if as_coco := coco.parse(content, file.name):
+    if as_coco := json_rows.parse_coco(content, file.name):
         images, classes = as_coco
-        return replace(_table(file, limits, enumerate(images, 1), "image", coco.HEADER), label=1, classes=classes)
+        return replace(
+            _table(file, limits, enumerate(images, 1), "image", json_rows.COCO_HEADER), label=1, classes=classes
+        )
     if as_json := json_rows.parse(content, file, limits):
         header, rows = as_json
         return _table(file, limits, enumerate(rows, 1), "entry", header)
