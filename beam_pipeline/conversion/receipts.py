@@ -1,4 +1,8 @@
-"""A receipt: the record of a finished task, by which a later stage or a later run finds its parts."""
+"""A receipt: the record of a finished task, by which a later stage, run or version finds the task's parts.
+
+A build stores one per task in its work folder, to resume from. A published split keeps them all in
+`hashes/<split>.tasks.jsonl`, for the next version to reuse.
+"""
 
 from dataclasses import dataclass
 
@@ -14,10 +18,10 @@ from beam_pipeline.dataset.index import Reject
 
 @dataclass(frozen=True)
 class Receipt:
-    """What became of a task. It is stored only once the task's parts are written."""
+    """The result of one task. It is stored only after the task's parts are written."""
 
-    task_key: str
-    run_id: str
+    # The task's `outline`, by which a later version finds this receipt.
+    outline: str
     # The number of examples written. With the rejects, that is all of the task's members.
     count: int
     rejects: tuple[Reject, ...]
@@ -25,7 +29,11 @@ class Receipt:
     parts: dict[str, Part]
     tally: Tally
     hashes: StoredHashes
-    # The version that its parts are borrowed from, if they are.
+
+    # These depend on the run, so they are empty in a published receipt.
+    task_key: str = ""
+    run_id: str = ""
+    # The name of the version whose files hold the parts, if the task reused them.
     borrowed_from: str = ""
 
 

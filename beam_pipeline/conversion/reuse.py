@@ -8,21 +8,18 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from beam_pipeline import storage
 from beam_pipeline.base import serial
 from beam_pipeline.base.checksums import crc32c
 from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.conversion import receipts, source_hashes
-from beam_pipeline.conversion.parts import Part
 from beam_pipeline.conversion.placement import PlacedTask
 from beam_pipeline.conversion.plan import Plan, Task, read_members
 from beam_pipeline.conversion.receipts import Receipt
-from beam_pipeline.conversion.tally import Tally
 from beam_pipeline.conversion.work_files import Basis, Conversion
 from beam_pipeline.dataset import layout, manifest
-from beam_pipeline.dataset.index import Reject
 from beam_pipeline.dataset.manifest import File
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.dataset.workspace import Workspace
@@ -31,19 +28,6 @@ from beam_pipeline.sources.fetch import fetch
 from beam_pipeline.storage import Span, urls
 
 _COMPARED_BYTES = 8 << 20
-
-
-@dataclass(frozen=True)
-class TaskRecord:
-    """One line of `hashes/<split>.tasks.jsonl`: a receipt without anything of the run that made it."""
-
-    outline: str
-    content_key: str
-    count: int
-    rejects: tuple[Reject, ...]
-    # By the format's name, each with its path and offset in the published split.
-    parts: dict[str, Part]
-    tally: Tally
 
 
 def find_basis(space: Workspace, plan: Plan, libraries: dict[str, str]) -> Basis | None:
@@ -56,7 +40,7 @@ def find_basis(space: Workspace, plan: Plan, libraries: dict[str, str]) -> Basis
     places: dict[str, tuple[Span, int]] = {}
     if libraries.items() <= found.libraries.items():  # Other code might write other bytes.
         with suppress(DataError, NotFound, ShortFile, ValueError):
-            places = dict(_places_of_records(Split(folder, found)))
+            places = dict(_locate_receipts(Split(folder, found)))
     return Basis(
         folder,
         records={task.number: places[task.outline] for task in plan.tasks if task.outline in places},
@@ -65,29 +49,21 @@ def find_basis(space: Workspace, plan: Plan, libraries: dict[str, str]) -> Basis
 
 
 def borrow(conversion: Conversion, task: Task, between_images: Callable[[], None]) -> Receipt | None:
-    """Stores and returns a receipt for parts in the basis, if those are what the task would write.
+    """Stores and returns a receipt that points into the previous version, or returns None if that has no such parts.
 
-    It reads the task's images, and decodes none. `between_images` may raise to stop it.
+    It reads and hashes the task's images, and decodes none. `between_images` may raise to stop it.
     """
-    record = _record_for(conversion, task)
-    if record is None:
+    published = _published_receipt(conversion, task)
+    if published is None:
         return None
     members, hashes = read_members(task)[0], []
     for data in fetch(members):
         between_images()
         hashes.append(source_hashes.hash_of(data))
-    if source_hashes.content_key(hashes) != record.content_key:
+    if source_hashes.content_key(hashes) != published.hashes.content_key:
         return None
-    receipt = Receipt(
-        task_key=task.key,
-        run_id=conversion.run_id,
-        count=record.count,
-        rejects=record.rejects,
-        parts=record.parts,
-        tally=record.tally,
-        hashes=source_hashes.store(conversion, task, members, hashes, record.rejects),
-        borrowed_from=conversion.space.basis,
-    )
+    source_hashes.store(conversion, task, members, hashes, published.rejects)
+    receipt = replace(published, task_key=task.key, run_id=conversion.run_id, borrowed_from=conversion.space.basis)
     if not receipts.is_usable(conversion, task, receipt):
         return None
     receipts.store(conversion, task, receipt)
@@ -112,8 +88,21 @@ def same_file_in_basis(conversion: Conversion, file: File, url: str) -> str | No
     return other if is_same else None
 
 
-def _places_of_records(split: Split) -> Iterator[tuple[str, tuple[Span, int]]]:
-    """Each record's outline, with where it lies and its CRC32C."""
+def files_for_reuse(conversion: Conversion, placed: Sequence[PlacedTask]) -> dict[str, Iterator[bytes]]:
+    """Returns the two files that a later version needs for reuse, by path, each in pieces of whole lines."""
+    split = conversion.settings.split
+
+    def hashes_of(item: PlacedTask) -> bytes:
+        return source_hashes.load(conversion, item.task, item.receipt.hashes)
+
+    return {
+        layout.source_hashes(split): ordered_map(hashes_of, placed),
+        layout.task_records(split): map(serial.seal, _receipts_to_publish(conversion, placed)),
+    }
+
+
+def _locate_receipts(split: Split) -> Iterator[tuple[str, tuple[Span, int]]]:
+    """Yields each published receipt's outline, with the byte range and the CRC32C of its line."""
     for file in split.manifest.files:
         if file.path == layout.task_records(split.manifest.split):
             for block in file.blocks:
@@ -123,28 +112,18 @@ def _places_of_records(split: Split) -> Iterator[tuple[str, tuple[Span, int]]]:
                     offset += len(line)
 
 
-def _record_for(conversion: Conversion, task: Task) -> TaskRecord | None:
+def _published_receipt(conversion: Conversion, task: Task) -> Receipt | None:
     if conversion.basis and (place := conversion.basis.records.get(task.number)):
         with suppress(StorageError, ValueError):
-            return serial.unseal(TaskRecord, storage.read_checked(*place))
+            return serial.unseal(Receipt, storage.read_checked(*place))
     return None
 
 
-def files_for_reuse(conversion: Conversion, placed: Sequence[PlacedTask]) -> dict[str, Iterator[bytes]]:
-    """Each file's content by its path, in pieces of whole lines."""
-    split = conversion.settings.split
+def _receipts_to_publish(conversion: Conversion, placed: Sequence[PlacedTask]) -> Iterator[Receipt]:
+    """Each task's receipt, with its parts' paths and offsets in the published files.
 
-    def hashes_of(item: PlacedTask) -> bytes:
-        return source_hashes.load(conversion, item.task, item.receipt.hashes)
-
-    return {
-        layout.source_hashes(split): ordered_map(hashes_of, placed),
-        layout.task_records(split): map(serial.seal, _records(conversion, placed)),
-    }
-
-
-def _records(conversion: Conversion, placed: Sequence[PlacedTask]) -> Iterator[TaskRecord]:
-    """The same whether a part was borrowed, written in place or joined."""
+    Nothing of the run is left in them, so they are the same whether a part was borrowed, written in place or joined.
+    """
     counts: Counter[int] = Counter()
     for item in placed:
         counts[item.task.shard] += item.receipt.count
@@ -158,6 +137,4 @@ def _records(conversion: Conversion, placed: Sequence[PlacedTask]) -> Iterator[T
                 ends[path] = len(format.header(count)) if format.header else 0
             parts[format.name] = replace(receipt.parts[format.name], path=path, offset=ends[path])
             ends[path] += parts[format.name].size
-        yield TaskRecord(
-            item.task.outline, receipt.hashes.content_key, receipt.count, receipt.rejects, parts, receipt.tally
-        )
+        yield replace(receipt, parts=parts, task_key="", run_id="", borrowed_from="")

@@ -77,7 +77,7 @@ def convert(conversion: Conversion, task: Task, between_batches: Callable[[], No
             count += len(examples)
     parts = {name: writer.part() for name, writer in writers.items()}
     stored = source_hashes.store(conversion, task, members, hashes, rejects)
-    receipt = Receipt(task.key, conversion.run_id, count, tuple(rejects), parts, tally, stored)
+    receipt = Receipt(task.outline, count, tuple(rejects), parts, tally, stored, task.key, conversion.run_id)
     receipts.store(conversion, task, receipt)
     return receipt
 
