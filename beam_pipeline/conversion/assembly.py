@@ -67,7 +67,9 @@ def assemble(conversion: Conversion, placed: Sequence[PlacedTask], job: Assembly
     else:
         join = partial(_join_parts, conversion, registry.named(job.output))
         staged = list(ordered_map(join, (placed[tasks] for tasks in job.files), _FILES_AT_ONCE))
-    return [replace(item, url=reuse.same_file_in_basis(conversion, item.file, item.url) or item.url) for item in staged]
+    return [
+        replace(item, url=reuse.identical_previous_file(conversion, item.file, item.url) or item.url) for item in staged
+    ]
 
 
 def stage_small_file(conversion: Conversion, path: str, kind: str, data: bytes) -> StagedFile:

@@ -56,7 +56,7 @@ def describe(
             f"--write {','.join(conversion.settings.write)} would give a manifest that nothing can read: {error}. "
             "This is a bug in an output format. Please report it."
         ) from error
-    basis = urls.join(conversion.basis.folder, "") if conversion.basis else ""
+    basis = urls.join(conversion.previous.folder, "") if conversion.previous else ""
     return StagedSplit(
         manifest=manifest,
         locations={item.file.path: item.url for item in files},

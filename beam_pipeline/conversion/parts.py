@@ -88,8 +88,8 @@ class PartWriter:
 def span_of(conversion: Conversion, task: Task, format: OutputFormat, part: Part) -> Span:
     """Where a part's bytes lie."""
     if part.path:
-        assert conversion.basis
-        return Span(urls.join(conversion.basis.folder, part.path), part.offset, part.size)
+        assert conversion.previous
+        return Span(urls.join(conversion.previous.folder, part.path), part.offset, part.size)
     return Span(work_files.part_url(conversion, task, format), part.offset, part.size)
 
 

@@ -64,4 +64,4 @@ def _is_allowed(conversion: Conversion, receipt: Receipt) -> bool:
     """Not if it skipped images that this build may not skip, or borrows from a version that this run does not hold."""
     if receipt.rejects and conversion.settings.on_bad_image == "fail":
         return False
-    return not receipt.borrowed_from or bool(conversion.basis and receipt.borrowed_from == conversion.space.basis)
+    return not receipt.borrowed_from or bool(conversion.previous and receipt.borrowed_from == conversion.space.basis)

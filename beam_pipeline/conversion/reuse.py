@@ -1,7 +1,7 @@
 """Taking over what the version before, the basis, has already converted.
 
 Each version keeps a record of every task. A task borrows the parts of a record that has its outline, if its images
-also have the same SHA-256. Nothing is copied then: a borrowed part is a range of a file in the basis.
+also have the same SHA-256. Nothing is copied then: a borrowed part is a range of a file in the previous.
 """
 
 import json
@@ -18,7 +18,7 @@ from beam_pipeline.conversion import receipts, source_hashes
 from beam_pipeline.conversion.placement import PlacedTask
 from beam_pipeline.conversion.plan import Plan, Task, read_members
 from beam_pipeline.conversion.receipts import Receipt
-from beam_pipeline.conversion.work_files import Basis, Conversion
+from beam_pipeline.conversion.work_files import Conversion, PreviousVersion
 from beam_pipeline.dataset import layout, manifest
 from beam_pipeline.dataset.manifest import File
 from beam_pipeline.dataset.splits import Split
@@ -30,7 +30,7 @@ from beam_pipeline.storage import Span, urls
 _COMPARED_BYTES = 8 << 20
 
 
-def find_basis(space: Workspace, plan: Plan, libraries: dict[str, str]) -> Basis | None:
+def find_previous(space: Workspace, plan: Plan, libraries: dict[str, str]) -> PreviousVersion | None:
     """What the plan may reuse of the version before. Whatever is damaged there is simply not reused."""
     folder, found = urls.join(space.root, space.basis), None
     with suppress(DataError):
@@ -41,9 +41,9 @@ def find_basis(space: Workspace, plan: Plan, libraries: dict[str, str]) -> Basis
     if libraries.items() <= found.libraries.items():  # Other code might write other bytes.
         with suppress(DataError, NotFound, ShortFile, ValueError):
             places = dict(_locate_receipts(Split(folder, found)))
-    return Basis(
+    return PreviousVersion(
         folder,
-        records={task.number: places[task.outline] for task in plan.tasks if task.outline in places},
+        receipts={task.number: places[task.outline] for task in plan.tasks if task.outline in places},
         paths={(file.size, file.crc32c): file.path for file in found.files},
     )
 
@@ -70,16 +70,16 @@ def borrow(conversion: Conversion, task: Task, between_images: Callable[[], None
     return receipt
 
 
-def same_file_in_basis(conversion: Conversion, file: File, url: str) -> str | None:
-    """The URL of a file in the basis with the very bytes of the new one at `url`, so that the disk holds them once.
+def identical_previous_file(conversion: Conversion, file: File, url: str) -> str | None:
+    """The URL of a file in the previous with the very bytes of the new one at `url`, so that the disk holds them once.
 
     That happens where a task was converted for the sake of another format. A bucket would gain nothing.
     """
-    basis = conversion.basis
-    path = basis.paths.get((file.size, file.crc32c)) if basis and urls.is_local(url) else None
-    if basis is None or path is None:
+    previous = conversion.previous
+    path = previous.paths.get((file.size, file.crc32c)) if previous and urls.is_local(url) else None
+    if previous is None or path is None:
         return None
-    other = urls.join(basis.folder, path)
+    other = urls.join(previous.folder, path)
     found = storage.stat(other)
     if found is None or found.size != file.size:
         return None
@@ -113,7 +113,7 @@ def _locate_receipts(split: Split) -> Iterator[tuple[str, tuple[Span, int]]]:
 
 
 def _published_receipt(conversion: Conversion, task: Task) -> Receipt | None:
-    if conversion.basis and (place := conversion.basis.records.get(task.number)):
+    if conversion.previous and (place := conversion.previous.receipts.get(task.number)):
         with suppress(StorageError, ValueError):
             return serial.unseal(Receipt, storage.read_checked(*place))
     return None

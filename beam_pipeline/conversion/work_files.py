@@ -21,12 +21,12 @@ FOLDERS = ("plans", "parts", "receipts", "staged")
 
 
 @dataclass(frozen=True)
-class Basis:
+class PreviousVersion:
     """What a rebuild may reuse of the split in the version before."""
 
     folder: str
     # By the number of each task that has the outline of one there: where that one's record lies, and its CRC32C.
-    records: dict[int, tuple[Span, int]]
+    receipts: dict[int, tuple[Span, int]]
     # The path of each file, by its size and CRC32C.
     paths: dict[tuple[int, int], str]
 
@@ -44,7 +44,7 @@ class Conversion:
     libraries: dict[str, str]
     # Whether the output is on a disk where all workers may write into one file at once.
     shares_a_disk: bool
-    basis: Basis | None = None
+    previous: PreviousVersion | None = None
 
     @property
     def formats(self) -> tuple[OutputFormat, ...]:
@@ -52,7 +52,7 @@ class Conversion:
 
     def is_in_place(self, format: OutputFormat) -> bool:
         """Whether tasks write at their offsets in the format's one file, so that no parts need joining."""
-        may_borrow_parts = bool(self.basis and self.basis.records)
+        may_borrow_parts = bool(self.previous and self.previous.receipts)
         return self.shares_a_disk and not may_borrow_parts and format.bytes_per_example is not None
 
 

@@ -40,7 +40,7 @@ def prepare(listed: Listed, plan: Plan) -> Planned | Finished:
         run_id=run.channel.run_id(),
         libraries=libraries,
         shares_a_disk=_shares_a_disk(run),
-        basis=None if run.settings.force else reuse.find_basis(run.space, plan, libraries),
+        previous=None if run.settings.force else reuse.find_previous(run.space, plan, libraries),
     )
     _make_room_for(conversion, run)
     return Planned(build, stored.store(run.space, conversion))

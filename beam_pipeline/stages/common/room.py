@@ -42,7 +42,7 @@ def require_room_for_all(planned: Sequence[Planned]) -> None:
 
 def bytes_to_convert(conversion: Conversion) -> int:
     """The most that the work folder holds. Tasks that look like those of the version before are expected to be."""
-    plan, reusable = conversion.plan, conversion.basis.records if conversion.basis else {}
+    plan, reusable = conversion.plan, conversion.previous.receipts if conversion.previous else {}
     new_share = sum(task.count for task in plan.tasks if task.number not in reusable) / plan.count
     needed = 0.0
     for format in conversion.formats:
