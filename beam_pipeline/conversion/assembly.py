@@ -1,6 +1,6 @@
-"""Joining the tasks' parts into whole files, and writing the index and the rejects file, in the work folder.
+"""Joins the tasks' parts into whole files, and writes the index and the rejects file, in the work folder.
 
-The small files are not synced here, which would hold up the check until the disk has flushed all that the tasks wrote.
+The small files are not synced here: that would delay the check until the disk has flushed all that the tasks wrote.
 """
 
 import math
@@ -24,7 +24,7 @@ from beam_pipeline.outputs import registry
 from beam_pipeline.outputs.format import OutputFormat
 from beam_pipeline.storage import Span, Writing
 
-# Stands in a job for the index, the rejects file and the files of hashes, which belong to no output format.
+# Names the job that writes the index, the rejects file and the files of hashes, which belong to no output format.
 INDEX = "index"
 
 # A job has a fixed cost, and most shards need little or no joining, so small ones share a job.
@@ -46,19 +46,19 @@ class AssemblyJob:
 
 @dataclass(frozen=True)
 class StagedFile:
-    """A whole file as the manifest is to describe it, and where it lies until it is published."""
+    """A finished file's entry for the manifest, and its URL until it is published."""
 
     file: File
     url: str
 
 
 def jobs(conversion: Conversion, placed: Sequence[PlacedTask]) -> list[AssemblyJob]:
-    """The jobs that make all of a split's files, in the manifest's order."""
+    """Returns the jobs that make all of a split's files, in the manifest's order."""
     return [*(job for format in conversion.formats for job in _jobs_of(format, placed)), AssemblyJob(INDEX)]
 
 
 def assemble(conversion: Conversion, placed: Sequence[PlacedTask], job: AssemblyJob) -> list[StagedFile]:
-    """Makes a job's files. The parts stay as they are, so it may be cut off or run twice."""
+    """Makes and returns one job's files. It leaves the parts unchanged, so it may be interrupted or run twice."""
     if job.output == INDEX:
         staged = [_write_index(conversion, placed)]
         if count_skipped(conversion, placed):
@@ -67,16 +67,14 @@ def assemble(conversion: Conversion, placed: Sequence[PlacedTask], job: Assembly
     else:
         join = partial(_join_parts, conversion, registry.named(job.output))
         staged = list(ordered_map(join, (placed[tasks] for tasks in job.files), _FILES_AT_ONCE))
-    return [
-        replace(item, url=reuse.identical_previous_file(conversion, item.file, item.url) or item.url) for item in staged
-    ]
+    return [StagedFile(item.file, reuse.deduplicated_url(conversion, item.file, item.url)) for item in staged]
 
 
 def stage_small_file(conversion: Conversion, path: str, kind: str, data: bytes) -> StagedFile:
-    """Writes a file that holds no examples."""
+    """Writes `data` as a file without examples, to be published at `path` as a file of this `kind`."""
     url = work_files.staged_url(conversion, path)
     storage.write(url, data, Writing.UNSYNCED)
-    return StagedFile(file_of(path, kind, _frame(data)), url)
+    return StagedFile(file_of(path, kind, _plain_block(data)), url)
 
 
 def _jobs_of(format: OutputFormat, placed: Sequence[PlacedTask]) -> Iterator[AssemblyJob]:
@@ -93,7 +91,7 @@ def _jobs_of(format: OutputFormat, placed: Sequence[PlacedTask]) -> Iterator[Ass
 
 
 def _join_parts(conversion: Conversion, format: OutputFormat, placed: Sequence[PlacedTask]) -> StagedFile:
-    """One file of a format: its header, these tasks' parts, and its trailer."""
+    """Makes one file of a format from its header, these tasks' parts and its trailer. It copies only if it must."""
     path = format.path(conversion.settings, placed[0].task.shard, conversion.plan.shards)
     count = count_examples(placed)
     header = format.header(count) if format.header else b""
@@ -101,25 +99,25 @@ def _join_parts(conversion: Conversion, format: OutputFormat, placed: Sequence[P
     spans = [span_of(conversion, item.task, format, item.receipt.parts[format.name]) for item in placed]
     is_in_place = conversion.is_in_place(format)
     borrowed_from = [item.receipt.borrowed_from for item in placed]
-    if all(borrowed_from) and _is_all_of_one_file(spans, len(header), len(trailer)):
+    is_reused_whole = all(borrowed_from) and _is_all_of_one_file(spans, len(header), len(trailer))
+    is_one_whole_part = len(spans) == 1 and not (is_in_place or header or trailer or any(borrowed_from))
+    if is_reused_whole or is_one_whole_part:
         url = spans[0].url
     elif is_in_place and count == conversion.plan.count:  # A skipped image leaves a gap, which only a copy closes.
         url = spans[0].url
-        _fill(url, 0, header)
-        _fill(url, spans[-1].offset + spans[-1].size, trailer)
-    elif len(spans) == 1 and not (is_in_place or header or trailer or any(borrowed_from)):
-        url = spans[0].url
+        _write_at(url, 0, header)
+        _write_at(url, spans[-1].offset + spans[-1].size, trailer)
     else:
-        # A basis may be damaged, so a twin that borrows otherwise must not write to the same name.
+        # Two runs may reuse different parts of the previous version, so the file's name includes which.
         url = work_files.staged_url(conversion, f"{path}.{digest(borrowed_from)}" if any(borrowed_from) else path)
-        pieces = [*_as_file(f"{url}.header", header), *spans, *_as_file(f"{url}.trailer", trailer)]
+        pieces = [_as_file(f"{url}.header", header), *spans, _as_file(f"{url}.trailer", trailer)]
         conversion.space.store.concatenate([piece for piece in pieces if piece.size], url)
     blocks = [
         replace(block, first=item.first + block.first)
         for item in placed
         for block in item.receipt.parts[format.name].blocks
     ]
-    return StagedFile(file_of(path, format.kind, [*_frame(header), *blocks, *_frame(trailer)]), url)
+    return StagedFile(file_of(path, format.kind, [*_plain_block(header), *blocks, *_plain_block(trailer)]), url)
 
 
 def _is_all_of_one_file(spans: Sequence[Span], header_size: int, trailer_size: int) -> bool:
@@ -136,29 +134,28 @@ def _labels(placed: Sequence[PlacedTask]) -> list[int]:
     return [label for examples in written_examples(placed) for _, label in examples]
 
 
-def _fill(url: str, offset: int, data: bytes) -> None:
+def _write_at(url: str, offset: int, data: bytes) -> None:
     if data:
         with storage.DISK.fill(url, offset) as sink:
             sink.write(data)
 
 
-def _as_file(url: str, data: bytes) -> list[Span]:
-    """Stores bytes as a piece to concatenate, since a bucket joins whole objects only."""
-    if not data:
-        return []
-    storage.write(url, data, Writing.CACHED)
-    return [Span(url, 0, len(data))]
+def _as_file(url: str, data: bytes) -> Span:
+    """Stores bytes as a file to concatenate, since a bucket joins only whole objects."""
+    if data:
+        storage.write(url, data, Writing.CACHED)
+    return Span(url, 0, len(data))
 
 
-def _frame(data: bytes) -> list[Block]:
-    """The block, if any, of bytes that belong to no example."""
+def _plain_block(data: bytes) -> list[Block]:
+    """Returns the block for bytes that belong to no example, in a list that is empty if there are none."""
     return [Block(0, len(data), crc32c(data))] if data else []
 
 
 def _write_index(conversion: Conversion, placed: Sequence[PlacedTask]) -> StagedFile:
-    """One block for each task that wrote any example."""
+    """Writes the index, with one block for each task that wrote an example."""
     path = layout.index(conversion.settings.split)
-    url, blocks = work_files.staged_url(conversion, path), _frame(index.HEADER)
+    url, blocks = work_files.staged_url(conversion, path), _plain_block(index.HEADER)
     with conversion.space.store.create(url, Writing.UNSYNCED) as sink:
         sink.write(index.HEADER)
         for rows in filter(None, _index_rows(conversion, placed)):
@@ -169,7 +166,7 @@ def _write_index(conversion: Conversion, placed: Sequence[PlacedTask]) -> Staged
 
 
 def _index_rows(conversion: Conversion, placed: Sequence[PlacedTask]) -> Iterator[list[index.Row]]:
-    """Each task's rows."""
+    """Yields the index rows of each task."""
     indexed = next((format for format in conversion.formats if format.fills_index), None)
     shard_sizes: Counter[str] = Counter()
     for item, examples in zip(placed, written_examples(placed), strict=True):
@@ -186,7 +183,7 @@ def _index_rows(conversion: Conversion, placed: Sequence[PlacedTask]) -> Iterato
 
 
 def _write_side_file(conversion: Conversion, path: str, pieces: Iterable[bytes]) -> StagedFile:
-    """Its blocks end where pieces do, and are small enough to read whole."""
+    """Writes the pieces as one file, whose blocks end between pieces and are small enough to read whole."""
     url, blocks = work_files.staged_url(conversion, path), []
     with conversion.space.store.create(url, Writing.UNSYNCED) as sink:
         start, checksum = 0, 0

@@ -1,4 +1,4 @@
-"""One image file to what the outputs store of it. It is decoded once, for all of them."""
+"""Turns one image file into what the outputs store of it. It is decoded once for all of them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -20,8 +20,8 @@ from beam_pipeline.imaging.values import PixelTotals
 from beam_pipeline.outputs import registry
 from beam_pipeline.sources import names
 
-# What the summary counts of an image. `location` and `flaw` stand for metadata that was removed. It is `reencoded` if
-# readers would not take the original, or would not show it as it is seen; one that is `shrunk` does not count as that.
+# What the summary counts. `location` and `flaw` mean that such metadata was removed. An image is `reencoded` if readers
+# would refuse the original or show it wrongly. One that is `shrunk` does not also count as `reencoded`.
 Event: TypeAlias = Literal["turned", "not turned", "on background", "location", "flaw", "reencoded", "shrunk"]
 
 
@@ -33,18 +33,18 @@ class Needs:
     crop: bool
     tensor: bool
     file: bool
-    # Whether any of their readers opens that file with Pillow, which minds flawed metadata.
+    # Whether any of their readers opens that file with Pillow, which fails on broken metadata.
     file_for_pillow: bool
 
 
 @dataclass(frozen=True)
 class ConvertedImage:
-    """What became of one image, apart from its tensor."""
+    """The result for one image, apart from its tensor."""
 
     file: encode.Encoded | None
     totals: PixelTotals
     events: set[Event]
-    # How its EXIF asks for it to be turned, whatever --exif says, and its width and height before any turn.
+    # Its EXIF orientation, whatever --exif says, and its width and height before any rotation.
     orientation: int
     size: tuple[int, int]
 
@@ -71,8 +71,8 @@ def decoder_versions(settings: Settings) -> dict[str, str]:
 
 
 def which_are_whole(settings: Settings, needs: Needs, contents: Sequence[bytes | BadImage]) -> list[bool]:
-    """Each image's `known_whole` for `convert_image`, which checks the others itself."""
-    # A very large file is alone in its batch, and is held against the limits before it costs any more memory.
+    """Checks a batch of files in one call. Returns each one's `known_whole` for `convert_image`."""
+    # A very large file is alone in its batch, and is checked against the limits before it costs any more memory.
     if _needs_pixels(settings, needs) or len(contents) == 1:
         return [False] * len(contents)
     return are_whole_jpegs([data if isinstance(data, bytes) else b"" for data in contents])
@@ -81,7 +81,11 @@ def which_are_whole(settings: Settings, needs: Needs, contents: Sequence[bytes |
 def convert_image(
     settings: Settings, needs: Needs, name: str, data: bytes, tensor: NDArray[np.uint8], *, known_whole: bool = False
 ) -> ConvertedImage:
-    """Decodes the file `data`, and fills `tensor` if one is needed. Raises BadImage if the file cannot be used."""
+    """Decodes the file `data`, and returns what the outputs store of it. Raises BadImage if it cannot be used.
+
+    If `needs` has a tensor, it is written into `tensor`. With `known_whole`, the file is not checked for truncation
+    again.
+    """
     treatment = treatment_of(name, settings.exif, settings.background)
     check_only = not _needs_pixels(settings, needs)
     source = _decode_member(settings, name, data, check_only=check_only, known_whole=known_whole)
@@ -135,14 +139,14 @@ def _cleaned(
 
     The file is None if it must be re-encoded after all.
     """
-    private = cleaning.without_location(decoded, file.data) if loses_location else file.data
-    cleaned = cleaning.without_flaws(private) if is_for_pillow else private
+    without_gps = cleaning.without_location(decoded, file.data) if loses_location else file.data
+    cleaned = cleaning.without_flaws(without_gps) if is_for_pillow else without_gps
     if cleaned == file.data:
         return file, False
     # Once broken EXIF is gone, an orientation in XMP counts, and readers would turn what the tensors do not.
     if cleaned is None or orientation.of_metadata(blocks_of(cleaned)) not in (UPRIGHT, decoded.orientation):
         return None, False
-    return replace(file, data=cleaned), cleaned != private
+    return replace(file, data=cleaned), cleaned != without_gps
 
 
 def _reencoded(settings: Settings, decoded: Decoded, data: bytes, is_turned: bool) -> encode.Encoded:

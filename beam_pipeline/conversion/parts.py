@@ -1,4 +1,4 @@
-"""Writing one task's part of one output format, and noting the checksums of its blocks on the way."""
+"""Writes one task's part of one output format, and computes the checksums of its blocks on the way."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack
@@ -21,19 +21,19 @@ from beam_pipeline.storage import Sink, Span, urls
 class Part:
     """What one task wrote in one output format."""
 
-    # Where it lies in the file that `work_files.part_url` names. The URL is not kept, since the folder may be moved.
+    # Its range in the file that `work_files.part_url` names. The URL is not kept, since the folder may be moved.
     offset: int
     size: int
     # Their offsets and positions count from the start of the part.
     blocks: tuple[Block, ...]
     # For the format that fills the index: the length of each example's record.
     record_lengths: tuple[int, ...]
-    # For a part that is borrowed: the path of the file in the basis that it lies in instead.
+    # For a borrowed or published part: the path, within its version, of the file that holds it instead.
     path: str = ""
 
 
 class _Mark(NamedTuple):
-    """How far a part had come at the edge of a block. Two marks give that block's checksum without a second pass."""
+    """The state of a part at a block boundary. Two marks give the block's checksum without a second pass."""
 
     size: int
     crc32c: int
@@ -57,6 +57,7 @@ class PartWriter:
         self._record_lengths: list[int] = []
 
     def add(self, batch: Batch) -> None:
+        """Writes a batch, and starts a new block whenever one is full."""
         while len(batch):
             if self._count == self._marks[-1].examples + self._examples_per_block:
                 self._marks.append(self._mark())
@@ -66,7 +67,7 @@ class PartWriter:
             self._count += len(in_this_block)
 
     def part(self) -> Part:
-        """What was written. Call it after `files` has closed."""
+        """Returns what was written. Call it after `files` has closed."""
         return Part(self._offset, self._sink.size, tuple(self._blocks()), tuple(self._record_lengths))
 
     def _end_part(self, error_type: type[BaseException] | None, *_: object) -> None:
@@ -86,7 +87,7 @@ class PartWriter:
 
 
 def span_of(conversion: Conversion, task: Task, format: OutputFormat, part: Part) -> Span:
-    """Where a part's bytes lie."""
+    """Returns the byte range of a part, in the work folder or in the previous version."""
     if part.path:
         assert conversion.previous
         return Span(urls.join(conversion.previous.folder, part.path), part.offset, part.size)
@@ -94,7 +95,7 @@ def span_of(conversion: Conversion, task: Task, format: OutputFormat, part: Part
 
 
 def allocate_shared_files(conversion: Conversion) -> None:
-    """Makes the files that tasks write into at their offsets. One that is there already keeps its content."""
+    """Creates the files that all tasks write into at their offsets. An existing one keeps its content."""
     plan = conversion.plan
     for format in filter(conversion.is_in_place, conversion.formats):
         size = format.estimate_size(conversion.settings, plan.count, plan.image_bytes)

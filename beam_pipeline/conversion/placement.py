@@ -1,4 +1,4 @@
-"""Giving each finished task its final position in the split. A skipped image shifts all that follow it."""
+"""Gives each finished task its final position in the split. A skipped image shifts all that follow it."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -24,17 +24,27 @@ class PlacedTask:
 
 
 def place(conversion: Conversion, receipts: Sequence[Receipt]) -> tuple[PlacedTask, ...]:
-    """Pairs each task of the plan with its own receipt. Refuses if too many images were skipped in all."""
-    placed = tuple(_in_order(conversion.plan.tasks, receipts))
+    """Pairs each task of the plan with its receipt, and returns them in order.
+
+    Raises DataError if too many images were skipped in all, and RunnerError if a task has no matching receipt.
+    """
+    by_task, placed, first = {receipt.task_key: receipt for receipt in receipts}, [], 0
+    for task in conversion.plan.tasks:
+        receipt = by_task.get(task.key)
+        if receipt is None or receipt.count + len(receipt.rejects) != task.count:
+            raise RunnerError(f"No receipt accounts for the images of task {task.number}. Run the same command again.")
+        placed.append(PlacedTask(task, receipt, first))
+        first += receipt.count
     if reject := next((reject for item in placed for reject in item.receipt.rejects), None):
         example = f", such as {reject.name} ({reject.cause})"
         check_skipped(conversion.settings, count_skipped(conversion, placed), example)
         if not count_examples(placed):
             raise DataError(f"Every image is bad{example}. Check the input.")
-    return placed
+    return tuple(placed)
 
 
 def count_examples(placed: Sequence[PlacedTask]) -> int:
+    """The number of examples that these tasks wrote."""
     return sum(item.receipt.count for item in placed)
 
 
@@ -54,20 +64,10 @@ def count_labels(conversion: Conversion, placed: Sequence[PlacedTask]) -> Counte
 
 
 def written_examples(placed: Sequence[PlacedTask]) -> Iterator[list[tuple[str, int]]]:
-    """Each task's names and labels, without those that it skipped."""
+    """Yields each task's names and labels, without those that it skipped."""
 
     def of_task(item: PlacedTask) -> list[tuple[str, int]]:
         skipped = {reject.name for reject in item.receipt.rejects}
         return [(name, label) for name, label in read_names_and_labels(item.task) if name not in skipped]
 
     return ordered_map(of_task, placed, width=1 if urls.is_local(placed[0].task.rows.url) else _REMOTE_READS_AHEAD)
-
-
-def _in_order(tasks: Sequence[Task], receipts: Sequence[Receipt]) -> Iterator[PlacedTask]:
-    by_task, first = {receipt.task_key: receipt for receipt in receipts}, 0
-    for task in tasks:
-        receipt = by_task.get(task.key)
-        if receipt is None or receipt.count + len(receipt.rejects) != task.count:
-            raise RunnerError(f"No receipt accounts for the images of task {task.number}. Run the same command again.")
-        yield PlacedTask(task, receipt, first)
-        first += receipt.count

@@ -38,18 +38,18 @@ class Receipt:
 
 
 def store(conversion: Conversion, task: Task, receipt: Receipt) -> None:
-    """It may outlast a power cut that its parts do not. They then fail the check, and are made again."""
+    """Stores a receipt without syncing. If a power cut loses its parts, they fail the check and are made again."""
     storage.save(work_files.receipt_url(conversion, task), receipt, storage.Writing.CACHED)
 
 
 def stored_receipt(conversion: Conversion, task: Task) -> Receipt | None:
-    """None if there is none, if it is damaged, or if this build may not use it."""
+    """Returns the task's receipt from the work folder, or None if it is missing, damaged or not allowed."""
     receipt = storage.load(work_files.receipt_url(conversion, task), Receipt)
     return receipt if receipt and _is_allowed(conversion, receipt) else None
 
 
 def is_usable(conversion: Conversion, task: Task, receipt: Receipt) -> bool:
-    """Whether the parts are there, by their sizes alone. Damage inside one is found when the output is read back."""
+    """Whether the receipt is allowed and its parts exist, judged by size. The later check finds damage in them."""
     if not _is_allowed(conversion, receipt):
         return False
     for format in conversion.formats:
@@ -61,7 +61,7 @@ def is_usable(conversion: Conversion, task: Task, receipt: Receipt) -> bool:
 
 
 def _is_allowed(conversion: Conversion, receipt: Receipt) -> bool:
-    """Not if it skipped images that this build may not skip, or borrows from a version that this run does not hold."""
+    """False if it skipped images that this build may not skip, or borrows from a version that may be pruned."""
     if receipt.rejects and conversion.settings.on_bad_image == "fail":
         return False
     return not receipt.borrowed_from or bool(conversion.previous and receipt.borrowed_from == conversion.space.basis)

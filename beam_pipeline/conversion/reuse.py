@@ -1,7 +1,7 @@
-"""Taking over what the version before, the basis, has already converted.
+"""Reuses what the previous version has already converted.
 
-Each version keeps a record of every task. A task borrows the parts of a record that has its outline, if its images
-also have the same SHA-256. Nothing is copied then: a borrowed part is a range of a file in the previous.
+Each version publishes the receipt of every task. A task borrows the parts of a receipt with the same outline, if its
+images also have the same SHA-256. Nothing is copied: a borrowed part is a byte range of the previous version's file.
 """
 
 import json
@@ -31,7 +31,7 @@ _COMPARED_BYTES = 8 << 20
 
 
 def find_previous(space: Workspace, plan: Plan, libraries: dict[str, str]) -> PreviousVersion | None:
-    """What the plan may reuse of the version before. Whatever is damaged there is simply not reused."""
+    """Returns what the plan may reuse, or None without a readable previous version. Damaged files are not reused."""
     folder, found = urls.join(space.root, space.basis), None
     with suppress(DataError):
         found = manifest.load(folder, space.split) if space.basis else None
@@ -70,35 +70,30 @@ def borrow(conversion: Conversion, task: Task, between_images: Callable[[], None
     return receipt
 
 
-def identical_previous_file(conversion: Conversion, file: File, url: str) -> str | None:
-    """The URL of a file in the previous with the very bytes of the new one at `url`, so that the disk holds them once.
+def deduplicated_url(conversion: Conversion, file: File, url: str) -> str:
+    """Returns the URL of the previous version's file with the same bytes as the new `file` at `url`, or else `url`.
 
-    That happens where a task was converted for the sake of another format. A bucket would gain nothing.
+    The disk then holds them once. It happens where a task was converted only for another format. A bucket has no hard
+    links, and would gain nothing.
     """
     previous = conversion.previous
     path = previous.paths.get((file.size, file.crc32c)) if previous and urls.is_local(url) else None
     if previous is None or path is None:
-        return None
+        return url
     other = urls.join(previous.folder, path)
     found = storage.stat(other)
-    if found is None or found.size != file.size:
-        return None
+    if other == url or found is None or found.size != file.size:
+        return url
     ranges = ((start, min(_COMPARED_BYTES, file.size - start)) for start in range(0, file.size, _COMPARED_BYTES))
-    is_same = other == url or all(storage.DISK.read(url, *at) == storage.DISK.read(other, *at) for at in ranges)
-    return other if is_same else None
+    return other if all(storage.DISK.read(url, *at) == storage.DISK.read(other, *at) for at in ranges) else url
 
 
 def files_for_reuse(conversion: Conversion, placed: Sequence[PlacedTask]) -> dict[str, Iterator[bytes]]:
     """Returns the two files that a later version needs for reuse, by path, each in pieces of whole lines."""
     split = conversion.settings.split
-
-    def hashes_of(item: PlacedTask) -> bytes:
-        return source_hashes.load(conversion, item.task, item.receipt.hashes)
-
-    return {
-        layout.source_hashes(split): ordered_map(hashes_of, placed),
-        layout.task_records(split): map(serial.seal, _receipts_to_publish(conversion, placed)),
-    }
+    hashes = ordered_map(lambda item: source_hashes.load(conversion, item.task, item.receipt.hashes), placed)
+    lines = map(serial.seal, _receipts_to_publish(conversion, placed))
+    return {layout.source_hashes(split): hashes, layout.task_records(split): lines}
 
 
 def _locate_receipts(split: Split) -> Iterator[tuple[str, tuple[Span, int]]]:

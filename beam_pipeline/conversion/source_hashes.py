@@ -1,4 +1,4 @@
-"""The SHA-256 of each image as the source holds it, which is what tells a later version that it is the same."""
+"""The SHA-256 of each source image, by which a later version knows that the image is unchanged."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -17,7 +17,7 @@ from beam_pipeline.storage import Span
 
 @dataclass(frozen=True)
 class StoredHashes:
-    """A task's share of the split's file of hashes. It lies in the work folder, so that receipts stay small."""
+    """Describes a task's lines of the split's file of hashes. They are a file apart, so that receipts stay small."""
 
     size: int
     crc32c: int
@@ -26,18 +26,19 @@ class StoredHashes:
 
 
 def hash_of(data: bytes | BadImage) -> str:
-    """For a member that its archive cannot give, the cause stands in for its bytes."""
+    """The SHA-256 of a member in hex. For one that cannot be read from its archive, that of the error's text."""
     return hashlib.sha256(str(data).encode() if isinstance(data, BadImage) else data).hexdigest()
 
 
 def content_key(hashes: Sequence[str]) -> str:
+    """One hash for a sequence of image hashes."""
     return hashlib.sha256("".join(hashes).encode()).hexdigest()
 
 
 def store(
     conversion: Conversion, task: Task, members: Sequence[Member], hashes: Sequence[str], rejects: Iterable[Reject]
 ) -> StoredHashes:
-    """Writes a line for each member that was not skipped."""
+    """Writes the hash of each member that was not skipped to the work folder, one per line."""
     skipped = {reject.name for reject in rejects}
     lines = (f"{hash}\n" for member, hash in zip(members, hashes, strict=True) if member.name not in skipped)
     data = "".join(lines).encode()
@@ -46,5 +47,6 @@ def store(
 
 
 def load(conversion: Conversion, task: Task, stored: StoredHashes) -> bytes:
+    """Reads the lines that `store` wrote, and checks their checksum."""
     span = Span(work_files.hashes_url(conversion, task), 0, stored.size)
     return storage.read_checked(span, stored.crc32c) if stored.size else b""

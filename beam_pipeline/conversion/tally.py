@@ -1,4 +1,4 @@
-"""Counting what happened to a task's images, and the sentences that the summary makes of all tasks' counts."""
+"""Counts what happened to a task's images, and words the totals for the summary."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -41,7 +41,7 @@ class Tally:
 
 
 def notes(settings: Settings, tallies: Sequence[Tally], *, has_boxes: bool) -> Iterator[str]:
-    """Sentences for the manifest and the summary."""
+    """Yields sentences for the manifest and the summary, from all tasks' counts."""
     for event, sentence in _sentences(settings).items():
         if count := _count(event, tallies):
             first = next(tally.first[event] for tally in tallies if event in tally.first)
@@ -63,7 +63,7 @@ def _count(event: Event, tallies: Sequence[Tally]) -> int:
 
 
 def _sentences(settings: Settings) -> dict[Event, str]:
-    """What to say of the images that had each event, which stand in place of the braces."""
+    """The sentence for each event. The images that had it go in place of the braces."""
     is_opencv = settings.recipe.filter == OPENCV_FILTER and needs_of(settings).crop
     heeded = "which only this recipe's OpenCV heeds" if is_opencv else "and was ignored"
     return {

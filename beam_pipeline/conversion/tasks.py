@@ -1,4 +1,4 @@
-"""Carrying out one task: fetching its members, converting each, writing a part for each format, and a receipt."""
+"""Runs one task: fetches its members, converts each, and writes a part for each format and a receipt."""
 
 import json
 import platform
@@ -30,7 +30,7 @@ _MAX_BATCH_BYTES = 32 << 20
 
 
 def convert_once(conversion: Conversion, task: Task, between_batches: Callable[[], None] = lambda: None) -> Receipt:
-    """The task's receipt: an earlier run's, one for parts that the version before has, or a new conversion's."""
+    """Returns the task's receipt: an earlier run's, one that reuses the previous version, or else `convert`'s."""
     receipt = receipts.stored_receipt(conversion, task)
     if receipt and receipts.is_usable(conversion, task, receipt):
         return receipt
@@ -38,10 +38,11 @@ def convert_once(conversion: Conversion, task: Task, between_batches: Callable[[
 
 
 def convert(conversion: Conversion, task: Task, between_batches: Callable[[], None] = lambda: None) -> Receipt:
-    """Converts a task's members in batches, writes its parts, and then stores its receipt.
+    """Converts a task's members in batches, writes its parts, and then stores and returns its receipt.
 
-    If this is cut off there is no receipt, so the task is done again. It may run twice at the same moment, since both
-    write the same bytes under the same names. `between_batches` may raise to stop it.
+    An interrupted task has no receipt, so it is done again. It may run twice at once, since both runs write the same
+    bytes under the same names. `between_batches` may raise to stop it. Raises DataError for a bad image that may not be
+    skipped, and RunnerError if this worker has other libraries than the plan.
     """
     settings, needs = conversion.settings, needs_of(conversion.settings)
     _check_libraries(conversion)
@@ -58,8 +59,8 @@ def convert(conversion: Conversion, task: Task, between_batches: Callable[[], No
             examples: list[Example] = []
             with cpu_turn():
                 hashes += (source_hashes.hash_of(data) for *_, data in fetched)
-                verdicts = which_are_whole(settings, needs, [data for *_, data in fetched])
-                for (number, member, label, data), is_whole in zip(fetched, verdicts, strict=True):
+                are_whole = which_are_whole(settings, needs, [data for *_, data in fetched])
+                for (number, member, label, data), is_whole in zip(fetched, are_whole, strict=True):
                     try:
                         if isinstance(data, BadImage):
                             raise data
@@ -92,7 +93,7 @@ def _check_libraries(conversion: Conversion) -> None:
 
 
 def _batch_memory(settings: Settings, needs: Needs, members: Sequence[Member]) -> NDArray[np.uint8]:
-    """Room for a batch's tensors. Its number of rows is the batch size, which is lower for large images."""
+    """Allocates a batch's tensors. The number of rows is the batch size, which is lower for large images."""
     tensor_bytes = settings.recipe.image_bytes if needs.tensor else 0
     largest = max(1, tensor_bytes, *(member.length for member in members))
     batch_size = max(1, min(_MAX_BATCH_IMAGES, _MAX_BATCH_BYTES // largest))
@@ -100,7 +101,10 @@ def _batch_memory(settings: Settings, needs: Needs, members: Sequence[Member]) -
 
 
 def _boxes(settings: Settings, member: Member, image: ConvertedImage, tally: Tally) -> list[Box]:
-    """The member's boxes on the image as it is stored. Raises DataError if it was turned, and they may be on either."""
+    """Returns the member's boxes on the image as it is stored.
+
+    Raises DataError if the image was rotated, and nothing shows whether the boxes were drawn before or after that.
+    """
     stated = StatedBoxes.from_json(member.boxes)
     boxes = normalised(stated.corners, *(stated.size or image.size))
     if "turned" in image.events and stated.corners:
@@ -123,7 +127,7 @@ def _reject(settings: Settings, member: Member, cause: BadImage, rejects: list[R
     """Adds a bad image to `rejects`, or raises DataError if the options do not allow that."""
     if settings.on_bad_image == "fail":
         advice = "Replace it, or pass --on-bad-image skip to leave such images out. Finished work is kept."
-        if isinstance(cause, UnsupportedImage):  # It gives its own way out.
+        if isinstance(cause, UnsupportedImage):  # Its message has its own advice.
             advice = "Or pass --on-bad-image skip to leave such images out."
         raise DataError(f"{member.place}: {cause}. {advice}") from cause
     rejects.append(Reject(member.name, "bad-image", str(cause)))

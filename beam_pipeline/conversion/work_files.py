@@ -1,7 +1,7 @@
-"""One build's conversion, and where its work lies in the work folder.
+"""One build's conversion, and the names of its files in the work folder.
 
-Each file is named by all that it is made from. So whoever writes a name writes the same bytes, and a build never takes
-another's work for its own.
+Each name has a hash of all that the file is made from. So whoever writes a name writes the same bytes, and a build
+never takes another's work for its own.
 """
 
 from dataclasses import dataclass
@@ -22,10 +22,10 @@ FOLDERS = ("plans", "parts", "receipts", "staged")
 
 @dataclass(frozen=True)
 class PreviousVersion:
-    """What a rebuild may reuse of the split in the version before."""
+    """What a rebuild may reuse of the same split in the previous version."""
 
     folder: str
-    # By the number of each task that has the outline of one there: where that one's record lies, and its CRC32C.
+    # By task number: the byte range and the CRC32C of the published receipt with that task's outline, if there is one.
     receipts: dict[int, tuple[Span, int]]
     # The path of each file, by its size and CRC32C.
     paths: dict[tuple[int, int], str]
@@ -33,7 +33,7 @@ class PreviousVersion:
 
 @dataclass(frozen=True)
 class Conversion:
-    """A plan, and all else that a worker needs to carry out any of its tasks."""
+    """A plan, and all else that a worker needs to run any of its tasks."""
 
     settings: Settings
     space: Workspace
@@ -88,7 +88,7 @@ def receipt_url(conversion: Conversion, task: Task) -> str:
 
 
 def staged_url(conversion: Conversion, name: str) -> str:
-    """Where a whole file waits to be checked and published."""
+    """Where a finished file waits to be checked and published."""
     space = conversion.space
     return space.url("staged", f"{space.build_key}-{digest(conversion.libraries)}", name)
 

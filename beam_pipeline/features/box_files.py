@@ -1,4 +1,4 @@
-"""The two forms in which ImageNet's boxes are published: a PASCAL VOC XML file an image, and Kaggle's table."""
+"""Parses the two forms of ImageNet's boxes: one PASCAL VOC XML file per image, and Kaggle's table."""
 
 import math
 import re
@@ -15,7 +15,7 @@ from beam_pipeline.tables import columns, text
 from beam_pipeline.tables.files import ListFile
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
-# An object has about 30, so this is enough for the densest crowd.
+# An object has about 30 tags, so this allows far more objects than an image has.
 _MAX_TAGS = 1_000_000
 _SEPARATOR = re.compile(r"[,;|\t]")
 _NUMBER = r"-?\d{1,9}(?:\.\d{1,20})?"
@@ -41,20 +41,23 @@ class Annotation:
 
 
 def parse_xml(data: bytes, place: str) -> Annotation:
-    """Reads a VOC file. Its `filename` is ignored, since some of ImageNet's say `%s`."""
+    """Parses a VOC file, or raises `DataError`. Its `filename` is ignored, since some of ImageNet's say `%s`."""
     root = _tree(data, place)
     if root.tag != "annotation":
         raise DataError(f"{place} is not a VOC annotation: it starts with <{shorten(root.tag, 40)}>. Remove it.")
     boxes = []
     for number, item in enumerate(root.iterfind("object"), 1):
-        stated = [item.findtext(f"bndbox/{corner}", "") for corner in _CORNERS]
-        boxes.append(NamedBox(item.findtext("name", "").strip(), _corners(stated, f"{place}, object {number}")))
+        corners = tuple(_coordinate(item, corner, f"{place}, object {number}") for corner in _CORNERS)
+        boxes.append(NamedBox(item.findtext("name", "").strip(), corners))
     width, height = (_number(root.findtext(f"size/{side}", "")) for side in ("width", "height"))
     return Annotation(boxes, (width, height) if width and height and min(width, height) > 0 else None)
 
 
 def parse_table(file: ListFile, limits: Limits) -> Iterator[tuple[str, str, list[NamedBox]]]:
-    """Each row's image name, its place, and its boxes, each written as `wnid xmin ymin xmax ymax`."""
+    """Yields each row's image name, its place for messages, and its boxes.
+
+    Each box is written as `wnid xmin ymin xmax ymax`. Raises `DataError` for a row in any other form.
+    """
     has_begun = False
     for number, line in enumerate(text.lines(text.decode(file), file, limits), 1):
         place = f"{file.name}, line {number}"
@@ -64,7 +67,7 @@ def parse_table(file: ListFile, limits: Limits) -> Iterator[tuple[str, str, list
             del cells[0]
         if not has_begun and not boxes and len(re.findall(_NUMBER, line)) < len(_CORNERS) - 1:
             _check_header(cells, place)
-        elif cells and not _NUMBERS_AT_THE_END.search(cells[0]) and all(map(_is_remark, cells[1:])):
+        elif cells and not _NUMBERS_AT_THE_END.search(cells[0]) and all(map(_is_other_column, cells[1:])):
             has_begun = has_begun or bool(boxes)
             yield cells[0], place, boxes
         elif cells or boxes:
@@ -95,13 +98,13 @@ def _tree(data: bytes, place: str) -> ElementTree.Element:
     return builder.close()
 
 
-def _is_remark(cell: str) -> bool:
-    """Whether a cell is a further column's, and not what is left of a box."""
+def _is_other_column(cell: str) -> bool:
+    """Whether a cell belongs to a further column, and is not a piece of a broken box."""
     return not any(re.fullmatch(_NUMBER, word) or text.wnid(word) for word in cell.split())
 
 
 def _check_header(cells: Sequence[str], place: str) -> None:
-    """Refuses such columns as x, y, width and height, whose numbers would pass for corners."""
+    """Refuses columns such as x, y, width and height, whose numbers would be mistaken for corners."""
     if len(cells) > len(_CORNERS) and tuple(map(columns.plain, cells[-len(_CORNERS) :])) != _CORNERS:
         raise _not_boxes(f"{place}: the columns {shorten(', '.join(cells))} are")
 
@@ -113,14 +116,11 @@ def _not_boxes(subject: str) -> DataError:
     )
 
 
-def _corners(stated: list[str], place: str) -> tuple[float, ...]:
-    corners = []
-    for corner, cell in zip(_CORNERS, stated, strict=True):
-        number = _number(cell)
-        if number is None:
-            raise DataError(f"{place}: the {corner} of a box is {shorten(cell, 40)!r}, and no number. Correct it.")
-        corners.append(number)
-    return tuple(corners)
+def _coordinate(item: ElementTree.Element, corner: str, place: str) -> float:
+    cell = item.findtext(f"bndbox/{corner}", "")
+    if (number := _number(cell)) is None:
+        raise DataError(f"{place}: the {corner} of a box is {shorten(cell, 40)!r}, and no number. Correct it.")
+    return number
 
 
 def _number(cell: str) -> float | None:

@@ -1,4 +1,4 @@
-"""--boxes: finding the image that each annotation belongs to, and leaving out the boxes of other classes."""
+"""--boxes: finds the image that each annotation belongs to, and leaves out the boxes of other classes."""
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -25,7 +25,7 @@ from beam_pipeline.tables.files import ListFile
 
 _FILES_PER_BATCH = 10_000
 # More images of one name than this are indexed by their folders. Fewer are searched, which saves memory.
-_MANY_NAMESAKES = 8
+_MAX_SEARCHED = 8
 # Boxes often reach a little past an image's edge.
 _MAX_FRACTION = 1.5
 # Hugging Face's ImageNet adds the wnid to each image's name.
@@ -43,7 +43,7 @@ class Boxes:
     notes: Sequence[str] = ()
 
 
-class _Finder:
+class _ImageFinder:
     """Finds the image that an annotation's name means: by its last part, and if need be by its folders."""
 
     def __init__(self, images: Images) -> None:
@@ -52,17 +52,18 @@ class _Finder:
         for number in images.everywhere:
             self._by_stem.setdefault(_stem(self._names[number]), []).append(number)
         self._image_folders = {folder for number in images.everywhere for folder in _folders(self._names[number])[-1:]}
-        # Each class may have an image of the same name. Such namesakes are grouped once, not searched for each name.
+        # Each class may have an image of the same name. Those are grouped once, not searched for each name.
         self._groups: dict[tuple[Hashable, ...], dict[Hashable, list[int]]] = {}
-        # How many names have meant no image.
+        # The number of names that matched no image.
         self.misses = 0
 
     def find(self, name: str, place: str) -> int | None:
+        """Returns the number of the image, or None. Raises `DataError` if the name fits several."""
         name = names.clean(name)
         stem, folders = _stem(name), _folders(name)
         found = self._by_stem.get(stem, [])
         steps: tuple[Hashable, ...] = (stem,)
-        # Its folders may show that it is of a namesake in another class or split.
+        # Its folders may show that it belongs to an image of the same name in another class or split.
         if not _IMAGENET_STEM.fullmatch(stem):
             if folders and folders[-1] in self._image_folders:
                 by_folder = self._grouped(found, (*steps, "folder"), lambda image: set(_folders(image)))
@@ -84,14 +85,14 @@ class _Finder:
     def _grouped(
         self, numbers: list[int], steps: tuple[Hashable, ...], keys_of: Callable[[str], Iterable[Hashable]]
     ) -> dict[Hashable, list[int]]:
-        """The images `numbers`, by each of their names' keys. The same `steps` must lead to the same arguments."""
+        """Groups the images `numbers` by `keys_of` their names. `steps` is the cache key, so it must determine both."""
         if steps in self._groups:
             return self._groups[steps]
         groups: dict[Hashable, list[int]] = {}
         for number in numbers:
             for key in keys_of(self._names[number]):
                 groups.setdefault(key, []).append(number)
-        if len(numbers) > _MANY_NAMESAKES:
+        if len(numbers) > _MAX_SEARCHED:
             self._groups[steps] = groups
         return groups
 
@@ -103,13 +104,14 @@ def find(
     label_of: Mapping[int, int],
     classes: Sequence[Class],
 ) -> Boxes:
-    """The boxes of the members in `label_of`: those of --boxes, or else those that their records have.
+    """Returns the boxes of the members in `label_of`: those of --boxes, or else those that their records have.
 
-    --boxes has named the `table`, the `xml_files`, or with neither, a folder among the source's own members.
+    --boxes has named the `table`, the `xml_files`, or with neither, a folder among the source's own members. Raises
+    `DataError` if an annotation is faulty or ambiguous, or if none matches an image.
     """
     if not images.settings.boxes:
         return _of_records(images)
-    finder, class_keys = _Finder(images), _ClassKeys(classes)
+    finder, class_keys = _ImageFinder(images), _ClassKeys(classes)
     if table:
         found = _of_table(table, images, finder, label_of)
     else:
@@ -164,9 +166,9 @@ def _of_records(images: Images) -> Boxes:
 
 
 def _of_table(
-    table: ListFile, images: Images, finder: _Finder, wanted: Mapping[int, int]
+    table: ListFile, images: Images, finder: _ImageFinder, wanted: Mapping[int, int]
 ) -> Iterator[tuple[int, Annotation]]:
-    """An image may have several rows."""
+    """Yields each wanted member with its boxes. An image may have several rows."""
     found: dict[int, list[NamedBox]] = {}
     listed = []
     for name, place, boxes in box_files.parse_table(table, images.settings.limits):
@@ -180,9 +182,9 @@ def _of_table(
 
 
 def _of_xml_files(
-    catalogue: Catalogue, images: Images, finder: _Finder, wanted: Mapping[int, int]
+    catalogue: Catalogue, images: Images, finder: _ImageFinder, wanted: Mapping[int, int]
 ) -> Iterator[tuple[int, Annotation]]:
-    """Only the files of wanted images are read."""
+    """Yields each wanted member with its annotation. The files of other images are not read."""
     numbers = _xml_files_in(catalogue, images)
     file_of: dict[int, int] = {}
     for number in numbers:
@@ -206,18 +208,17 @@ def _of_xml_files(
 
 def _xml_files_in(catalogue: Catalogue, images: Images) -> list[int]:
     given = images.settings.boxes or ""
-    numbers = [at for at, name in enumerate(catalogue.names) if names.extension(name) == "xml"]
-    numbers = [number for number in numbers if not names.is_hidden(catalogue.names[number])]
+    numbers = [at for at, x in enumerate(catalogue.names) if names.extension(x) == "xml" and not names.is_hidden(x)]
     if catalogue is images.catalogue:
         folder = f"/{registry.archive_stem(names.clean(given)).rstrip('/')}/"
         numbers = [number for number in numbers if folder in f"/{catalogue.names[number]}"]
         if not numbers:
             raise DataError(
-                f"{_as_typed(images)} is neither a file nor a folder of XML files in the source. Check the path."
+                f"{_boxes_option(images)} is neither a file nor a folder of XML files in the source. Check the path."
             )
     if not numbers:
         raise DataError(
-            f"{_as_typed(images)} holds no XML files, only {examples(catalogue.names) or 'nothing'}. "
+            f"{_boxes_option(images)} holds no XML files, only {examples(catalogue.names) or 'nothing'}. "
             "For Kaggle's table, name the .csv file itself."
         )
     return numbers
@@ -227,7 +228,7 @@ def _refuse_fractions(images: Images, coordinates: set[float]) -> None:
     """Read as pixels, fractions of the width and height would put every box inside the first pixel."""
     if coordinates - {0, 1} and max(map(abs, coordinates)) <= _MAX_FRACTION:
         raise DataError(
-            f"{_as_typed(images)} has no coordinate above "
+            f"{_boxes_option(images)} has no coordinate above "
             f"{max(coordinates):g}, so they look like fractions. Multiply them by each image's width and height."
         )
 
@@ -235,13 +236,13 @@ def _refuse_fractions(images: Images, coordinates: set[float]) -> None:
 def _check_overlap(images: Images, annotated: Sequence[str], has_any: bool) -> None:
     if not has_any:
         raise DataError(
-            f"{_as_typed(images)} and the images have no name in common. "
+            f"{_boxes_option(images)} and the images have no name in common. "
             f"It has {examples(annotated)}; the source has {examples(images.names[at] for at in images.numbers)}. "
             "Check that they belong together."
         )
 
 
-def _as_typed(images: Images) -> str:
+def _boxes_option(images: Images) -> str:
     return option("--boxes", shorten(urls.display(images.settings.boxes or "")))
 
 

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -47,7 +47,7 @@ class Kept:
 
 
 def keep(images: Images, lists: Sequence[MatchedRows], members: Sequence[int]) -> Kept:
-    """The values that --keep-columns asks for. Raises `DataError` if neither the lists nor the records have a column.
+    """Returns the --keep-columns values of `members`. Raises `DataError` if no list or record has a column.
 
     A column's type follows from all of its values, also those of images that the split does not take.
     """
@@ -142,11 +142,6 @@ def _no_such_column(name: str, images: Images, lists: Sequence[MatchedRows]) -> 
         there[schema.files[0]] = schema.other_fields
     has_comma = any("," in str(column) for columns in there.values() for column in columns)
     by_number = " A comma separates columns, so give one with a comma by its number, as in NEW=3." if has_comma else ""
-    return DataError(f"--keep-columns names {name!r}, which is in no list or record. {_choices(there)}{by_number}")
-
-
-def _choices(there: Mapping[str, Iterable[object]]) -> str:
-    found = [
-        f"{file} has {shown}." for file, names in there.items() if (shown := choices(map(str, filter(None, names))))
-    ]
-    return " ".join(found[:3]) or "Pass the list that has it as --label-file, or leave the option out."
+    found = [f"{file} has {shown}." for file in there if (shown := choices(map(str, filter(None, there[file]))))]
+    advice = " ".join(found[:3]) or "Pass the list that has it as --label-file, or leave the option out."
+    return DataError(f"--keep-columns names {name!r}, which is in no list or record. {advice}{by_number}")

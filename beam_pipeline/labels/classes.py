@@ -200,10 +200,10 @@ def _matlab_rows(file: ListFile, limits: Limits) -> list[_Row]:
     """The classes in the devkit's `meta.mat`, or a vector of names. Synsets with children are groups, not classes."""
     variables = matlab.variables(file, limits)
     if "synsets" not in variables:
-        header, rows = matlab.parse(file, limits)
-        if len(header) > 1:
+        rows = matlab.parse(file, limits)
+        if len(rows.header) > 1:
             raise DataError(f"{file.name} is neither the devkit's meta.mat nor one vector of class names.")
-        return [_Row(f"entry {number}", name=name) for number, (name,) in enumerate(rows, 1)]
+        return [_Row(f"entry {number}", name=name) for number, (name,) in enumerate(rows.cells, 1)]
     try:
         synsets = variables["synsets"]
         number = next(name for name in synsets.dtype.names if name.endswith("_ID"))

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from beam_pipeline.base import split_names
 from beam_pipeline.base.wording import choices, shorten
@@ -24,14 +23,6 @@ _LABEL_HEADERS = (
 
 class NoSuchColumn(DataError):
     """A list lacks the column that an option names."""
-
-
-class _NameScore(NamedTuple):
-    """How much a column looks like image names. Scores compare field by field."""
-
-    known_names: int
-    has_text: bool
-    has_paths: bool
 
 
 def name_column(table: Table, given: str | None, knows: Callable[[str], bool]) -> int | None:
@@ -55,7 +46,8 @@ def name_column(table: Table, given: str | None, knows: Callable[[str], bool]) -
     likely = [at for at in candidates if not _is_index(table, at) and not says_label(headers[at])]
     scores = {at: _score_as_names(samples[at], knows) for at in likely or candidates}
     best = [at for at, score in scores.items() if score == max(scores.values())]
-    if scores[best[0]].known_names and any(table.columns[at][1:] != table.columns[best[0]][1:] for at in best):
+    known_names, _, _ = scores[best[0]]
+    if known_names and any(table.columns[at][1:] != table.columns[best[0]][1:] for at in best):
         raise DataError(
             f"{table.file}: columns {best[0] + 1} and {best[-1] + 1} both name images. Choose one with --name-column."
         )
@@ -63,7 +55,7 @@ def name_column(table: Table, given: str | None, knows: Callable[[str], bool]) -
 
 
 def data_rows(table: Table, name: int | None, knows: Callable[[str], bool]) -> Table:
-    """The table below its title and header rows."""
+    """Returns the table below its title and header rows. `name` is the result of `name_column`."""
     if table.unit != "line":
         return table
     with_extensions = name is not None and names.is_image(table.columns[name][-1])
@@ -81,7 +73,7 @@ def data_rows(table: Table, name: int | None, knows: Callable[[str], bool]) -> T
 
 
 def _with_header_aligned(rows: Table, name: int | None) -> Table:
-    """R and CelebA give the first column, of names, no header. Theirs is then one cell short, and starts too early."""
+    """Shifts a header that is one cell short: R and CelebA give the first column, of names, no header."""
     header = rows.header
     is_one_short = len(header) > 1 and all(header[:-1]) and not header[-1] and all(rows.columns[-1])
     if name == 0 and is_one_short and not _NAME_HEADER.search(plain(header[0])):
@@ -90,7 +82,7 @@ def _with_header_aligned(rows: Table, name: int | None) -> Table:
 
 
 def beside_names(table: Table, name: int | None) -> list[int]:
-    """The columns that say something about each image: all but the names, empty ones and pandas' row numbers."""
+    """The columns with data about each image: all but the names, empty ones and pandas' row numbers."""
     return [at for at, column in enumerate(table.columns) if at != name and any(column) and not _is_index(table, at)]
 
 
@@ -106,6 +98,7 @@ def says_label(plain_header: str) -> int:
 
 
 def plain_header(table: Table, column: int) -> str:
+    """A column's header as `plain` gives it, or an empty string."""
     return plain(_header(table, column))
 
 
@@ -115,12 +108,10 @@ def describe(table: Table, column: int) -> str:
     return f"column {column + 1}" + (f" ({shorten(header, 40)})" if header else "")
 
 
-def _score_as_names(sample: Sequence[str], knows: Callable[[str], bool]) -> _NameScore:
-    return _NameScore(
-        known_names=sum(map(knows, set(sample))),
-        has_text=not all(map(text.is_label_like, sample[1:])),
-        has_paths=any("/" in cell for cell in sample),
-    )
+def _score_as_names(sample: Sequence[str], knows: Callable[[str], bool]) -> tuple[int, bool, bool]:
+    """How much a column looks like image names: the number of known names counts most, then text, then paths."""
+    has_text = not all(map(text.is_label_like, sample[1:]))
+    return sum(map(knows, set(sample))), has_text, any("/" in cell for cell in sample)
 
 
 def _is_lone_label(row: Sequence[str]) -> bool:
@@ -130,7 +121,10 @@ def _is_lone_label(row: Sequence[str]) -> bool:
 
 
 def named(table: Table, given: str, flag: str) -> int:
-    """The column that the option `flag` names, by number from 1 or by header. An exact header wins over a loose one."""
+    """Returns the column that the option `flag` names, by number from 1 or by header. Raises `NoSuchColumn`.
+
+    An exact header wins over one that differs in case or punctuation.
+    """
     if given.isdecimal() and len(given) < 4 and 1 <= int(given) <= len(table.columns):
         return int(given) - 1
     rows = [table.header] if table.header else [table.row(at) for at in range(min(len(table), _MAX_TITLE_ROWS))]

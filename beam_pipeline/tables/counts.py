@@ -1,10 +1,10 @@
 """Counts a list's rows and values before they are parsed, and refuses a list with too many.
 
 `{},` takes three bytes in a file and a hundred in memory, so a list's size is no bound. Nor is a number of rows alone,
-which must allow ImageNet-21k's 14 million. But a real list names different images, and so does not compress without
-end. What its rows and values take is held against its size under gzip, as an archive is against its packed size.
+which must allow ImageNet-21k's 14 million. But a real list names different images, and so compresses only so far. The
+memory for its rows and values is compared with its size under gzip, as an archive's content is with its packed size.
 
-Each function raises `PastLimit`. Separators are counted wherever they stand, also between quotes.
+Each function raises `PastLimit`. Separators are counted everywhere, also between quotes.
 """
 
 from beam_pipeline.base.limits import CELL_BYTES, VALUE_BYTES, Limits, check_rows, past_limit
@@ -18,31 +18,25 @@ _SEPARATORS = ",;|:\t \n"
 
 
 def check_line_count(content: str, file: ListFile, limits: Limits) -> None:
-    """For the `content` of a file that may yet turn out to be JSON, whose lines are no rows."""
+    """Checks the memory for the lines of `content`, but not their number: in JSON, lines are not rows."""
     lines = content.count("\n")
     check_size(lines * VALUE_BYTES, counted(lines, "line"), file, limits)
 
 
-def check_lines(content: str, file: ListFile, limits: Limits) -> None:
-    """For the `content` of a file that is about to be split into lines."""
-    check_line_count(content, file, limits)
-    check_rows(file.name, content.count("\n") + (not content.endswith("\n")), limits, "lines")
-
-
 def check_cells(content: str, file: ListFile, limits: Limits) -> None:
-    """For the `content` of a file whose lines are about to be split into cells."""
+    """Checks `content` before its lines are split into cells."""
     cells = sum(map(content.count, _SEPARATORS))
     check_size(cells * CELL_BYTES, f"about {counted(cells, 'cell')}", file, limits)
 
 
 def check_words(content: str, file: ListFile, limits: Limits) -> None:
-    """For the `content` of a file in which each word may be a row."""
+    """Checks `content` in which each word may be a row."""
     words = sum(map(content.count, _SEPARATORS))
     check_size(words * VALUE_BYTES, counted(words, "word"), file, limits)
 
 
 def check_json(file: ListFile, limits: Limits) -> None:
-    """For JSON that is about to be parsed. Numbers count only as cells, since COCO's polygons have many."""
+    """Checks JSON before it is parsed. Numbers count only as cells, since COCO's polygons have many."""
     containers = file.data.count(b"{") + file.data.count(b"[")
     texts, commas = file.data.count(b'"') // 2, file.data.count(b",")
     what = f"about {counted(max(containers, commas), 'value')}"
@@ -51,14 +45,14 @@ def check_json(file: ListFile, limits: Limits) -> None:
 
 
 def check_table(rows: int, columns: int, file: ListFile, limits: Limits) -> None:
-    """For a table of this shape. One long row makes all rows as long."""
+    """Checks a table of this shape. One long row makes all rows as long."""
     what = f"at least {counted(rows, 'row')} of {counted(columns, 'column')}"
     check_size(rows * (VALUE_BYTES + columns * CELL_BYTES), what, file, limits)
     check_rows(file.name, rows, limits)
 
 
 def check_size(size: int, what: str, file: ListFile, limits: Limits) -> None:
-    """For a file that has `what`, such as "9 values", which counts as `size` bytes."""
+    """Checks that `size` bytes of memory are allowed. `what` names their cause in the error, as in "9 values"."""
     if not file.allowance(limits).allows(size):
         raise past_limit(
             f"{file.name} has {what}, mostly empty or alike. In memory they would take more than "

@@ -1,7 +1,8 @@
-"""Reading a list that an option names: a file, a URL, or a member of the source."""
+"""Reads a list that an option names: a file, a URL, or a member of the source."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from isal import isal_zlib
@@ -11,19 +12,20 @@ from beam_pipeline.base.checksums import crc32c
 from beam_pipeline.base.limits import GRACE_BYTES, VALUE_BYTES, Allowance, Limits, past_limit
 from beam_pipeline.base.wording import examples
 from beam_pipeline.config.settings import Settings
+from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError, SourceChanged, StorageError
 from beam_pipeline.sources import compression, fetch, names, unpack
 from beam_pipeline.sources.catalogue import Catalogue
 from beam_pipeline.sources.members import Damage
 from beam_pipeline.storage import urls
 
-# A list of labels alone, sorted by class, packs to almost nothing. So each member of the source adds to the grace.
+# A list of labels alone, sorted by class, compresses to almost nothing. So each source member adds to `grace_bytes`.
 _GRACE_BYTES_PER_MEMBER = 4 * VALUE_BYTES
 
 
 @dataclass(frozen=True)
 class ListFile:
-    """The content of a list of labels, classes or names, with any compression taken off."""
+    """The uncompressed content of a list of labels, classes or names."""
 
     name: str  # For messages.
     data: bytes
@@ -31,23 +33,35 @@ class ListFile:
     # For a member: its name, and the folder that the names in it may be relative to.
     member: str = ""
     beside: str = ""
-    # Found in the source, rather than named by the user: less is taken on trust.
+    # It was found in the source and not named by the user, so it is trusted less.
     discovered: bool = False
-    # How much it may unpack to whatever its size.
+    # The size that it may always expand to, whatever --max-unpack-ratio is.
     grace_bytes: int = GRACE_BYTES
 
     @cached_property
     def gzipped_size(self) -> int:
-        """What counts as its packed size, so that a list has the same limits however it was stored."""
+        """Its size under gzip, so that a list has the same limits however it was stored."""
         return len(isal_zlib.compress(self.data, 1))
 
     def allowance(self, limits: Limits) -> Allowance:
-        """What its rows and values may come to."""
+        """The limit on the memory that its rows and values may take."""
         return Allowance(self.name, limits, lambda: self.gzipped_size, self.grace_bytes)
 
 
+@dataclass(frozen=True)
+class Rows:
+    """What the parser of each format makes of a `ListFile`. `Table` describes the fields."""
+
+    # The cells of each row. Blank rows are kept, so that counting rows gives line numbers.
+    cells: Iterable[Sequence[str]]
+    header: tuple[str, ...] = ()
+    unit: str = "entry"
+    label: int | None = None
+    classes: Mapping[str, Class] = field(default_factory=dict)
+
+
 def version(location: str, limits: Limits) -> str:
-    """What stands for a list in the fingerprint: its content, so that moving or touching it changes nothing."""
+    """Returns a list's entry in the fingerprint: a hash of its content, so that moving it changes nothing."""
     return _version_of(_download(location, limits)) if is_url(location) else f"the member {location}"
 
 
@@ -67,12 +81,12 @@ def load(location: str, expected_version: str, catalogue: Catalogue, settings: S
 
 
 def download(url: str, limits: Limits) -> ListFile:
-    """Reads a list outside any build."""
+    """Reads a list from a path or URL, outside any build. Raises `DataError` if it is missing or too large."""
     return _unpacked(ListFile(urls.display(url), _download(url, limits)), limits)
 
 
 def of_member(number: int, catalogue: Catalogue, settings: Settings, among: int = 1) -> ListFile:
-    """Reads a list that is a member of the source. One `among` several that are all read gets its part of the grace."""
+    """Reads the source's member `number` as a list. If it is one `among` several, they share `grace_bytes`."""
     member = catalogue.member(number)
     check_size(member.place, member.length, settings.limits)
     data, folder, grace = fetch.fetch_one(member), names.folder(member.name), _grace_bytes(catalogue) // among
@@ -81,7 +95,7 @@ def of_member(number: int, catalogue: Catalogue, settings: Settings, among: int 
 
 
 def check_size(name: str, size: int, limits: Limits) -> None:
-    """Refuses a list of more than --max-label-bytes."""
+    """Raises `PastLimit` if the list `name` has more than --max-label-bytes."""
     if size > limits.max_label_bytes:
         raise past_limit(
             f"{name} is too large for a list: more than {limits.max_label_bytes:,} bytes", "--max-label-bytes"

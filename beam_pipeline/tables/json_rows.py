@@ -1,4 +1,4 @@
-"""Turns a list in JSON or JSON Lines, of whatever shape, into a header and rows of text."""
+"""Turns a list in JSON or JSON Lines, of any shape or in COCO's, into rows of text."""
 
 import json
 from collections.abc import Iterable
@@ -11,10 +11,7 @@ from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
 from beam_pipeline.sources import names
 from beam_pipeline.tables import counts, text
-from beam_pipeline.tables.files import ListFile
-
-# A header, which may be empty, and the rows below it.
-Rows = tuple[tuple[str, ...], Iterable[list[str]]]
+from beam_pipeline.tables.files import ListFile, Rows
 
 # An object with more keys than this has one for each image, rather than one for each column.
 _MAX_FIELDS = 20
@@ -22,7 +19,6 @@ _MAX_COLUMNS = 64
 # Stands for null and for an empty string. An empty cell would be taken for a blank line, and shift the labels of a
 # list without names.
 _BLANK = '""'
-COCO_HEADER = ("file_name", "category_id")
 
 
 class _Object(list[tuple[str, Any]]):
@@ -35,10 +31,13 @@ def starts_like_json(content: str) -> bool:
 
 
 def parse(content: str, file: ListFile, limits: Limits) -> Rows | None:
-    """The header and rows of a text that `starts_like_json`, or None if it is not meant as JSON after all.
+    """Parses a text that `starts_like_json`. Returns None if it is not meant as JSON after all.
 
-    Raises `DataError` if it is faulty. So do the rows, which are made as they are read.
+    Raises `DataError` if it is faulty. So may reading the rows, which are made lazily.
     """
+    counts.check_json(file, limits)
+    if rows := _parse_coco(content, file.name):
+        return rows
     try:
         return _rows(_documents(content, file, limits), file.name)
     except json.JSONDecodeError as error:
@@ -88,9 +87,9 @@ def _rows(document: Any, file: str) -> Rows:
         return _records([_flat(item) for item in document], file)
     # Lists without any text have no name in them, so each is all the labels of one image.
     if all(type(item) is list and not any(isinstance(value, str) for value in item) for item in document):
-        return (), ([_cell(item, file, number)] for number, item in enumerate(document, 1))
+        return Rows([_cell(item, file, number)] for number, item in enumerate(document, 1))
     rows = (item if type(item) is list else [item] for item in document)
-    return (), ([_cell(value, file, number) for value in row] for number, row in enumerate(rows, 1))
+    return Rows([_cell(value, file, number) for value in row] for number, row in enumerate(rows, 1))
 
 
 def _rows_of_object(document: _Object, file: str) -> Rows:
@@ -99,7 +98,7 @@ def _rows_of_object(document: _Object, file: str) -> Rows:
     tables = [value for value in values if isinstance(value, list)]
     if len(keys) > 1 and not any(map(names.is_image, keys)) and all(map(_is_list_of_paths, values)):
         by_class = [(_cell(key, file, 1), paths) for key, paths in document]
-        return ("image", "label"), ([_cell(path, file, 1), label] for label, paths in by_class for path in paths)
+        return Rows(([_cell(path, file, 1), label] for label, paths in by_class for path in paths), ("image", "label"))
     if not any(map(names.is_image, keys)) and len(keys) <= _MAX_FIELDS:
         if any(isinstance(value, str) and names.is_image(value) for value in values):
             return _records([_flat(document)], file)  # JSON Lines with one line.
@@ -107,23 +106,18 @@ def _rows_of_object(document: _Object, file: str) -> Rows:
             return _rows(tables[0], file)  # The list, and a few notes about it.
         # pandas writes each column as an object by row number.
         columns = [[cell for _, cell in table] if isinstance(table, _Object) else table for table in tables]
-        if len(tables) == len(keys) and len(set(map(len, columns))) == 1 and _has_column_of_names(columns):
+        has_names = any(column and isinstance(column[0], str) for column in columns)
+        if len(tables) == len(keys) and len(set(map(len, columns))) == 1 and has_names:
             records = (list(zip(keys, row, strict=True)) for row in zip(*columns, strict=True))
-            return _below(tuple(keys), records, file)
+            return _rows_under(tuple(keys), records, file)
     if values and all(isinstance(value, _Object) for value in values):
         return _records([[("", key), *_flat(value)] for key, value in document], file)
-    return (), [
-        [_cell(key, file, number), _cell(value, file, number)] for number, (key, value) in enumerate(document, 1)
-    ]
+    return Rows([[_cell(cell, file, number) for cell in pair] for number, pair in enumerate(document, 1)])
 
 
 def _is_list_of_paths(value: Any) -> bool:
     """Whether a value lists the images of one class, as in Food-101's `{"pizza": ["pizza/1", ...]}`."""
     return type(value) is list and all(isinstance(x, str) and ("/" in x or names.is_image(x)) for x in value)
-
-
-def _has_column_of_names(columns: list[list[Any]]) -> bool:
-    return any(column and isinstance(column[0], str) for column in columns)
 
 
 def _flat(record: _Object, prefix: str = "") -> list[tuple[str, Any]]:
@@ -140,11 +134,11 @@ def _flat(record: _Object, prefix: str = "") -> list[tuple[str, Any]]:
 def _records(records: list[list[tuple[str, Any]]], file: str) -> Rows:
     """A column for each key that any record has, and a row for each record."""
     header = tuple(dict.fromkeys(key for record in records for key, _ in record))[:_MAX_COLUMNS]
-    return _below(header, records, file)
+    return _rows_under(header, records, file)
 
 
-def _below(header: tuple[str, ...], records: Iterable[list[tuple[str, Any]]], file: str) -> Rows:
-    """The header, and for each record its values in that order."""
+def _rows_under(header: tuple[str, ...], records: Iterable[list[tuple[str, Any]]], file: str) -> Rows:
+    """A row for each record, with its values in the header's order."""
 
     def row(number: int, record: list[tuple[str, Any]]) -> list[str]:
         fields = dict(record)
@@ -152,7 +146,7 @@ def _below(header: tuple[str, ...], records: Iterable[list[tuple[str, Any]]], fi
             raise DataError(f"{file}, entry {number}: it has the same key twice. Keep one.")
         return [_cell(fields[key], file, number, lists_allowed=True) if key in fields else "" for key in header]
 
-    return header, starmap(row, enumerate(records, 1))
+    return Rows(starmap(row, enumerate(records, 1)), header)
 
 
 def _cell(value: Any, file: str, number: int, lists_allowed: bool = False) -> str:
@@ -175,8 +169,8 @@ def _cell(value: Any, file: str, number: int, lists_allowed: bool = False) -> st
     return written
 
 
-def parse_coco(content: str, file: str) -> tuple[list[list[str]], dict[str, Class]] | None:
-    """A row for each image, and each category by its id. None if the text is not such a document.
+def _parse_coco(content: str, file: str) -> Rows | None:
+    """Parses COCO-style JSON, as iNaturalist uses it, into a row for each image. Returns None for any other text.
 
     An image without an annotation has no label. Raises `DataError` if one has annotations of several categories.
     """
@@ -185,7 +179,7 @@ def parse_coco(content: str, file: str) -> tuple[list[list[str]], dict[str, Clas
     try:
         document = json.loads(content)
     except (ValueError, RecursionError):
-        return None  # The general reader of JSON says where it is broken.
+        return None  # The general parser says where it is broken.
     if not isinstance(document, dict) or not {"images", "annotations"} <= document.keys():
         return None
     try:
@@ -197,28 +191,29 @@ def parse_coco(content: str, file: str) -> tuple[list[list[str]], dict[str, Clas
         ) from error
 
 
-def _coco_rows(document: dict[str, Any], file: str) -> tuple[list[list[str]], dict[str, Class]]:
-    names = {str(image["id"]): text.cleaned(str(image["file_name"])) for image in document["images"]}
-    if len(names) < len(document["images"]):
+def _coco_rows(document: dict[str, Any], file: str) -> Rows:
+    files = {str(image["id"]): text.cleaned(str(image["file_name"])) for image in document["images"]}
+    if len(files) < len(document["images"]):
         raise DataError(f"{file}: two images have the same id. Give each its own.")
     classes = _coco_classes(document.get("categories", ()))
     labels: dict[str, str] = {}
     for number, annotation in enumerate(document["annotations"], 1):
         image, label = str(annotation["image_id"]), str(annotation["category_id"])
         place = f"{file}, annotation {number}"
-        if image not in names or (classes and label not in classes):
-            unknown = f"category {label}" if image in names else f"image {image}"
+        if image not in files or (classes and label not in classes):
+            unknown = f"category {label}" if image in files else f"image {image}"
             raise DataError(f"{place}: the file does not list the {shorten(unknown)}. Add it, or remove this.")
         if labels.setdefault(image, label) != label:
             raise DataError(
-                f"{place}: {shorten(names[image])} has the categories {labels[image]} and {label}. This file gives an "
+                f"{place}: {shorten(files[image])} has the categories {labels[image]} and {label}. This file gives an "
                 "image several labels, and the output holds exactly one. Use a list with one label an image."
             )
-    return [[name, labels.get(image, "")] for image, name in names.items()], classes
+    cells = [[name, labels.get(image, "")] for image, name in files.items()]
+    return Rows(cells, ("file_name", "category_id"), unit="image", label=1, classes=classes)
 
 
 def _coco_classes(categories: list[dict[str, Any]]) -> dict[str, Class]:
     """A category's id means something only within its file, so a class keeps it only where names repeat."""
-    names = {str(item["id"]): text.cleaned(str(item.get("name") or "").strip()) for item in categories}
-    are_distinct = len(set(names.values()) - {""}) == len(names)
-    return {id: Class("" if are_distinct else id, name) for id, name in names.items()}
+    name_of = {str(item["id"]): text.cleaned(str(item.get("name") or "").strip()) for item in categories}
+    are_distinct = len(set(name_of.values()) - {""}) == len(name_of)
+    return {id: Class("" if are_distinct else id, name) for id, name in name_of.items()}

@@ -15,11 +15,12 @@ from beam_pipeline.base.wording import counted
 from beam_pipeline.errors import DataError
 from beam_pipeline.sources import compression, unpack
 from beam_pipeline.tables import counts, text
-from beam_pipeline.tables.files import ListFile
-from beam_pipeline.tables.json_rows import Rows
+from beam_pipeline.tables.files import ListFile, Rows
 
 # Real lists are smaller, and SciPy is slow on large ones: it makes an array of each item of a cell or a struct.
 _MAX_BYTES = 2_000_000
+
+# From MathWorks' "MAT-File Format", level 5.
 _HEADER_BYTES, _BYTE_ORDER = 128, slice(126, 128)
 _TAG_BYTES = 8
 _MAX_SHAPE_BYTES = 32 * 4  # SciPy refuses more dimensions.
@@ -38,7 +39,6 @@ def variables(file: ListFile, limits: Limits) -> dict[str, Any]:
     """The file's variables by name, without their dimensions of length 1. Raises `DataError` if it cannot be read."""
     from scipy.io import loadmat
 
-    way_out = "Save it again with -v7, or as CSV."
     if len(file.data) > _MAX_BYTES:
         raise DataError(f"{file.name} is too large for a .mat list: more than {_MAX_BYTES:,} bytes. Save it as CSV.")
     try:
@@ -47,12 +47,13 @@ def variables(file: ListFile, limits: Limits) -> dict[str, Any]:
     except PastLimit:
         raise
     except Exception as error:  # SciPy meets a damaged file with many kinds of error.
-        raise DataError(f"{file.name} is damaged, or is no .mat file that SciPy reads ({error}). {way_out}") from error
+        advice = "Save it again with -v7, or as CSV."
+        raise DataError(f"{file.name} is damaged, or is no .mat file that SciPy reads ({error}). {advice}") from error
     return {name: np.atleast_1d(value) for name, value in loaded.items() if not name.startswith("__")}
 
 
 def parse(file: ListFile, limits: Limits) -> Rows:
-    """A column for each vector, or for each field of a struct array.
+    """Returns a column for each vector, or for each field of a struct array. Raises `DataError` if there is none.
 
     Vectors of numbers that are named like splits, as in Flowers-102's `setid.mat`, become one column of numbers and one
     that names their vector.
@@ -64,11 +65,11 @@ def parse(file: ListFile, limits: Limits) -> Rows:
     if not vectors:
         raise DataError(f"{file.name} holds no vector of labels or names. Save the labels as one, or as CSV.")
     if len(vectors) > 1 and all(map(split_names.is_split, vectors)):
-        return ("image", "split"), [[cell, name] for name, cells in vectors.items() for cell in cells]
+        return Rows([[cell, name] for name, cells in vectors.items() for cell in cells], ("image", "split"))
     # Shorter ones describe the classes, or the file.
     longest = max(map(len, vectors.values()))
     columns = {name: cells for name, cells in vectors.items() if len(cells) == longest}
-    return tuple(columns), [list(row) for row in zip(*columns.values(), strict=True)]
+    return Rows(zip(*columns.values(), strict=True), tuple(columns))
 
 
 def _is_vector(array: Any) -> bool:
@@ -80,7 +81,11 @@ def _cell(value: Any) -> str:
 
 
 def _check_sizes(file: ListFile, limits: Limits) -> None:
-    """Raises `PastLimit` if the file holds too much, and errors of other kinds if it is damaged."""
+    """Raises `PastLimit` if the file holds too much, and errors of other kinds if it is damaged.
+
+    SciPy has no limit to set: it unpacks a variable whole, and allocates whatever an array's header states, even if no
+    data follows. So the headers are read here first, in the order in which SciPy will.
+    """
     order = "<" if file.data[_BYTE_ORDER] == b"IM" else ">"
     values = cells = unpacked = 0
 
@@ -116,7 +121,7 @@ def _variable_bytes(data: bytes, order: str) -> Iterator[Iterator[bytes]]:
 
 
 def _arrays(cursor: Cursor, order: str) -> Iterator[tuple[int, int]]:
-    """What the array at the cursor states, and then each inside it: values that become objects, and plain cells."""
+    """Yields the stated size of the array at the cursor and of each inside it: Python objects, and plain cells."""
     _, size = struct.unpack(f"{order}II", cursor.read(_TAG_BYTES))
     if not size:
         return

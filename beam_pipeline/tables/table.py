@@ -1,11 +1,11 @@
-"""A list in any layout, as columns of text."""
+"""The one reader of tables: a list in any format and layout becomes columns of text."""
 
 import csv
 import re
 import sys
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from beam_pipeline.base.limits import Limits
@@ -13,7 +13,7 @@ from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
 from beam_pipeline.sources import names
 from beam_pipeline.tables import counts, json_rows, matlab, text
-from beam_pipeline.tables.files import ListFile
+from beam_pipeline.tables.files import ListFile, Rows
 
 T = TypeVar("T")
 
@@ -25,7 +25,7 @@ _MAX_COLUMNS = 2048  # A one-hot list has a column for each class.
 _NAME_FIRST = re.compile(rf"(.*\.(?:{'|'.join(names.IMAGE_FORMATS)}))\s+(.+)", re.IGNORECASE)
 # Comments, and the fence around a list that was pasted from Markdown.
 _DECORATION = re.compile(r"^(?:#[ \t#]|// |```).*", re.MULTILINE)
-_MAX_REMARKS = 50
+_MAX_COMMENT_LINES = 50
 _MAX_CELLS_BEFORE_NAME = 8
 _QUOTED_OR_WORD = re.compile(r"\"([^\"]*)\"|'([^']*)'|(\S+)")
 
@@ -39,7 +39,7 @@ class Table:
     places: Sequence[int]  # Each row's line, or its number among JSON entries.
     unit: str = "line"  # What `places` counts: "line", "entry", "image" or "file".
     header: tuple[str, ...] = ()
-    # Where the format itself says so: the column of labels, and the class that each label stands for.
+    # Only for formats that state them: the column of labels, and the class that each label stands for.
     label: int | None = None
     classes: Mapping[str, Class] = field(default_factory=dict)
 
@@ -70,61 +70,42 @@ class MatchedRows:
 
 
 def parse(file: ListFile, limits: Limits, knows: Callable[[str], bool] = lambda name: False) -> Table:
-    """Reads a list in lines with any usual separator, in JSON or from MATLAB. Refuses a faulty or an empty one.
+    """Reads a list from lines with any usual separator, JSON or MATLAB. Raises `DataError` if it is faulty or empty.
 
     `knows` tells whether a text is the name of an image, which helps to split lines whose names hold spaces.
     """
-    table = _from_matlab(file, limits) if matlab.is_matlab(file) else _from_text(file, limits, knows)
+    rows = matlab.parse(file, limits) if matlab.is_matlab(file) else _parse_text(file, limits, knows)
+    table = _as_columns(rows, file, limits)
     if not len(table):
         raise DataError(f"{file.name} lists nothing.")
     return table
 
 
 def spread(cells: Sequence[T], size: int = 60) -> Sequence[T]:
-    """About `size` cells, taken evenly from all over."""
+    """Returns an evenly spaced sample of about `size` cells."""
     return cells[:: max(1, len(cells) // size)]
 
 
-def _from_matlab(file: ListFile, limits: Limits) -> Table:
-    header, rows = matlab.parse(file, limits)
-    return _table(file, limits, enumerate(rows, 1), "entry", header)
-
-
-def _from_text(file: ListFile, limits: Limits, knows: Callable[[str], bool]) -> Table:
+def _parse_text(file: ListFile, limits: Limits, knows: Callable[[str], bool]) -> Rows:
     content = text.decode(file)
     counts.check_line_count(content, file, limits)
     content = _DECORATION.sub("", content)
-    if json_rows.starts_like_json(content) and (table := _from_json(content, file, limits)) is not None:
-        return table
+    if json_rows.starts_like_json(content) and (rows := json_rows.parse(content, file, limits)):
+        return rows
     lines = text.lines(content, file, limits)
-    for at, line in enumerate(lines[1:_MAX_REMARKS], 1):
-        # Remarks may follow a header that starts with a `#`, as in Oxford-IIIT Pet's list.
+    for at, line in enumerate(lines[1:_MAX_COMMENT_LINES], 1):
+        # Comments may follow a header that starts with a `#`, as in Oxford-IIIT Pet's list.
         if not (lines[0].startswith("#") and line.startswith("#")) or _looks_like_row(line):
             break
         lines[at] = ""
-    return _table(file, limits, _rows(lines, file.name, knows), "line", ())
+    return Rows(_split_lines(lines, file.name, knows), unit="line")
 
 
-def _from_json(content: str, file: ListFile, limits: Limits) -> Table | None:
-    counts.check_json(file, limits)
-    if as_coco := json_rows.parse_coco(content, file.name):
-        images, classes = as_coco
-        return replace(
-            _table(file, limits, enumerate(images, 1), "image", json_rows.COCO_HEADER), label=1, classes=classes
-        )
-    if as_json := json_rows.parse(content, file, limits):
-        header, rows = as_json
-        return _table(file, limits, enumerate(rows, 1), "entry", header)
-    return None
-
-
-def _table(
-    file: ListFile, limits: Limits, rows: Iterable[tuple[int, Sequence[str]]], unit: str, header: tuple[str, ...]
-) -> Table:
-    """Gathers rows, each with its place, into columns. Blank rows are dropped, and short ones filled up."""
+def _as_columns(rows: Rows, file: ListFile, limits: Limits) -> Table:
+    """Turns rows into columns. Blank rows are dropped, and short ones padded."""
     columns: list[list[str]] = []
     places = array("q")
-    for place, cells in rows:
+    for place, cells in enumerate(rows.cells, 1):
         if not any(cells):
             continue
         if len(cells) > len(columns) or len(places) % counts.ROWS_PER_CHECK == 0:
@@ -137,24 +118,25 @@ def _table(
             column.append(sys.intern(cell) if len(cell) < 10 else cell)  # Labels repeat; names do not.
         places.append(place)
     counts.check_table(len(places), len(columns), file, limits)
-    return Table(file.name, columns, places, unit, header)
+    return Table(file.name, columns, places, rows.unit, rows.header, rows.label, rows.classes)
 
 
-def _rows(lines: list[str], file: str, knows: Callable[[str], bool]) -> Iterator[tuple[int, Sequence[str]]]:
-    """Each row's line number and cells. A quoted cell may span lines, unless those look like rows of their own."""
+def _split_lines(lines: list[str], file: str, knows: Callable[[str], bool]) -> Iterator[Sequence[str]]:
+    """Yields the cells that start on each line. A quoted cell may span lines, unless those look like rows too."""
     separator = _separator(spread([line for line in lines if line.strip()]), knows)
     if separator == _SPACES:
-        yield from enumerate((_split_at_spaces(line, knows) for line in lines), 1)
+        yield from (_split_at_spaces(line, knows) for line in lines)
         return
     reader = csv.reader((f"{line}\n" for line in lines), delimiter=separator, skipinitialspace=True)
     start = 1
     try:
         for cells in reader:
-            if reader.line_num > start and sum(map(_looks_like_row, lines[start - 1 : reader.line_num])) > 1:
-                raise csv.Error("a quote opens here and swallows the rows after it")
-            if reader.line_num > start:
+            if further_lines := reader.line_num - start:
+                if sum(map(_looks_like_row, lines[start - 1 : reader.line_num])) > 1:
+                    raise csv.Error("a quote opens here and swallows the rows after it")
                 cells = [cell.replace("\n", " ") for cell in cells]
-            yield start, [_tidy(cell) for cell in cells]
+            yield [_tidy(cell) for cell in cells]
+            yield from [()] * further_lines
             start = reader.line_num + 1
     except csv.Error as error:
         raise DataError(f"{file}, line {start}: {error}. Close the quote, or remove it.") from error
@@ -165,11 +147,11 @@ def _looks_like_row(line: str) -> bool:
 
 
 def _separator(sample: Sequence[str], knows: Callable[[str], bool]) -> str:
-    """The separator that best sets image names and labels apart in these lines."""
+    """Returns the separator that best separates image names from labels in these lines."""
 
     def score(separator: str) -> int:
-        """A point for each line in which it sets an image's name apart, and one for each with a label."""
-        rows = ([cell for cell in _split(line, separator, knows) if cell] for line in sample)
+        """A point for each line in which it isolates an image's name, and one for each with a label."""
+        rows = ([cell for cell in _try_split(line, separator, knows) if cell] for line in sample)
         split_rows = [cells for cells in rows if len(cells) > 1]
         with_name = sum(any(map(names.is_image, cells)) for cells in split_rows)
         with_label = sum(any(map(text.is_label_like, cells)) for cells in split_rows)
@@ -187,7 +169,7 @@ def _separator(sample: Sequence[str], knows: Callable[[str], bool]) -> str:
     return _SPACES
 
 
-def _split(line: str, separator: str, knows: Callable[[str], bool]) -> Sequence[str]:
+def _try_split(line: str, separator: str, knows: Callable[[str], bool]) -> Sequence[str]:
     if separator == _SPACES:
         return _split_at_spaces(line, knows)
     try:
@@ -225,7 +207,7 @@ def _split_at_spaces(line: str, knows: Callable[[str], bool]) -> Sequence[str]:
 
 
 def _up_to_a_known_name(start: str, knows: Callable[[str], bool]) -> list[str]:
-    """The cells of a text that ends in an image's name, such as `7 2 my cat.jpg`. None unless the source has it."""
+    """Splits a text that ends in an image's name, such as `7 2 my cat.jpg`. Empty if the source lacks it."""
     if len(start.split(None, 1)) == 1:
         return [start]
     splits = (start.split(None, count) for count in range(min(len(start.split()), _MAX_CELLS_BEFORE_NAME)))

@@ -1,4 +1,4 @@
-"""Text as people save it, and the values that a label can take."""
+"""Decodes a list's bytes to text, and recognises the numbers and wnids in its cells."""
 
 import re
 import unicodedata
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import charset_normalizer
 
-from beam_pipeline.base.limits import Limits, past_limit
+from beam_pipeline.base.limits import Limits, check_rows, past_limit
 from beam_pipeline.base.wording import shorten
 from beam_pipeline.errors import DataError
 from beam_pipeline.tables import counts
@@ -24,7 +24,7 @@ _INVISIBLE = ("\ufeff", "\u200b", "\x1a")
 
 
 def decode(file: ListFile) -> str:
-    """A list as text in NFC, with line feeds as its line ends. Raises `DataError` if it is no text."""
+    """Returns a list as text in NFC, with line feeds as its line ends. Raises `DataError` if it is not text."""
     text, _ = _decoded(file)
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
@@ -35,7 +35,7 @@ def decode(file: ListFile) -> str:
 
 
 def notes_on_encoding(file: ListFile) -> tuple[str, ...]:
-    """For a list whose encoding was a guess: a sentence that shows what was read, for the user to judge."""
+    """If a list's encoding was guessed, returns a note that shows a line of it for the user to check."""
     if file.encoding or file.data.isascii() or file.data.startswith(b"MATLAB"):
         return ()
     try:
@@ -52,7 +52,7 @@ def notes_on_encoding(file: ListFile) -> tuple[str, ...]:
 
 
 def with_notes(error: DataError, notes: Iterable[str]) -> DataError:
-    """The error, followed by notes on how text was decoded, since a wrong guess may be its cause."""
+    """Appends notes on the encoding to the error's message and returns it, since a wrong guess may be its cause."""
     *lines, last = str(error).split("\n")
     error.args = (*lines, " ".join((last, *notes)))
     return error
@@ -77,7 +77,8 @@ def composed(text: str) -> str:
 
 def lines(text: str, file: ListFile, limits: Limits) -> list[str]:
     """The lines of `text`, the content of `file`. Raises `PastLimit` if they are too many, or one is too long."""
-    counts.check_lines(text, file, limits)
+    counts.check_line_count(text, file, limits)
+    check_rows(file.name, text.count("\n") + (not text.endswith("\n")), limits, "lines")
     split = text.split("\n")
     if max(map(len, split)) > limits.max_line_bytes:
         number = next(number for number, line in enumerate(split, 1) if len(line) > limits.max_line_bytes)
@@ -93,7 +94,7 @@ def cleaned(cell: str) -> str:
 
 
 def gist(name: str) -> str:
-    """A class name without what slips in typing change: case, full-width letters, a final stop, unseen characters."""
+    """A class name without common typos: case, full-width letters, a final dot and invisible characters."""
     return "".join(filter(str.isprintable, unicodedata.normalize("NFKC", name))).casefold().rstrip(". ")
 
 
