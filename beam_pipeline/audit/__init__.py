@@ -1,1 +1,1 @@
-"""`info` and `audit`: what a finished dataset holds, and whether that is good. Nothing here changes its files."""
+"""`audit`: finds leaks, duplicates and wrong labels in a finished dataset. It changes none of the dataset's files."""

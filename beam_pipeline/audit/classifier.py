@@ -23,15 +23,15 @@ Batch = NDArray[np.float32]
 
 @dataclass(frozen=True)
 class Classifier:
-    """Its classes are ImageNet's 1,000, in the order of their wnids."""
+    """A model whose classes are ImageNet's 1,000, in the order of their wnids."""
 
     name: str
     # From a batch of images, with their channels first, to a score for each class.
     score: Callable[[Batch], NDArray[Any]]
-    # How it wants its values. Only the value mode, the mean and the deviation count.
+    # How it wants its pixels normalised. Only the value mode, the mean and the standard deviation are used.
     values: Recipe
     side: int = _USUAL_SIDE
-    # The share of an image's short side that it looks at.
+    # The size of its centre crop, as a share of an image's short side.
     crop: float = _USUAL_CROP
     # Its classes' wnids and names, if it knows them.
     classes: tuple[tuple[str, str], ...] = ()
@@ -39,7 +39,10 @@ class Classifier:
     first_index: int = 0
 
     def probabilities(self, images: Sequence[Image.Image], *, are_cropped: bool) -> NDArray[np.float64]:
-        """A row for each image, with a column for each class."""
+        """Returns a row for each image, with a column for each class. Images that `are_cropped` are not cropped again.
+
+        Raises `DataError` if the model does not give 1,000 scores.
+        """
         scores = np.asarray(self.score(np.stack([self._tensor(image, are_cropped) for image in images])), np.float64)
         scores = scores.reshape(len(images), -1)
         if scores.shape[1] not in (CLASS_COUNT, CLASS_COUNT + 1):
@@ -62,7 +65,10 @@ class Classifier:
 
 
 def load(model: str, values: str | None) -> Classifier:
-    """What --model names. `values` is a recipe's value mode, in place of the model's usual one."""
+    """Loads what --model names. `values` is a recipe's value mode, in place of the model's usual one.
+
+    Raises `UsageError` if the model or its library is missing, and `DataError` if the file is no usable classifier.
+    """
     recipe = make_recipe({"name": "torchvision", "values": values or "torch"})
     if os.path.isfile(model):
         return _from_onnx(model, recipe)
@@ -93,7 +99,7 @@ def _from_onnx(path: str, values: Recipe) -> Classifier:
         """By its position, each output that has a row of numbers per image. Others, such as a dict, are left out."""
         arranged = np.ascontiguousarray(batch.transpose(0, 2, 3, 1)) if has_channels_last else batch
         step = batch_size or len(batch)
-        # A model with a fixed batch size gets the last batch filled up with repeats.
+        # A model with a fixed batch size gets the last batch padded with repeats.
         parts = (np.resize(arranged[at : at + step], (step, *arranged.shape[1:])) for at in range(0, len(batch), step))
         try:
             results = [session.run(None, {given.name: part}) for part in parts]

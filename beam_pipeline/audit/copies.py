@@ -1,4 +1,4 @@
-"""From hashes to groups of copies, and from those to leaks, conflicts, duplicates and the images to leave out."""
+"""Groups copies by their hashes, and finds the leaks, conflicts, duplicates and images to exclude among the groups."""
 
 import statistics
 from collections import Counter
@@ -24,7 +24,7 @@ Numbers = NDArray[np.int64]
 
 @dataclass(frozen=True)
 class Group:
-    """The examples that show one picture."""
+    """The examples that show the same picture."""
 
     # In ascending order, so by split and then by position.
     numbers: list[int]
@@ -47,7 +47,10 @@ def contents_of(hashes: NDArray[Any]) -> Numbers:
 
 
 def groups_of(contents: Numbers, near: tuple[Numbers, Numbers] | None = None) -> list[Group]:
-    """The pictures that occur more than once, in the order of their first examples. `near` has pairs of near copies."""
+    """Returns the pictures that occur more than once, in the order of their first examples.
+
+    `contents` is the result of `contents_of`. `near` has the first and the second example of each pair of near copies.
+    """
     pictures = contents
     if near is not None:
         from scipy.sparse import coo_array, csgraph
@@ -55,15 +58,10 @@ def groups_of(contents: Numbers, near: tuple[Numbers, Numbers] | None = None) ->
         ends = np.concatenate([np.arange(len(contents)), near[0]]), np.concatenate([contents, near[1]])
         graph = coo_array((np.ones(len(ends[0]), bool), ends), shape=(len(contents),) * 2)
         pictures = csgraph.connected_components(graph, directed=False)[1]
-    repeated = np.flatnonzero(np.bincount(pictures)[pictures] > 1)
-    by_picture: dict[int, Group] = {}
-    for number, picture, content in zip(
-        *(x.tolist() for x in (repeated, pictures[repeated], contents[repeated])), strict=True
-    ):
-        group = by_picture.setdefault(picture, Group([], []))
-        group.numbers.append(number)
-        group.contents.append(content)
-    return list(by_picture.values())
+    by_picture: dict[int, list[int]] = {}
+    for number in np.flatnonzero(np.bincount(pictures)[pictures] > 1).tolist():
+        by_picture.setdefault(pictures.item(number), []).append(number)
+    return [Group(numbers, contents[numbers].tolist()) for numbers in by_picture.values()]
 
 
 def splits_in(listing: Listing, group: Group) -> Counter[int]:
@@ -72,11 +70,12 @@ def splits_in(listing: Listing, group: Group) -> Counter[int]:
 
 
 def has_conflict(listing: Listing, group: Group) -> bool:
+    """Whether the group's examples have more than one class."""
     return len(set(map(listing.class_of, group.numbers)) - {NO_LABEL}) > 1
 
 
 def leaks(listing: Listing, groups: Sequence[Group]) -> list[Leak]:
-    """One for each pair of splits that share a picture."""
+    """Returns a `Leak` for each pair of splits that share a picture."""
     manifests = [split.manifest for split in listing.splits]
     counts: Counter[tuple[int, int]] = Counter()
     shown: dict[tuple[int, int], list[Copies]] = {}
@@ -86,16 +85,11 @@ def leaks(listing: Listing, groups: Sequence[Group]) -> list[Leak]:
             counts[pair] += in_splits[pair[0]]
             if len(shown.setdefault(pair, [])) < _GROUPS_SHOWN:
                 shown[pair].append(_shown(listing, _in_splits(listing, group, pair), listing.split_numbers.item))
-    return [
-        Leak(
-            manifests[smaller].split,
-            manifests[larger].split,
-            count,
-            count / manifests[smaller].count,
-            tuple(shown[smaller, larger]),
-        )
-        for (smaller, larger), count in sorted(counts.items())
-    ]
+    found = []
+    for pair, count in sorted(counts.items()):
+        smaller, larger = (manifests[at] for at in pair)
+        found.append(Leak(smaller.split, larger.split, count, count / smaller.count, tuple(shown[pair])))
+    return found
 
 
 def conflicts(listing: Listing, groups: Sequence[Group]) -> Repeats:
@@ -118,9 +112,9 @@ def duplicates(listing: Listing, groups: Sequence[Group]) -> dict[str, Repeats]:
 
 
 def to_leave_out(listing: Listing, groups: Sequence[Group]) -> dict[int, bool]:
-    """All but one example of each picture, by number, and whether it has the very bytes of the one that stays.
+    """Maps all but one example of each picture, by number, to whether it has the same bytes as the one that stays.
 
-    That one is in the split which ranks highest, or is the smaller, and has the picture's commonest class there.
+    That one is in the split which ranks highest, or is the smaller, and has the picture's most common class there.
     """
     manifests = [split.manifest for split in listing.splits]
     ranks = [(_RANKS.get(split_names.split_of(item.split) or "", 1), -item.count) for item in manifests]
@@ -157,7 +151,7 @@ def _repeats(listing: Listing, groups: Sequence[Group], side_of: Callable[[int],
 
 
 def _shown(listing: Listing, group: Group, side_of: Callable[[int], Hashable]) -> Copies:
-    """The group's first few examples, starting with one from each side."""
+    """The group's first few examples, starting with one for each value of `side_of`, such as each split."""
     first_of_side: dict[Hashable, int] = {}
     for number in group.numbers:
         first_of_side.setdefault(side_of(number), number)

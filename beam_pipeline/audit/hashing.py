@@ -1,6 +1,6 @@
-"""Hashing a split's stored images in pieces, each of which is kept for the next audit.
+"""Hashes a split's stored images in pieces, each of which is kept for the next audit.
 
-A piece is named by the checksums of the bytes that it was made from. So an interrupted audit carries on, and the next
+A piece is named by the checksums of the bytes that it was made from. So an interrupted audit resumes, and the next
 version of a dataset needs only the pieces of the files that changed.
 """
 
@@ -38,7 +38,7 @@ _CHECKSUM = struct.Struct("<I")
 
 @dataclass(frozen=True)
 class Piece:
-    """The hashes of one stretch of images, and where they are kept."""
+    """The hashes of one range of images, and the file that keeps them."""
 
     kind: str
     stretch: Stretch
@@ -46,7 +46,7 @@ class Piece:
 
 
 def pieces_of(hashing: Hashing, results: str) -> list[Piece]:
-    """In the order of the split. `results` is the audit's folder."""
+    """Returns the pieces that cover a split, in order. `results` is the audit's folder."""
     stretches = stored_images.stretches_of(
         splits.open_split(hashing.folder, hashing.split), hashing.format, _IMAGES_PER_PIECE
     )
@@ -59,7 +59,7 @@ def pieces_of(hashing: Hashing, results: str) -> list[Piece]:
 
 
 def make(piece: Piece, between_images: Callable[[], None]) -> None:
-    """Reads and hashes the piece's images, and stores the result. It is safe to cut off, or to run twice at once."""
+    """Reads and hashes the piece's images, and stores the result. It may be interrupted, or run twice at once."""
     hashes = []
     for data in stored_images.read(piece.stretch):
         between_images()
@@ -72,6 +72,7 @@ def make(piece: Piece, between_images: Callable[[], None]) -> None:
 
 
 def store(piece: Piece, content: bytes) -> None:
+    """Writes a piece's hashes, followed by their checksum."""
     storage.write(piece.url, content + _CHECKSUM.pack(crc32c(content)))
 
 
@@ -85,6 +86,7 @@ def stored(piece: Piece) -> NDArray[Any] | None:
 
 
 def missing(pieces: Sequence[Piece]) -> list[Piece]:
+    """Returns the pieces that are not stored, or are damaged."""
     are_there = ordered_map(lambda piece: stored(piece) is not None, pieces)
     return [piece for piece, is_there in zip(pieces, are_there, strict=True) if not is_there]
 
@@ -99,7 +101,7 @@ def delete_others(results: str, kind: str, in_use: Sequence[Piece]) -> None:
 
 
 def of_sources(split: splits.Split) -> Iterator[NDArray[Any]]:
-    """The exact hashes that the build has kept, a block at a time."""
+    """Yields the exact hashes that the build has kept, a block at a time."""
     file = split.manifest.source_hashes
     assert file
     for block in file.blocks:

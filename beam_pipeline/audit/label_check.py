@@ -1,4 +1,4 @@
-"""--model: holding labels against a pretrained classifier, on a sample for their numbering, and on all for suspects."""
+"""--model: compares labels with a pretrained classifier: a sample for the numbering, and all images for suspects."""
 
 import heapq
 from collections import Counter
@@ -22,7 +22,7 @@ from beam_pipeline.base.progress import Progress
 from beam_pipeline.base.wording import examples
 from beam_pipeline.dataset.splits import Split
 
-SAMPLE_SIZE = 256
+_SAMPLE_SIZE = 256
 
 _BATCH_SIZE = 16
 # Blocks are read from their start, so a sample takes at most every 16th image, and reads at most 4,096.
@@ -31,10 +31,12 @@ _MAX_STRIDE = 16
 _MIN_SHARE, _MIN_AGREEING, _MIN_LEAD = 0.25, 4, 3
 _MIN_PAIRS = 8
 
+_OnProgress = Callable[[Progress], None]
+
 
 @dataclass
 class LabelCheck:
-    """What the model made of all splits."""
+    """The model's findings on all splits."""
 
     agreements: list[Agreement] = field(default_factory=list)
     suspects: list[Suspect] = field(default_factory=list)
@@ -42,30 +44,34 @@ class LabelCheck:
 
 
 def check(
-    listing: Listing, model: Classifier, known: ModelClasses, suspects: int, on_progress: Callable[[Progress], None]
+    listing: Listing, model: Classifier, known: ModelClasses, suspects: int, on_progress: _OnProgress
 ) -> LabelCheck:
-    """Checks the numbering of each labelled split, and finds up to `suspects` of them in those whose labels fit."""
+    """Checks the numbering of each labelled split against the model.
+
+    In the splits whose labels fit, it also finds the `suspects` examples with the least likely labels.
+    """
     found = LabelCheck()
     right: dict[int, Numbering] = {}
     for number, split in enumerate(listing.splits):
         if not split.manifest.is_labelled:
             continue
         try:
-            readings = model_classes.candidates(split.manifest, known)
+            numberings = model_classes.candidates(split.manifest, known)
         except NotComparable as reason:
             found.not_checked.append(f"The labels of {split.manifest.split}: it {reason}.")
             continue
         labels = listing.labels_of(number)
-        guesses = [(int(labels[at]), int(row.argmax())) for at, row in _classify(model, split, _sample, on_progress)]
-        agreement = _judge(split.manifest.split, guesses, readings)
+        sample = _classify(model, split, on_progress, sample=True)
+        guesses = [(int(labels[at]), int(row.argmax())) for at, row in sample]
+        agreement = _judge(split.manifest.split, guesses, numberings)
         if agreement.verdict == "right":
-            right[number] = readings[0]
-            agreement = _with_model_indexes(agreement, split.manifest.class_count, readings[0], model)
+            right[number] = numberings[0]
+            agreement = _with_model_indexes(agreement, split.manifest.class_count, numberings[0], model)
         elif agreement.verdict == "unclear":
             found.not_checked.append(_why_unclear(split, guesses, known, model))
         found.agreements.append(agreement)
     if suspects:
-        every = (x for at, reading in right.items() for x in _scored(listing, at, reading, model, on_progress))
+        every = (x for at, numbering in right.items() for x in _scored(listing, at, numbering, model, on_progress))
         found.suspects = [
             Suspect(listing.example(number), probability, known.name(guess))
             for probability, number, guess in heapq.nsmallest(suspects, every)
@@ -77,11 +83,14 @@ def check(
     return found
 
 
-def _judge(split: str, guesses: Sequence[tuple[int, int]], readings: Sequence[Numbering]) -> Agreement:
-    """Wrong preprocessing disagrees with every numbering, so the labels are blamed only if another one fits."""
-    hits = {item.name: sum(item.index_of(label) == guess for label, guess in guesses) for item in readings}
+def _judge(split: str, guesses: Sequence[tuple[int, int]], numberings: Sequence[Numbering]) -> Agreement:
+    """Finds the numbering that fits these pairs of a label and the model's guess.
+
+    Wrong preprocessing disagrees with every numbering, so the labels are blamed only if another one fits.
+    """
+    hits = {item.name: sum(item.index_of(label) == guess for label, guess in guesses) for item in numberings}
     shares = {name: count / len(guesses) for name, count in hits.items()}
-    best = max(readings, key=lambda item: hits[item.name])
+    best = max(numberings, key=lambda item: hits[item.name])
     if shares[best.name] < _MIN_SHARE or hits[best.name] < min(_MIN_AGREEING, len(guesses)):
         return Agreement(split, len(guesses), "unclear", shares)
     if best.name == AS_BUILT:
@@ -132,38 +141,31 @@ def _are_consistent(guesses: Sequence[tuple[int, int]]) -> bool:
 
 
 def _scored(
-    listing: Listing, split_number: int, reading: Numbering, model: Classifier, on_progress: Callable[[Progress], None]
+    listing: Listing, split_number: int, numbering: Numbering, model: Classifier, on_progress: _OnProgress
 ) -> Iterator[tuple[float, int, int]]:
     """For each example whose class the model has: the probability of its label, its number, and the model's guess."""
     start = listing.starts[split_number]
-    for position, row in _classify(model, listing.splits[split_number], _all, on_progress):
-        if (index := reading.index_of(int(listing.labels[start + position]))) is not None:
+    for position, row in _classify(model, listing.splits[split_number], on_progress, sample=False):
+        if (index := numbering.index_of(int(listing.labels[start + position]))) is not None:
             yield float(row[index]), start + position, int(row.argmax())
 
 
-# From a split's blocks, each as a stretch, to the images to take of each, counted from its start.
-_Choice = Callable[[Sequence[Stretch]], list[tuple[Stretch, range]]]
-
-
-def _all(stretches: Sequence[Stretch]) -> list[tuple[Stretch, range]]:
-    return [(stretch, range(stretch.count)) for stretch in stretches]
-
-
 def _sample(stretches: Sequence[Stretch]) -> list[tuple[Stretch, range]]:
-    """`SAMPLE_SIZE` images from all over the split, or all if it has no more."""
+    """Picks up to `_SAMPLE_SIZE` images from all over the split, as offsets within each stretch."""
     ends = np.cumsum([stretch.count for stretch in stretches])
-    size = min(SAMPLE_SIZE, ends[-1])
+    size = min(_SAMPLE_SIZE, ends[-1])
     wanted = Counter(np.searchsorted(ends, np.arange(size) * ends[-1] // size, side="right").tolist())
     strides = {at: min(_MAX_STRIDE, stretches[at].count // count) for at, count in wanted.items()}
     return [(stretches[at], range(0, count * strides[at], strides[at])) for at, count in wanted.items()]
 
 
 def _classify(
-    model: Classifier, split: Split, choose: _Choice, on_progress: Callable[[Progress], None]
+    model: Classifier, split: Split, on_progress: _OnProgress, *, sample: bool
 ) -> Iterator[tuple[int, NDArray[np.float64]]]:
-    """The position of each chosen image, and the probability that the model gives each class."""
+    """Yields the position of each image, or of each in a `sample`, and the model's probability for each class."""
     view = stored_images.views_of(split.manifest, by_bytes=False)[0]
-    chosen = choose(list(stored_images.stretches_of(split, view.format, max_images=1)))
+    stretches = list(stored_images.stretches_of(split, view.format, max_images=1))
+    chosen = _sample(stretches) if sample else [(stretch, range(stretch.count)) for stretch in stretches]
     total, done = sum(len(offsets) for _, offsets in chosen), 0
     min_side = round(model.side / model.crop)
 
@@ -179,7 +181,7 @@ def _classify(
 
 def _read(chosen: Iterable[tuple[Stretch, range]]) -> Iterator[tuple[int, Stretch, bytes]]:
     for stretch, offsets in chosen:
-        # Reading on past a block's last image is what checks its checksum.
+        # A block's checksum is checked only when the reader passes its last image.
         stop = None if len(offsets) == stretch.count else offsets[-1] + 1
         for at, data in enumerate(islice(stored_images.read(stretch), 0, stop, offsets.step)):
             yield stretch.blocks[0].first + offsets[at], stretch, data

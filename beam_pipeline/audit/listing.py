@@ -1,4 +1,4 @@
-"""All examples of a dataset, numbered through from split to split, with classes that compare across splits."""
+"""All examples of a dataset, numbered consecutively across splits, with classes that compare across splits."""
 
 from array import array
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from beam_pipeline.dataset.splits import Split
 
 @dataclass(frozen=True)
 class Listing:
-    """An example's number is its index in `names`, `labels` and `split_numbers`."""
+    """The examples of all splits. An example's number is its index in `names`, `labels` and `split_numbers`."""
 
     splits: tuple[Split, ...]
     names: list[str]

@@ -1,4 +1,7 @@
-"""Finding out what a model's 1,000 classes are. The package holds no list of them: that is part of ImageNet."""
+"""Finds a model's 1,000 classes, and which of them each label means under each possible numbering.
+
+The package holds no list of the classes, since that is part of ImageNet.
+"""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -38,24 +41,24 @@ class ModelClasses:
 
 @dataclass(frozen=True)
 class Numbering:
-    """One reading of a split's labels."""
+    """One way to interpret a split's labels."""
 
     name: str
     # The model's index for a label, or None if the model has no such class.
     index_of: Callable[[int], int | None]
-    # The options that build the split with this reading.
+    # The options that build the split with this numbering.
     flags: str = ""
 
 
 def read_list(url: str) -> ClassList:
-    """What `audit --classes` names: any list that `build --classes` takes, if it has ImageNet's 1,000 wnids."""
+    """Reads `audit --classes`: any list that `build --classes` takes. Raises `DataError` unless it has 1,000 wnids."""
     limits = Limits()
     try:
         file = files.download(url, limits)
         listed = classes.parse(devkit.unpack(file, limits)[1] if devkit.is_archive(file) else file, limits)
     except PastLimit as error:  # `audit` has no flags for the limits.
         raise DataError(f"{error.cause}. Pass LOC_synset_mapping.txt, or the devkit.") from error
-    if (count := len(with_wnids(listed.classes))) != CLASS_COUNT:
+    if (count := len(_with_wnids(listed.classes))) != CLASS_COUNT:
         raise DataError(
             f"--classes {url} has {counted(count, 'wnid')}, and must list all 1,000 that the model knows. "
             "Pass LOC_synset_mapping.txt, or the devkit."
@@ -64,10 +67,10 @@ def read_list(url: str) -> ClassList:
 
 
 def find(model: Classifier, listed: ClassList | None, splits: Sequence[Split]) -> ModelClasses:
-    """From --classes, or else from the model, or else from a split that has 1,000 wnids."""
+    """Returns the model's classes: from --classes, or else from the model, or else from a split with 1,000 wnids."""
     offers = [listed.classes if listed else (), [Class(*item) for item in model.classes]]
     offers += (split.manifest.classes for split in splits)
-    found = next((items for items in map(with_wnids, offers) if len(items) == CLASS_COUNT), [])
+    found = next((items for items in map(_with_wnids, offers) if len(items) == CLASS_COUNT), [])
     in_order = tuple(sorted(found, key=lambda item: item.id))
     if not (listed and listed.devkit):
         return ModelClasses(in_order)
@@ -76,7 +79,7 @@ def find(model: Classifier, listed: ClassList | None, splits: Sequence[Split]) -
 
 
 def candidates(manifest: Manifest, known: ModelClasses) -> list[Numbering]:
-    """The labels as built, and then the other readings. Raises `NotComparable`."""
+    """Returns the numbering as built, and then those that a mistake would explain. Raises `NotComparable`."""
     as_built = _as_built(manifest, known)
     found = [Numbering(AS_BUILT, as_built)]
     if manifest.numbering == "devkit" and known.of_devkit_id:
@@ -106,17 +109,17 @@ def candidates(manifest: Manifest, known: ModelClasses) -> list[Numbering]:
 
 
 def has_imagenets_count(manifest: Manifest) -> bool:
-    """With one to spare, since labels that count from 1 give an empty class 0."""
+    """Whether a split has 1,000 classes, or 1,001, since labels that count from 1 give an empty class 0."""
     return manifest.class_count in (CLASS_COUNT, CLASS_COUNT + 1)
 
 
-def with_wnids(classes: Sequence[Class]) -> list[Class]:
+def _with_wnids(classes: Sequence[Class]) -> list[Class]:
     return [item for item in classes if _WNID.fullmatch(item.id)]
 
 
 def _as_built(manifest: Manifest, known: ModelClasses) -> Callable[[int], int | None]:
     classes, count = manifest.classes, counted(manifest.class_count, "class")
-    if with_wnids(classes):
+    if _with_wnids(classes):
         if not known.classes:
             raise NotComparable(
                 f"has {count} by their wnids, and the model does not say which of its own those are. Pass --classes "

@@ -1,8 +1,11 @@
-"""Finding the pictures whose perceptual hashes differ in at most 31 of 256 bits, among millions.
+"""Finds the pictures whose perceptual hashes differ in at most 31 of 256 bits, among millions.
 
 It is a multi-index search. A hash is 16 pieces of 16 bits. If two differ in at most 31 bits, one of those pieces
 differs in at most one. So for each piece in turn, the hashes are sorted into 65,536 buckets by its value, and each is
 compared only with those in its own bucket and in the 16 that are one bit away.
+
+It joins copies in a union-find forest as it goes, so that many copies of one picture do not give every pair. faiss
+would return all pairs, and be a further dependency.
 """
 
 from typing import Any
@@ -20,9 +23,9 @@ MAX_DISTANCE = 31
 
 _PIECES, _PIECE_BITS = 16, 16
 _NO_BIT_OR_ONE = (0, *(1 << bit for bit in range(_PIECE_BITS)))
-# Of 255. Copies of the sample images differ by less than 3 on average, and any two different ones by more than 12.
+# In grey levels of 255. Copies of the sample images differ by under 3 on average, and different ones by over 12.
 _MAX_THUMBNAIL_DIFFERENCE = 8
-# A thumbnail whose levels spread less than this shows too little for a hash to tell it from another.
+# A thumbnail with a lower standard deviation is too plain to be told from another by its hash.
 _MIN_SPREAD = 4.0
 # A bucket has 20 hashes on average at the size of ImageNet.
 _CROWDED = 100
@@ -38,9 +41,9 @@ def are_blank(signatures: Signatures) -> NDArray[np.bool_]:
 
 
 def links(signatures: Signatures, numbers: Numbers) -> tuple[Numbers, Numbers]:
-    """Pairs of numbers that join all near copies among the pictures with these `numbers`, also mirrored ones.
+    """Returns pairs of numbers that connect all near copies among these `numbers`, also mirrored ones.
 
-    They are not all pairs: their number grows only with that of the copies.
+    They are not all pairs: their count grows only linearly with that of the copies.
     """
     thumbnails = signatures["thumbnail"]
 
@@ -68,7 +71,7 @@ def _buckets(hashes: NDArray[np.uint64], numbers: Numbers, piece: int) -> tuple[
 
 @intrinsic
 def _bits_set(typing_context: Any, word: Any) -> Any:
-    """The processor's own instruction, which Numba has no function for."""
+    """The processor's popcount instruction, which Numba has no function for."""
     return types.int64(types.uint64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
 
 
@@ -88,24 +91,22 @@ def _join_near(
     for bucket in range(1 << _PIECE_BITS):
         for flipped in _NO_BIT_OR_ONE:
             other = bucket ^ flipped
-            if other < bucket and not is_mirrored:  # That pair of buckets has had its turn.
+            if other < bucket and not is_mirrored:  # That pair of buckets was already compared.
                 continue
             for at in range(starts[bucket], starts[bucket + 1]):
                 a, b, c, d = hashes[at, 0], hashes[at, 1], hashes[at, 2], hashes[at, 3]
                 for there in range(other_starts[other], other_starts[other + 1]):
-                    half = _bits_set(a ^ other_hashes[there, 0]) + _bits_set(b ^ other_hashes[there, 1])
-                    if half > MAX_DISTANCE:
+                    distance = _bits_set(a ^ other_hashes[there, 0]) + _bits_set(b ^ other_hashes[there, 1])
+                    if distance > MAX_DISTANCE:
                         continue
-                    if (
-                        half + _bits_set(c ^ other_hashes[there, 2]) + _bits_set(d ^ other_hashes[there, 3])
-                        <= MAX_DISTANCE
-                    ):
+                    distance += _bits_set(c ^ other_hashes[there, 2]) + _bits_set(d ^ other_hashes[there, 3])
+                    if distance <= MAX_DISTANCE:
                         _join_if_alike(numbers[at], other_numbers[there], thumbnails, is_mirrored, parents)
 
 
 @compiled
 def _thinned(hashes: Any, numbers: Any, starts: Any, thumbnails: Any, parents: Any) -> tuple[Any, Any, Any]:
-    """The buckets, changed in place: in a crowded one, a picture's copies are joined to it, and it stands for them.
+    """Shrinks the buckets in place: in a crowded one, a picture's copies are joined to it and removed.
 
     Otherwise the time would grow with the square of their number.
     """
@@ -142,9 +143,8 @@ def _join_if_alike(one: int, other: int, thumbnails: Any, is_mirrored: bool, par
     side, difference = thumbnails.shape[1], np.int64(0)
     for y in range(side):
         for x in range(side):
-            difference += abs(
-                np.int64(thumbnails[one, y, x]) - np.int64(thumbnails[other, y, side - 1 - x if is_mirrored else x])
-            )
+            other_x = side - 1 - x if is_mirrored else x
+            difference += abs(np.int64(thumbnails[one, y, x]) - np.int64(thumbnails[other, y, other_x]))
     if difference > _MAX_THUMBNAIL_DIFFERENCE * side * side:
         return False
     parents[max(root, other_root)] = min(root, other_root)

@@ -33,6 +33,7 @@ def content_of(splits: Sequence[Split]) -> str:
 
 
 def save(results: str, audit: Audit) -> None:
+    """Stores the findings in the audit's folder `results`, for the report."""
     storage.save(urls.join(results, _SUMMARY), audit)
 
 
@@ -42,11 +43,12 @@ def load(results: str) -> Audit | None:
 
 
 def write_table(results: str, audit: Audit, listing: Listing, groups: Sequence[Group], blank: Iterable[int]) -> None:
-    """A row for each image of each finding. No cell starts a formula, since text is escaped as in the index."""
-    rows = _rows(audit, listing, groups, blank)
+    """Writes a CSV row for each image of each finding. Text is escaped as in the index, so no cell is a formula."""
+    rows, text = _rows(audit, listing, groups, blank), io.StringIO()
     safe = ([index.escape(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
-    # With the mark, Excel reads it as UTF-8.
-    storage.write(urls.join(results, TABLE), _csv([_COLUMNS, *safe]).encode("utf-8-sig"))
+    csv.writer(text, lineterminator="\n").writerows([_COLUMNS, *safe])
+    # With the byte order mark, Excel reads it as UTF-8.
+    storage.write(urls.join(results, TABLE), text.getvalue().encode("utf-8-sig"))
 
 
 def read_exclude_list(url: str) -> list[Exclusion]:
@@ -63,7 +65,7 @@ def read_exclude_list(url: str) -> list[Exclusion]:
 def write_exclude_list(url: str, listing: Listing, numbers: Iterable[int]) -> int:
     """Adds these examples to the list at `url`, and returns how many are new in it.
 
-    What it holds stays, since the dataset may be clean only because it was built with that.
+    Its earlier rows stay, since the dataset may be clean only because it was built with them.
     """
     # A held-out split's images are excluded from its source.
     sources = [x.manifest.identity.options.get("held_out_of", x.manifest.split) for x in listing.splits]
@@ -71,12 +73,6 @@ def write_exclude_list(url: str, listing: Listing, numbers: Iterable[int]) -> in
     rows = earlier | dict.fromkeys(Exclusion(listing.names[at], sources[listing.split_numbers[at]]) for at in numbers)
     storage.write(url, exclusions.serialise(rows))
     return len(rows) - len(earlier)
-
-
-def _csv(rows: Iterable[Sequence[object]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    return text.getvalue()
 
 
 def _rows(audit: Audit, listing: Listing, groups: Sequence[Group], blank: Iterable[int]) -> Iterator[Sequence[object]]:
@@ -92,10 +88,10 @@ def _rows(audit: Audit, listing: Listing, groups: Sequence[Group], blank: Iterab
             yield from (row(kind, listing.example(number), match, group_number) for kind in kinds if kinds[kind])
     yield from (row("blank", listing.example(number)) for number in blank)
     for split, small in audit.small_classes.items():
-        yield from (("empty class", "", split, "", "", "", name, "") for name in small.empty)
-        yield from (
-            ("tiny class", "", split, "", "", "", name, counted(size, "image")) for name, size in small.tiny.items()
-        )
+        for name in small.empty:
+            yield "empty class", "", split, "", "", "", name, ""
+        for name, size in small.tiny.items():
+            yield "tiny class", "", split, "", "", "", name, counted(size, "image")
     for item in audit.agreements:
         if item.verdict == "wrong":
             yield "wrong numbering", "", item.split, "", "", "", "", f"build with {item.flags}"

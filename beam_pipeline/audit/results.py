@@ -62,8 +62,8 @@ class Agreement:
 
     split: str
     sampled: int
-    # right; wrong, if another numbering fits; unclear, if none does; or own, if the classes fit the pictures but are
-    # numbered otherwise than the model's, as in a subset that is numbered from 0.
+    # `right`; `wrong`, if another numbering fits; `unclear`, if none does; or `own`, if the classes fit the pictures
+    # but have other numbers than the model's, as in a subset that is numbered from 0.
     verdict: str
     # The share that agrees under each numbering, with "as built" first.
     shares: dict[str, float]

@@ -14,7 +14,7 @@ _MAX_EMPTY = 100_000
 
 
 def find(listing: Listing) -> dict[str, SmallClasses]:
-    """By split, for the labelled ones that have any."""
+    """Returns the empty and tiny classes of each labelled split that has any, by split."""
     found = {}
     for number, split in enumerate(listing.splits):
         manifest = split.manifest

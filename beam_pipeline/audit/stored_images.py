@@ -1,4 +1,4 @@
-"""Reading a split's images back from whichever output has them, and choosing outputs that can be compared."""
+"""Reads a split's images back from whichever output has them, and chooses outputs that can be compared."""
 
 import io
 from collections.abc import Iterator, Sequence
@@ -31,7 +31,7 @@ _NO_LIMITS = Limits(max_pixels=2**60, max_aspect=2**60)
 
 @dataclass(frozen=True)
 class View:
-    """One way to see a split's images. Equal images are equal in two splits only if their views have the same `key`."""
+    """One source of a split's images or hashes. Two splits can be compared only through views with the same `key`."""
 
     # A format's name, or `SOURCE_HASHES`.
     format: str
@@ -55,7 +55,7 @@ class Stretch:
 
 
 def views_of(manifest: Manifest, *, by_bytes: bool) -> list[View]:
-    """The split's views, best first: for comparing images by their bytes, or else by their looks."""
+    """Returns the split's views, best first: for comparing images by their bytes, or else by their pixels."""
     views = [View(SOURCE_HASHES, "source")] if by_bytes and manifest.source_hashes else []
     for format in sorted(registry.FORMATS, key=lambda format: format.needs_tensors):
         if format.read_images and manifest.of_kind(format.kind):
@@ -66,17 +66,17 @@ def views_of(manifest: Manifest, *, by_bytes: bool) -> list[View]:
 
 
 def choose_views(splits: Sequence[Split], *, by_bytes: bool) -> list[View]:
-    """A view for each split: the same in as many of them as can be."""
+    """Returns a view for each split, such that as many splits as possible can be compared."""
     offered = [views_of(split.manifest, by_bytes=by_bytes) for split in splits]
 
-    def reach(view: View) -> int:
+    def splits_with(view: View) -> int:
         return sum(any(other.key == view.key for other in views) for views in offered)
 
-    return [max(views, key=reach) for views in offered]
+    return [max(views, key=splits_with) for views in offered]
 
 
 def stretches_of(split: Split, format: str, max_images: int) -> Iterator[Stretch]:
-    """All of the split's examples in this format, in order. A stretch passes `max_images` only if one block does."""
+    """Yields all of the split's examples in this format. A stretch exceeds `max_images` only if one block does."""
     encoding = Encoding(split.manifest.compression, split.manifest.recipe)
     for file in split.manifest.of_kind(registry.named(format).kind):
         blocks = [block for block in file.blocks if block.count]
@@ -86,7 +86,7 @@ def stretches_of(split: Split, format: str, max_images: int) -> Iterator[Stretch
 
 
 def read(stretch: Stretch) -> Iterator[bytes]:
-    """Each image's file, or for the binary its tensor. Raises DataError once it meets damage."""
+    """Yields each image's file, or for the binary its tensor. Raises DataError once it meets damage."""
     read_images = registry.named(stretch.format).read_images
     assert read_images
     try:
@@ -97,7 +97,10 @@ def read(stretch: Stretch) -> Iterator[bytes]:
 
 
 def picture_of(stretch: Stretch, data: bytes, min_side: int) -> Image.Image:
-    """What `read` gave, as a viewer shows it. A JPEG is decoded at the smallest scale that keeps `min_side`."""
+    """Decodes what `read` gave, as a viewer shows it. Raises DataError if it does not decode.
+
+    A JPEG is decoded at the smallest scale that keeps `min_side`.
+    """
     if registry.named(stretch.format).needs_tensors:
         recipe = stretch.encoding.recipe
         return Image.fromarray(to_pixels(recipe, np.frombuffer(data, lookup_table(recipe).dtype).reshape(recipe.shape)))

@@ -49,7 +49,7 @@ def groups_by_title(audit: Audit) -> dict[str, tuple[Copies, ...]]:
 
 
 def of_agreement(item: Agreement) -> Iterator[str]:
-    """How often the model agrees with a split's labels, and what follows from that."""
+    """Yields sentences on how often the model agrees with a split's labels, and what follows from that."""
     shares = ", ".join(f"{name} {share:.0%}" for name, share in item.shares.items())
     compared = "the classes, matched by wnid" if item.verdict == "own" else "the labels"
     yield f"On {counted(item.sampled, 'image')} of {item.split}, the model agrees with {compared}: {shares}."
@@ -66,9 +66,10 @@ def of_agreement(item: Agreement) -> Iterator[str]:
 
 
 def place(example: Example) -> str:
+    """How a message names an example: its split and its name."""
     return f"{example.split}: {shorten(example.name)}"
 
 
 def brief(class_name: str) -> str:
-    """ImageNet's names list synonyms, with commas between."""
+    """A class name without its synonyms, which ImageNet lists after a comma."""
     return shorten(class_name.partition(",")[0], 40)

@@ -40,7 +40,7 @@ class _Version(argparse.Action):
 
 
 def parse(given: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
-    """Our options, and the rest, which is Beam's."""
+    """Splits a command line into our options and the rest, which is Beam's. Raises `UsageError`."""
     parser, commands = make_parser()
     command = commands.get(given[0]) if given else None
     if command is None:
@@ -90,25 +90,25 @@ def make_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentP
     datasets.add_argument("name", nargs="?", metavar="NAME")
 
     verify = command("verify", "read a split back and check every byte")
-    _add_split(verify, "every split", "; or other programs' TFRecord files, by folder or glob")
+    _add_split(verify, "; or other programs' TFRecord files, by folder or glob")
     verify.add_argument("--md5", action="store_true", help="also take the binary's MD5")
     verify.add_argument("--expect-md5", metavar="HEX", help="fail unless the binary has this MD5")
     verify.add_argument("--check-means", action="store_true", help="warn of channel means far from ImageNet's")
     verify.add_argument("--json", action="store_true", help="print the verdicts as JSON")
 
     info = command("info", "say what a dataset holds, from its manifests")
-    _add_split(info, "every split")
+    _add_split(info)
     info.add_argument("--json", action="store_true", help="print the same as JSON")
 
     _add_audit_options(command("audit", "look for leaks, duplicates and wrong labels", epilog=_AUDIT_NOTE))
 
     report = command("report", "check a dataset, and write one HTML page about it")
-    _add_split(report, "every split")
+    _add_split(report)
     report.add_argument("--output", metavar="FILE", help="(default: meta/<split>.report.html in the split's folder)")
 
     export = command("export", "write the side files that TensorFlow Datasets or NVIDIA DALI need")
     export.add_argument("format", choices=("tfds", "dali"))
-    _add_split(export, "every split")
+    _add_split(export)
 
     demo = command("demo", "generate a small archive, build it, and write its report")
     demo.add_argument("--output", metavar="DIR", default="demo-output", help="(default: demo-output)")
@@ -138,9 +138,9 @@ def _add_root(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
-def _add_split(parser: argparse.ArgumentParser, default: str, alternatives: str = "") -> None:
+def _add_split(parser: argparse.ArgumentParser, alternatives: str = "") -> None:
     parser.add_argument("folder", metavar="DIR", help=f"what `build` or `rebuild` had as --output{alternatives}")
-    parser.add_argument("--split", metavar="NAME", help=f"(default: {default})")
+    parser.add_argument("--split", metavar="NAME", help="(default: every split)")
 
 
 def _add_build_options(parser: argparse.ArgumentParser) -> None:
@@ -148,7 +148,10 @@ def _add_build_options(parser: argparse.ArgumentParser) -> None:
         group = parser.add_argument_group(title)
         for option in options:
             group.add_argument(
-                option.flag, help=option.help_with_default.replace("%", "%%"), default=None, **_behaviour(option)
+                option.flag,
+                help=option.help_with_default.replace("%", "%%"),
+                default=None,
+                **_argparse_settings(option),
             )
     group = parser.add_argument_group("running")
     group.add_argument("--config", metavar="FILE.toml", help="options by name, and [splits.NAME] tables; flags win")
@@ -159,7 +162,7 @@ def _add_build_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--verbose", action="store_true", help="show Beam's own log, and what caused an error")
 
 
-def _behaviour(option: Option) -> dict[str, Any]:
+def _argparse_settings(option: Option) -> dict[str, Any]:
     if option.kind is bool:
         return {"action": "store_true"}
     if option.kind is list:
@@ -168,7 +171,10 @@ def _behaviour(option: Option) -> dict[str, Any]:
 
 
 def _respelled(given: Sequence[str], parser: argparse.ArgumentParser) -> tuple[list[str], list[str]]:
-    """Our flags take `_` for `-`, and `=true` or `=false`, as a Flex Template passes them."""
+    """Returns the arguments as argparse takes them, and the names of the switches that are set to false.
+
+    Our flags also take `_` for `-`, and `=true` or `=false`, as a Flex Template passes them.
+    """
     actions = parser._option_string_actions
     spelled, switched_off = [], []
     for argument in given:

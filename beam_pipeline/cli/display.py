@@ -1,4 +1,4 @@
-"""Printing: progress on standard error, as a bar on a terminal and plain lines in a log, and a command's lines."""
+"""Prints a command's lines, and its progress on standard error: a bar on a terminal, and plain lines in a log."""
 
 import sys
 import time
@@ -26,7 +26,7 @@ _TITLES = {
 
 
 class Meter:
-    """Words for a stage's progress. The rate counts from the first sight of the stage."""
+    """Describes a stage's progress in words. The rate is measured from the stage's first report."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
@@ -86,6 +86,6 @@ def _log_lines() -> Callable[[Progress], None]:
 
 
 def print_lines(lines: Iterable[str], to_errors: bool = False) -> None:
-    """Prints what a command has to say, each item as one line, without any character that a terminal would act on."""
+    """Prints each item as one line, without any control character that a terminal would act on."""
     for line in lines:
         print(printable(line), file=sys.stderr if to_errors else sys.stdout, flush=True)

@@ -100,17 +100,14 @@ def _facts(manifest: Manifest, shown: Overview) -> Iterator[tuple[str, str]]:
     yield "Skipped", ", ".join(f"{count:,} {fault}" for fault, count in shown.skipped.items()) or "none"
     for output in shown.outputs:
         labels = f", labels from {output.label_offset}" if sizes else ""
-        others = ", ..." if output.files > 1 else ""
-        yield (
-            output.format,
-            f"{counted(output.files, 'file')} ({output.path}{others}), {byte_size(output.size)}{labels}",
-        )
+        paths = output.path + (", ..." if output.files > 1 else "")
+        yield output.format, f"{counted(output.files, 'file')} ({paths}), {byte_size(output.size)}{labels}"
         if output.python:
             yield "", output.python
 
 
 def _overview(split: Split, root: str) -> Overview:
-    """`root` is the output that the split was found in. The index is read only if the manifest has no class sizes."""
+    """Describes a split of the dataset in `root`. It reads the index only if the manifest has no class sizes."""
     manifest, sizes = split.manifest, split.manifest.class_sizes
     if manifest.is_labelled and sizes is None:
         sizes = class_sizes_of(Counter(row.label for row in split.rows()), manifest.class_count)

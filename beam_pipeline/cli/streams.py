@@ -21,6 +21,7 @@ class _Tolerant(io.FileIO):
 
 
 def make_tolerant() -> None:
+    """Replaces standard output and error by streams that drop what they cannot write."""
     sys.stdout, sys.stderr = _tolerant(sys.stdout), _tolerant(sys.stderr)
 
 

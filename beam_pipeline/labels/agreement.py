@@ -64,9 +64,9 @@ def combine(winner: Proposal, others: Sequence[Proposal], wanted: Mask, numberin
         is_as_good = numbers.evidence >= winner.evidence and (numbers.source == winner.source or numbers.is_sole_column)
         if is_as_good or numbers.evidence is Evidence.FALLBACK:
             return True
-        # As `is_cat` beside `label`. Numbers that go with wnids are no such chance.
-        is_a_remark = numbers.has_other_header and winner.evidence >= Evidence.DECLARED and ids is None
-        return not is_a_remark and _are_indexes(numbers, ids, numbering)
+        # Numbers under another header, such as `is_cat` beside `label`, may agree by chance. With wnids they do not.
+        is_by_chance = numbers.has_other_header and winner.evidence >= Evidence.DECLARED and ids is None
+        return not is_by_chance and _are_indexes(numbers, ids, numbering)
 
     numbers = filter(gives_labels, agreeing(Kind.INTEGER, keys))
     giver = next(numbers, keys)
@@ -88,7 +88,7 @@ def _usual_labels(giver: Proposal, other: Proposal) -> dict[str, str]:
 def _are_indexes(numbers: Proposal, ids: Proposal | None, numbering: str | None) -> bool:
     """Whether numbers that nothing calls labels are the indexes of the classes, rather than their sizes or prices."""
     values = {text.integer(label) for label in numbers.places}
-    if None in values or len(numbers.members) == len(values):  # With one image a class, any numbers agree.
+    if None in values or len(numbers.members) == len(values):  # With one image per class, any numbers agree.
         return False
     if numbering or values == set(range(len(values))):
         return True

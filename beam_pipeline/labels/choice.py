@@ -1,4 +1,4 @@
-"""Takes the proposal that most speaks for, with what those that agree with it add, or refuses."""
+"""Chooses the proposal with the best evidence, and adds what agreeing ones know. Refuses if that is in doubt."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -45,18 +45,18 @@ def choose(found: Found, question: Question) -> Proposal:
     plausible = [proposal for proposal in relevant if proposal.evidence > Evidence.IMPLAUSIBLE]
     if not plausible:  # Folders of a rare shape are classes after all if the dataset knows their names.
         plausible = [x for x in relevant if x.source == "folders" and question.is_known(x)]
-    if faults := found.faults or ([] if _outdo_a_stray_list(plausible) else found.unrelated):
+    if faults := found.faults or ([] if _may_ignore_unrelated_list(plausible) else found.unrelated):
         lines = _alternatives(plausible, question)
         raise DataError(f"{faults[0]}{' Or choose other labels:' if lines else ''}", *lines) from faults[0]
     if not plausible:
         raise _no_labels(relevant, question)
-    rivals, unheard = _strongest(plausible, question)
+    rivals, not_compared = _strongest(plausible, question)
     contenders = [x for x in rivals if not any(_gives_way(x, other, question) for other in rivals if other is not x)]
     strongest = max(proposal.evidence for proposal in contenders)
     leaders = [proposal for proposal in contenders if proposal.evidence == strongest]
     leaders = [proposal for proposal in leaders if question.is_known(proposal)] or leaders
-    if unheard and _rank(unheard[0], question) >= _rank(leaders[0], question):
-        problem = f"{len(unheard) + _MAX_RIVALS:,} columns may hold the labels ({_MAX_RIVALS} are compared)"
+    if not_compared and _rank(not_compared[0], question) >= _rank(leaders[0], question):
+        problem = f"{len(not_compared) + _MAX_RIVALS:,} columns may hold the labels ({_MAX_RIVALS} are compared)"
         raise _in_doubt(problem, rivals, question)
     if not agreement.all_agree(leaders):
         raise _in_doubt("These sources of labels disagree", leaders, question)
@@ -74,37 +74,37 @@ def _strongest(proposals: Sequence[Proposal], question: Question) -> tuple[list[
     of_lists = [proposal for proposal in proposals if proposal.source == "list"]
     if len(of_lists) <= _MAX_RIVALS:
         return list(proposals), []
-    unheard = sorted(of_lists, key=lambda proposal: _rank(proposal, question), reverse=True)[_MAX_RIVALS:]
-    dropped = set(unheard)
-    return [proposal for proposal in proposals if proposal not in dropped], unheard
+    not_compared = sorted(of_lists, key=lambda proposal: _rank(proposal, question), reverse=True)[_MAX_RIVALS:]
+    dropped = set(not_compared)
+    return [proposal for proposal in proposals if proposal not in dropped], not_compared
 
 
 def _rank(proposal: Proposal, question: Question) -> tuple[Evidence, bool]:
     return proposal.evidence, question.is_known(proposal)
 
 
-def _outdo_a_stray_list(plausible: Sequence[Proposal]) -> bool:
+def _may_ignore_unrelated_list(plausible: Sequence[Proposal]) -> bool:
     """Whether any labels are sure enough to ignore a list that names no image. Class folders are not."""
     return any(proposal.source != "folders" or proposal.kind is Kind.WNID for proposal in plausible)
 
 
 def _gives_way(proposal: Proposal, other: Proposal, question: Question) -> bool:
-    """Whether a proposal drops out because of another that labels every image, whatever speaks for each."""
+    """Whether a proposal drops out because of another that labels every image, whatever the evidence for each."""
     if other.evidence < Evidence.INFERRED or other.must_be_named or not question.is_covered_by(other):
         return False
     if not question.is_covered_by(proposal):
-        return _is_excerpt(proposal, other, question)
-    # Wnids are classes and nothing else, so they outdo guesses.
+        return _is_redundant_part(proposal, other, question)
+    # Wnids are classes and nothing else, so they beat guesses.
     if other.kind is not Kind.WNID or proposal.evidence > Evidence.INFERRED or proposal.is_sole_column:
         return False
     if proposal.source == "folders":  # But folders that gather whole wnids may be coarser classes.
         pairs = shared_pairs(other, proposal)
         return len(pairs) > len({wnid for wnid, _ in pairs})
-    is_its_equal = proposal.kind is Kind.WNID and (proposal.source != "list" or other.source == "list")
-    return not is_its_equal and not agreement.agree(proposal, other)
+    is_equally_good = proposal.kind is Kind.WNID and (proposal.source != "list" or other.source == "list")
+    return not is_equally_good and not agreement.agree(proposal, other)
 
 
-def _is_excerpt(part: Proposal, whole: Proposal, question: Question) -> bool:
+def _is_redundant_part(part: Proposal, whole: Proposal, question: Question) -> bool:
     """Whether a proposal for some of the images says nothing that one for all of them does not."""
     if part.missing:
         return False

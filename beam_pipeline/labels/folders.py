@@ -89,18 +89,18 @@ class _Tree:
         is_split = bool(split_names.splits_in(name)) and name not in self._only_mention_a_split
         return is_split or bool(_SHARD.fullmatch(name)) or name.lower() in self.numbered_archives
 
-    def telling_levels(self, folder: Path) -> list[int]:
+    def class_levels(self, folder: Path) -> list[int]:
         """The depths of a path's parts that are no splits or shards."""
         return [at for at, x in enumerate(folder) if (at, x) in self._among_classes or not self.is_split_or_shard(x)]
 
     def class_paths(self) -> dict[Path, list[int]]:
         """For each folder with images of this split, the depths of the parts that make its class path."""
-        kept = {folder: self.telling_levels(folder) for folder in self.chosen}
+        kept = {folder: self.class_levels(folder) for folder in self.chosen}
         # Images that lie beside the class folders have no class, and must not hide what the others share.
         paths = [[folder[depth] for depth in depths] for folder, depths in kept.items() if depths]
         # Other splits count here, or else a class would lose the start of its path in a split that lacks others.
         lengths = set(map(len, paths))
-        others = ([folder[at] for at in self.telling_levels(folder)] for folder in self.with_images - self.chosen)
+        others = ([folder[at] for at in self.class_levels(folder)] for folder in self.with_images - self.chosen)
         start = _shared_length([*paths, *(path for path in others if len(path) in lengths)])
         rest = [path[start:][::-1] for path in paths if len(path) > start]
         end = min(_shared_length(rest), min(map(len, rest), default=1) - 1)
@@ -171,7 +171,7 @@ def _siblings(tree: _Tree, classes: Classes) -> dict[Path, str]:
     found = {folder: folder[-1] for folder in tree.empty if folder[:-1] in parents}
     for folder in tree.with_images - tree.chosen:
         for depth in (len(folder) - height - 1 for height in heights if height < len(folder)):
-            if folder[:depth] in parents and depth in tree.telling_levels(folder):
+            if folder[:depth] in parents and depth in tree.class_levels(folder):
                 found[folder] = folder[depth]
     return found
 
@@ -179,12 +179,12 @@ def _siblings(tree: _Tree, classes: Classes) -> dict[Path, str]:
 def _other_paths(tree: _Tree, classes: Classes) -> dict[Path, str]:
     """As `_siblings`, for classes that are whole paths: the folders that differ from this split's by split alone."""
     folder, (class_folder, name) = next(iter(classes.items()))
-    parts = [class_folder[depth] for depth in tree.telling_levels(class_folder)]
+    parts = [class_folder[depth] for depth in tree.class_levels(class_folder)]
     shared = parts[: len(parts) - name.count("/") - 1]
-    below = [folder[depth] for depth in tree.telling_levels(folder)][len(parts) :]
+    below = [folder[depth] for depth in tree.class_levels(folder)][len(parts) :]
     found = {}
     for other in (tree.with_images - tree.chosen) | tree.empty:
-        path = [other[depth] for depth in tree.telling_levels(other)]
+        path = [other[depth] for depth in tree.class_levels(other)]
         end = len(path) - len(below)
         if path[: len(shared)] == shared and path[end:] == below and end > len(shared):
             found[other] = "/".join(path[len(shared) : end])

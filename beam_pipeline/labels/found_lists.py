@@ -1,4 +1,8 @@
-"""Lists among the input's own members, which no option names."""
+"""Lists among the input's own members, which no option names.
+
+A table that knows an image only by an id is joined with the list that has the ids' names, as in CUB-200 and NABirds.
+Lists that cover separate images, such as train.txt and val.txt, are merged into one source.
+"""
 
 import re
 from collections import defaultdict
@@ -30,7 +34,7 @@ _MAX_TITLE_LINES = 2
 
 @dataclass(frozen=True)
 class Found:
-    """What the lists in a source come to."""
+    """The proposals and the errors of the lists in a source."""
 
     proposals: list[Proposal] = field(default_factory=list)
     # The errors of lists that may be meant as the labels, and cannot be read.
@@ -56,10 +60,8 @@ def from_lists(images: Images) -> Found:
     for file, joined in [*((file, None) for file in of_images), *join_by_id(others, of_images, images)]:
         try:
             whole = joined or table.parse(file, images.settings.limits, images.knows)
-            shape = _shape(whole, images)
-            read += [
-                _ListColumn(file.member, (*shape, at), x) for at, x in lists.proposals(whole, file, images).items()
-            ]
+            shape, by_column = _shape(whole, images), lists.proposals(whole, file, images)
+            read += [_ListColumn(file.member, (*shape, at), proposal) for at, proposal in by_column.items()]
         except lists.NamesAlone:
             continue
         except (lists.NothingInCommon, columns.NoSuchColumn) as error:
@@ -94,15 +96,11 @@ def _candidates(images: Images) -> list[int]:
     """The members that may be lists, those nearest the top first."""
     found = [number for number, name in enumerate(images.names) if names.extension(name) in _LIST_EXTENSIONS]
     if found:  # A caption or an annotation beside an image is not a list.
-        stems = {key for name in images.names if names.is_image(name) for key in _keys(names.base(name))}
+        bases = [names.base(name) for name in images.names if names.is_image(name)]
+        stems = {*bases, *map(names.without_image_extension, bases)}
         found = [number for number in found if names.base(images.names[number]).rpartition(".")[0] not in stems]
         found = [number for number in found if not names.is_hidden(images.names[number])] or found
     return sorted(found, key=lambda number: (images.names[number].count("/"), images.names[number]))[:_MAX_LISTS]
-
-
-def _keys(image: str) -> Iterator[str]:
-    yield image
-    yield names.without_image_extension(image)
 
 
 def _names_images(file: ListFile, images: Images) -> bool:
@@ -135,7 +133,7 @@ def _shape(whole: Table, images: Images) -> tuple[str | int, ...]:
 def join_by_id(
     by_ids: Sequence[ListFile], keys: Sequence[ListFile], images: Images
 ) -> Iterator[tuple[ListFile, Table]]:
-    """Each of `by_ids` whose first column holds just the ids of one of the lists `keys`, with names in their place."""
+    """Yields each of `by_ids` whose first column has just the ids of one of `keys`, with names in their place."""
     line_count, names_by_id = cache(_line_count), cache(lambda key: _names_by_id(key, images))
     for file in by_ids:
         # Counting lines spares reading a large list for each README.

@@ -27,7 +27,7 @@ def gather(images: Images, given: Mapping[str, ListFile]) -> Found:
             return source == "folders"
         return source in ("list", "sidecars") or not settings.label_column
 
-    # Nothing outdoes stored labels, so there is no need to read on.
+    # Nothing beats stored labels, so there is no need to read on.
     if settings.takes_labels_of_records and (stored := record_labels.from_records(images)):
         return Found(stored)
     if allows("cls") and (stored := implied.from_cls_members(images) or implied.from_container(images)):

@@ -1,4 +1,4 @@
-"""Labels that come with each image: in a `.cls` member, in a container's record, or as a wnid in its path."""
+"""Labels that come with each image: in a `.cls` or `.json` member, in its record, or as a wnid in its path."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -103,9 +103,10 @@ def _stored_labels(images: Images) -> dict[str, str]:
 
 
 def from_sidecars(images: Images) -> list[Proposal]:
-    """A proposal for each field whose name says "label", or for the one that --label-column names.
+    """Labels in a JSON file beside each image, as img2dataset and WebDataset write them.
 
-    Such files hold all sorts of things, so other fields do not count, and a sample shows whether to read them all.
+    It proposes each field whose name says "label", or the one that --label-column names. Such files hold all sorts of
+    things, so other fields do not count, and a sample shows whether to read them all.
     """
     sidecar_of = _sidecars(images)
     given = images.settings.label_column
@@ -135,7 +136,7 @@ def from_sidecars(images: Images) -> list[Proposal]:
             lambda row: images.names[sidecars[row]],
         )
         judgement = judged.get(at, plausibility.implausible("is empty"))
-        # One step lower than in a list: a field called "category" does not outdo class folders.
+        # One step lower than in a list: a field called "category" does not beat class folders.
         evidence = Evidence.NAMED if given else Evidence(max(0, judgement.evidence - 1))
         objection = "" if given else judgement.objection
         proposals.append(replace(found, source="sidecars", evidence=evidence, objection=objection, is_sole_column=True))

@@ -135,7 +135,7 @@ def _judged(rows: Table, name: int, named: int | None, file: ListFile) -> dict[i
         )
     judged = plausibility.judge_columns(rows, name, discovered=file.discovered)
     if named is None:
-        _check_one_label_a_row(rows, [at for at, item in judged.items() if item.evidence is Evidence.INFERRED])
+        _check_one_label_per_row(rows, [at for at, item in judged.items() if item.evidence is Evidence.INFERRED])
         return judged
     splits = {at: judgement for at, judgement in judged.items() if judgement.names_splits}
     if file.discovered and plausibility.is_placeholder(rows, named):
@@ -143,7 +143,7 @@ def _judged(rows: Table, name: int, named: int | None, file: ListFile) -> dict[i
     return splits | {named: Judgement(Evidence.NAMED)}
 
 
-def _check_one_label_a_row(rows: Table, plausible: Sequence[int]) -> None:
+def _check_one_label_per_row(rows: Table, plausible: Sequence[int]) -> None:
     """Refuses a list without a header in which only some rows go on after their label, with a second one."""
     for first, second in pairwise([] if rows.header else plausible):
         cells = rows.columns[second]
@@ -170,7 +170,7 @@ def _of_list(description: str, flags: str, rows: Table, name: int, label: int, m
 
 
 def _match(rows: Table, name: int, images: Images, file: ListFile) -> _Match:
-    """Finds each row's member. Rows for images outside --include are matched too, but need not be sound."""
+    """Finds each row's member. Rows for images outside --include are matched too, but need not be valid."""
     listed, find = rows.columns[name], images.matcher().find
     row_of: dict[int, int] = {}
     absent, repeats = [], []
@@ -288,9 +288,9 @@ def _one_hot_as_one_column(table: Table, name: int) -> Table:
     ones = {cell for at in flags for cell in set(table.columns[at]) if text.integer(cell)}
     rows = zip(*(table.columns[at] for at in flags), strict=True)
     marked = [[index for index, cell in enumerate(row) if cell in ones] for row in rows]
-    sound_rows = sum(len(indexes) == 1 for indexes in marked)
+    marked_once = sum(len(indexes) == 1 for indexes in marked)
     # Beside other columns, flags that do not mark each row once are no classes.
-    if 2 * sound_rows <= len(marked) or (sound_rows < len(marked) and len(flags) < len(headers)):
+    if 2 * marked_once <= len(marked) or (marked_once < len(marked) and len(flags) < len(headers)):
         return table
     for row, indexes in enumerate(marked):
         if len(indexes) > 1:

@@ -9,7 +9,7 @@ from beam_pipeline.sources import names
 # The rules of matching, as the summary words them.
 BY_PATH, BY_SUFFIX, BY_STEM = "path", "path suffix", "name without extension or case"
 # More images of one name than this are indexed by their folders. Fewer are searched, which saves memory.
-_MANY_NAMESAKES = 8
+_MAX_SEARCHED = 8
 
 # The numbers of members, and the rule by which they were found.
 _Found: TypeAlias = tuple[Sequence[int], str]
@@ -29,7 +29,7 @@ class Matcher:
         # saves a million lists.
         self._by_suffix: dict[int, dict[str, int | list[int]]] = {}
         # Where class folders reuse file names, one name fits an image in each. Those are gone through only once.
-        self._of_namesakes: dict[tuple[str, str, bool, bool], _Found | None] = {}
+        self._cached: dict[tuple[str, str, bool, bool], _Found | None] = {}
 
     def find(self, given: str, beside: str = "", *, narrow: bool = True) -> _Found:
         """The numbers of the members that fit `given` best, and the rule. More than one means that it is ambiguous.
@@ -57,14 +57,14 @@ class Matcher:
     def _ending_in(self, name: str, beside: str, narrow: bool, is_whole_path: bool) -> _Found | None:
         """The best of the members whose paths end in `name`, or are all of it. None if there is no such member."""
         key = name, beside, narrow, is_whole_path
-        if key in self._of_namesakes:
-            return self._of_namesakes[key]
+        if key in self._cached:
+            return self._cached[key]
         candidates = fitting = self._candidates(name.split("/"))
         if is_whole_path:
             fitting = [number for number in candidates if self._names[number].count("/") == name.count("/")]
         found = self._best(fitting, name, beside, narrow) if fitting else None
-        if len(candidates) > _MANY_NAMESAKES:
-            self._of_namesakes[key] = found
+        if len(candidates) > _MAX_SEARCHED:
+            self._cached[key] = found
         return found
 
     def _best(self, candidates: Sequence[int], name: str, beside: str, narrow: bool) -> _Found:

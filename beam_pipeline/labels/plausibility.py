@@ -1,4 +1,4 @@
-"""How much speaks for a column of a list, or a level of folders, as the labels. No image is needed to judge that."""
+"""Rates the evidence that a column of a list, or a level of folders, holds the labels. It needs no image."""
 
 import re
 from collections.abc import Callable, Collection, Sequence
@@ -57,10 +57,12 @@ def judge_columns(table: Table, name: int, *, discovered: bool) -> dict[int, Jud
     """
     candidates = columns.beside_names(table, name)
     if table.label is not None:
-        return {at: Judgement(Evidence.DECLARED) if at == table.label else _alone(table, at) for at in candidates}
-    judged = {at: _alone(table, at) for at in candidates}
+        return {at: Judgement(Evidence.DECLARED) if at == table.label else _judge_alone(table, at) for at in candidates}
+    judged = {at: _judge_alone(table, at) for at in candidates}
     judged |= {
-        at: Judgement(Evidence.WEAK, must_be_named=True) for at in _box(table, candidates) if not judged[at].objection
+        at: Judgement(Evidence.WEAK, must_be_named=True)
+        for at in _box_columns(table, candidates)
+        if not judged[at].objection
     }
     declared = _declared_by_header(table, candidates, discovered)
     if declared and all(judgement.objection for judgement in declared.values()):
@@ -69,10 +71,10 @@ def judge_columns(table: Table, name: int, *, discovered: bool) -> dict[int, Jud
     if not declared and (empty := _empty_label_header(table)):
         beside = implausible(f"is not the list's label column, {shorten(empty, 40)!r}, which is empty")
         return {at: judgement if judgement.names_splits else beside for at, judgement in judged.items()}
-    if all(judgement.objection for judgement in judged.values()):  # A list of splits alone is an offer, not a demand.
+    if all(judgement.objection for judgement in judged.values()):  # A list of splits alone need not have this split.
         judged |= {at: replace(item, evidence=Evidence.WEAK) for at, item in judged.items() if item.names_splits}
     if discovered:
-        return _in_the_light_of_the_files_name(table, judged)
+        return _adjust_by_file_name(table, judged)
     is_sole = len(judged) == 1 and not judged[candidates[0]].names_splits
     if is_sole and not _OTHER_HEADER.fullmatch(columns.plain_header(table, candidates[0])):
         return {candidates[0]: Judgement(Evidence.NAMED)}
@@ -107,7 +109,7 @@ def named_for(table: Table) -> str | None:
     return split_names.split_of(_stem(table))
 
 
-def _alone(table: Table, at: int) -> Judgement:
+def _judge_alone(table: Table, at: int) -> Judgement:
     """Judges a column by its own cells, and by a header that says what else it is."""
     cells, header = table.columns[at], columns.plain_header(table, at)
     distinct = set(cells) - {""}
@@ -132,7 +134,7 @@ def _alone(table: Table, at: int) -> Judgement:
     return Judgement(Evidence.INFERRED, must_be_named=is_text and bool(header))
 
 
-def _box(table: Table, candidates: Sequence[int]) -> list[int]:
+def _box_columns(table: Table, candidates: Sequence[int]) -> list[int]:
     """The columns of a list without a header that are four numbers in a row, and so likely the sides of a box."""
     if table.header:
         return []
@@ -170,23 +172,23 @@ def _empty_label_header(table: Table) -> str:
     return next((header for header in unused if columns.says_label(columns.plain(header))), "")
 
 
-def _in_the_light_of_the_files_name(table: Table, judged: dict[int, Judgement]) -> dict[int, Judgement]:
-    """`labels.csv` and `val.txt` vouch for their only plausible column. `folds.txt` speaks against its columns."""
+def _adjust_by_file_name(table: Table, judged: dict[int, Judgement]) -> dict[int, Judgement]:
+    """`labels.csv` and `val.txt` support their only plausible column. `folds.txt` counts against its columns."""
     stem = _stem(table)
     words = split_names.words(stem) or [""]
     if "submission" in words:
         return dict.fromkeys(judged, implausible("is in a sample submission"))
-    open_ones = [at for at, item in judged.items() if item.evidence < Evidence.DECLARED and not item.objection]
+    undecided = [at for at, item in judged.items() if item.evidence < Evidence.DECLARED and not item.objection]
     if _OTHER_FILE_WORD.fullmatch(words[-1]):
         if split_names.split_of(stem):  # `val_split.txt` is still the list of one split.
             return judged
-        return judged | dict.fromkeys(open_ones, implausible(f"is in a file that is named for {words[-1]}"))
+        return judged | dict.fromkeys(undecided, implausible(f"is in a file that is named for {words[-1]}"))
     says_labels = split_names.split_of(stem) or any(map(_LABEL_FILE_WORD.fullmatch, words))
     if says_labels and len(judged) == 1:
         ((at, item),) = judged.items()
         if item.evidence <= Evidence.WEAK and _is_rare_but_possible(table, at):
             return {at: Judgement(Evidence.FALLBACK)}
-    inferred = [at for at in open_ones if judged[at].evidence is Evidence.INFERRED]
+    inferred = [at for at in undecided if judged[at].evidence is Evidence.INFERRED]
     if says_labels and len(inferred) == 1 and Evidence.DECLARED not in (item.evidence for item in judged.values()):
         (at,) = inferred
         is_sure = _mostly(text.is_label_like, table.columns[at]) and not has_other_header(table, at)
@@ -195,9 +197,9 @@ def _in_the_light_of_the_files_name(table: Table, judged: dict[int, Judgement]) 
 
 
 def _is_rare_but_possible(table: Table, at: int) -> bool:
-    """Whether a column that its shape speaks against can still be the labels of a small sample.
+    """Whether a column with an unlikely shape can still be the labels of a small sample.
 
-    It cannot if it has the shape of a placeholder, of row numbers or of ids.
+    It cannot if it looks like a placeholder, row numbers or ids.
     """
     cells, distinct = table.columns[at], set(table.columns[at])
     if has_other_header(table, at) or named_for(table) == "test":

@@ -1,4 +1,4 @@
-"""What a label source returns: the labels that it would give, as they were written, and how much speaks for them."""
+"""What a label source returns: the labels that it would give, as they were written, and the evidence for them."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -19,11 +19,11 @@ Mask: TypeAlias = NDArray[np.bool_]
 
 
 class Evidence(IntEnum):
-    """How much speaks for a proposal. The strongest wins, and equals must agree."""
+    """How good the evidence for a proposal is. The strongest wins, and equals must agree."""
 
     IMPLAUSIBLE = 0  # Such as one constant, or row numbers. It never wins unless the user names it.
     WEAK = 1  # Such as a box's sides, or 1, 2, 3 in a list too short to tell labels from row numbers.
-    FALLBACK = 2  # The only column of a list such as `val.txt`, in a rare shape: one class, or one image a class.
+    FALLBACK = 2  # The only column of a list such as `val.txt`, in a rare shape: one class, or one image per class.
     INFERRED = 3  # It looks like labels, as class folders do.
     DECLARED = 4  # A header, a file's name or a file's format says that these are labels.
     STORED = 5  # It lies with each image, in a format that is made for labels.

@@ -13,7 +13,10 @@ from beam_pipeline.storage import urls
 
 
 def report_url(splits: Sequence[Split], output: Location | None = None) -> str:
-    """Where the page goes: to `output`, which must end in .html, or beside the manifest of validation, or the first."""
+    """Returns where the page goes: to `output`, or else beside the manifest of validation or of the first split.
+
+    Raises `UsageError` unless `output` ends in .html.
+    """
     if output is None:
         split = next((split for split in splits if split.manifest.split == "validation"), splits[0])
         return urls.join(split.folder, layout.report(split.manifest.split))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from beam_pipeline.audit import result_files, summary
-from beam_pipeline.audit.results import Audit, Copies, Example
+from beam_pipeline.audit.results import Copies, Example
 from beam_pipeline.dataset import layout, splits
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.errors import DataError
@@ -14,12 +14,15 @@ from beam_pipeline.storage import urls
 
 _MAX_SUSPECTS = 24
 
-# By split and position.
+# Thumbnails, by split and position.
 _Pictures = Mapping[tuple[str, int], bytes | None]
 
 
 def content(root: str) -> Iterator[Html]:
-    """An audit of other files than those in `root` now is not shown, since its positions would name other images."""
+    """Yields the section's content for the dataset in `root`.
+
+    An audit from before the dataset changed is not shown, since its positions would name other images.
+    """
     audit = result_files.load(urls.join(root, layout.AUDIT))
     found: list[Split] = []
     with suppress(DataError):
@@ -28,14 +31,13 @@ def content(root: str) -> Iterator[Html]:
         state = "The dataset has changed since its last audit." if audit else "This dataset has not been audited."
         yield tag("p", f"{state} “imagenet-beam audit” looks for leaks, duplicates and wrong labels.")
         return
-    groups = summary.groups_by_title(audit)
-    pictures = _pictures(
-        found, [*(x for some in groups.values() for group in some for x in group.examples[:2]), *_single(audit)]
-    )
+    groups, suspects = summary.groups_by_title(audit), audit.suspects[:_MAX_SUSPECTS]
+    in_pairs = [example for some in groups.values() for group in some for example in group.examples[:2]]
+    pictures = _pictures(found, [*in_pairs, *audit.blank, *(suspect.example for suspect in suspects)])
     yield table((), ((title, "; ".join(lines)) for title, lines in summary.counts(audit).items()), "pairs")
     for agreement in audit.agreements:
         yield tag("p", " ".join(summary.of_agreement(agreement)))
-    yield tag("div", (_kind(title, some, pictures) for title, some in groups.items()), class_="kinds")
+    yield tag("div", (_pairs_of_copies(title, some, pictures) for title, some in groups.items()), class_="kinds")
     if audit.blank:
         yield tag("h3", "Nearly blank")
         yield tag("div", (_figure(example, pictures) for example in audit.blank), class_="samples")
@@ -44,28 +46,22 @@ def content(root: str) -> Iterator[Html]:
         yield tag("p", "The labels that the model finds least likely. It may be the model that is wrong.")
         figures = (
             _figure(x.example, pictures, f"model-labelled: {x.model_labelled_as}", f"probability {x.probability:.2g}")
-            for x in audit.suspects[:_MAX_SUSPECTS]
+            for x in suspects
         )
         yield tag("div", figures, class_="samples", id="suspects")
     yield tag("h3", "Not checked")
     yield tag("ul", (tag("li", line) for line in audit.not_checked))
 
 
-def _single(audit: Audit) -> list[Example]:
-    return [*audit.blank, *(suspect.example for suspect in audit.suspects[:_MAX_SUSPECTS])]
-
-
 def _pictures(found: Sequence[Split], examples: Sequence[Example]) -> _Pictures:
-    return {
-        (split.manifest.split, sample.position): sample.jpeg
-        for split in found
-        for sample in findings.samples_at(
-            split, {x.position: x.name for x in examples if x.split == split.manifest.split}
-        )
-    }
+    pictures: dict[tuple[str, int], bytes | None] = {}
+    for split in found:
+        names = {x.position: x.name for x in examples if x.split == split.manifest.split}
+        pictures |= {(split.manifest.split, x.position): x.jpeg for x in findings.samples_at(split, names)}
+    return pictures
 
 
-def _kind(title: str, groups: Sequence[Copies], pictures: _Pictures) -> Html:
+def _pairs_of_copies(title: str, groups: Sequence[Copies], pictures: _Pictures) -> Html:
     def pair(group: Copies) -> Html:
         match = "same bytes" if group.is_exact else "near copies"
         remark = f"{match}, {group.count:,} in all" if group.count > 2 else match

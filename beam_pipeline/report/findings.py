@@ -1,4 +1,4 @@
-"""Reading what the page shows beyond the manifest: sample images, class counts and rejects.
+"""Reads what the page shows beyond the manifest: sample images, class counts and rejects.
 
 A damaged file raises no error here. What cannot be read is left out, so that a damaged split still gets its page.
 """
@@ -31,8 +31,8 @@ from beam_pipeline.outputs.format import OutputFormat
 from beam_pipeline.readers._records import Records
 from beam_pipeline.tfrecords import keys, tf_example
 
-MAX_SAMPLES = 24
-MAX_REJECTS = 100
+_MAX_SAMPLES = 24
+_MAX_REJECTS = 100
 
 _THUMBNAIL_SIZE = (224, 224)
 _DAMAGE_ERRORS = (DataError, NotFound, ShortFile)
@@ -70,16 +70,16 @@ class SplitShown:
 
 
 def gather(split: Split) -> Findings:
-    """Reads the whole index, the rejects, and up to `MAX_SAMPLES` examples evenly spaced from first to last."""
+    """Reads the whole index, the rejects, and up to `_MAX_SAMPLES` examples evenly spaced from first to last."""
     count = split.manifest.count
-    shown = min(count, MAX_SAMPLES)
+    shown = min(count, _MAX_SAMPLES)
     positions = [number * (count - 1) // max(1, shown - 1) for number in range(shown)]
     histogram, names = _scan_index(split, set(positions))
     return Findings(samples_at(split, {at: names.get(at, "") for at in positions}), histogram, _rejects(split))
 
 
 def samples_at(split: Split, names: Mapping[int, str]) -> tuple[Sample, ...]:
-    """The examples with these positions and names. There are none if the damaged index was the only way to them."""
+    """Reads the examples whose positions `names` has. Returns none if that needs the index, and it is damaged."""
     read = _reader(split) if names else None
     return tuple(ordered_map(lambda at: _sample(read, at, names[at]), names, width=4)) if read else ()
 
@@ -161,5 +161,5 @@ def _thumbnail(image: Image.Image) -> bytes:
 
 def _rejects(split: Split) -> tuple[index.Reject, ...]:
     with suppress(*_DAMAGE_ERRORS):
-        return tuple(islice(split.rejects(), MAX_REJECTS))
+        return tuple(islice(split.rejects(), _MAX_REJECTS))
     return ()

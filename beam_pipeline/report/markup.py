@@ -1,4 +1,7 @@
-"""HTML in which text is escaped unless it is already markup, so that no name can become a tag."""
+"""HTML elements and the page's widgets. Text is escaped unless it is already markup, so no name can become a tag.
+
+With Jinja2, the page would be a template that mypy cannot check.
+"""
 
 import base64
 from collections.abc import Iterable, Sequence
@@ -45,11 +48,12 @@ def _escaped(text: str) -> str:
 
 
 def section(title: str, content: Content, id_prefix: str = "") -> Html:
+    """A titled section, whose id is the title's first word."""
     return tag("section", tag("h2", title), content, id=id_prefix + title.split()[0].lower())
 
 
 def figure(jpeg: bytes | None, caption: str, *details: str, title: str = "") -> Html:
-    """A picture with a line in bold below it, and further lines in small print. None stands for an unreadable one."""
+    """A picture with a bold caption and further lines in small print. `jpeg` is None for an unreadable one."""
     small_print = [tag("small", line) for line in details]
     if jpeg is None:
         return tag("figure", tag("div", "unreadable", class_="damaged"), tag("figcaption", small_print))
@@ -59,4 +63,5 @@ def figure(jpeg: bytes | None, caption: str, *details: str, title: str = "") -> 
 
 
 def bar(share: float) -> Html:
+    """A horizontal bar, with a width from 0 to 1."""
     return tag("div", style=f"width:{share:.1%}")

@@ -1,4 +1,4 @@
-"""Rendering the report as HTML, with a function for each section. The page has no script, and loads nothing."""
+"""Renders the report as HTML, with a function for each section. The page has no script, and loads nothing."""
 
 import math
 from collections import Counter
@@ -38,18 +38,12 @@ def render(splits: Sequence[SplitShown], verdicts: Sequence[Verdict], audit: Con
     if len(splits) == 1:
         sections = [*_of_split(splits[0]), section("Audit", audit)]
     else:
-        sections = [
-            _side_by_side(
-                section("Splits", _compare_splits(splits)),
-                section("Balance of classes", _class_balance(splits)),
-            ),
-            section("Audit", audit),
-        ]
+        across = section("Splits", _compare_splits(splits)), section("Balance of classes", _class_balance(splits))
+        sections = [_side_by_side(*across), section("Audit", audit)]
         for split in splits:
             sections += [tag("h1", split.manifest.split), *_of_split(split, f"{split.manifest.split}-")]
-    body = tag(
-        "body", tag("h1", title, " ", tag("small", "imagenet-beam report")), tag("main", _verdict(verdicts), sections)
-    )
+    heading = tag("h1", title, " ", tag("small", "imagenet-beam report"))
+    body = tag("body", heading, tag("main", _verdict(verdicts), sections))
     return f"<!DOCTYPE html>\n{tag('html', head, body, lang='en')}\n"
 
 
@@ -116,10 +110,8 @@ def _samples(manifest: Manifest, findings: Findings) -> Iterator[Html]:
 
 
 def _figure(manifest: Manifest, sample: Sample) -> Html:
-    place, name = (
-        f"#{sample.position} · {sample.name}",
-        "" if sample.label is None else manifest.class_name(sample.label),
-    )
+    place = f"#{sample.position} · {sample.name}"
+    name = "" if sample.label is None else manifest.class_name(sample.label)
     return figure(sample.jpeg, name, place, title=f"{name}, label {sample.label}\n{place}")
 
 
@@ -132,10 +124,8 @@ def _classes(manifest: Manifest, histogram: Counter[int]) -> Iterator[Html]:
         return
     smallest, largest = min(histogram.values()), max(histogram.values())
     spread = counted(largest, "image") if smallest == largest else f"{smallest:,} to {largest:,} images"
-    if empty_classes := manifest.class_count - len(histogram):
-        yield tag("p", f"{spread} a class, apart from {counted(empty_classes, 'class')} with none.")
-    else:
-        yield tag("p", f"{spread} a class.")
+    empty = manifest.class_count - len(histogram)
+    yield tag("p", f"{spread} a class", f", apart from {counted(empty, 'class')} with none." if empty else ".")
     if manifest.class_count > _MAX_NAMED_BARS:
         yield from _column_chart(manifest, histogram)
         return
@@ -230,7 +220,7 @@ def _key_value_table(values: Mapping[str, Any]) -> Html:
 
 
 def _compare_splits(splits: Sequence[SplitShown]) -> Html:
-    """A column for each split."""
+    """A table of counts, with a column for each split."""
     total = sum(split.manifest.count for split in splits)
     cells: dict[str, Callable[[SplitShown], str]] = {
         "images": lambda split: f"{split.manifest.count:,}",
@@ -266,16 +256,10 @@ def _class_balance(splits: Sequence[SplitShown]) -> Iterator[Html]:
         yield tag("p", "Each class’s share of a split.")
     largest = max(max(shares[label]) for label in labels)
     header = ("", *(cell for split in labelled for cell in (split.manifest.split, "")))
-    rows = (
-        (
-            widest.class_name(label),
-            *(cell for share in shares[label] for cell in (f"{share:.1%}", bar(share / largest))),
-        )
-        for label in labels
-    )
-    yield table(header, rows, "bars balance")
+    cells = {label: [x for share in shares[label] for x in (f"{share:.1%}", bar(share / largest))] for label in labels}
+    yield table(header, ((widest.class_name(label), *cells[label]) for label in labels), "bars balance")
 
 
 def _sizes(split: SplitShown) -> list[int]:
-    """Of the classes that have images. Empty without labels, or with a damaged index."""
+    """The sizes of the classes that have images. Empty without labels, or with a damaged index."""
     return list(split.findings.histogram.values()) if split.manifest.is_labelled else []
