@@ -1,25 +1,25 @@
-"""Taking over what the version before, the basis, has already converted.
+"""Reuses what the previous version has already converted.
 
-Each version keeps a record of every task. A task borrows the parts of a record that has its outline, if its images
-also have the same SHA-256. Nothing is copied then: a borrowed part is a range of a file in the basis.
+Each version publishes the receipt of every task. A task borrows the parts of a receipt with the same outline, if its
+images also have the same SHA-256. Nothing is copied: a borrowed part is a byte range of the previous version's file.
 """
 
 import json
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 
 from beam_pipeline import storage
 from beam_pipeline.base import serial
 from beam_pipeline.base.checksums import crc32c
+from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.conversion import receipts, source_hashes
-from beam_pipeline.conversion.parts import Part
+from beam_pipeline.conversion.placement import PlacedTask
 from beam_pipeline.conversion.plan import Plan, Task, read_members
 from beam_pipeline.conversion.receipts import Receipt
-from beam_pipeline.conversion.tally import Tally
-from beam_pipeline.conversion.work_files import Basis, Conversion
+from beam_pipeline.conversion.work_files import Conversion, PreviousVersion
 from beam_pipeline.dataset import layout, manifest
-from beam_pipeline.dataset.index import Reject
 from beam_pipeline.dataset.manifest import File
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.dataset.workspace import Workspace
@@ -30,21 +30,8 @@ from beam_pipeline.storage import Span, urls
 _COMPARED_BYTES = 8 << 20
 
 
-@dataclass(frozen=True)
-class TaskRecord:
-    """One line of `hashes/<split>.tasks.jsonl`: a receipt without anything of the run that made it."""
-
-    outline: str
-    content_key: str
-    count: int
-    rejects: tuple[Reject, ...]
-    # By the format's name, each with its path and offset in the published split.
-    parts: dict[str, Part]
-    tally: Tally
-
-
-def find_basis(space: Workspace, plan: Plan, libraries: dict[str, str]) -> Basis | None:
-    """What the plan may reuse of the version before. Whatever is damaged there is simply not reused."""
+def find_previous(space: Workspace, plan: Plan, libraries: dict[str, str]) -> PreviousVersion | None:
+    """Returns what the plan may reuse, or None without a readable previous version. Damaged files are not reused."""
     folder, found = urls.join(space.root, space.basis), None
     with suppress(DataError):
         found = manifest.load(folder, space.split) if space.basis else None
@@ -53,64 +40,64 @@ def find_basis(space: Workspace, plan: Plan, libraries: dict[str, str]) -> Basis
     places: dict[str, tuple[Span, int]] = {}
     if libraries.items() <= found.libraries.items():  # Other code might write other bytes.
         with suppress(DataError, NotFound, ShortFile, ValueError):
-            places = dict(_places_of_records(Split(folder, found)))
-    return Basis(
+            places = dict(_locate_receipts(Split(folder, found)))
+    return PreviousVersion(
         folder,
-        records={task.number: places[task.outline] for task in plan.tasks if task.outline in places},
+        receipts={task.number: places[task.outline] for task in plan.tasks if task.outline in places},
         paths={(file.size, file.crc32c): file.path for file in found.files},
     )
 
 
 def borrow(conversion: Conversion, task: Task, between_images: Callable[[], None]) -> Receipt | None:
-    """Stores and returns a receipt for parts in the basis, if those are what the task would write.
+    """Stores and returns a receipt that points into the previous version, or returns None if that has no such parts.
 
-    It reads the task's images, and decodes none. `between_images` may raise to stop it.
+    It reads and hashes the task's images, and decodes none. `between_images` may raise to stop it.
     """
-    record = _record_for(conversion, task)
-    if record is None:
+    published = _published_receipt(conversion, task)
+    if published is None:
         return None
     members, hashes = read_members(task)[0], []
     for data in fetch(members):
         between_images()
         hashes.append(source_hashes.hash_of(data))
-    if source_hashes.content_key(hashes) != record.content_key:
+    if source_hashes.content_key(hashes) != published.hashes.content_key:
         return None
-    receipt = Receipt(
-        task_key=task.key,
-        run_id=conversion.run_id,
-        count=record.count,
-        rejects=record.rejects,
-        parts=record.parts,
-        tally=record.tally,
-        hashes=source_hashes.store(conversion, task, members, hashes, record.rejects),
-        borrowed_from=conversion.space.basis,
-    )
+    source_hashes.store(conversion, task, members, hashes, published.rejects)
+    receipt = replace(published, task_key=task.key, run_id=conversion.run_id, borrowed_from=conversion.space.basis)
     if not receipts.is_usable(conversion, task, receipt):
         return None
     receipts.store(conversion, task, receipt)
     return receipt
 
 
-def same_file_in_basis(conversion: Conversion, file: File, url: str) -> str | None:
-    """The URL of a file in the basis with the very bytes of the new one at `url`, so that the disk holds them once.
+def deduplicated_url(conversion: Conversion, file: File, url: str) -> str:
+    """Returns the URL of the previous version's file with the same bytes as the new `file` at `url`, or else `url`.
 
-    That happens where a task was converted for the sake of another format. A bucket would gain nothing.
+    The disk then holds them once. It happens where a task was converted only for another format. A bucket has no hard
+    links, and would gain nothing.
     """
-    basis = conversion.basis
-    path = basis.paths.get((file.size, file.crc32c)) if basis and urls.is_local(url) else None
-    if basis is None or path is None:
-        return None
-    other = urls.join(basis.folder, path)
+    previous = conversion.previous
+    path = previous.paths.get((file.size, file.crc32c)) if previous and urls.is_local(url) else None
+    if previous is None or path is None:
+        return url
+    other = urls.join(previous.folder, path)
     found = storage.stat(other)
-    if found is None or found.size != file.size:
-        return None
+    if other == url or found is None or found.size != file.size:
+        return url
     ranges = ((start, min(_COMPARED_BYTES, file.size - start)) for start in range(0, file.size, _COMPARED_BYTES))
-    is_same = other == url or all(storage.DISK.read(url, *at) == storage.DISK.read(other, *at) for at in ranges)
-    return other if is_same else None
+    return other if all(storage.DISK.read(url, *at) == storage.DISK.read(other, *at) for at in ranges) else url
 
 
-def _places_of_records(split: Split) -> Iterator[tuple[str, tuple[Span, int]]]:
-    """Each record's outline, with where it lies and its CRC32C."""
+def files_for_reuse(conversion: Conversion, placed: Sequence[PlacedTask]) -> dict[str, Iterator[bytes]]:
+    """Returns the two files that a later version needs for reuse, by path, each in pieces of whole lines."""
+    split = conversion.settings.split
+    hashes = ordered_map(lambda item: source_hashes.load(conversion, item.task, item.receipt.hashes), placed)
+    lines = map(serial.seal, _receipts_to_publish(conversion, placed))
+    return {layout.source_hashes(split): hashes, layout.task_records(split): lines}
+
+
+def _locate_receipts(split: Split) -> Iterator[tuple[str, tuple[Span, int]]]:
+    """Yields each published receipt's outline, with the byte range and the CRC32C of its line."""
     for file in split.manifest.files:
         if file.path == layout.task_records(split.manifest.split):
             for block in file.blocks:
@@ -120,8 +107,29 @@ def _places_of_records(split: Split) -> Iterator[tuple[str, tuple[Span, int]]]:
                     offset += len(line)
 
 
-def _record_for(conversion: Conversion, task: Task) -> TaskRecord | None:
-    if conversion.basis and (place := conversion.basis.records.get(task.number)):
+def _published_receipt(conversion: Conversion, task: Task) -> Receipt | None:
+    if conversion.previous and (place := conversion.previous.receipts.get(task.number)):
         with suppress(StorageError, ValueError):
-            return serial.unseal(TaskRecord, storage.read_checked(*place))
+            return serial.unseal(Receipt, storage.read_checked(*place))
     return None
+
+
+def _receipts_to_publish(conversion: Conversion, placed: Sequence[PlacedTask]) -> Iterator[Receipt]:
+    """Each task's receipt, with its parts' paths and offsets in the published files.
+
+    Nothing of the run is left in them, so they are the same whether a part was borrowed, written in place or joined.
+    """
+    counts: Counter[int] = Counter()
+    for item in placed:
+        counts[item.task.shard] += item.receipt.count
+    ends: dict[str, int] = {}
+    for item in placed:
+        receipt, parts = item.receipt, {}
+        for format in conversion.formats:
+            path = format.path(conversion.settings, item.task.shard, conversion.plan.shards)
+            if path not in ends:
+                count = counts[item.task.shard] if format.is_sharded else counts.total()
+                ends[path] = len(format.header(count)) if format.header else 0
+            parts[format.name] = replace(receipt.parts[format.name], path=path, offset=ends[path])
+            ends[path] += parts[format.name].size
+        yield replace(receipt, parts=parts, task_key="", run_id="", borrowed_from="")

@@ -1,7 +1,7 @@
-"""One build's conversion, and where its work lies in the work folder.
+"""One build's conversion, and the names of its files in the work folder.
 
-Each file is named by all that it is made from. So whoever writes a name writes the same bytes, and a build never takes
-another's work for its own.
+Each name has a hash of all that the file is made from. So whoever writes a name writes the same bytes, and a build
+never takes another's work for its own.
 """
 
 from dataclasses import dataclass
@@ -21,19 +21,19 @@ FOLDERS = ("plans", "parts", "receipts", "staged")
 
 
 @dataclass(frozen=True)
-class Basis:
-    """What a rebuild may reuse of the split in the version before."""
+class PreviousVersion:
+    """What a rebuild may reuse of the same split in the previous version."""
 
     folder: str
-    # By the number of each task that has the outline of one there: where that one's record lies, and its CRC32C.
-    records: dict[int, tuple[Span, int]]
+    # By task number: the byte range and the CRC32C of the published receipt with that task's outline, if there is one.
+    receipts: dict[int, tuple[Span, int]]
     # The path of each file, by its size and CRC32C.
     paths: dict[tuple[int, int], str]
 
 
 @dataclass(frozen=True)
 class Conversion:
-    """A plan, and all else that a worker needs to carry out any of its tasks."""
+    """A plan, and all else that a worker needs to run any of its tasks."""
 
     settings: Settings
     space: Workspace
@@ -44,7 +44,7 @@ class Conversion:
     libraries: dict[str, str]
     # Whether the output is on a disk where all workers may write into one file at once.
     shares_a_disk: bool
-    basis: Basis | None = None
+    previous: PreviousVersion | None = None
 
     @property
     def formats(self) -> tuple[OutputFormat, ...]:
@@ -52,7 +52,7 @@ class Conversion:
 
     def is_in_place(self, format: OutputFormat) -> bool:
         """Whether tasks write at their offsets in the format's one file, so that no parts need joining."""
-        may_borrow_parts = bool(self.basis and self.basis.records)
+        may_borrow_parts = bool(self.previous and self.previous.receipts)
         return self.shares_a_disk and not may_borrow_parts and format.bytes_per_example is not None
 
 
@@ -88,7 +88,7 @@ def receipt_url(conversion: Conversion, task: Task) -> str:
 
 
 def staged_url(conversion: Conversion, name: str) -> str:
-    """Where a whole file waits to be checked and published."""
+    """Where a finished file waits to be checked and published."""
     space = conversion.space
     return space.url("staged", f"{space.build_key}-{digest(conversion.libraries)}", name)
 

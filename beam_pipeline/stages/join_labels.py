@@ -68,7 +68,7 @@ def _plan(listed: Listed, leader: ClassTable | None, others: list[Manifest]) -> 
         run_id=run.channel.run_id(),
         libraries=libraries,
         shares_a_disk=_shares_a_disk(run),
-        basis=None if run.settings.force else reuse.find_basis(run.space, plan, libraries),
+        previous=None if run.settings.force else reuse.find_previous(run.space, plan, libraries),
     )
     room.make_room_to_convert(run, conversion)
     return Planned(build, store(run.space, conversion)), table
