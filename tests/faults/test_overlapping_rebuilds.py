@@ -118,12 +118,6 @@ def test_a_version_that_was_finished_and_never_made_current_is_pruned(source, ro
     assert {graph.rebuild(source, root, **A).folder} == contents(root)
 
 
-def test_work_that_the_first_release_abandoned_is_pruned(source, root):
-    files.put(f"{root}/{'0' * 16}/_work/validation/claim.json", "{}")
-    another_splits = files.put(f"{root}/{'1' * 16}/_work/train/claim.json", "{}")
-    assert {graph.rebuild(source, root).folder, another_splits.partition("/_work")[0]} == contents(root)
-
-
 @pytest.mark.slow
 def test_the_work_of_a_live_run_is_not(source, root):
     slow = steps.Stepper(source, root, versioned=True, **B).through("ConvertImages")

@@ -36,7 +36,8 @@ def forget_hashes(folder):
     """Makes the folder's splits like those of the releases whose `build` kept no hashes."""
     for split in split_names(str(folder)):
         plain = files.manifest(folder, split)
-        for file in plain.pop("hash_files"):
+        for file in [file for file in plain["files"] if file["path"].startswith("hashes/")]:
+            plain["files"].remove(file)
             files.delete(f"{folder}/{file['path']}")
         del plain["checksum"]
         files.put(f"{folder}/meta/{split}.manifest.json", serial.seal(plain))
