@@ -81,6 +81,8 @@ class Outcome:
     # For a `rebuild` that has moved the pointer from an earlier version.
     changes: Changes | None = None
     splits: tuple["Outcome", ...] = ()
+    # For a split: how many of the classes have no image in it.
+    empty_classes: int = 0
 
     def noting(self, *notes: str) -> "Outcome":
         """The same outcome with further notes."""

@@ -3,9 +3,11 @@
 import fnmatch
 import shlex
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from beam_pipeline.base import split_names
 from beam_pipeline.config import files, layering
 from beam_pipeline.config.checking import check_keep, check_name, check_option, checked_settings
 from beam_pipeline.config.files import Config
@@ -33,6 +35,10 @@ def dataset_settings(
         settings = _of_dataset(config, flags, versioned)
     else:
         settings = _alone(split_settings(layering.with_flags(config.defaults, flags), versioned=versioned))
+    if layering.may_have_split_folders(config, flags):
+        with suppress(UsageError):  # Some options, such as --expect-md5, fit one split alone.
+            with_tables = replace(config, splits={name: {} for name in split_names.USUAL})
+            settings = replace(settings, if_split_folders=_of_dataset(with_tables, flags, versioned))
     if not versioned:
         return settings
     return replace(settings, versioned=True, keep=check_keep(config.keep if keep is None else keep))
@@ -123,7 +129,7 @@ def _with_own_md5s(splits: Sequence[Settings]) -> list[Settings]:
 def _refuse_same_shard_names(splits: Sequence[Settings]) -> None:
     owners: dict[str, str] = {}
     for split in splits:
-        name = split.name_of_shard(0, split.shards)
+        name = split.name_of_shard(0, split.shards or 1)
         if "tfrecord" in split.write and owners.setdefault(name, split.split) != split.split:
             raise UsageError(
                 f"{owners[name]} and {split.split} would both write {name}. Put {{split}} in --shard-name."
@@ -174,8 +180,12 @@ def _needed_by(name: str, settings: Settings, versioned: bool) -> str | None:
         return "--store original or jpeg"
     if name == "seed" and settings.order not in ("shuffle", "hash") and not settings.holdout:
         return "--order shuffle"
-    if name in ("max_change", "allow_renumbering") and not versioned:
+    if name == "max_change" and not versioned:
         return "`rebuild`"
+    if name == "allow_renumbering" and not settings.overwrite:
+        return "--overwrite or `rebuild`"
+    if name == "holdout_by" and not settings.holdout:
+        return "--holdout"
     if name == "tfrecord_label_offset" and not settings.is_labelled:
         return "labels"
     if name == "max_bad_images" and settings.on_bad_image != "skip":

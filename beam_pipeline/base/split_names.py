@@ -1,6 +1,11 @@
 """Telling the names of splits, such as `train` or `val2017`, from other names."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+# The splits that must never share an image, and that a source's folders are taken for.
+USUAL = ("train", "validation", "test")
 
 # Each word, with the split that it stands for.
 _SPLITS = {
@@ -33,6 +38,35 @@ def split_of(name: str) -> str | None:
 def may_be_a_class(name: str) -> bool:
     """Whether a name has more in it than a split's, as `test_tube` has and `test_images` has not."""
     return any(word not in _SPLITS and word not in _GENERAL_WORDS for word in words(name))
+
+
+def usual(name: str) -> str | None:
+    """The one of `USUAL` that a split's name stands for, as `val` does for `validation`, or None."""
+    return split if (split := _SPLITS.get(name.lower())) in USUAL else None
+
+
+def of_folders(folders: Iterable[str]) -> dict[str, str]:
+    """The split of each of these folders that lies in a split folder. Their paths end in a slash.
+
+    A folder is a split folder if its name mentions one split, as those of most folders beside it do, and they stand
+    for at least two of `USUAL`. So `train` among vehicles is a class, and `seg_train` beside `seg_test` is a split.
+    """
+    paths = {folder: folder.split("/")[:-1] for folder in folders}
+    children: dict[tuple[str, ...], set[str]] = defaultdict(set)
+    for parts in paths.values():
+        for depth, name in enumerate(parts):
+            children[tuple(parts[:depth])].add(name)
+    # By depth rather than by parent: in `cat/train` and `dog/train`, one class may lack a split.
+    at_depth: dict[int, dict[str, str]] = defaultdict(dict)
+    for parent, there in children.items():
+        named = {name: split for name in there if (split := split_of(name))}
+        if 2 * len(named) > len(there) and len({*named.values()} & {*USUAL}) > 1:
+            at_depth[len(parent)] |= named
+    found = {}
+    for folder, parts in paths.items() if at_depth else ():
+        if splits := [at_depth[depth][name] for depth, name in enumerate(parts) if name in at_depth[depth]]:
+            found[folder] = splits[0]
+    return found
 
 
 def is_split(name: str) -> bool:

@@ -81,6 +81,8 @@ def _has_exact_estimate(output: Output) -> bool:
 
 def _counts(outcome: Outcome) -> str:
     classes = counted(outcome.class_count, "class") if outcome.labelled else "no labels"
+    if outcome.empty_classes:
+        return f"{counted(outcome.count, 'image')}, in {outcome.class_count - outcome.empty_classes:,} of {classes}"
     return f"{counted(outcome.count, 'image')}, {classes}"
 
 

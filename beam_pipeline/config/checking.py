@@ -24,10 +24,11 @@ _PLAIN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 _MD5 = re.compile(r"[0-9a-fA-F]{32}")
 _SIZE = re.compile(r"(\d{1,19}(?:\.\d{1,9})?) ?(?:([kmgt])(i?))?b?", re.ASCII | re.IGNORECASE)
 _SHARE = re.compile(r"(\d{0,3}\.?\d{1,20}(?:e-\d\d?)?) ?(%?)", re.ASCII)
+_COUNT = re.compile(r"\d{1,9}", re.ASCII)
 _MAX_NUMBER = 2**60
 _MIN_SIZE = 1000
 _MAX_QUALITY = 100
-_DEFAULTS_FOR_TRAIN = {"write": ("tfrecord",), "order": "shuffle", "shards": 1024}
+_DEFAULTS_FOR_TRAIN = {"write": ("tfrecord",), "order": "shuffle"}
 _KEEP = Option("", "", name="keep", kind=int)
 
 
@@ -98,16 +99,20 @@ def checked_split(name: str) -> str:
 
 
 def checked_holdout(given: Any) -> dict[str, float]:
-    """The share of each split that --holdout names, in the order of their names."""
-    option, shares = OPTIONS["holdout"], {}
+    """What --holdout gives each split, in the order of their names: a share below 1, or a whole number of images."""
+    option, amounts = OPTIONS["holdout"], {}
     for item in _without_commas(_checked(option, given)):
-        name, equals, share = (part.strip() for part in item.partition("="))
-        if not equals or not _PLAIN_NAME.fullmatch(name) or name in shares:
+        name, equals, amount = (part.strip() for part in item.partition("="))
+        if not equals or not _PLAIN_NAME.fullmatch(name) or name in amounts:
             raise UsageError(f"--holdout {item!r}: name each split once, with its share, as in validation=0.1.")
-        shares[name] = _checked_share(option, share)
-    if not all(shares.values()) or sum(shares.values()) >= 1:
-        raise UsageError("--holdout takes shares above 0 that add up to less than 1, as in validation=0.1.")
-    return dict(sorted(shares.items()))
+        amounts[name] = int(amount) if _COUNT.fullmatch(amount) else _checked_share(option, amount)
+    shares = [amount for amount in amounts.values() if isinstance(amount, float)]
+    if not all(amounts.values()) or sum(shares) >= 1:
+        raise UsageError(
+            "--holdout takes shares above 0 that add up to less than 1, as in validation=0.1, or a number of images of "
+            "each class, as in validation=50."
+        )
+    return dict(sorted(amounts.items()))
 
 
 def _checked(option: Option, value: Any) -> Any:
@@ -117,7 +122,7 @@ def _checked(option: Option, value: Any) -> Any:
         return _checked_size(option, value)
     if option.kind is Share:
         return _checked_share(option, value)
-    if option.name == "holdout" and isinstance(value, float):
+    if option.name == "holdout" and isinstance(value, float | int):
         raise UsageError(f"--holdout needs the split's name too, as in holdout = {{validation = {value}}}.")
     if option.kind is list:
         if isinstance(value, Mapping):
@@ -127,7 +132,7 @@ def _checked(option: Option, value: Any) -> Any:
         return tuple(_checked(one_item, item) for item in items)
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
-    if option.name.endswith(("_column", "_level")) and type(value) is int:
+    if option.name.endswith(("_column", "_level", "_by")) and type(value) is int:
         value = str(value)
     if type(value) is not option.kind or value == "":
         wanted = {str: "text", int: "a whole number", bool: "true or false"}[option.kind]
@@ -243,11 +248,11 @@ def _check_shard_name(settings: Settings) -> None:
         for _, name, format, _ in string.Formatter().parse(settings.shard_name):
             if name not in (None, "split", "index", "count") or not re.fullmatch(r"\d{0,2}d?", format or ""):
                 raise ValueError(f"it has the field {name!r} with the format {format!r}")
-        first, second = (settings.name_of_shard(index, settings.shards) for index in (0, 1))
+        first, second = (settings.name_of_shard(index, 2) for index in (0, 1))
     except ValueError as error:
         fields_allowed = "{split}, {index} and {count}, as in {index:05d}"
         raise UsageError(f"{problem} may use only {fields_allowed}.") from error
     if not _PLAIN_NAME.fullmatch(first) or first in ("binary", "hashes", "meta") or first.startswith("LATEST."):
         raise UsageError(f"{problem} must give a plain file name of letters, digits and . _ -")
-    if first == second and (settings.shards > 1 or settings.shard_size):
+    if first == second and (settings.shards != 1 or settings.shard_size):
         raise UsageError(f"{problem} gives every shard the same name. Add {{index}}, or pass --shards 1.")

@@ -4,7 +4,8 @@ The runners take either. They read only what both have: `input`, `output`, `spli
 `dry_run` and `is_labelled`.
 """
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 from beam_pipeline.config.settings import LIST_OPTIONS, Hashing, Settings
 
@@ -24,6 +25,16 @@ class DatasetSettings:
     keep: int | None = None
     # A note for the summary on each option that no split has a use for.
     remarks: tuple[str, ...] = ()
+    # If no option names the splits: the dataset to build instead, should the source have a folder for each usual split.
+    if_split_folders: "DatasetSettings | None" = None
+
+    def for_split_folders(self, found: Collection[str]) -> "DatasetSettings":
+        """The settings for a source that has folders for the splits `found`. With none, they stay as they are."""
+        whole = self.if_split_folders
+        if not (whole and found) or any(x.holdout and x.split_in_source not in found for x in whole.splits):
+            return self
+        splits = (replace(x, is_from_split_folders=True) for x in whole.splits if x.split_in_source in found)
+        return replace(whole, splits=tuple(splits), versioned=self.versioned, keep=self.keep)
 
     @property
     def to_build(self) -> tuple[Settings, ...]:

@@ -33,6 +33,7 @@ class BuildOptions(TypedDict, total=False):
     only_classes: Location | None
     encoding: str | None
     holdout: Mapping[str, float | str] | str | Sequence[str] | None
+    holdout_by: str | int | None
     expect_images: int | None
     expect_classes: int | None
 
@@ -77,7 +78,7 @@ class BuildOptions(TypedDict, total=False):
     max_bad_images: int | None
     max_skipped: int | None
 
-    # What `rebuild` may publish
+    # Replacing a split
     max_change: float | str | None
     allow_renumbering: bool | None
 

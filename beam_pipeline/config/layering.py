@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from beam_pipeline.base import split_names
 from beam_pipeline.config.checking import check_option, checked_holdout
 from beam_pipeline.config.files import Config
 from beam_pipeline.config.options import flag_of
@@ -48,6 +49,13 @@ class Layered:
 def is_dataset(config: Config, flags: Mapping[str, Any]) -> bool:
     """Whether the options describe a whole dataset, rather than one split."""
     return bool(config.splits or flags.get("holdout", config.defaults.get("holdout")))
+
+
+def may_have_split_folders(config: Config, flags: Mapping[str, Any]) -> bool:
+    """Whether the options leave it to the source which splits there are. A list such as `val.txt` names its own."""
+    given = {**config.defaults, **flags}
+    list_names_a_split = split_names.splits_in(urls.base_name(str(given.get("label_file", ""))))
+    return not (config.splits or given.keys() & {"split", "include", "select"} or list_names_a_split)
 
 
 def with_flags(options: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:

@@ -23,7 +23,7 @@ BoxesOn: TypeAlias = Literal["upright", "stored"]
 FaultPolicy: TypeAlias = Literal["fail", "skip"]
 
 _INPUT, _LABELS, _OUTPUT, _FAULTS, _LIMITS = "input", "labels", "output", "faults in the input", "limits"
-_VERSIONS = "what `rebuild` may publish"
+_REPLACING = "replacing a split"
 _ALWAYS, _WHEN_SET, _AS_INPUT = InFingerprint.ALWAYS, InFingerprint.WHEN_SET, InFingerprint.AS_INPUT
 _TABLE_NAME = re.compile(r"\.(csv|tsv|txt)(\.(gz|bz2|xz|zst))?(\?|$)", re.IGNORECASE)
 
@@ -67,8 +67,14 @@ class Settings:
     ] = None
     holdout: Annotated[
         dict[str, float],
-        Option(_INPUT, "move about this share of each class to another split; may repeat", "NAME=SHARE", _WHEN_SET),
+        Option(
+            _INPUT, "move a share of each class, or N images, to another split; may repeat", "NAME=SHARE", _WHEN_SET
+        ),
     ] = field(default_factory=dict)
+    holdout_by: Annotated[
+        str | None,
+        Option(_INPUT, "keep the images with one value of this column, or `folder`, together", "COLUMN", _WHEN_SET),
+    ] = None
     expect_images: Annotated[
         int | None, Option(_INPUT, "fail unless the input has N images for the split; 0 for any", "N", minimum=0)
     ] = None
@@ -120,9 +126,16 @@ class Settings:
     ] = ()
 
     output: Annotated[str, Option(_OUTPUT, "a folder, or a gs:// or s3:// prefix", "DIR")]
-    split: Annotated[str, Option(_OUTPUT, "names the files, or picks one split of a config", "NAME", _ALWAYS)] = (
-        "validation"
-    )
+    split: Annotated[
+        str,
+        Option(
+            _OUTPUT,
+            "names the files, or picks one split of a config or of the source",
+            "NAME",
+            _ALWAYS,
+            default_text="the source's split folders, or else validation",
+        ),
+    ] = "validation"
     write: Annotated[
         tuple[str, ...],
         Option(
@@ -161,8 +174,11 @@ class Settings:
     ] = "labels"
     seed: Annotated[int, Option(_OUTPUT, "for --order shuffle or hash, and --holdout", "N", _ALWAYS, minimum=0)] = 0
     shards: Annotated[
-        int, Option(_OUTPUT, "never more than there are images", "N", _ALWAYS, default_text="128; 1024 for train")
-    ] = 128
+        int | None,
+        Option(
+            _OUTPUT, "never more than there are images", "N", _WHEN_SET, default_text="one for each 32 MB, 8 or more"
+        ),
+    ] = None
     shard_size: Annotated[
         ByteSize | None, Option(_OUTPUT, "in place of --shards: the size of each, such as 500MB", "SIZE", _WHEN_SET)
     ] = None
@@ -201,9 +217,14 @@ class Settings:
 
     max_change: Annotated[
         Share | None,
-        Option(_VERSIONS, "fail if more of a split is removed, changed or relabelled, such as 5%", "SHARE"),
+        Option(
+            _REPLACING,
+            "for `rebuild`: fail if more of a split is removed, changed or relabelled, such as 5%",
+            "SHARE",
+            default_text="20% removed",
+        ),
     ] = None
-    allow_renumbering: Annotated[bool, Option(_VERSIONS, "let a dataset's classes get other labels")] = False
+    allow_renumbering: Annotated[bool, Option(_REPLACING, "number the classes anew, whatever labels they have")] = False
 
     # Each of its fields is an option too.
     limits: Limits = field(default_factory=Limits)
@@ -213,6 +234,10 @@ class Settings:
     held_out_of: str = ""
     # For a split that is built in one job with others: the names of them all.
     siblings: tuple[str, ...] = ()
+    # Whether no option names this split, and the source has a folder for it.
+    is_from_split_folders: bool = False
+    # Without --shards: the number of shards that the stored split was planned with, if it is to keep them.
+    stored_shards: int = 0
 
     @property
     def split_in_source(self) -> str:
@@ -235,6 +260,21 @@ class Settings:
         """For each feature that --keep-columns adds: the column or field that it comes from."""
         pairs = (item.partition("=") for item in self.keep_columns)
         return {feature: column or feature for feature, _, column in pairs}
+
+    @property
+    def holdout_counts(self) -> dict[str, int]:
+        """The held-out splits that take a number of images of each class, rather than a share."""
+        return {split: int(amount) for split, amount in self.holdout.items() if amount >= 1}
+
+    @property
+    def holdout_column(self) -> str | None:
+        """The column that --holdout-by names, if this split is dealt by one."""
+        return self.holdout_by if self.holdout and self.holdout_by != "folder" else None
+
+    @property
+    def further_columns(self) -> tuple[str, ...]:
+        """The columns or fields that the build needs beside names and labels."""
+        return tuple(dict.fromkeys(filter(None, (*self.kept_columns.values(), self.holdout_column))))
 
     @property
     def jpeg_quality(self) -> int:

@@ -104,6 +104,7 @@ def _manifest(
         has_picture_defaults=not (settings.exif and settings.background),
         input_stamps=origin.input_stamps,
         plan_digest=plan.digest,
+        planned_shards=plan.planned_shards,
     )
 
 

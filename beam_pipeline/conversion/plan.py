@@ -72,10 +72,14 @@ class Plan:
     # must be the same in every release, however the tasks are cut.
     digest: str
     count: int
+    # The number of shard files, and that number as `Manifest.planned_shards` has it.
     shards: int
+    planned_shards: int
     tasks: tuple[Task, ...]
     schema: Schema
     numbering: str | None
+    # Whether the source is Parquet files or TFRecords.
+    has_records: bool
     # About how many bytes its images take as the outputs store them.
     image_bytes: int
     # The number of members with each label.
@@ -95,7 +99,8 @@ def write_plan(settings: Settings, catalogue: Catalogue, joined: Joined, url: st
     numbering = joined.numbering
     schema = Schema(numbering.class_count, numbering.classes, joined.boxes is not None, joined.kept.columns)
     image_sizes = sizes.stored_sizes(settings, catalogue.table["length"].to_numpy()[joined.members])
-    shard_edges = _shard_edges(settings, image_sizes, (catalogue.names[number] for number in joined.members))
+    shards = sizes.shard_count(settings, int(image_sizes.sum()))
+    shard_edges = _shard_edges(settings, shards, image_sizes, (catalogue.names[number] for number in joined.members))
     tasks: list[Task] = []
     # A task that met no bad image has the same bytes under either policy, so the advised `skip` reuses it.
     options = digest((deciding_options(replace(settings, on_bad_image="skip")), schema))
@@ -121,6 +126,8 @@ def write_plan(settings: Settings, catalogue: Catalogue, joined: Joined, url: st
         digest=digest((schema.class_count, schema.classes, [state.hexdigest() for state in column_hashes.values()])),
         count=len(joined.members),
         shards=len(shard_edges) - 1,
+        planned_shards=shards,
+        has_records=catalogue.record_schema is not None,
         tasks=tuple(tasks),
         schema=schema,
         numbering=numbering.rule,
@@ -202,7 +209,7 @@ def _outline(settings: Settings, schema: Schema, cells: dict[str, list[Any]], fi
     return hashlib.sha256(canonical([digest(surroundings), cells])).hexdigest()
 
 
-def _shard_edges(settings: Settings, image_sizes: NDArray[np.int64], names: Iterable[str]) -> list[int]:
+def _shard_edges(settings: Settings, shards: int, image_sizes: NDArray[np.int64], names: Iterable[str]) -> list[int]:
     """The positions at which the shards start, and the last one's end. `names` are the examples', in order."""
     count = len(image_sizes)
     if not any(format.is_sharded for format in registry.written_by(settings)):
@@ -210,9 +217,9 @@ def _shard_edges(settings: Settings, image_sizes: NDArray[np.int64], names: Iter
     if settings.shard_size:
         return sizes.edges_by_size(settings, image_sizes, settings.shard_size)
     if settings.order == "hash":  # Each shard has a fixed range of hashes. One that no image falls in is left out.
-        ranges = Counter(int.from_bytes(shuffle_key(settings.seed, name)) * settings.shards >> 256 for name in names)
+        ranges = Counter(int.from_bytes(shuffle_key(settings.seed, name)) * shards >> 256 for name in names)
         return list(accumulate(ranges.values(), initial=0))
-    return _even_edges(0, count, min(settings.shards, count))
+    return _even_edges(0, count, min(shards, count))
 
 
 def _cuts(settings: Settings, shard_edges: Sequence[int]) -> Iterator[tuple[int, int, int]]:

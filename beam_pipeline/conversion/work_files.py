@@ -90,7 +90,7 @@ def receipt_url(conversion: Conversion, task: Task) -> str:
 def staged_url(conversion: Conversion, name: str) -> str:
     """Where a finished file waits to be checked and published."""
     space = conversion.space
-    return space.url("staged", f"{space.build_key}-{digest(conversion.libraries)}", name)
+    return space.url("staged", f"{space.build_key}-{digest((conversion.plan.key, conversion.libraries))}", name)
 
 
 def stems(conversion: Conversion) -> set[str]:

@@ -45,7 +45,7 @@ def with_stated_numbering(table: ClassTable, stated: str | None) -> ClassTable:
 
 def of_other_splits(root: str, split: str) -> list[ClassTable]:
     """The tables of the labelled splits beside `split`, by name. One whose manifest is damaged has none."""
-    return [of_manifest(manifest) for manifest in splits.manifests_except(root, (split,)) if manifest.is_labelled]
+    return [of_manifest(other.manifest) for other in splits.open_except(root, (split,)) if other.manifest.is_labelled]
 
 
 def loose(name: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from beam_pipeline import storage
 from beam_pipeline.base.concurrency import ordered_map
@@ -21,6 +21,8 @@ class Owned:
     paths: tuple[str, ...] = ()
     # A manifest was too damaged to say which files it had, so those at our own names count as ours.
     unlisted: bool = False
+    # The manifest that was withdrawn. If the run is cut off, the next one still keeps that split's labels and shards.
+    withdrawn: Manifest | None = None
 
 
 def up_to_date(space: Workspace) -> Manifest | None:
@@ -30,6 +32,13 @@ def up_to_date(space: Workspace) -> Manifest | None:
         if found and _is_up_to_date(found, space):
             return found
     return None
+
+
+def last_published(space: Workspace) -> Manifest | None:
+    """The split as readers get it, or as they did until a build withdrew it. None if it is missing or damaged."""
+    with suppress(DataError):
+        return splits.open_split(space.root, space.split).manifest
+    return owned(space).withdrawn
 
 
 def existing(space: Workspace, origin: Origin, *, overwrite: bool) -> Manifest | None:
@@ -78,6 +87,21 @@ def refuse_other_kind_of_root(space: Workspace, *, versioned: bool) -> None:
         )
 
 
+def confirm(space: Workspace, new: Manifest, *, overwrite: bool) -> Manifest | None:
+    """Makes sure that the split `new` may be published. Returns the manifest of a concurrent run that has done so.
+
+    Raises DataError if another build has claimed or published the split, and StorageError if a file is in the way.
+    """
+    origin = Origin(new.identity, new.content_samples)
+    if found := existing(space, origin, overwrite=overwrite):
+        return found
+    workspace.confirm(space, origin)
+    if not space.version:
+        refuse_other_kind_of_root(space, versioned=False)
+    _refuse_unlisted_files(space, new, overwrite)
+    return None
+
+
 def withdraw(space: Workspace, *, damaged: bool = False) -> None:
     """Ends the published split, and notes its files as ours. One that is up to date stays, unless `damaged`."""
     noted, url = owned(space), _manifest_url(space)
@@ -87,9 +111,9 @@ def withdraw(space: Workspace, *, damaged: bool = False) -> None:
         old = manifest.parse(seen, url, space.split)
         if _is_up_to_date(old, space) and not damaged:
             return
-        noted = Owned((*noted.paths, *(file.path for file in old.files)), noted.unlisted)
+        noted = Owned((*noted.paths, *(file.path for file in old.files)), noted.unlisted, old)
     except DamagedManifest:
-        noted = Owned(noted.paths, unlisted=True)
+        noted = replace(noted, unlisted=True)
     if space.version:
         raise StorageError(f"Another run has published {space.output} from other content. Run the same command again.")
     storage.save(space.owned_url, noted)
@@ -104,7 +128,7 @@ def publish(
     overwrite: bool,
     describe_dataset: Callable[[Collection[str], Manifest | None], object],
 ) -> tuple[Manifest, list[str]]:
-    """Withdraws the old split, gives the staged files their names, and writes the manifest.
+    """Gives the staged files their names, and writes the manifest. Call `confirm` and `withdraw` first.
 
     If this is cut off, there is no manifest, and a rerun goes on. If a twin is first, its manifest counts.
     Returns the manifest, and the commands whose files went with the old split.
@@ -115,17 +139,10 @@ def publish(
     origin = Origin(new.identity, new.content_samples)
     if found := existing(space, origin, overwrite=overwrite):
         return found, []
-    workspace.confirm(space, origin)
-    if not space.version:
-        refuse_other_kind_of_root(space, versioned=False)
-    _refuse_unlisted_files(space, new, overwrite)
-    withdraw(space)
-    if found := existing(space, origin, overwrite=overwrite):
-        return found, []
     old = owned(space)
     describe_dataset(old.paths, None)
     # Noted first, so that a later run knows them for ours after a kill in the midst of publishing.
-    storage.save(space.owned_url, Owned(tuple(sorted({*old.paths, *staged})), old.unlisted))
+    storage.save(space.owned_url, replace(old, paths=tuple(sorted({*old.paths, *staged}))))
     outdated = [] if space.version else _clear_old_split(space, old, set(staged), overwrite)
     list(
         ordered_map(

@@ -160,6 +160,8 @@ class Manifest:
     # As in `Origin`, and `Plan.digest`. With its source hashes, they tell whether replaced files have other content.
     input_stamps: str = ""
     plan_digest: str = ""
+    # The number of shards that the images were dealt to, empty ones too. 0 with --shard-size, and before revision 5.
+    planned_shards: int = 0
 
     @property
     def is_labelled(self) -> bool:

@@ -1,7 +1,7 @@
 """Finding a finished split, in a folder that `build` wrote or behind the pointer that `rebuild` moves."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -24,9 +24,11 @@ class Split:
     manifest: Manifest
     # The output folder that it was found in. Behind a `LATEST.<split>`, that is the root above `folder`.
     root: str = ""
+    # For a split that is not yet published: where its files lie, by their paths.
+    staged_urls: Mapping[str, str] | None = None
 
     def url(self, file: File) -> str:
-        return urls.join(self.folder, file.path)
+        return self.staged_urls[file.path] if self.staged_urls else urls.join(self.folder, file.path)
 
     @property
     def locations(self) -> dict[str, str]:
@@ -114,13 +116,13 @@ def listed_paths(folder: str, split: str) -> list[str]:
     return []
 
 
-def manifests_except(root: str, names: Collection[str]) -> list[Manifest]:
-    """The sound manifests of the splits that readers find in `root`, but for those with these names."""
+def open_except(root: str, names: Collection[str]) -> list[Split]:
+    """The splits that readers find in `root`, but for those with these names or with a damaged manifest."""
     found, root = [], current_folder(root)
     for name in split_names(root):
         with suppress(DataError):
             if name not in names:
-                found.append(open_split(root, name).manifest)
+                found.append(open_split(root, name))
     return found
 
 

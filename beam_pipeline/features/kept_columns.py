@@ -54,17 +54,23 @@ def keep(images: Images, lists: Sequence[MatchedRows], members: Sequence[int]) -
     wanted = images.settings.kept_columns
     if not wanted:
         return Kept()
-    cells = images.catalogue.table["columns"].to_pylist()
-    of_records = {member: json.loads(cell) for member, cell in enumerate(cells) if cell}
     kept, values = [], []
     for feature, name in wanted.items():
-        by_member = _from_lists(name, lists) or {at: row[name] for at, row in of_records.items() if name in row}
-        if not by_member:
-            raise _no_such_column(name, images, lists)
+        by_member = values_of(name, "--keep-columns", images, lists)
         column = _column(feature, [*by_member.values(), *(by_member.get(member) for member in members)])
         kept.append(column)
         values.append([_as_type(by_member.get(member), column) for member in members])
     return Kept(tuple(kept), values)
+
+
+def values_of(name: str, flag: str, images: Images, lists: Sequence[MatchedRows]) -> dict[int, Any]:
+    """Each member's value in the column or field `name`. Raises `DataError`, which names `flag`, if there is none."""
+    if by_member := _from_lists(name, lists):
+        return by_member
+    rows = ((at, json.loads(cell)) for at, cell in enumerate(images.catalogue.table["columns"].to_pylist()) if cell)
+    if by_member := {at: row[name] for at, row in rows if name in row}:
+        return by_member
+    raise _no_such_column(name, flag, images, lists)
 
 
 def _described(column: Column, values: Sequence[Any]) -> str:
@@ -134,7 +140,7 @@ def _as_type(value: Any, column: Column) -> Any:
     return list(map(converted, _items(value))) if column.is_list else converted(value)
 
 
-def _no_such_column(name: str, images: Images, lists: Sequence[MatchedRows]) -> DataError:
+def _no_such_column(name: str, flag: str, images: Images, lists: Sequence[MatchedRows]) -> DataError:
     there: dict[str, Iterable[object]] = {
         listed.table.file: listed.table.header or range(1, len(listed.table.columns) + 1) for listed in lists
     }
@@ -144,4 +150,4 @@ def _no_such_column(name: str, images: Images, lists: Sequence[MatchedRows]) -> 
     by_number = " A comma separates columns, so give one with a comma by its number, as in NEW=3." if has_comma else ""
     found = [f"{file} has {shown}." for file in there if (shown := choices(map(str, filter(None, there[file]))))]
     advice = " ".join(found[:3]) or "Pass the list that has it as --label-file, or leave the option out."
-    return DataError(f"--keep-columns names {name!r}, which is in no list or record. {advice}{by_number}")
+    return DataError(f"{flag} names {name!r}, which is in no list or record. {advice}{by_number}")

@@ -1,6 +1,6 @@
-"""Whether a checked version may replace the current one: what has changed, --max-change, and renumbered classes."""
+"""Whether a new version may replace the current one: --max-change, vanished images, and renumbered classes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from beam_pipeline.config.settings import Settings
@@ -12,11 +12,15 @@ from beam_pipeline.dataset.versions.changes import ClassChanges
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import DataError, NotFound, ShortFile
 from beam_pipeline.outcome import Changes
+from beam_pipeline.planning.earlier_splits import have_same_options
 from beam_pipeline.storage import urls
+
+# Without --max-change: the share of a split that may vanish from the source while the options stay the same.
+MAX_REMOVED = 0.2
 
 
 class Refused(DataError):
-    """The version is sound, and the options do not let it become the current one."""
+    """The version is intact, and the options do not let it become the current one."""
 
 
 @dataclass(frozen=True)
@@ -28,57 +32,88 @@ class Approval:
     notes: tuple[str, ...]
 
 
-def approve(space: Workspace, of_splits: Sequence[Settings], previous: str) -> Approval:
-    """Compares the run's version with `previous`, split by split. Raises `Refused` if it must not replace that."""
-    limits = {settings.split: settings.max_change for settings in of_splits}
-    lowest = min((limit for limit in limits.values() if limit is not None), default=None)
-    dropped = [] if space.split else splits.names_begun(urls.join(space.root, previous))
+def approve(space: Workspace, built: Sequence[Settings], previous: str) -> Approval:
+    """Compares the version in `space`, whose splits have the settings `built`, with the version `previous`.
+
+    Raises `Refused` if it must not replace that one.
+    """
+    folder, by_name = urls.join(space.root, previous), {settings.split: settings for settings in built}
+    stored = splits.names_begun(folder)
+    # For a split that the new version lacks.
+    strictest = min(built, key=lambda settings: 2 if settings.max_change is None else settings.max_change)
     found: dict[str, Changes] = {}
     notes: list[str] = []
-    for split in dict.fromkeys([*limits, *dropped]):
-        limit = limits.get(split, lowest)
+    for split in dict.fromkeys([*by_name, *(() if space.split else stored)]):
+        settings = by_name.get(split, strictest)
         try:
-            found[split], classes, on_hashes = _compare(space, previous, split)
+            old, new = _open(folder, split), _open(space.output, split)
+            if old is None and (split in stored or not stored):
+                raise NotFound(f"{previous} has lost the manifest of {split}.")
+            found[split], classes = _compare(previous, folder, old, new)
         except (DataError, NotFound, ShortFile) as damage:
-            notes += _on_damage(space, previous, limit, damage)
+            notes.append(_on_damage(space, previous, settings.max_change, damage))
             continue
-        _refuse_too_much(space, split, found[split], limit)
-        refuse_renumbering(of_splits[0], classes, previous)
-        notes += [*classes.notes(), *on_hashes]
-    return Approval(found, (*dict.fromkeys(notes), *_on_exports(space, previous)))
+        if excess := _excess(settings, found[split], old, new):
+            raise Refused(
+                f"The pointer stays on {previous}, since {excess}: {changes.describe(found[split])}. The new version "
+                f"is in {space.output}. If the input is whole, run the command once with --max-change 100%, which "
+                "publishes it."
+            )
+        refuse_renumbering(settings, classes, f"The pointer stays on {previous}")
+        notes += classes.notes()
+        if old and new and not (old.manifest.source_hashes and new.manifest.source_hashes):
+            notes.append(
+                "Note: an earlier release built one of the two versions, so changed and renamed images cannot be told."
+            )
+    for name, command in ((layout.TFDS_INFO, "export tfds"), (layout.DALI, "export dali")):
+        if name in space.store.names_in(folder):
+            notes.append(f"Note: the new version lacks the files of `{command}`. Run that again.")
+    return Approval(found, tuple(dict.fromkeys(notes)))
 
 
-def refuse_renumbering(settings: Settings, classes: ClassChanges, previous: str) -> None:
-    """For a whole dataset. Behind a `LATEST.<split>`, where it has always been allowed, it is a warning."""
-    if classes.renumbered and settings.siblings and not settings.allow_renumbering:
+def refuse_renumbering(settings: Settings, classes: ClassChanges, consequence: str) -> None:
+    """Raises `Refused` if a class gets another label, and no option says so. Its message starts with `consequence`."""
+    if classes.renumbered and not (settings.allow_renumbering or settings.classes or settings.only_classes):
         causes = " ".join(classes.added_and_removed()) or "Their order has changed."
         raise Refused(
-            f"The pointer stays on {previous}, since {classes.on_renumbering()}. {causes} "
-            "If the input is whole, keep the labels: name a file as `classes` that lists those of the current manifest "
-            "in their order, and then any new ones. Or pass --allow-renumbering."
+            f"{consequence}, since {classes.on_renumbering()}. {causes} If the input is whole, keep the labels: pass "
+            "--classes with a file that lists the stored classes in their order, and then any new ones. "
+            "Or pass --allow-renumbering."
         )
 
 
-def _compare(space: Workspace, previous: str, split: str) -> tuple[Changes, ClassChanges, list[str]]:
-    folder = urls.join(space.root, previous)
-    old, new, there = _open(folder, split), _open(space.output, split), splits.names_begun(folder)
-    if old is None and (split in there or not there):
-        raise NotFound(f"{previous} has lost the manifest of {split}.")
-    lacks_hashes = old and new and not (changes.has_hashes(old) and changes.has_hashes(new))
-    note = "Note: an earlier release built one of the two versions, so changed and renamed images cannot be told."
+def _compare(previous: str, folder: str, old: Split | None, new: Split | None) -> tuple[Changes, ClassChanges]:
     found, classes = changes.of_split(previous, old, new)
     # A split under a new name still has the dataset's classes.
     labelled = (other for other in splits.manifests_in(folder) if other.is_labelled)
     if old is None and new and new.manifest.is_labelled and (other := next(labelled, None)):
         classes = changes.of_classes(class_table.of_manifest(other), class_table.of_manifest(new.manifest))
-    return classes.counted_in(found), classes, [note] if lacks_hashes else []
+    return classes.counted_in(found), classes
 
 
-def _on_exports(space: Workspace, previous: str) -> Iterator[str]:
-    names = space.store.names_in(urls.join(space.root, previous))
-    for name, command in ((layout.TFDS_INFO, "export tfds"), (layout.DALI, "export dali")):
-        if name in names:
-            yield f"Note: the new version lacks the files of `{command}`. Run that again."
+def _excess(settings: Settings, found: Changes, old: Split | None, new: Split | None) -> str | None:
+    """How a split has changed more than is allowed, as part of a message. None if it has not."""
+    if old is None:
+        return None
+    name, limit = old.manifest.split, settings.max_change
+    if limit is not None:
+        changed = f"{100 * found.share:.3g}% of {name} was removed, changed or relabelled"
+        return f"{changed}, and --max-change allows {100 * limit:g}%" if found.share > limit else None
+    # A split that is missing was dropped from the config, unless it was one of the source's folders.
+    if not (_has_same_options(old, new) if new else settings.is_from_split_folders):
+        return None
+    # In a sample of a fixed size, new images take the place of others that the source still has.
+    is_sample = settings.first or settings.per_class or settings.holdout_counts
+    share = (found.removed - found.added if is_sample else found.removed) / old.manifest.count
+    vanished = f"{100 * share:.3g}% of {name} has vanished, and without --max-change only {MAX_REMOVED:.0%} may"
+    return vanished if share > MAX_REMOVED else None
+
+
+def _has_same_options(old: Split, new: Split) -> bool:
+    """Lists count by their flags alone, since a list that has lost rows is a source that has vanished too."""
+    one, other = old.manifest.identity, new.manifest.identity
+    flags, other_flags = ({title for title in x.inputs if title.startswith("--")} for x in (one, other))
+    return flags == other_flags and have_same_options(one.options, other.options)
 
 
 def _open(folder: str, split: str) -> Split | None:
@@ -86,23 +121,12 @@ def _open(folder: str, split: str) -> Split | None:
     return Split(folder, found) if found else None
 
 
-def _is_a_repair(space: Workspace, previous: str) -> bool:
-    return fingerprint_of(previous) == space.fingerprint
-
-
-def _on_damage(space: Workspace, previous: str, limit: float | None, damage: Exception) -> Iterator[str]:
-    if limit is not None and limit < 1 and not _is_a_repair(space, previous):
+def _on_damage(space: Workspace, previous: str, limit: float | None, damage: Exception) -> str:
+    """The note on a previous version that cannot be compared. Raises `Refused` if --max-change needs the comparison."""
+    is_a_repair = fingerprint_of(previous) == space.fingerprint
+    if limit is not None and limit < 1 and not is_a_repair:
         raise Refused(
             f"The pointer stays on {previous}: that version is damaged, so --max-change has nothing to compare with. "
             f"Run the command once with --max-change 100%. The damage: {damage}"
         ) from damage
-    yield f"Note: {previous} is damaged, so changed images and renumbered classes may have gone uncounted."
-
-
-def _refuse_too_much(space: Workspace, split: str, found: Changes, limit: float | None) -> None:
-    if limit is not None and found.share > limit:
-        raise Refused(
-            f"The pointer stays on {found.previous}, since {100 * found.share:.3g}% of {split} was removed, changed or "
-            f"relabelled, and --max-change allows {100 * limit:g}%: {changes.describe(found)}. The new version is in "
-            f"{space.output}. If the input is whole, run the command once with --max-change 100%, which publishes it."
-        )
+    return f"Note: {previous} is damaged, so changed images and renumbered classes may have gone uncounted."

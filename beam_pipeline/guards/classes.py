@@ -2,6 +2,8 @@
 
 A split that is built by itself follows the splits that are stored beside it. In a dataset, one split, the leader, does
 so, and the others follow the leader. The table that a split follows is part of its fingerprint.
+
+A split that replaces another keeps that one's labels, and puts new classes at the end.
 """
 
 from collections.abc import Iterator, Sequence
@@ -9,9 +11,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 from beam_pipeline.config.settings import Settings
-from beam_pipeline.dataset import class_table, commit, manifest, splits, workspace
+from beam_pipeline.dataset import class_table, commit, splits, workspace
 from beam_pipeline.dataset.class_table import ClassTable
 from beam_pipeline.dataset.manifest import CLASS_TABLE_INPUT, Identity, Manifest
+from beam_pipeline.dataset.splits import Split
 from beam_pipeline.dataset.versions import changes
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import DataError
@@ -21,7 +24,6 @@ from beam_pipeline.outputs import registry
 from beam_pipeline.outputs.format import OutputFormat
 from beam_pipeline.planning.builds import Build, Inputs
 from beam_pipeline.run import Run
-from beam_pipeline.storage import urls
 
 
 def leader_first(splits: Sequence[Settings]) -> list[int]:
@@ -29,7 +31,7 @@ def leader_first(splits: Sequence[Settings]) -> list[int]:
     return sorted(range(len(splits)), key=lambda at: (not splits[at].is_labelled, splits[at].split != "train"))
 
 
-def follow_stored(others: Sequence[Manifest], run: Run, inputs: Inputs) -> Inputs:
+def follow_stored(others: Sequence[Split], run: Run, inputs: Inputs) -> Inputs:
     """The inputs with the class tables of `others`, the splits that stay in the output.
 
     A split that is stored or under way keeps the tables that it began with. So a later split does not put it out of
@@ -65,6 +67,16 @@ def follow_leader(leader: Workspace, run: Run, inputs: Inputs) -> Inputs:
     return _with(inputs, _following(inputs.origin.identity, leader.fingerprint), ())
 
 
+def earlier_table(space: Workspace, siblings: Sequence[str], others: Sequence[Split]) -> ClassTable | None:
+    """The table whose labels a split is to keep: its own stored one, or else that of one of its job's other splits.
+
+    There is none if it disagrees with one of the `others`, which stay in the output and so decide.
+    """
+    stored = (commit.last_published(replace(space, split=name)) for name in dict.fromkeys((space.split, *siblings)))
+    table = next((class_table.of_manifest(found) for found in stored if found and found.is_labelled), None)
+    return None if not table or any(class_table.conflict(table, other) for other in _tables_of(others)) else table
+
+
 def follows_a_table(identity: Identity) -> bool:
     return CLASS_TABLE_INPUT in identity.inputs
 
@@ -78,20 +90,29 @@ def refuse_disagreement(table: ClassTable, leader: ClassTable) -> None:
         raise DataError(f"A dataset has one class table, and its splits disagree: {conflict}. {way_out(leader)}")
 
 
-def refuse_renumbering_early(run: Run, table: ClassTable, carries_splits: bool) -> None:
-    """Refuses renumbering as CleanUp would, but before the hours of converting."""
-    space, before = run.space, None
-    with suppress(DataError):
-        before = manifest.load(urls.join(space.root, space.basis), table.split) if space.basis else None
-    if before is None:
-        return
-    old = class_table.of_manifest(before)
-    refuse_renumbering(run.settings, changes.of_classes(old, table), space.basis)
-    if old.version != table.version and carries_splits:
-        raise DataError(f"The classes of {table.split} have changed, and all splits share them. Leave --split out.")
+def refuse_outdated_schema(carried: Manifest, leader: ClassTable) -> None:
+    """Raises DataError if a carried split lacks the leader's new classes, in a format whose readers would mind."""
+    has_one_schema = any(format.has_one_schema and carried.of_kind(format.kind) for format in registry.FORMATS)
+    if has_one_schema and carried.class_count != leader.count:
+        raise DataError(f"The classes of {leader.split} have changed, and all splits share them. Leave --split out.")
 
 
-def check_against_stored(build: Build, own: ClassTable, others: Sequence[Manifest]) -> list[str]:
+def check_against_earlier(build: Build, own: ClassTable) -> list[str]:
+    """Raises DataError if `own` gives a class of the replaced split another label. Returns notes on what has changed.
+
+    That happens where the source numbers its classes itself. For `rebuild`, `guards.changes` gives the notes.
+    """
+    earlier, space = build.inputs.earlier_table, build.run.space
+    if earlier is None:
+        return []
+    found = changes.of_classes(earlier, own)
+    refuse_renumbering(
+        build.run.settings, found, f"The pointer stays on {space.basis}" if space.basis else "The stored split stays"
+    )
+    return [] if space.version else list(found.notes())
+
+
+def check_against_stored(build: Build, own: ClassTable, others: Sequence[Split]) -> list[str]:
     """Raises DataError if the table `own` disagrees with that of a split that stays. Returns notes for the summary.
 
     A split that is stored already may disagree. So may one that replaces another with classes that the user has named:
@@ -151,8 +172,8 @@ def _sharing_a_schema(folder: str, split: str, formats: Sequence[OutputFormat]) 
             yield other, ", ".join(shared)
 
 
-def _tables_of(manifests: Sequence[Manifest]) -> tuple[ClassTable, ...]:
-    return tuple(class_table.of_manifest(manifest) for manifest in manifests if manifest.is_labelled)
+def _tables_of(stored: Sequence[Split]) -> tuple[ClassTable, ...]:
+    return tuple(class_table.of_manifest(split.manifest) for split in stored if split.manifest.is_labelled)
 
 
 def _stored_with(identity: Identity, run: Run) -> Manifest | None:

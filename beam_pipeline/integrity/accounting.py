@@ -17,7 +17,7 @@ from beam_pipeline.errors import RunnerError
 from beam_pipeline.storage import Span, urls
 
 
-def hold_against_plan(plan: Plan, manifest: Manifest, locations: Mapping[str, str]) -> None:
+def check_against_plan(plan: Plan, manifest: Manifest, locations: Mapping[str, str]) -> None:
     """Raises RunnerError unless the staged files at `locations` account for the whole plan."""
     planned, skipped = plan.count + sum(plan.skipped.values()), sum(manifest.skipped.values())
     if manifest.count + skipped != planned:

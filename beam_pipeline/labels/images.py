@@ -9,7 +9,8 @@ from itertools import compress
 
 import numpy as np
 
-from beam_pipeline.base.wording import counted, examples, option
+from beam_pipeline.base import split_names
+from beam_pipeline.base.wording import counted, examples, listed, option
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.errors import DataError
 from beam_pipeline.imaging import lookalikes
@@ -19,6 +20,7 @@ from beam_pipeline.sources import names, unreadable
 from beam_pipeline.sources.catalogue import Catalogue
 from beam_pipeline.sources.containers import registry
 from beam_pipeline.sources.containers.base import OwnSplits
+from beam_pipeline.sources.inputs import folder_with_images
 from beam_pipeline.storage import urls
 
 
@@ -105,6 +107,11 @@ def explain_no_images(settings: Settings, catalogue: Catalogue) -> str:
         return f"{globs} matches no image. {source} has {there}."
     if splits := _own_splits(catalogue):
         return f"{source} {splits.explain_absent(settings.split_in_source)}"
+    if found := sorted(set(_split_folders(settings, catalogue).values())):
+        return (
+            f"{source} has folders for {listed(found)}, and none for {settings.split_in_source}. "
+            f"Pass one of those as --split, or --split all to mix them."
+        )
     for name in catalogue.names:
         if cause := lookalikes.cause_for(name):
             return f"{source} holds no images that can be read. As for {name}, {cause}."
@@ -112,7 +119,7 @@ def explain_no_images(settings: Settings, catalogue: Catalogue) -> str:
 
 
 def _inclusion(settings: Settings, catalogue: Catalogue) -> Callable[[str], bool]:
-    """Returns a test of whether this split takes a member: by --include, or else by its container's own splits."""
+    """Returns a test of whether this split takes a member: by --include, or else by the source's own splits."""
     if settings.include:
         globs = (
             names.glob_pattern(names.clean(glob).rstrip("/"), star_crosses_folders=True) for glob in settings.include
@@ -121,7 +128,17 @@ def _inclusion(settings: Settings, catalogue: Catalogue) -> Callable[[str], bool
         return lambda name: bool(pattern.search(name))
     if splits := _own_splits(catalogue):
         return lambda name: splits.contains(name, settings.split_in_source)
+    if split_of := _split_folders(settings, catalogue):
+        ours = split_names.usual(settings.split_in_source)
+        return lambda name: split_of.get(names.folder(name), ours) == ours
     return lambda name: True
+
+
+def _split_folders(settings: Settings, catalogue: Catalogue) -> dict[str, str]:
+    """The split of each folder that lies in a split folder. Empty for a split that takes them all, such as `all`."""
+    if settings.select or not split_names.usual(settings.split_in_source):
+        return {}
+    return split_names.of_folders(set(filter(None, map(folder_with_images, catalogue.names))))
 
 
 def _own_splits(catalogue: Catalogue) -> OwnSplits | None:

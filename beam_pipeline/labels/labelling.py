@@ -43,12 +43,24 @@ class Labelling:
     is_listed: bool = False
     # The split that this list is named for, if any.
     named_for: str | None = None
-    # For --keep-columns: the lists that name images, that of the labels first.
+    # Each class index as the source writes it, such as the name of its folder.
+    written: Mapping[int, str] = field(default_factory=dict)
+    # For --keep-columns and --holdout-by: the lists that name images, that of the labels first.
     lists: Sequence[MatchedRows] = ()
 
 
-def label(images: Images, wanted: Mask, given: Mapping[str, ListFile], tables: Sequence[ClassTable]) -> Labelling:
-    """Labels the `wanted` members. Raises `DataError` if the labels are faulty, in doubt, or at odds with `tables`."""
+def label(
+    images: Images,
+    wanted: Mask,
+    given: Mapping[str, ListFile],
+    tables: Sequence[ClassTable],
+    earlier: ClassTable | None,
+) -> Labelling:
+    """Labels the `wanted` members. Raises `DataError` if the labels are faulty, in doubt, or do not fit `tables`.
+
+    `given` has the lists that options name, `tables` the classes of the dataset's other splits, and `earlier` those of
+    the split that this one replaces.
+    """
     settings = images.settings
     named_classes = _named_classes(given, images)
     if not settings.is_labelled:
@@ -64,7 +76,10 @@ def label(images: Images, wanted: Mask, given: Mapping[str, ListFile], tables: S
         class_file = None if named_classes else proposal.class_file or _classes_in_the_source(images, proposal)
         known = named_classes or (parse(class_file) if class_file else None)
         if not named_classes and "only_classes" not in given:
-            return other_splits.number(proposal, used, known, settings.numbering, tables)
+            kept = (
+                earlier and not known and other_splits.keep_labels(proposal, used, settings.numbering, earlier, tables)
+            )
+            return kept or other_splits.number(proposal, used, known, settings.numbering, tables)
         own = numbering.number(other_splits.with_their_rule(proposal, known, tables), used, known, settings.numbering)
         return only_classes.keep(own, given["only_classes"], settings.limits) if "only_classes" in given else own
 
@@ -99,6 +114,7 @@ def label(images: Images, wanted: Mask, given: Mapping[str, ListFile], tables: S
         missing=missing,
         is_listed=chosen.source == "list",
         named_for=chosen.named_for,
+        written={index: label for label, index in numbered.index_of.items()},
         lists=_lists_of([chosen, *found.proposals]) or _lists_in_the_source(images),
         left_out={
             "of other splits": int((wanted & ~ours).sum()),
@@ -136,8 +152,8 @@ def _without_labels(images: Images, wanted: Mask, named: ClassList | None, table
 
 
 def _lists_in_the_source(images: Images) -> list[MatchedRows]:
-    """Where the labels come from no list, only --keep-columns has a use for any."""
-    return _lists_of(found_lists.from_lists(images).proposals) if images.settings.keep_columns else []
+    """Where the labels come from no list, only --keep-columns and --holdout-by have a use for any."""
+    return _lists_of(found_lists.from_lists(images).proposals) if images.settings.further_columns else []
 
 
 def _lists_of(proposals: Sequence[Proposal]) -> list[MatchedRows]:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -70,13 +71,16 @@ def proposals(whole: Table, file: ListFile, images: Images) -> dict[int, Proposa
     if named is None:
         rows = _one_hot_as_one_column(rows, name)
     judged = _judged(rows, name, named, file)
+    with suppress(columns.NoSuchColumn):
+        if settings.holdout_column and (at := columns.named(rows, settings.holdout_column, "--holdout-by")) != named:
+            judged[at] = plausibility.implausible("is the column of --holdout-by")
     has_no_labels = all(item.evidence is Evidence.IMPLAUSIBLE for item in judged.values())
-    if file.discovered and has_no_labels and not settings.keep_columns:
+    if file.discovered and has_no_labels and not settings.further_columns:
         match = _sample_match(rows.columns[name], images, file)
     else:
         match = _match(rows, name, images, file)
     notes = text.notes_on_encoding(file) if file.discovered else ()
-    to_keep = (MatchedRows(rows, match.row_of),) if settings.keep_columns else ()
+    to_keep = (MatchedRows(rows, match.row_of),) if settings.further_columns else ()
     found, label_like = {}, plausibility.label_like_columns(rows, name)
     for at, judgement in judged.items():
         description = (

@@ -83,6 +83,12 @@ def are_integers(proposal: Proposal) -> bool:
     return all(text.integer(label) is not None for label in proposal.places)
 
 
+def is_in_sorted_order(proposal: Proposal, given: str | None) -> bool:
+    """Whether the labels get their indexes only by being sorted. ImageNet's 1,000 wnids are known by those indexes."""
+    is_imagenet = proposal.kind is Kind.WNID and len(set(map(text.wnid, proposal.places))) == _IMAGENET_CLASSES
+    return not is_imagenet and (not are_integers(proposal) or _are_ids(proposal, given))
+
+
 def classes_of(proposal: Proposal, given: str | None) -> dict[str, Class]:
     """The class that each label stands for, as far as the source says. A plain index says nothing."""
     if not are_integers(proposal):

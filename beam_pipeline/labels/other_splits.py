@@ -1,10 +1,10 @@
-"""A later split takes the class table and the numbering of the splits in its folder."""
+"""Numbering a split's classes by a table that exists: that of the other splits, or of the split that it replaces."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from beam_pipeline.base.wording import counted, examples
-from beam_pipeline.dataset.class_table import ClassTable
+from beam_pipeline.dataset.class_table import ClassTable, are_related
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
 from beam_pipeline.labels import numbering
@@ -39,6 +39,47 @@ def number(
         found = _by_class(classes, proposal, used, tables)
         return replace(found, rule=own.rule) if found else own
     return _by_number(own, tables)
+
+
+def keep_labels(
+    proposal: Proposal, used: Collection[str], given: str | None, earlier: ClassTable, tables: Sequence[ClassTable]
+) -> Numbering | None:
+    """The numbering in which the classes of `earlier` keep their labels, and new classes follow in sorted order.
+
+    Returns None where `number` is to decide: the source numbers its classes itself, it has none of the earlier ones,
+    or one of the other splits' `tables` has all that are needed.
+    """
+    if not numbering.is_in_sorted_order(proposal, given):
+        return None
+    # Another split may have added classes since.
+    table = max((*(other for other in tables if are_related(other, earlier)), earlier), key=lambda table: table.count)
+    own = numbering.number(proposal, used, None, given)
+    places = _places_in(table.classes, own.classes)
+    if not places or (table is not earlier and all(own.index_of[label] in places for label in used)):
+        return None
+    classes = list(table.classes)
+    for index, item in enumerate(own.classes):
+        if index not in places:
+            places[index] = len(classes)
+            classes.append(item)
+    if tuple(classes) == own.classes:
+        return own
+    description = (
+        "the stored classes keep their labels, and new ones come last; --allow-renumbering with --force sorts them"
+    )
+    return Numbering(
+        {label: places[index] for label, index in own.index_of.items()}, len(classes), tuple(classes), description
+    )
+
+
+def _places_in(table: Sequence[Class], classes: Sequence[Class]) -> dict[int, int]:
+    """For each of the `classes` that `table` has, by its index: its index there. No two get the same."""
+    finder, exact = ClassFinder(table), set(table)
+    owners: dict[int, int] = {}
+    for index in sorted(range(len(classes)), key=lambda index: classes[index] not in exact):
+        if len(found := finder.find(classes[index])) == 1:
+            owners.setdefault(found[0], index)
+    return {index: place for place, index in owners.items()}
 
 
 def with_their_rule(proposal: Proposal, known: ClassList | None, tables: Sequence[ClassTable]) -> Proposal:

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, replace
 
-from beam_pipeline.dataset import picture_defaults
 from beam_pipeline.dataset.class_table import ClassTable
 from beam_pipeline.dataset.manifest import Manifest, Origin
 from beam_pipeline.dataset.stored import Packed, pack
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.outcome import Outcome, Output
+from beam_pipeline.planning import earlier_splits
 from beam_pipeline.run import Run
 from beam_pipeline.sources.inputs import Source
 
@@ -22,6 +22,8 @@ class Inputs:
     origin: Origin
     # The class tables of the dataset's other splits, which this one is to follow.
     tables: tuple[ClassTable, ...] = ()
+    # The class table of the split that this one replaces. Its classes keep their labels.
+    earlier_table: ClassTable | None = None
     # Whether the output has this very split already. It then keeps its labels, whatever the other splits have.
     is_stored: bool = False
     # The files in the output folder that any split of the job reads, by their paths there.
@@ -71,6 +73,7 @@ class Build:
             fingerprint=manifest.fingerprint,
             count=manifest.count,
             class_count=manifest.class_count,
+            empty_classes=manifest.class_sizes.empty if manifest.class_sizes else 0,
             reused=reused,
             files_reused=files_reused,
             reencoded=manifest.reencoded,
@@ -78,6 +81,6 @@ class Build:
             outputs=tuple(outputs),
             binary_md5=manifest.binary_md5,
             labelled=manifest.is_labelled,
-            notes=(*manifest.notes, *picture_defaults.notes(self.run.settings, manifest), *self.notes),
+            notes=(*manifest.notes, *earlier_splits.notes(self.run.settings, manifest), *self.notes),
         )
         return Finished(self.run, outcome)

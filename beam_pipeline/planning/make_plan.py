@@ -6,17 +6,20 @@ from dataclasses import replace
 from beam_pipeline.config.options import flag_of
 from beam_pipeline.conversion import work_files
 from beam_pipeline.conversion.plan import Plan, write_plan
+from beam_pipeline.errors import DataError
 from beam_pipeline.planning import box_files
 from beam_pipeline.planning.builds import Build
-from beam_pipeline.selection.join import join
+from beam_pipeline.selection.holdout import KnownHashes
+from beam_pipeline.selection.join import SideInputs, join
 from beam_pipeline.sources import catalogue
 from beam_pipeline.sources.scans import Scan
 from beam_pipeline.tables import files
 
 
-def make_plan(build: Build, scans: Sequence[Scan]) -> Plan:
+def make_plan(build: Build, scans: Sequence[Scan], hashes: KnownHashes | None = None) -> Plan:
     """Joins the members in `scans` with their labels, and stores the plan in the work folder.
 
+    The splits of one --holdout may share their `hashes`.
     Raises DataError for any fault that the names and the lists show.
     """
     inputs, members = build.inputs, catalogue.load(scans)
@@ -26,5 +29,13 @@ def make_plan(build: Build, scans: Sequence[Scan]) -> Plan:
         for name, location in settings.named_lists.items()
     }
     xml_files = box_files.list_files(build.run, versions.get(flag_of("boxes")))
-    joined = join(settings, members, lists, inputs.tables, xml_files)
+    earlier = None if settings.allow_renumbering else inputs.earlier_table
+    try:
+        joined = join(
+            settings, members, SideInputs(lists, inputs.tables, earlier, xml_files, {} if hashes is None else hashes)
+        )
+    except DataError as error:
+        if settings.is_from_split_folders:
+            error.args += ("The source has a folder for this split. To build the splits one by one, pass --split.",)
+        raise
     return write_plan(settings, members, joined, work_files.plan_url(build.run.space))

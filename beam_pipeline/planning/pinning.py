@@ -1,7 +1,6 @@
 """Pinning a split's inputs to their present versions, and taking the fingerprint that names its build."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from beam_pipeline import storage
@@ -11,12 +10,12 @@ from beam_pipeline.config.fingerprint import deciding_options
 from beam_pipeline.config.jobs import DatasetSettings
 from beam_pipeline.config.options import flag_of
 from beam_pipeline.config.settings import LIST_OPTIONS, Settings
-from beam_pipeline.dataset import picture_defaults, splits, workspace
+from beam_pipeline.dataset import commit, workspace
 from beam_pipeline.dataset.manifest import Identity, Origin
 from beam_pipeline.dataset.revisions import code_revision
 from beam_pipeline.dataset.stored import pack
 from beam_pipeline.errors import DataError
-from beam_pipeline.planning import box_files
+from beam_pipeline.planning import box_files, earlier_splits
 from beam_pipeline.planning.builds import Build, Inputs
 from beam_pipeline.run import Run
 from beam_pipeline.sources import inputs
@@ -33,11 +32,13 @@ def pin(run: Run, sources: tuple[Source, ...], add_classes: Callable[[Run, Input
     `add_classes` adds the class tables that the split follows, since they are part of the fingerprint.
     Raises DataError if a list or a box file that the options name is missing.
     """
-    settings, box_sources = run.settings, box_files.sources_of(run.settings)
+    stored = None if run.settings.force else commit.last_published(run.space)
+    settings, box_sources = earlier_splits.with_stored_shards(run.settings, stored), box_files.sources_of(run.settings)
+    identity = earlier_splits.as_stored(_identity(settings, sources, box_sources), stored, sources, settings.output)
     every = (*sources, *box_sources)
     samples = {_title(at): source.sample for at, source in enumerate(sources) if source.sample}
     local_stamps = digest([source.stamp for source in every if urls.is_local(source.name)])
-    origin = Origin(_identity(settings, sources, box_sources), samples, local_stamps)
+    origin = Origin(identity, samples, local_stamps)
     lists_in_output = links.paths_below(settings.output, filter(files.is_url, settings.named_lists.values()))
     in_output = tuple(sorted(lists_in_output.union(*(source.in_output for source in every))))
     pinned = add_classes(run, Inputs(settings.input, sources, origin, in_output=in_output))
@@ -77,11 +78,7 @@ def _identity(settings: Settings, sources: Sequence[Source], box_sources: Sequen
     versions |= {flag_of(name): files.version(url, settings.limits) for name, url in settings.named_lists.items()}
     if of_box_files := box_files.version(settings, box_sources):
         versions[flag_of("boxes")] = of_box_files
-    identity = Identity(deciding_options(settings), versions)
-    with suppress(DataError):
-        if (settings.exif or settings.background) and not settings.force:
-            return picture_defaults.as_stored(identity, splits.open_split(settings.output, settings.split).manifest)
-    return identity
+    return Identity(deciding_options(settings), versions)
 
 
 def _title(position: int) -> str:

@@ -41,8 +41,11 @@ def what_changed(build: Build, published: Split) -> str | None:
     inputs, manifest, space = build.inputs, published.manifest, build.run.space
     if build.is_carried or manifest.input_stamps in ("", inputs.origin.input_stamps):
         return None
-    if CLASS_TABLE_INPUT in manifest.identity.inputs:
-        inputs = replace(inputs, tables=(class_table.of_manifest(manifest),))
+    table = class_table.of_manifest(manifest)
+    inputs = replace(
+        inputs, earlier_table=table, tables=(table,) if CLASS_TABLE_INPUT in manifest.identity.inputs else ()
+    )
+    build = replace(build, run=replace(build.run, settings=replace(build.run.settings, allow_renumbering=False)))
     scratch = replace(space, name=urls.base_name(space.new_channel()))
     build = build.with_space(scratch).with_inputs(inputs)
     try:

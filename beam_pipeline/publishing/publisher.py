@@ -12,7 +12,6 @@ from typing import Protocol
 from beam_pipeline.channel import Channel
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset import commit, splits, workspace
-from beam_pipeline.dataset.manifest import Manifest
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import DataError, StorageError
@@ -30,7 +29,7 @@ Check = Sequence[list[Fault]]
 class Publisher(Protocol):
     """Decides where a job's splits go, and when readers see them. `space` is always the workspace of the whole job."""
 
-    def other_splits(self, space: Workspace, names: Collection[str]) -> list[Manifest]:
+    def other_splits(self, space: Workspace, names: Collection[str]) -> list[Split]:
         """The stored splits that readers will find beside the job's splits, which have these `names`."""
 
     def place(self, space: Workspace, channel: Channel, read: Collection[str]) -> tuple["Publisher", Workspace]:
@@ -56,8 +55,8 @@ class Publisher(Protocol):
 class InPlace:
     """For `build`: the splits go into the output folder itself, and readers see each once it has its manifest."""
 
-    def other_splits(self, space: Workspace, names: Collection[str]) -> list[Manifest]:
-        return splits.manifests_except(space.root, names)
+    def other_splits(self, space: Workspace, names: Collection[str]) -> list[Split]:
+        return splits.open_except(space.root, names)
 
     def place(self, space: Workspace, channel: Channel, read: Collection[str]) -> tuple[Publisher, Workspace]:
         for split in space.splits:

@@ -8,17 +8,17 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from beam_pipeline.base.wording import examples
+from beam_pipeline.base.wording import examples, listed
 from beam_pipeline.channel import Channel
 from beam_pipeline.config.jobs import DatasetSettings
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset import commit, layout, splits, workspace
-from beam_pipeline.dataset.manifest import Manifest
-from beam_pipeline.dataset.pointer import Publication
-from beam_pipeline.dataset.versions import changes, choosing, ledger, pruning
+from beam_pipeline.dataset.pointer import Publication, dataset_fingerprint
+from beam_pipeline.dataset.splits import Split
+from beam_pipeline.dataset.versions import changes, choosing, current, ledger, pruning
 from beam_pipeline.dataset.versions.ledger import Hold
 from beam_pipeline.dataset.workspace import Workspace
-from beam_pipeline.errors import Error, StorageError
+from beam_pipeline.errors import DataError, Error, StorageError
 from beam_pipeline.guards import own_inputs
 from beam_pipeline.guards.changes import Approval, Refused, approve
 from beam_pipeline.outcome import Outcome
@@ -33,9 +33,10 @@ def begin(settings: DatasetSettings, space: Workspace, channel: Channel) -> Iter
     """Enters the run in the ledger, and yields its publisher and its workspace with the current version's name.
 
     A run must do so before it reads its inputs. If the block fails, the run leaves the ledger again.
-    Raises DataError if the output holds another kind of pointer.
+    Raises DataError if the output holds another kind of pointer, or splits that `build` wrote.
     """
     commit.refuse_other_kind_of_root(space, versioned=True)
+    _refuse_built_in_place(space)
     hold = replace(ledger.begin(space, channel.run_id(), channel.owner()), is_partial=bool(settings.carried))
     with ledger.leaving_on_error(space, hold):
         yield Versioned(hold, settings.keep), replace(space, basis=hold.basis)
@@ -50,9 +51,9 @@ class Versioned:
     # As --keep gives it.
     keep: int | None
 
-    def other_splits(self, space: Workspace, names: Collection[str]) -> list[Manifest]:
+    def other_splits(self, space: Workspace, names: Collection[str]) -> list[Split]:
         # A version of a whole dataset has only the job's splits, whatever the one before it had.
-        return splits.manifests_except(space.root, names) if space.split else []
+        return splits.open_except(space.root, names) if space.split else []
 
     def place(self, space: Workspace, channel: Channel, read: Collection[str]) -> tuple[Publisher, Workspace]:
         hold = replace(self.hold, inputs=own_inputs.versions_read(space, read))
@@ -133,6 +134,19 @@ class Versioned:
             yield f"Did not prune {', '.join(self.hold.inputs)}, whose files this run reads."
         if pruned.abandoned:
             yield f"Removed the unfinished work of {', '.join(pruned.abandoned)}."
+
+
+def _refuse_built_in_place(space: Workspace) -> None:
+    """No guard would compare the first version with such a split, and other libraries would go on reading it."""
+    stored = {found.split: found.fingerprint for found in splits.manifests_in(space.root)}
+    if (space.split in stored if space.split else stored) and current.read(space) is None:
+        version = stored[space.split] if space.split else dataset_fingerprint(stored)
+        pointers = listed(list(map(layout.pointer, stored if space.split else [""])))
+        raise DataError(
+            f"{space.root} holds {listed(list(stored))} from `build`, and `rebuild` keeps versions in folders of "
+            f"their own. To make that the first version, move all of it into a new folder {version} there, and write "
+            f"the line {version} into {pointers} beside that folder. Or choose another --output."
+        )
 
 
 def _prune_abandoned(space: Workspace, channel: Channel) -> None:

@@ -1,37 +1,202 @@
 """--holdout: dealing one source's images to several splits.
 
-An image's split follows from the seed and its own name alone, so it stays there whatever else comes or goes. The price
-is that each class gives up its share only about, as a coin comes up heads about half of the time.
+Images are dealt in groups, so that no split has what another is trained on. Identical files are one group, and so are
+the images that --holdout-by names. A group's split follows from the seed and its name, so as a rule it stays there
+while the data grows.
 """
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
+from beam_pipeline.base.concurrency import batched, ordered_map
+from beam_pipeline.base.resources import core_count
 from beam_pipeline.base.wording import counted, examples
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset.index import NO_LABEL
-from beam_pipeline.labels.numbering import Numbering
+from beam_pipeline.errors import DataError
+from beam_pipeline.features import kept_columns
+from beam_pipeline.labels.images import Images
+from beam_pipeline.labels.labelling import Labelling
+from beam_pipeline.sources import names
+from beam_pipeline.sources.fetch import fetch
+from beam_pipeline.tables import text
+
+# The SHA-256 of images by their names. The splits of one source share it, so that each image is read once.
+KnownHashes = dict[str, bytes]
+
+_IMAGES_PER_READ = 256
 
 
-def belongs_here(settings: Settings, name: str) -> bool:
-    """Whether the image with this name goes to the split that `settings` build."""
+@dataclass
+class _Group:
+    """Images that go to one split together."""
+
+    members: list[int]
+    # The number of its images with each label.
+    sizes: Counter[int]
+    # A number from 0 to 1, which the seed and the group's name give.
+    draw: float
+    split: str
+
+
+def take(images: Images, labelled: Labelling, hashes: KnownHashes) -> tuple[dict[int, int], list[str]]:
+    """The label of each image that goes to the split in `images.settings`, and notes for the summary.
+
+    It reads the images whose size another has too. Raises DataError if the split gets no image, or if --holdout-by
+    does not give every image a group.
+    """
+    settings, label_of = images.settings, labelled.label_of
+    groups = []
+    for name, members in _grouped(_group_names(images, labelled), _copies(images, list(label_of), hashes)).items():
+        draw = _draw(settings, name)
+        groups.append(_Group(members, Counter(map(label_of.__getitem__, members)), draw, _by_share(settings, draw)))
+    groups.sort(key=lambda group: group.draw)
+    _take_counts(settings, groups)
+    _give_each_split_each_class(settings, groups)
+    taken = {member for group in groups if group.split == settings.split for member in group.members}
+    ours = {member: label for member, label in label_of.items() if member in taken}
+    if not ours:
+        raise DataError("--holdout leaves this split no image. Choose another share, or another --seed.")
+    return ours, list(_notes(settings, labelled, ours, len(groups)))
+
+
+def lists_reject(settings: Settings, name: str) -> bool:
+    """Whether this split lists the skipped image with this name. Exactly one split does."""
+    return _by_share(settings, _draw(settings, name)) == settings.split
+
+
+def _draw(settings: Settings, name: str) -> float:
     # Not the hash of --order shuffle, or a split's examples would all come from one end of that order.
     digest = hashlib.sha256(f"holdout:{settings.seed}:{name}".encode()).digest()
-    draw = int.from_bytes(digest[:8], "big") / 2**64
+    return int.from_bytes(digest[:8], "big") / 2**64
+
+
+def _by_share(settings: Settings, draw: float) -> str:
+    """The splits with a share take their part of the range from 0 up, and the source keeps the rest."""
     for split, share in settings.holdout.items():
-        if draw < share:
-            return split == settings.split
-        draw -= share
-    return not settings.held_out_of
+        if share < 1:
+            if draw < share:
+                return split
+            draw -= share
+    return settings.split_in_source
 
 
-def notes(settings: Settings, every: Mapping[int, int], ours: Mapping[int, int], numbering: Numbering) -> Iterator[str]:
-    """Sentences on this split's part of the source. `every` and `ours` give each image's label by its number."""
-    yield f"Holdout: {len(ours):,} of {counted(len(every), 'image')} are in this split, by seed {settings.seed}."
-    if lacking := sorted(set(every.values()) - set(ours.values()) - {NO_LABEL}):
-        classes = numbering.classes
-        names = (classes[label].name or classes[label].id if classes else label for label in lacking)
-        yield (
-            f"Note: --holdout leaves this split without any image of {counted(len(lacking), 'class')} "
-            f"({examples(names)}). Another share or --seed may give it some."
-        )
+def _take_counts(settings: Settings, groups: Sequence[_Group]) -> None:
+    """Each split with a count takes the source's first groups, as long as they fit into that count for each class."""
+    for split, count in settings.holdout_counts.items():
+        taken: Counter[int] = Counter()
+        for group in groups:
+            fits = all(taken[label] + size <= count for label, size in group.sizes.items())
+            if fits and group.split == settings.split_in_source:
+                group.split = split
+                taken.update(group.sizes)
+
+
+def _give_each_split_each_class(settings: Settings, groups: Sequence[_Group]) -> None:
+    """Moves a group to each split that lacks a class, if the class has as many groups as there are splits.
+
+    The source gives one if it can. No split gives away its last group of any class.
+    """
+    splits = [settings.split_in_source, *settings.holdout]
+    of_class: dict[int, list[_Group]] = defaultdict(list)
+    for group in groups:
+        for label in group.sizes:
+            of_class[label].append(group)
+    present = Counter((label, group.split) for group in groups for label in group.sizes)
+    for label, candidates in sorted(of_class.items()):
+        for split in splits:
+            if len(candidates) >= len(splits) and not present[label, split]:
+                spare = (x for x in candidates if all(present[other, x.split] > 1 for other in x.sizes))
+                if moved := min(spare, key=lambda x: x.split != settings.split_in_source, default=None):
+                    present.subtract((other, moved.split) for other in moved.sizes)
+                    present.update((other, split) for other in moved.sizes)
+                    moved.split = split
+
+
+def _group_names(images: Images, labelled: Labelling) -> dict[int, str]:
+    """Each image's group by --holdout-by, or else its own name."""
+    column, members = images.settings.holdout_column, labelled.label_of
+    if not images.settings.holdout_by:
+        return {member: images.names[member] for member in members}
+    if column:
+        values = kept_columns.values_of(column, "--holdout-by", images, labelled.lists)
+        found = {member: "" if (value := values.get(member)) is None else str(value) for member in members}
+        problem = f"has no value in the column {column}. Fill it in, or leave the image out with --exclude"
+    else:
+        found = {
+            member: _folder(images.names[member], labelled.written.get(label, "")) for member, label in members.items()
+        }
+        problem = "lies in no folder but that of its class. Group by a column, or leave --holdout-by out"
+    if lacking := next((images.names[member] for member, name in found.items() if not name), None):
+        raise DataError(f"--holdout-by {images.settings.holdout_by}: {lacking} {problem}.")
+    return found
+
+
+def _folder(name: str, label: str) -> str:
+    """An image's folder without that of its class, so that `cat/anna` and `dog/anna` are one group."""
+    of_class = label.split("/")
+    return "/".join(part for part in names.folder(name).split("/") if part and text.composed(part) not in of_class)
+
+
+def _copies(images: Images, members: list[int], hashes: KnownHashes) -> Iterable[list[int]]:
+    """The sets of members that have the same bytes. Only those that share their size with another are read."""
+    lengths = images.catalogue.table["length"].to_pylist()
+    sizes = Counter(lengths[member] for member in members)
+    largest = images.settings.limits.max_member_bytes
+    candidates = sorted(member for member in members if sizes[lengths[member]] > 1 and lengths[member] <= largest)
+
+    def hashes_of(batch: list[int]) -> KnownHashes:
+        readable = [member for member in images.catalogue.members(batch) if not member.problem]
+        contents = zip(readable, fetch(readable), strict=True)
+        return {member.name: hashlib.sha256(data).digest() for member, data in contents if isinstance(data, bytes)}
+
+    unread = [member for member in candidates if images.names[member] not in hashes]
+    for found in ordered_map(hashes_of, batched(unread, _IMAGES_PER_READ), core_count()):
+        hashes.update(found)
+    by_hash: dict[bytes, list[int]] = defaultdict(list)
+    for member in candidates:
+        if hash := hashes.get(images.names[member]):
+            by_hash[hash].append(member)
+    return (same for same in by_hash.values() if len(same) > 1)
+
+
+def _grouped(name_of: Mapping[int, str], copies: Iterable[list[int]]) -> dict[str, list[int]]:
+    """The members of each group, by its name. Groups that share a file become one.
+
+    That one takes the shortest of their names, which is that of the original beside `x (1).jpg` and `Copy of x.jpg`.
+    """
+    merged_into: dict[str, str] = {}
+
+    def final(name: str) -> str:
+        while name in merged_into:
+            name = merged_into[name]
+        return name
+
+    for same in copies:
+        first, *others = sorted({final(name_of[member]) for member in same}, key=lambda name: (len(name), name))
+        merged_into |= dict.fromkeys(others, first)
+    groups: dict[str, list[int]] = defaultdict(list)
+    for member, name in name_of.items():
+        groups[final(name)].append(member)
+    return groups
+
+
+def _notes(settings: Settings, labelled: Labelling, ours: Mapping[int, int], group_count: int) -> Iterator[str]:
+    every, sizes, classes = labelled.label_of, Counter(ours.values()), labelled.numbering.classes
+
+    def named(labels: Sequence[int]) -> str:
+        shown = examples(classes[label].name or classes[label].id if classes else label for label in labels)
+        return f"{counted(len(labels), 'class')} ({shown})"
+
+    how = f"seed {settings.seed}"
+    if group_count < len(every):
+        how += f", in {counted(group_count, 'group')} of {settings.holdout_by or 'identical files'}"
+    yield f"Holdout: {len(ours):,} of {counted(len(every), 'image')} are in this split, by {how}."
+    labels = sorted(set(every.values()) - {NO_LABEL})
+    if lacking := [label for label in labels if not sizes[label]]:
+        yield f"Note: --holdout leaves this split without any image of {named(lacking)}, for lack of distinct images."
+    count = settings.holdout_counts.get(settings.split)
+    if count and (inexact := [label for label in labels if sizes[label] not in (0, count)]):
+        yield f"Warning: {named(inexact)} cannot give this split exactly {count:,}, for lack of distinct images."

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from beam_pipeline.config.settings import Settings
@@ -16,6 +16,7 @@ from beam_pipeline.labels.images import Images, check_stored_once, explain_no_im
 from beam_pipeline.labels.numbering import Numbering
 from beam_pipeline.labels.proposal import Absent
 from beam_pipeline.selection import expected, holdout, image_lists, left_out
+from beam_pipeline.selection.holdout import KnownHashes
 from beam_pipeline.selection.image_lists import Selection
 from beam_pipeline.sources.catalogue import Catalogue
 from beam_pipeline.tables import text
@@ -35,49 +36,49 @@ class Joined:
     kept: Kept  # From --keep-columns.
 
 
-def join(
-    settings: Settings,
-    catalogue: Catalogue,
-    given: Mapping[str, ListFile],
-    tables: Sequence[ClassTable],
-    box_files: Catalogue | None,
-) -> Joined:
+@dataclass(frozen=True)
+class SideInputs:
+    """What a join takes beside the source's members."""
+
+    # The lists that options name, by option.
+    lists: Mapping[str, ListFile]
+    # The class tables of the dataset's other splits, and that of the split which this one replaces.
+    tables: Sequence[ClassTable]
+    earlier_table: ClassTable | None
+    # The members of --boxes, if that names XML files outside the source.
+    box_files: Catalogue | None
+    hashes: KnownHashes
+
+
+def join(settings: Settings, catalogue: Catalogue, beside: SideInputs) -> Joined:
     """Decides which members become examples, with which labels and in which order.
 
     It finds the images, applies --select and --exclude, chooses and numbers the labels, takes this split's side of
     --holdout, orders the examples, cuts them down to --per-class and --first, and leaves out those that the listing
-    found broken. `given` holds the files that the options name, by option, `tables` the classes of the dataset's other
-    splits, and `box_files` what --boxes holds.
+    found broken. It writes nothing, and gives the same result each time.
 
-    It reads no image and writes nothing, so it may be cut off or repeated, and gives the same result each time.
     Raises `DataError` for any fault that the options do not say to skip.
     """
     on_text = [
-        *(note for file in given.values() for note in text.notes_on_encoding(file)),
+        *(note for file in beside.lists.values() for note in text.notes_on_encoding(file)),
         *catalogue.notes,
     ]
     try:
-        joined = _join(settings, catalogue, given, tables, box_files)
+        joined = _join(settings, catalogue, beside)
     except DataError as error:
         raise text.with_notes(error, on_text) from error.__cause__
     return replace(joined, notes=[*joined.notes, *on_text])
 
 
-def _join(
-    settings: Settings,
-    catalogue: Catalogue,
-    given: Mapping[str, ListFile],
-    tables: Sequence[ClassTable],
-    box_files: Catalogue | None,
-) -> Joined:
-    images = find_images(settings, catalogue)
+def _join(settings: Settings, catalogue: Catalogue, beside: SideInputs) -> Joined:
+    images, given = find_images(settings, catalogue), beside.lists
     check_stored_once(images)
     selected, excluded = (_selection(name, given, images) for name in ("select", "exclude"))
     wanted = images.mask(selected.numbers) if selected else images.included
     if excluded:
         wanted = wanted & ~images.mask(excluded.numbers)
     try:
-        labelled = labelling.label(images, wanted, given, tables)
+        labelled = labelling.label(images, wanted, given, beside.tables, beside.earlier_table)
     except lists.NothingInCommon as error:
         if images.numbers:
             raise
@@ -91,22 +92,20 @@ def _join(
     unreadable, on_pictures = left_out.unreadable_pictures(images, labelled)
     label_of = labelled.label_of
     expected.check_counts(settings, len(label_of), labelled.numbering.class_count)
-    rejects, on_holdout = rejects + unreadable, []
+    rejects, on_holdout = rejects + unreadable, list[str]()
     if settings.holdout:
-        label_of = {x: label for x, label in label_of.items() if holdout.belongs_here(settings, images.names[x])}
-        rejects = [reject for reject in rejects if holdout.belongs_here(settings, reject.name)]
-        on_holdout = list(holdout.notes(settings, labelled.label_of, label_of, labelled.numbering))
-        if not label_of:
-            raise DataError("--holdout leaves this split no image. Choose another share, or another --seed.")
+        label_of, on_holdout = holdout.take(images, labelled, beside.hashes)
+        rejects = [reject for reject in rejects if holdout.lists_reject(settings, reject.name)]
     members = _ordered(images, [x for x in selected.numbers if x in label_of] if selected else list(label_of))
     if settings.per_class:
         members = _first_of_each_class(members, label_of, settings.per_class)
+    on_first = list(_notes_on_first(settings, [label_of[number] for number in members]))
     members, broken = left_out.without_broken(images, members[: settings.first])
     if not members:
         raise DataError("No image is left once those that are excluded, unlabelled or broken are left out.")
     elsewhere = {"by --exclude": _count_excluded(selected, excluded), **labelled.left_out}
     taken = {number: label_of[number] for number in members} if settings.boxes else {}
-    found = boxes.find(images, given.get("boxes"), box_files, taken, labelled.numbering.classes)
+    found = boxes.find(images, given.get("boxes"), beside.box_files, taken, labelled.numbering.classes)
     kept = kept_columns.keep(images, labelled.lists, members)
     return Joined(
         members=members,
@@ -116,6 +115,7 @@ def _join(
         notes=[
             *labelled.notes,
             *on_holdout,
+            *on_first,
             *(excluded.notes(given["exclude"]) if excluded else ()),
             *left_out.notes(images, labelled.label_of, members, elsewhere),
             *on_pictures,
@@ -167,6 +167,17 @@ def _ordered(images: Images, members: list[int]) -> list[int]:
     if settings.order in ("shuffle", "hash"):
         return sorted(members, key=lambda number: shuffle_key(settings.seed, images.names[number]))
     return sorted(members) if settings.order == "source" else members
+
+
+def _notes_on_first(settings: Settings, labels: Sequence[int]) -> Iterator[str]:
+    """A note if --first leaves classes out because the examples come class by class."""
+    if settings.first and settings.order not in ("shuffle", "hash"):
+        taken, every = len(set(labels[: settings.first])), len(set(labels))
+        if taken < min(every, settings.first):
+            yield (
+                f"Note: the first {settings.first:,} images have only {taken:,} of the {every:,} classes. "
+                "--order shuffle takes them at random, and --per-class takes some of each."
+            )
 
 
 def _first_of_each_class(members: list[int], label_of: Mapping[int, int], per_class: int) -> list[int]:

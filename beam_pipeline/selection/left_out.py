@@ -116,4 +116,4 @@ def notes(
     folders = {names.folder(images.names[number]) for number in members}
     splits = sorted({part for folder in folders for part in folder.split("/") if split_names.is_split(part)})
     if len(splits) > 1:
-        yield f"Note: this split mixes the folders {' and '.join(splits)}. Choose one with --include '{splits[-1]}/*'."
+        yield f"Note: this split mixes the folders {' and '.join(splits)}. Without --split, each becomes a split."

@@ -9,10 +9,12 @@ from dataclasses import dataclass, replace
 from itertools import accumulate, chain, islice, pairwise
 
 from beam_pipeline import storage
+from beam_pipeline.base import split_names
 from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.base.cursor import Cursor
 from beam_pipeline.errors import DataError
 from beam_pipeline.sources import braces, loose, names
+from beam_pipeline.sources.containers import registry
 from beam_pipeline.storage import Stat, links, urls
 
 _PIECE = re.compile(r"(?P<whole>.*)\.(?:part[-_.]?(?P<part>[a-z]{2,4}|\d+)|(?P<digits>\d{3}))$")
@@ -38,6 +40,8 @@ class Source:
     sample: str = ""
     # Its files inside the output folder, by their paths there. Images are left out: no build writes any.
     in_output: tuple[str, ...] = ()
+    # For loose files: the splits that it has folders for.
+    splits: tuple[str, ...] = ()
 
 
 def resolve(inputs: Sequence[str], output: str) -> tuple[Source, ...]:
@@ -96,6 +100,20 @@ def version_of(files: Iterable[Stat]) -> str:
     return _hashed([(file.url, file.stable_version) for file in _without_browsing_files(files)])
 
 
+def version_with_all_files(source: Source, output: str) -> str:
+    """A folder's version as output revision 1 took it."""
+    return _hashed([(file.url, file.stable_version) for file in loose.find(source.name, output).files])
+
+
+def folder_with_images(name: str) -> str | None:
+    """The folder of a file that is an image, or that of its members if it is an archive. None for any other file."""
+    if names.is_hidden(name) or names.is_junk(name):
+        return None
+    if names.is_image(name):
+        return names.folder(name)
+    return registry.archive_stem(name) + "/" if registry.is_archive(name) else None
+
+
 def _expand(pattern: str) -> list[str]:
     """Braces in the name of a file that exists are just part of its name."""
     return [pattern] if os.path.exists(pattern) else braces.expand(pattern)
@@ -142,8 +160,14 @@ def _find(url: str, output: str) -> Sequence[Stat | Source]:
             stamp=_stamp([*counted, *(Stat(folder, 0) for folder in found.empty_folders)]),
             sample=_sample(counted, _MAX_SAMPLE_RANGES),
             in_output=_in_output(counted, output),
+            splits=_splits_among(found),
         )
     ]
+
+
+def _splits_among(found: loose.LooseFiles) -> tuple[str, ...]:
+    paths = (file.url[len(found.root) :] for file in found.files)
+    return tuple(sorted(set(split_names.of_folders(set(filter(None, map(folder_with_images, paths)))).values())))
 
 
 def _nothing_at(url: str) -> str:

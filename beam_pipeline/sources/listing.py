@@ -54,7 +54,7 @@ def wanted_fields(settings: Settings) -> WantedFields:
         needs_label=needs_label,
         label=settings.label_column if needs_label else None,
         name=None if settings.label_file else settings.name_column,
-        kept=tuple(settings.kept_columns.values()),
+        kept=settings.further_columns,
     )
 
 

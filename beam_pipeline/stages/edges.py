@@ -2,7 +2,7 @@
 
 Between the first stage and the last, an edge is a `DatasetState`, which holds the state of each split:
 
-    Resolved → Claimed → Scanned → Listed → Planned → Converted → Staged → Checked → Finished
+    Resolved → Claimed → Scanned → Listed → Planned → Converted → Staged → Checked → Ready → Finished
 
 A split may be `Finished` early, or be `Carried`, and later stages then pass it on. No value here grows with the number
 of images. What does grow lies in the work folder, and a `Stored` refers to it.
@@ -17,8 +17,10 @@ from beam_pipeline.config.jobs import JobSettings
 from beam_pipeline.conversion.description import StagedSplit
 from beam_pipeline.conversion.placement import PlacedTask
 from beam_pipeline.conversion.work_files import Conversion
+from beam_pipeline.dataset.splits import Split, open_split
 from beam_pipeline.dataset.stored import Stored
 from beam_pipeline.dataset.workspace import Workspace
+from beam_pipeline.planning import carrying
 from beam_pipeline.planning.builds import Build, Finished
 from beam_pipeline.publishing.publisher import DryRun, Publisher
 from beam_pipeline.run import Run
@@ -127,6 +129,13 @@ class Checked(UnderWay):
 
 
 @dataclass(frozen=True)
+class Ready(UnderWay):
+    """The guards have passed. This state stays inside Publish, so it may hold the manifest itself."""
+
+    staged: StagedSplit
+
+
+@dataclass(frozen=True)
 class Carried(UnderWay):
     """The split is claimed, and is to be carried over from the previous version as it is."""
 
@@ -140,9 +149,13 @@ class DatasetState(Generic[State]):
     # For the summary, on the dataset as a whole.
     notes: tuple[str, ...] = ()
 
-    @property
-    def names(self) -> list[str]:
-        return [split.split for split in self.run.space.splits]
+    def other_splits(self) -> list[Split]:
+        """The stored splits that readers will find beside those of this job."""
+        return self.run.publisher.other_splits(self.run.space, [split.split for split in self.run.space.splits])
+
+    def kept_splits(self) -> list[Split]:
+        """Those of this job's splits that it does not build."""
+        return [stored_split(split) for split in self.splits if isinstance(split, Carried | Finished)]
 
     def with_splits(self, states: Iterable[NextState | Carried | Finished]) -> "DatasetState[NextState]":
         """The dataset once its splits have reached these states. Its workspace takes over their claims and version."""
@@ -150,3 +163,9 @@ class DatasetState(Generic[State]):
         spaces = tuple(state.run.space for state in reached if isinstance(state, UnderWay | Finished))
         space = replace(self.run.space, version=spaces[0].version, splits=spaces)
         return DatasetState(replace(self.run, space=space), reached, self.notes)
+
+
+def stored_split(split: Carried | Finished) -> Split:
+    """The files of a split that is not being built. Raises DataError if its manifest is gone."""
+    space = split.run.space
+    return carrying.previous_split(space) if isinstance(split, Carried) else open_split(space.output, space.split)

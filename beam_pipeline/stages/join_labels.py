@@ -1,26 +1,46 @@
 """JoinLabels: gives each member its label and its split, runs the guards that need no pixels, and cuts tasks."""
 
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 from beam_pipeline.conversion import reuse, work_files
 from beam_pipeline.conversion.plan import Plan, expected_output
 from beam_pipeline.conversion.work_files import Conversion
-from beam_pipeline.dataset import class_table, splits
+from beam_pipeline.dataset import class_table
 from beam_pipeline.dataset.class_table import ClassTable
-from beam_pipeline.dataset.manifest import Manifest
+from beam_pipeline.dataset.splits import Split
 from beam_pipeline.dataset.stored import store
-from beam_pipeline.guards import classes, own_inputs, room
+from beam_pipeline.guards import classes, leaks, own_inputs, room
 from beam_pipeline.outcome import Outcome
 from beam_pipeline.outputs import registry
-from beam_pipeline.planning import carrying
 from beam_pipeline.planning.builds import Build, Finished
 from beam_pipeline.planning.make_plan import make_plan
 from beam_pipeline.run import Run
+from beam_pipeline.selection.holdout import KnownHashes
 from beam_pipeline.stages.each_split import attempt
-from beam_pipeline.stages.edges import Carried, DatasetState, Listed, Planned
+from beam_pipeline.stages.edges import Carried, DatasetState, Listed, Planned, stored_split
 from beam_pipeline.stages.stage import Step
 from beam_pipeline.storage import mounts, urls
+
+
+@dataclass
+class _Known:
+    """What a split must fit. It grows as the splits are planned, one after the other."""
+
+    # The stored splits that stay beside those of the job.
+    others: Sequence[Split]
+    # The images of those, and of the job's splits so far.
+    contents: list[leaks.Contents]
+    # By the name of a split that --holdout deals.
+    hashes: dict[str, KnownHashes]
+    # The class table of the first labelled split.
+    leader: ClassTable | None = None
+
+    def add_table(self, table: ClassTable) -> None:
+        self.leader = self.leader or replace(table, is_in_this_job=True)
+        classes.refuse_disagreement(table, self.leader)
 
 
 def join_labels(dataset: DatasetState[Listed]) -> DatasetState[Planned]:
@@ -28,58 +48,62 @@ def join_labels(dataset: DatasetState[Listed]) -> DatasetState[Planned]:
 
     The plans are made anew on every run: that is quick, and then no damage to one can outlast a run.
     """
-    reached: dict[int, Planned | Carried | Finished] = {}
-    has_work = any(isinstance(split, Listed) for split in dataset.splits)
-    others = dataset.run.publisher.other_splits(dataset.run.space, dataset.names) if has_work else []
-    leader: ClassTable | None = None
+    reached: dict[int, Planned | Carried | Finished] = {
+        number: split for number, split in enumerate(dataset.splits) if not isinstance(split, Listed)
+    }
+    if len(reached) == len(dataset.splits):
+        return dataset.with_splits(reached.values())
+    others, kept = dataset.other_splits(), dataset.kept_splits()
+    known = _Known(others, [leaks.of_split(split) for split in (*others, *kept)], defaultdict(dict))
     for number in classes.leader_first([split.run.settings for split in dataset.splits]):
-        split, table = dataset.splits[number], None
+        split = dataset.splits[number]
         if isinstance(split, Listed):
-            planned = attempt(split, partial(_plan, split, leader, others))
-            reached[number], table = (planned, None) if isinstance(planned, Finished) else planned
-        else:
-            reached[number] = split
-        if has_work and split.run.settings.is_labelled:
-            table = table or class_table.of_manifest(_stored(reached[number]))
-            leader = leader or replace(table, is_in_this_job=True)
-            classes.refuse_disagreement(table, leader)
-            classes.refuse_renumbering_early(split.run, table, any(isinstance(x, Carried) for x in dataset.splits))
+            reached[number] = attempt(split, partial(_plan, split, known))
+        elif split.run.settings.is_labelled:
+            stored = stored_split(split).manifest
+            known.add_table(class_table.of_manifest(stored))
+            if isinstance(split, Carried) and known.leader:
+                classes.refuse_outdated_schema(stored, known.leader)
     room.require_room_for_all([(x.run, x.conversion) for x in reached.values() if isinstance(x, Planned)])
     return dataset.with_splits(reached[number] for number in sorted(reached))
 
 
-def _plan(listed: Listed, leader: ClassTable | None, others: list[Manifest]) -> tuple[Planned | Finished, ClassTable]:
-    """One split's next state, and its class table. `others` are the stored splits that stay beside the job's."""
-    run, build = listed.run, listed.build
-    if leader and classes.follows_a_table(build.inputs.origin.identity):
-        build = build.with_inputs(replace(build.inputs, tables=(leader,)))
-    plan = make_plan(build, listed.scans.load(run.space))
-    table = ClassTable(run.settings.split, plan.schema.class_count, plan.schema.classes)
-    own_inputs.refuse_replacing(run, plan, build.inputs.in_output)
-    build = build.noting(*classes.check_against_stored(build, table, others))
-    table = class_table.with_stated_numbering(replace(table, numbering=plan.numbering), run.settings.numbering)
-    if run.settings.dry_run:
-        return Finished(run, _outcome_of_dry_run(build, plan)), table
-    libraries = work_files.code_versions(run.settings)
+def _plan(listed: Listed, known: _Known) -> Planned | Finished:
+    run, build, settings = listed.run, listed.build, listed.run.settings
+    if known.leader and classes.follows_a_table(build.inputs.origin.identity):
+        build = build.with_inputs(replace(build.inputs, tables=(known.leader,), earlier_table=None))
+    plan = make_plan(build, listed.scans.load(run.space), known.hashes[settings.split_in_source])
+    build = build.noting(*_guard(build, plan, known))
+    if settings.dry_run:
+        return Finished(run, _outcome_of_dry_run(build, plan))
+    libraries = work_files.code_versions(settings)
     conversion = Conversion(
-        run.settings,
+        settings,
         run.space,
         plan,
         run_id=run.channel.run_id(),
         libraries=libraries,
         shares_a_disk=_shares_a_disk(run),
-        previous=None if run.settings.force else reuse.find_previous(run.space, plan, libraries),
+        previous=None if settings.force else reuse.find_previous(run.space, plan, libraries),
     )
     room.make_room_to_convert(run, conversion)
-    return Planned(build, store(run.space, conversion)), table
+    return Planned(build, store(run.space, conversion))
 
 
-def _stored(split: Planned | Carried | Finished) -> Manifest:
-    """The manifest of a split that this job does not build."""
-    space = split.run.space
-    return (
-        carrying.previous_split(space) if isinstance(split, Carried) else splits.open_split(space.output, space.split)
-    ).manifest
+def _guard(build: Build, plan: Plan, known: _Known) -> list[str]:
+    """Runs every guard that needs only the plan, and adds the split to what is `known`. Returns their notes."""
+    settings, inputs, notes = build.run.settings, build.inputs, []
+    own_inputs.refuse_replacing(build.run, plan, inputs.in_output)
+    if settings.is_labelled:
+        table = ClassTable(settings.split, plan.schema.class_count, plan.schema.classes, plan.numbering)
+        table = class_table.with_stated_numbering(table, settings.numbering)
+        notes += classes.check_against_stored(build, table, known.others)
+        notes += classes.check_against_earlier(build, table)
+        known.add_table(table)
+    contents = leaks.of_plan(plan, inputs.origin.identity)
+    leaks.check(contents, known.contents)
+    known.contents.append(contents)
+    return notes
 
 
 def _outcome_of_dry_run(build: Build, plan: Plan) -> Outcome:
@@ -91,6 +115,7 @@ def _outcome_of_dry_run(build: Build, plan: Plan) -> Outcome:
         fingerprint=build.run.space.fingerprint,
         count=plan.count,
         class_count=plan.schema.class_count,
+        empty_classes=plan.schema.class_count - len(plan.label_counts) if settings.is_labelled else 0,
         skipped=plan.skipped,
         outputs=tuple(expected_output(settings, plan, format) for format in registry.written_by(settings)),
         samples=plan.samples,

@@ -7,21 +7,23 @@ from functools import cache, partial
 
 from beam_pipeline.base.wording import listed
 from beam_pipeline.config.jobs import DatasetSettings
-from beam_pipeline.dataset import commit
+from beam_pipeline.dataset import commit, splits
 from beam_pipeline.dataset.pointer import dataset_fingerprint
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import DataError
-from beam_pipeline.guards import classes, holdouts
-from beam_pipeline.planning import carrying, pinning, replaced_files
+from beam_pipeline.guards import classes
+from beam_pipeline.planning import carrying, earlier_splits, pinning, replaced_files
 from beam_pipeline.planning.builds import Build
 from beam_pipeline.publishing import versioned
 from beam_pipeline.publishing.publisher import DryRun, InPlace
 from beam_pipeline.run import Run
-from beam_pipeline.sources import inputs
+from beam_pipeline.sources import inputs, split_folders
 from beam_pipeline.sources.inputs import Source
 from beam_pipeline.stages.edges import DatasetRun, DatasetState, Requested, Resolved
 from beam_pipeline.stages.stage import Step
+
+SourcesOf = Callable[[tuple[str, ...]], tuple[Source, ...]]
 
 
 def resolve(requested: Requested[DatasetSettings]) -> DatasetState[Resolved]:
@@ -29,11 +31,15 @@ def resolve(requested: Requested[DatasetSettings]) -> DatasetState[Resolved]:
 
     It writes nothing but a rebuild's entry in the ledger.
     """
-    settings, channel, space = requested.settings, requested.run.channel, requested.run.space
-    sources_of = cache(partial(inputs.resolve, output=settings.output))  # Splits often share their inputs.
+    channel = requested.run.channel
+    sources_of = cache(partial(inputs.resolve, output=requested.settings.output))  # Splits often share their inputs.
+    settings = _with_split_folders(requested.settings, requested.run.space, sources_of)
+    space = replace(requested.run.space, split=settings.split)
     is_rebuild = settings.versioned and not settings.dry_run
     simple = nullcontext((DryRun() if settings.dry_run else InPlace(), space))
     with versioned.begin(settings, space, channel) if is_rebuild else simple as (publisher, space):
+        if is_rebuild:  # Its place in the ledger stands for inputs that it has read since.
+            sources_of.cache_clear()
         builds = _pin_all(settings, DatasetRun(channel, space, publisher), sources_of)
         read = tuple(sorted({path for build in builds for path in build.inputs.in_output}))
         publisher, space = publisher.place(_of_all(space, builds), channel, read)
@@ -47,9 +53,20 @@ def resolve(requested: Requested[DatasetSettings]) -> DatasetState[Resolved]:
     return DatasetState(DatasetRun(channel, space, publisher), (), notes).with_splits(resolved)
 
 
-def _pin_all(
-    settings: DatasetSettings, whole: DatasetRun, sources_of: Callable[[tuple[str, ...]], tuple[Source, ...]]
-) -> list[Build]:
+def _with_split_folders(settings: DatasetSettings, space: Workspace, sources_of: SourcesOf) -> DatasetSettings:
+    """The settings with a split for each of the source's split folders, unless the options name the splits."""
+    if not settings.if_split_folders or splits.names_with_pointers(settings.output):  # Each split has its own versions.
+        return settings
+    first, sources = settings.splits[0], sources_of(settings.input)
+    found = split_folders.splits_of(sources, first.limits)
+    stored = commit.last_published(replace(space, split=first.split)) if found and not first.force else None
+    if earlier_splits.mixes_split_folders(stored, sources):
+        warning = f"Warning: an earlier version mixed the folders for {listed(found)} here. --force builds them apart."
+        return replace(settings, remarks=(*settings.remarks, warning))
+    return settings.for_split_folders(found)
+
+
+def _pin_all(settings: DatasetSettings, whole: DatasetRun, sources_of: SourcesOf) -> list[Build]:
     """A build for each split, in the order of the config."""
     in_previous = carrying.names_in_previous(whole.space) if settings.carried else ()
     wanted = [split for split in settings.splits if split.split not in settings.carried or split.split in in_previous]
@@ -70,11 +87,11 @@ def _pin_all(
             if not settings.split:
                 pinning.refuse_missing_files(settings)
             raise
+        if split.is_labelled and not is_carried:
+            earlier = classes.earlier_table(own, split.siblings, others)
+            builds[number] = builds[number].with_inputs(replace(builds[number].inputs, earlier_table=earlier))
         if len(builds) == 1 and split.is_labelled:
             add_classes = partial(classes.follow_leader, builds[number].run.space)
-    staying = [x.identity for x in others] + [x.inputs.origin.identity for x in builds.values() if x.is_carried]
-    for split in settings.to_build:
-        holdouts.refuse_overlap(split, staying)
     return [builds[number] for number in sorted(builds)]
 
 

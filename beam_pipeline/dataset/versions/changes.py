@@ -46,10 +46,10 @@ class ClassChanges:
     def notes(self) -> Iterator[str]:
         yield from self.added_and_removed()
         if self.renumbered:
-            yield f"Warning: {self.on_renumbering()}. A model trained on the earlier version no longer fits."
+            yield f"Warning: {self.on_renumbering()}. A model trained on the earlier labels no longer fits."
 
     def on_renumbering(self) -> str:
-        return f"this version renumbers {counted(len(self.renumbered), 'class')}: {examples(self.renumbered)}"
+        return f"this build renumbers {counted(len(self.renumbered), 'class')}: {examples(self.renumbered)}"
 
 
 def of_classes(old: ClassTable, new: ClassTable) -> ClassChanges:
@@ -102,14 +102,9 @@ def describe(changes: Changes) -> str:
     return "; ".join(clauses) or "the same images and labels"
 
 
-def has_hashes(split: Split) -> bool:
-    """Without them in both versions, an image that kept its name cannot be told to have changed."""
-    return split.manifest.source_hashes is not None
-
-
 def _of_images(previous: str, old: Split, new: Split, new_labels: Sequence[int | None]) -> Changes:
     """An image is known by its name, or failing that, by its bytes."""
-    can_compare_bytes = has_hashes(old) and has_hashes(new)
+    can_compare_bytes = bool(old.manifest.source_hashes and new.manifest.source_hashes)
 
     def images_of(split: Split) -> Iterator[tuple[str, _Image]]:
         hashes = (hash[:_HASH_DIGITS] for hash in split.source_hashes()) if can_compare_bytes else repeat(b"")

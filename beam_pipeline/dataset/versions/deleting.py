@@ -54,7 +54,7 @@ def _listed_by_split(space: Workspace) -> dict[str, list[str]]:
     here = {found.split: found for found in splits.manifests_in(space.output)}
     fingerprints = {split: found.fingerprint for split, found in here.items()}
     if dataset_fingerprint(fingerprints) != fingerprint_of(space.version):
-        current = {found.split: found for found in splits.manifests_except(space.root, ())}
+        current = {found.manifest.split: found.manifest for found in splits.open_except(space.root, ())}
         names = [space.split] if space.split else current
         here = {split: found for split in names if (found := here.get(split) or current.get(split))}
     return {split: [file.path for file in found.files] for split, found in here.items()}

@@ -1,0 +1,137 @@
+"""Keeping splits apart: train, validation and test never take the same members, nor do the sides of a --holdout.
+
+Other splits, such as `calibration`, may overlap with any. Identical files that are different members of the source are
+the source's own doing, so they are only counted.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import repeat
+
+from beam_pipeline.base import split_names
+from beam_pipeline.base.wording import counted, examples
+from beam_pipeline.conversion.plan import Plan, read_names_and_labels
+from beam_pipeline.dataset import layout
+from beam_pipeline.dataset.manifest import Identity
+from beam_pipeline.dataset.splits import Split
+from beam_pipeline.errors import DataError, NotFound, ShortFile
+from beam_pipeline.sources.containers import registry
+
+# An input in an `Identity`, up to its first wildcard or its version.
+_LOCATION = re.compile(r"(.*?)(?:/[^/]*[*?\[].*)? \([^(]*\)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Contents:
+    """The images of one split, planned or finished."""
+
+    identity: Identity
+    count: int
+    # Yields each image's name, and its SHA-256 in hex. That is empty in a plan, and in some splits of version 0.1.
+    images: Callable[[], Iterable[tuple[str, bytes]]]
+    # Whether a name tells which member it is. The records of two splits may have the same names.
+    has_unique_names: bool = True
+    # Whether this job builds it.
+    is_new: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.identity.options["split"]
+
+
+def of_plan(plan: Plan, identity: Identity) -> Contents:
+    """The contents of a split that is about to be converted."""
+
+    def images() -> Iterator[tuple[str, bytes]]:
+        return ((name, b"") for task in plan.tasks for name, _ in read_names_and_labels(task))
+
+    return Contents(identity, plan.count, images, not plan.has_records, is_new=True)
+
+
+def of_split(split: Split, plan: Plan | None = None) -> Contents:
+    """The contents of a stored split, or of one that has just been built from `plan`."""
+
+    def images() -> Iterator[tuple[str, bytes]]:
+        hashes = split.source_hashes() if split.manifest.source_hashes else repeat(b"")
+        return zip((row.name for row in split.rows()), hashes, strict=False)
+
+    manifest = split.manifest
+    return Contents(manifest.identity, manifest.count, images, not (plan and plan.has_records), plan is not None)
+
+
+def check(own: Contents, others: Sequence[Contents]) -> list[str]:
+    """Raises DataError if the new split `own` shares a member with one of the `others` that it must stay apart from.
+
+    Returns a note for each of those that has identical files. A split that is too damaged to read is passed over.
+    """
+    notes = []
+    for other in (other for other in others if _must_stay_apart(own.identity, other.identity)):
+        shared, identical = list[str](), 0
+        with suppress(DataError, NotFound, ShortFile):
+            shared, identical = _compare(*sorted((own, other), key=lambda split: split.count))
+        if shared:
+            raise DataError(
+                f"{own.name} and {other.name} would share {counted(len(shared), 'image')} ({examples(shared)}). "
+                + _way_out(own, other)
+            )
+        if identical:
+            notes.append(
+                f"Warning: the source has {counted(identical, 'identical file')} in both {own.name} and {other.name}. "
+                "`imagenet-beam audit` lists them, and can write a list to --exclude."
+            )
+    return notes
+
+
+def _must_stay_apart(one: Identity, other: Identity) -> bool:
+    splits = [identity.options["split"] for identity in (one, other)]
+    usual = set(filter(None, map(split_names.usual, splits)))
+    sources = {identity.options.get("held_out_of", identity.options["split"]) for identity in (one, other)}
+    return len(usual) == 2 or len(sources) == 1
+
+
+def _compare(smaller: Contents, larger: Contents) -> tuple[list[str], int]:
+    """The names of the members that both splits take, and the number of distinct files that both have.
+
+    A member is known by its path in an input. If the two read that input at different times, its bytes must agree too.
+    """
+    ours, theirs = _inputs(smaller.identity), _inputs(larger.identity)
+    names_suffice = smaller.has_unique_names and larger.has_unique_names and not ours.keys().isdisjoint(theirs)
+    # Where one input lies inside another, as `data/train` in `data`, their names differ by a prefix.
+    prefixes = {
+        (one.removeprefix(outer), other.removeprefix(outer))
+        for one in set(ours.values())
+        for other in set(theirs.values())
+        if one.startswith(outer := min(one, other, key=len)) and other.startswith(outer)
+    }
+    hash_of = dict(smaller.images())
+    hashes, shared, identical = set(hash_of.values()) - {b""}, [], set()
+    for name, hash in larger.images() if prefixes or hashes else ():
+        if hash in hashes:
+            identical.add(hash)
+        for our_prefix, their_prefix in prefixes:
+            path = their_prefix + name
+            known = hash_of.get(path.removeprefix(our_prefix)) if path.startswith(our_prefix) else None
+            if known is not None and (known == hash if known and hash else names_suffice):
+                shared.append(name)
+                break
+    return shared, len(identical)
+
+
+def _inputs(identity: Identity) -> dict[str, str]:
+    """For each input with its version: the folder that its members' names start from. An archive counts as a folder."""
+    found = (_LOCATION.fullmatch(text) for title, text in identity.inputs.items() if title.startswith("input "))
+    return {input[0]: registry.archive_stem(input[1]).rstrip("/") + "/" for input in found if input}
+
+
+def _way_out(own: Contents, other: Contents) -> str:
+    if "holdout" in own.identity.options and "holdout" in other.identity.options:
+        return f"{other.name} was dealt in another way. Leave --split out, and add --force, to deal all splits anew."
+    advice = "Give each its own images, with --input, --include or --select, or let --holdout deal them."
+    if other.is_new:
+        return advice
+    return (
+        f"{advice} To do without the stored {other.name}, choose another --output, or delete "
+        f"{layout.manifest(other.name)} and the files that it lists."
+    )
