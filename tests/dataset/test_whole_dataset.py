@@ -194,7 +194,7 @@ def test_rebuilding_one_split_takes_the_others_over_whatever_became_of_their_inp
 def test_a_damaged_split_is_not_taken_over(two_splits, tmp_path):
     first = two_splits.rebuild(tmp_path / "root")
     files.flip(f"{first.folder}/train-00000-of-00002", 50)
-    with pytest.raises(DataError, match=r"train cannot be taken over\. .*train-00000.* Leave --split out"):
+    with pytest.raises(DataError, match=r"train: It cannot be taken over\. .*train-00000.* Leave --split out"):
         two_splits.remove("validation", 0).rebuild(tmp_path / "root", split="validation")
     assert datasets.current(tmp_path / "root") == first.folder
     assert beam_pipeline.verify(two_splits.rebuild(tmp_path / "root").folder, "train").sound

@@ -16,7 +16,7 @@ CASES = tomllib.loads((FOLDER / "cases.toml").read_text()) if FOLDER.is_dir() el
 # These give a wrong result or a needless refusal. Once one is right, its test fails until it is taken off this list.
 KNOWN_FAULTS = {
     *("camelyon17", "camera-column", "cvat-no-label", "fiftyone-labels", "market1501", "masks-in-class"),
-    *("several-tags", "split-folders", "unordered-class-list", "waterbirds"),
+    *("several-tags", "unordered-class-list", "waterbirds"),
 }
 KNOWN = pytest.mark.xfail(strict=True, reason="the choice of labels or splits is known to be wrong for this layout")
 PARAMETERS = [pytest.param(case, marks=[KNOWN] if case in KNOWN_FAULTS else []) for case in CASES]
@@ -42,7 +42,7 @@ def test_a_case_gives_its_right_result(case, tmp_path, monkeypatch):
         assert "refuse" not in step or step.keys() & {"labels", "says"}, "it must be refused"
         assert step.get("says", "") in "\n".join(summary.of_build(outcome, 1))
         if "labels" in step:
-            examples = files.examples(output, outcome.split)
+            examples = files.examples(output, outcome.split or "validation")
             assert len(examples) == len(step["labels"])
             assert {end: x for end in step["labels"] for name, x in examples if name.endswith(end)} == step["labels"]
         if "names" in step:
