@@ -1,12 +1,9 @@
-"""Stores what a release does, for the tests in this folder: `python -m tests.releases.record CHECKOUT`.
+"""Stores what a release writes, for the tests in this folder: `python -m tests.releases.record CHECKOUT`.
 
 It runs the package in CHECKOUT, on Linux, and writes below tests/data/releases/<commit>:
 
     digests.json     the digests that each case of builds.py gave
     libraries.json   the versions of the codecs behind them
-    calls.json       what each program of calls.py saw
-    names.json       the public names, with their parameters and members
-    flags.json       each command's flags and choices
     splits/          the outputs of splits.py, with what the readers gave of them in splits.json
 
 A second run writes the tables again, as is needed when a new Pillow encodes other bytes. It never replaces a stored
@@ -70,7 +67,7 @@ def _record(folder):
     """Yields each table with its name."""
     # These import the package, so they wait until it is the release's.
     import beam_pipeline
-    from tests.releases import builds, calls, interface, splits
+    from tests.releases import builds, splits
     from tests.support.graph import ONE_WORKER
 
     def table(result, cases):
@@ -83,10 +80,7 @@ def _record(folder):
             shutil.copytree(name, target)
         return splits.contents(target)
 
-    yield "names", interface.python_names()
-    yield "flags", {command: interface.flags(command) for command in interface.COMMANDS}
     yield "splits", table(store_split, splits.SPLITS)
-    yield "calls", table(calls.result, calls.CALLS)
     yield "libraries", builds.libraries()
     yield "digests", table(partial(builds.result, partial(beam_pipeline.build, beam_args=ONE_WORKER)), builds.BUILDS)
 
