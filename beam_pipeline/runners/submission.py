@@ -3,7 +3,7 @@
 import os
 import re
 import uuid
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -16,11 +16,10 @@ from beam_pipeline.channel import Channel
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.errors import Error, RunnerError, UsageError
 from beam_pipeline.pipeline.failures import summary
-from beam_pipeline.pipeline.transforms import RunGraph
+from beam_pipeline.pipeline.transforms import RunGraph, reported_outcome
 from beam_pipeline.runners.beam_options import BeamOptions
 from beam_pipeline.runners.dataflow import DataflowJob
-from beam_pipeline.runners.job import ClusterJob, Report
-from beam_pipeline.runners.other import OtherJob
+from beam_pipeline.runners.job import ClusterJob, Ending, Failed, Report, Succeeded, in_background
 from beam_pipeline.runners.portable import PortableJob
 
 
@@ -110,3 +109,28 @@ def announce(job: ClusterJob, report: Report) -> None:
     report(f"Submitted the job {job.id}.")
     if isinstance(job, DataflowJob):
         report(job.console)
+
+
+class OtherJob:
+    """Leaves the waiting to the runner, since its state may not move until someone waits."""
+
+    how_to_look = "The runner's own tools show its state."
+    how_to_cancel = "To cancel it yourself, use the runner's own tools."
+
+    def __init__(self, result: Any, name: str) -> None:
+        self.id = name
+        self._result = result
+        self._finished = in_background(result.wait_until_finish)
+
+    def poll(self) -> Ending | None:
+        if not self._finished.done():
+            return None
+        if exception := self._finished.exception():
+            return Failed(exception)
+        with suppress(NotImplementedError):
+            return Succeeded(reported_outcome(self._result))
+        return Succeeded()
+
+    def cancel(self) -> None:
+        with suppress(NotImplementedError):  # The stop mark ends it then.
+            self._result.cancel()

@@ -183,7 +183,7 @@ def test_a_pool_of_workers_that_may_have_another_python_gets_a_warning(monkeypat
     ],
 )
 def test_a_wrong_way_to_the_dask_scheduler_is_named(tmp_path, monkeypatch, option, kind, message):
-    monkeypatch.setattr("beam_pipeline.runners.dask.connection.MAX_SECONDS_WITHOUT_FILE", 0)
+    monkeypatch.setattr("beam_pipeline.runners.dask.cluster.MAX_SECONDS_WITHOUT_FILE", 0)
     settings = make_settings({"input": files.put(tmp_path / "in.tar", make.labelled_tar(1)), "output": tmp_path})
     option = option.format(port=servers.free_port(), folder=tmp_path)
     with pytest.raises(kind, match=message):
