@@ -25,7 +25,6 @@ from beam_pipeline.pipeline import execution
 from beam_pipeline.pipeline.execution import JobResult, NumberedJob
 from beam_pipeline.pipeline.failures import marking_errors
 from beam_pipeline.pipeline.graph import GRAPHS, graph_for, name_of_graph
-from beam_pipeline.pipeline.quick_dofn import QuickDoFn, flat_map, map_each
 from beam_pipeline.stages.edges import request
 from beam_pipeline.stages.stage import Step
 
@@ -72,7 +71,7 @@ class RunGraph(beam.PTransform):
         for stage in graph.stages:
             call = _StageCall(stage.name, name_of_graph(self._settings), for_a_driver)
             if isinstance(stage, Step):
-                edge = edge | stage.name >> map_each(_apply, call)
+                edge = edge | stage.name >> beam.Map(_apply, call)
             else:
                 nodes = stage.nodes(self._settings)
                 edge = edge | stage.name >> _FanOut(call, nodes, self._channel.local, self._cores_per_worker)
@@ -107,11 +106,11 @@ class _FanOut(beam.PTransform):
         self._stage, self._nodes, self._local, self._cores = stage, tuple(nodes), local, cores
 
     def expand(self, edge: Any) -> Any:
-        keyed = edge | "Split" >> flat_map(_split, self._stage).with_output_types(_Keyed)
+        keyed = edge | "Split" >> beam.FlatMap(_split, self._stage).with_output_types(_Keyed)
         items = keyed | "Spread" >> Spread(self._local)
         for node in self._nodes:
             items = items | node >> beam.ParDo(_Work(self._stage, node, self._cores))
-        return items | "Collect" >> Collect() | "Gather" >> map_each(_gather, self._stage)
+        return items | "Collect" >> Collect() | "Gather" >> beam.Map(_gather, self._stage)
 
 
 class Spread(beam.PTransform):
@@ -125,20 +124,20 @@ class Spread(beam.PTransform):
         # The local runner deals keys in turn, and a Reshuffle's five steps would double its start-up.
         # A cluster may hash them, which loads its workers unevenly.
         if self._local:
-            return keyed | beam.GroupByKey() | "Ungroup" >> flat_map(_second)
-        return keyed | beam.Reshuffle() | "DropKey" >> map_each(_second)
+            return keyed | beam.GroupByKey() | "Ungroup" >> beam.FlatMap(_second)
+        return keyed | beam.Reshuffle() | "DropKey" >> beam.Map(_second)
 
 
 class Collect(beam.PTransform):
     """Brings all elements to one worker as one group. The steps before it are not retried with those after."""
 
     def expand(self, items: Any) -> Any:
-        return items | "OneKey" >> map_each(_with_one_key).with_output_types(_Keyed) | beam.GroupByKey()
+        return items | "OneKey" >> beam.Map(_with_one_key).with_output_types(_Keyed) | beam.GroupByKey()
 
 
 class _Finish(beam.PTransform):
     def expand(self, edge: Any) -> Any:
-        return edge | "Commit" >> Collect() | "Finish" >> map_each(_finish).with_output_types(Outcome)
+        return edge | "Commit" >> Collect() | "Finish" >> beam.Map(_finish).with_output_types(Outcome)
 
 
 @dataclass(frozen=True)
@@ -148,7 +147,7 @@ class _EndedJob:
     seconds: float
 
 
-class _Work(QuickDoFn):
+class _Work(beam.DoFn):
     """Runs the jobs of one node, a few at a time, and emits their results. Anything else passes through."""
 
     def __init__(self, stage: _StageCall, node: str, cores: int) -> None:
