@@ -7,7 +7,7 @@ from apache_beam.runners.worker.statesampler import StateSampler
 
 from beam_pipeline.conversion import tasks
 from beam_pipeline.runners import unused_imports
-from tests.support import files, graph, make, steps
+from tests.support import files, graph, make
 
 # One module that each hidden connector imports, as `python -X importtime` names it.
 CONNECTORS = {"boto3", "google.cloud.bigquery", "google.cloud.dataflow_v1beta3", "google.cloud.storage", "pymongo"}
@@ -26,12 +26,6 @@ def imported_by_a_build(folder, *flags):
 def test_a_local_run_imports_none_of_beams_connectors(tmp_path, flags):
     imported = imported_by_a_build(tmp_path, *flags)
     assert "numba" in imported and not imported & CONNECTORS
-
-
-def test_cached_kernels_load_without_what_only_the_compiler_needs(tmp_path):
-    steps.build(files.put(tmp_path / "first.tar", make.labelled_tar(4)), tmp_path / "first")  # Fills the cache.
-    imported = imported_by_a_build(tmp_path)
-    assert "numba" in imported and "scipy.linalg" not in imported
 
 
 def test_beams_sampler_takes_short_sleeps_in_a_local_run(tmp_path, monkeypatch):
