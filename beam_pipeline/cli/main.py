@@ -18,7 +18,7 @@ from beam_pipeline.base.resources import require_file_locks, shortage
 from beam_pipeline.cli import arguments as command_line
 from beam_pipeline.cli import streams
 from beam_pipeline.errors import Error, StorageError, printable
-from beam_pipeline.runners import unused_imports
+from beam_pipeline.runners import beam_patches
 
 # The commands that have a module of their own. Only the one that runs is imported.
 _MODULES = {
@@ -30,12 +30,12 @@ _MODULES = {
 _OUTPUT_LOST = "Standard output: {cause}. The work is done, but its summary is lost. Free some space, and run it again."
 
 
-class _Signalled(KeyboardInterrupt):
+class _Terminated(KeyboardInterrupt):
     """SIGTERM, handled as Ctrl-C is."""
 
 
 def main(given: Sequence[str], *, owns_process: bool = False) -> int:
-    """Runs the command that the arguments name, and returns its exit code."""
+    """Runs the command that the arguments name, and returns its exit code. It patches Beam only if `owns_process`."""
     as_json, verbose = bool({"--json", "--json=true"} & set(given)), False
     causes: Sequence[str] = ()
     try:
@@ -43,8 +43,8 @@ def main(given: Sequence[str], *, owns_process: bool = False) -> int:
         verbose = getattr(arguments, "verbose", False)
         _set_up_logging(verbose)
         require_file_locks()
-        if owns_process and unused_imports.are_unused(beam_args):
-            unused_imports.hide()
+        if owns_process:
+            beam_patches.apply(beam_args)
         module = importlib.import_module(f"beam_pipeline.cli.{_MODULES.get(arguments.command, 'commands')}")
         if arguments.command in command_line.RUNNING_A_JOB:
             return getattr(module, arguments.command.replace("rebuild", "build"))(arguments, beam_args)
@@ -52,13 +52,13 @@ def main(given: Sequence[str], *, owns_process: bool = False) -> int:
     except Error as error:
         message, code, causes = str(error), error.exit_code, causes_of(error)
     except Exception as exception:
-        lack = shortage(exception)
-        if lack is None:
+        out_of_resources = shortage(exception)
+        if out_of_resources is None:
             raise
-        message, code = str(lack), lack.exit_code
+        message, code = str(out_of_resources), out_of_resources.exit_code
     except KeyboardInterrupt as interrupt:
         message = "Interrupted. The same command carries on where this one stopped."
-        code = 128 + (signal.SIGTERM if isinstance(interrupt, _Signalled) else signal.SIGINT)
+        code = 128 + (signal.SIGTERM if isinstance(interrupt, _Terminated) else signal.SIGINT)
     if verbose:
         for cause in reversed(causes):
             print(f"Cause: {printable(cause)}", file=sys.stderr)
@@ -71,8 +71,8 @@ def main(given: Sequence[str], *, owns_process: bool = False) -> int:
 def run(given: Sequence[str] | None = None) -> NoReturn:
     """`main` as a whole process: it sets up signals and streams, and exits."""
     signal.signal(signal.SIGTERM, _on_sigterm)
-    gc.set_threshold(200_000)  # At its usual pace, the collector takes a quarter of the start-up.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Else NumPy starts a thread a core, which nothing here uses.
+    gc.set_threshold(200_000)  # With the default, garbage collection takes a quarter of the start-up.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Else NumPy starts one idle thread per core.
     streams.make_tolerant()
     try:
         code = main(sys.argv[1:] if given is None else given, owns_process=True)
@@ -89,7 +89,7 @@ def run(given: Sequence[str] | None = None) -> NoReturn:
 
 
 def _on_sigterm(*_: object) -> None:
-    raise _Signalled
+    raise _Terminated
 
 
 def _set_up_logging(verbose: bool) -> None:

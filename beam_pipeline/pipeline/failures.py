@@ -4,11 +4,9 @@ import base64
 import logging
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import grpc
-from apache_beam.runners import common
-from apache_beam.runners.worker import sdk_worker
 
 from beam_pipeline.base import serial
 from beam_pipeline.base.resources import shortage
@@ -18,6 +16,7 @@ from beam_pipeline.errors import Error, RunnerError
 
 _MARK = re.compile(r"\[imagenet-beam ([A-Za-z0-9+/=]+)\]")
 _MAX_LINES = 4
+_WORKER_LOGGERS = ("apache_beam.runners.common", "apache_beam.runners.worker.sdk_worker")
 
 
 @contextmanager
@@ -57,18 +56,21 @@ def unwrap(exception: BaseException) -> Error:
     )
 
 
-def silence_beam() -> None:
-    """Keeps Beam's workers in this process from showing a wrapped error with its traceback. The caller gets it anyway.
+@contextmanager
+def hiding_wrapped_errors() -> Iterator[None]:
+    """Within the block, Beam's workers in this process do not log a wrapped error, which the caller gets anyway.
 
-    They log a failure twice, and print it as well, with no option to stop that. Other failures stay in the log.
+    Beam would log it twice, with its traceback. Other failures stay in the log.
     """
-    for module in (common, sdk_worker):
-        logging.getLogger(module.__name__).addFilter(_is_unmarked)
-    sdk_worker.print = lambda *values, **options: None
 
+    def is_unmarked(record: logging.LogRecord) -> bool:
+        return not _MARK.search(record.getMessage())
 
-def _is_unmarked(record: logging.LogRecord) -> bool:
-    return not _MARK.search(record.getMessage())
+    with ExitStack() as filters:
+        for logger in map(logging.getLogger, _WORKER_LOGGERS):
+            logger.addFilter(is_unmarked)
+            filters.callback(logger.removeFilter, is_unmarked)
+        yield
 
 
 def summary(exception: BaseException) -> str:

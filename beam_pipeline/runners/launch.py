@@ -12,6 +12,7 @@ from beam_pipeline.pipeline import failures
 from beam_pipeline.runners import beam_options, local, remote
 
 
+@failures.hiding_wrapped_errors()
 def launch(
     settings: Settings,
     beam_args: Sequence[str],
@@ -26,7 +27,6 @@ def launch(
     `report` gets the lines that the user should see at once, such as warnings and a job's id.
     """
     given = beam_options.parse(beam_args)
-    failures.silence_beam()
     for warning in given.warnings:
         report(f"Warning: {warning}")
     # Dask's workers must have what this process has. Those of other clusters bring their own packages.

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
@@ -17,7 +16,7 @@ from beam_pipeline.config.settings import Settings
 from beam_pipeline.errors import UsageError
 from beam_pipeline.outcome import Outcome
 from beam_pipeline.outputs.registry import needs_pixels
-from beam_pipeline.pipeline import flush_timer, state_sampler
+from beam_pipeline.pipeline import flush_timer
 from beam_pipeline.pipeline.transforms import RunGraph
 from beam_pipeline.runners import worker
 from beam_pipeline.runners.beam_options import BeamOptions
@@ -29,23 +28,6 @@ _MAX_BYTES_WITHOUT_PIXELS = 1 << 30
 # What Beam, gRPC and our own pools start in a build on a disk.
 _BASE_THREADS, _THREADS_PER_WORKER = 56, 12
 _BASE_SOCKETS, _SOCKETS_PER_WORKER = 12, 4
-
-
-class _OptionsThatKeepViews(PipelineOptions):
-    """Beam asks for a view 600 times while it builds our graph, and makes an argument parser for each.
-
-    That is a quarter of a small build's time. All views share their values, so one of each kind will do.
-    """
-
-    def view_as(self, cls: Any) -> Any:
-        views = self.__dict__.setdefault("_views", {})
-        if cls not in views:
-            views[cls] = super().view_as(cls)
-        return views[cls]
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A copy has values of its own, and so needs its own views."""
-        return {name: value for name, value in super().__getstate__().items() if name != "_views"}
 
 
 def prefers_processes(settings: Settings, workers: int) -> bool:
@@ -70,14 +52,13 @@ def run_locally(settings: Settings, given: BeamOptions, on_progress: Callable[[P
     else:
         # Beam's own threads need gRPC, and each is dealt its jobs beforehand, so one may run out early.
         mode, cores_per_worker = "in_memory", workers
-    options = _OptionsThatKeepViews(list(arguments), save_main_session=False)
+    options = PipelineOptions(list(arguments), save_main_session=False)
     direct = options.view_as(DirectOptions)
     direct.direct_num_workers = 1 if mode == "in_memory" else workers
     cores = direct.direct_num_workers * cores_per_worker
     require_threads(_BASE_THREADS + cores * _THREADS_PER_WORKER)
     require_descriptors(_BASE_SOCKETS + cores * _SOCKETS_PER_WORKER)
     flush_timer.turn_off()
-    state_sampler.shorten_sleep()
     with local_channel() as channel, ExitStack() as afterwards:
         assert channel.folder
         environment, check_workers = None, lambda: None

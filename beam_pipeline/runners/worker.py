@@ -15,10 +15,10 @@ from typing import IO
 
 from beam_pipeline.base import liveness
 from beam_pipeline.errors import RunnerError
-from beam_pipeline.runners import unused_imports
+from beam_pipeline.runners import beam_patches
 
 _MAX_START_SECONDS = 60
-_HIDE_FLAG = "--hide-unused-imports"
+_HIDE_FLAG = "--hide-connectors"
 # glibc and Arrow each keep a heap for every thread. A worker's threads take turns, so one heap is no slower, and it
 # saves 60 MB a worker when writing Parquet.
 _ONE_HEAP = {"MALLOC_ARENA_MAX": "1", "ARROW_DEFAULT_MEMORY_POOL": "system"}
@@ -28,7 +28,9 @@ def command(folder: str) -> str:
     """The shell command that starts a worker of the run whose channel is `folder`."""
     package_root = str(Path(__file__).parents[2])
     search_path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), package_root]))
-    program = [sys.executable, "-P", "-m", __name__, folder, *([_HIDE_FLAG] if unused_imports.are_hidden() else [])]
+    program = [sys.executable, "-P", "-m", __name__, folder]
+    if beam_patches.connectors_are_hidden():
+        program.append(_HIDE_FLAG)
     variables = {name: os.environ.get(name, value) for name, value in _ONE_HEAP.items()} | {"PYTHONPATH": search_path}
     assignments = " ".join(f"{name}={shlex.quote(value)}" for name, value in variables.items())
     return f"{assignments} exec {shlex.join(program)}"
@@ -75,11 +77,11 @@ def _serve(folder: str) -> None:
         os.rename(mark.name, os.path.join(folder, f"worker-{os.getpid()}"))
         from apache_beam.runners.worker import sdk_worker_main
 
-        from beam_pipeline.pipeline import failures, state_sampler
+        from beam_pipeline.pipeline import failures
 
-        failures.silence_beam()
-        state_sampler.shorten_sleep()
-        sdk_worker_main.main([])
+        beam_patches.silence_worker_tracebacks()
+        with failures.hiding_wrapped_errors():
+            sdk_worker_main.main([])
         mark.truncate(1)  # Says that it ended well, and needs no room on the disk.
 
 
@@ -91,6 +93,6 @@ def _end_with_driver(folder: str) -> None:
 if __name__ == "__main__":
     gc.set_threshold(200_000)  # At its usual pace, the collector takes a quarter of the start-up.
     if _HIDE_FLAG in sys.argv:
-        unused_imports.hide()
+        beam_patches.hide_connectors()
     _serve(sys.argv[1])
     os._exit(0)
