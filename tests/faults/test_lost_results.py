@@ -140,10 +140,17 @@ def test_a_temporary_folder_that_cannot_be_made(source, output, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("beam_args", [graph.THREADS, graph.PROCESSES], ids=["threads", "processes"])
+@pytest.mark.parametrize("beam_args", [graph.ONE_WORKER, graph.PROCESSES], ids=["in memory", "processes"])
 def test_a_failure_is_not_also_logged_with_a_traceback(source, members, output, caplog, capfd, beam_args):
     files.put(source, make.tar(members | {"c3/011.jpg": b"broken"}))
     with pytest.raises(DataError):
         graph.build(source, output, beam_args)
     assert [record.getMessage() for record in caplog.records if record.levelno >= logging.ERROR] == []
     assert "Traceback" not in capfd.readouterr().err
+
+
+@pytest.mark.slow
+def test_the_command_shows_no_traceback_of_beams_own_threads(source, members, output):
+    files.put(source, make.tar(members | {"c3/011.jpg": b"broken"}))
+    done = make.cli("build", "--input", source, "--output", output, *graph.THREADS)
+    assert done.returncode == 1 and "Traceback" not in done.stderr
