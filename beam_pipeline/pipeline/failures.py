@@ -14,6 +14,8 @@ from beam_pipeline.base.wording import shorten
 from beam_pipeline.channel import Failure
 from beam_pipeline.errors import Error, RunnerError
 
+RERUN_HINT = "The same command carries on where it stopped."
+
 _MARK = re.compile(r"\[imagenet-beam ([A-Za-z0-9+/=]+)\]")
 _MAX_LINES = 4
 _WORKER_LOGGERS = ("apache_beam.runners.common", "apache_beam.runners.worker.sdk_worker")
@@ -21,7 +23,7 @@ _WORKER_LOGGERS = ("apache_beam.runners.common", "apache_beam.runners.worker.sdk
 
 @contextmanager
 def marking_errors(for_a_driver: bool) -> Iterator[None]:
-    """For code that a runner calls: our errors leave the block wrapped, if a driver waits to unwrap them."""
+    """For code that a runner calls: wraps our errors as they leave the block, if a driver waits to unwrap them."""
     try:
         yield
     except Error as error:
@@ -46,14 +48,12 @@ def wrapped_in(text: str) -> Error | None:
 
 
 def unwrap(exception: BaseException) -> Error:
-    """The error that `wrap` put into the text of a runner's exception, or else a RunnerError that sums that text up."""
+    """The error that `wrap` put into a runner's exception, or else a RunnerError that summarises the exception."""
     if error := wrapped_in(str(exception)) or shortage(exception):
         return error
     if isinstance(exception, Error):
         return exception
-    return RunnerError(
-        f"The runner failed: {summary(exception)} Its log says more. The same command carries on where it stopped."
-    )
+    return RunnerError(f"The runner failed: {summary(exception)} Its log says more. {RERUN_HINT}")
 
 
 @contextmanager

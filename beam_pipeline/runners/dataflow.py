@@ -7,7 +7,7 @@ from typing import Any
 from apache_beam.runners.runner import PipelineState
 
 from beam_pipeline.errors import RunnerError
-from beam_pipeline.pipeline.failures import one_sentence, wrapped_in
+from beam_pipeline.pipeline.failures import RERUN_HINT, one_sentence, wrapped_in
 from beam_pipeline.runners.job import Cancelled, Ending, Failed, Report, Succeeded
 
 # The error that explains a failure can come half a minute after the state.
@@ -76,9 +76,5 @@ class DataflowJob:
             return None
         # The first error is usually the cause, and the last says only that the job was given up.
         reasons = " ".join(map(one_sentence, dict.fromkeys(self._errors[:1] + self._errors[-1:])))
-        return Failed(
-            RunnerError(
-                f"The job {self.id} failed: {reasons or 'Dataflow gave no reason.'} Its log is at {self.console} . "
-                "The same command carries on where it stopped."
-            )
-        )
+        problem = f"The job {self.id} failed: {reasons or 'Dataflow gave no reason.'}"
+        return Failed(RunnerError(f"{problem} Its log is at {self.console} . {RERUN_HINT}"))

@@ -1,12 +1,18 @@
-"""A job on a cluster, as its driver sees it. Each kind of runner has a class that fits `ClusterJob`."""
+"""A running pipeline as its driver sees it, on this machine or on a cluster: watching it, and finding its outcome."""
 
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
+from beam_pipeline.base.progress import Progress
+from beam_pipeline.channel import Channel
+from beam_pipeline.dataset import workspace
+from beam_pipeline.errors import Error, RunnerError
 from beam_pipeline.outcome import Outcome
+from beam_pipeline.pipeline.failures import RERUN_HINT, unwrap
 
 T = TypeVar("T")
 
@@ -24,7 +30,7 @@ class Succeeded:
 
 @dataclass(frozen=True)
 class Failed:
-    """The runner has given the job up."""
+    """The runner has given up on the job."""
 
     cause: BaseException
 
@@ -37,30 +43,62 @@ class Cancelled:
 Ending = Succeeded | Failed | Cancelled
 
 
-class ClusterJob(Protocol):
-    """A submitted job. Its methods talk to a service, so they may raise anything, or block."""
-
-    @property
-    def id(self) -> str:
-        """The name by which the runner knows the job."""
-
-    @property
-    def how_to_look(self) -> str:
-        """A sentence on how the user can see the job's state without us."""
-
-    @property
-    def how_to_cancel(self) -> str:
-        """A sentence on how the user can cancel the job without us."""
+class Job(Protocol):
+    """A pipeline that has been started."""
 
     def poll(self) -> Ending | None:
-        """How the job has ended, or None while it runs. An exception says nothing about the job."""
+        """How the job has ended, or None while it runs."""
 
     def cancel(self) -> None:
-        """Asks the runner once to end the job."""
+        """Asks the job to end."""
+
+
+class ClusterJob(Job, Protocol):
+    """A job on a cluster. Its methods call a service, so they may block or raise anything, whatever the job's state."""
+
+    # The name by which the runner knows the job.
+    id: str
+    # A sentence each, on how the user can see the job's state and cancel it without us.
+    how_to_look: str
+    how_to_cancel: str
+
+
+def watch(job: Job, channel: Channel, on_progress: Callable[[Progress], None]) -> Ending | None:
+    """Shows progress until the job ends, and returns how. Returns None if a worker reports a failure before that.
+
+    The job's `poll` must wait a moment before it returns None.
+    """
+    while not (ending := job.poll()) and not channel.failure():
+        progress = None
+        with suppress(Error, OSError):  # The job does not depend on our watching it.
+            progress = channel.progress()
+        if progress:
+            on_progress(progress)
+    return ending
+
+
+def outcome_of(ending: Ending | None, channel: Channel, stop_workers: Callable[[], None]) -> Outcome:
+    """The outcome of a job that `watch` has returned from, from its channel or from its runner.
+
+    If it has none, this leaves the stop mark, calls `stop_workers`, tidies up, and raises the job's first failure.
+    """
+    if outcome := channel.outcome() or (ending.outcome if isinstance(ending, Succeeded) else None):
+        return outcome
+    error: Error = RunnerError(f"The job ended without a result. {RERUN_HINT}")
+    if isinstance(ending, Failed):
+        error = unwrap(ending.cause)
+    if not channel.failure():  # A worker's own failure says more than the runner's.
+        channel.fail(error)
+    failure = channel.failure()  # Read now, since `stop_workers` may delete the channel.
+    stop_workers()
+    if failure and failure.to_tidy:
+        with suppress(Error):
+            workspace.tidy(failure.to_tidy)
+    raise failure.error() if failure else error
 
 
 def in_background(function: Callable[[], T]) -> Future[T]:
-    """Calls `function` on a thread that holds up neither a signal nor the process's exit, as a pool's would."""
+    """Calls `function` on a daemon thread. A pool's thread would hold up the process's exit."""
     future: Future[T] = Future()
 
     def call() -> None:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from concurrent import futures
 from contextlib import ExitStack
 
 import apache_beam as beam
@@ -11,23 +12,26 @@ from apache_beam.transforms import environments
 
 from beam_pipeline.base.progress import Progress
 from beam_pipeline.base.resources import default_workers, require_descriptors, require_threads
-from beam_pipeline.channel import local_channel
+from beam_pipeline.channel import Channel, local_channel
 from beam_pipeline.config.settings import Settings
-from beam_pipeline.errors import UsageError
+from beam_pipeline.errors import RunnerError, UsageError
 from beam_pipeline.outcome import Outcome
 from beam_pipeline.outputs.registry import needs_pixels
 from beam_pipeline.pipeline import flush_timer
-from beam_pipeline.pipeline.transforms import RunGraph
+from beam_pipeline.pipeline.transforms import RunGraph, reported_outcome
 from beam_pipeline.runners import worker
 from beam_pipeline.runners.beam_options import BeamOptions
-from beam_pipeline.runners.local_watching import wait
+from beam_pipeline.runners.job import Ending, Failed, Succeeded, in_background, outcome_of, watch
 
-# Past these, queueing for the GIL costs more than starting processes. docs/performance.md has the measurements.
+# Above these, waiting for the GIL costs more than starting processes. docs/performance.md has the measurements.
 _MAX_THREADS = 2
 _MAX_BYTES_WITHOUT_PIXELS = 1 << 30
 # What Beam, gRPC and our own pools start in a build on a disk.
 _BASE_THREADS, _THREADS_PER_WORKER = 56, 12
 _BASE_SOCKETS, _SOCKETS_PER_WORKER = 12, 4
+_POLL_SECONDS = 0.25
+# How long workers get to stop after a failure or a signal.
+_GRACE_SECONDS = 5
 
 
 def prefers_processes(settings: Settings, workers: int) -> bool:
@@ -50,7 +54,7 @@ def run_locally(settings: Settings, given: BeamOptions, on_progress: Callable[[P
     elif prefers_processes(settings, workers):
         mode, cores_per_worker = "multi_processing", 1
     else:
-        # Beam's own threads need gRPC, and each is dealt its jobs beforehand, so one may run out early.
+        # Our threads in one worker. Beam's own talk over gRPC and get their jobs in advance, so one may finish early.
         mode, cores_per_worker = "in_memory", workers
     options = PipelineOptions(list(arguments), save_main_session=False)
     direct = options.view_as(DirectOptions)
@@ -67,7 +71,39 @@ def run_locally(settings: Settings, given: BeamOptions, on_progress: Callable[[P
             environment = environments.SubprocessSDKEnvironment.from_command_string(worker.command(channel.folder))
             mode, check_workers = "in_memory", afterwards.enter_context(worker.watching(channel.folder, workers))
         direct.direct_running_mode = mode
-        # Named outright: DirectRunner would first try to download another engine.
+        # Not DirectRunner, which would first try to download Prism.
         pipeline = beam.Pipeline(FnApiRunner(default_environment=environment), options)
         pipeline | RunGraph(settings, channel, cores_per_worker)
-        return wait(pipeline, channel, on_progress, check_workers)
+        job = _LocalJob(pipeline, channel, check_workers)
+        try:
+            ending = watch(job, channel, on_progress)
+        except BaseException:
+            channel.fail(RunnerError("The run was interrupted."))
+            job.cancel()
+            raise
+        return outcome_of(ending, channel, job.cancel)
+
+
+class _LocalJob:
+    """Runs a pipeline on another thread, so that neither a signal nor a failure has to wait for the runner."""
+
+    def __init__(self, pipeline: beam.Pipeline, channel: Channel, check_workers: Callable[[], None]) -> None:
+        self._channel, self._check_workers = channel, check_workers
+        self._result = in_background(pipeline.run)  # The local runner returns only once the job has ended.
+
+    def poll(self) -> Ending | None:
+        if futures.wait([self._result], _POLL_SECONDS).done:
+            exception = self._result.exception()
+            return Failed(exception) if exception else Succeeded(reported_outcome(self._result.result()))
+        try:
+            self._check_workers()
+        except RunnerError as error:
+            return Failed(error)
+        return None
+
+    def cancel(self) -> None:
+        """The local runner cannot cancel. So this only waits for the workers, which end when they see the stop mark."""
+        try:
+            futures.wait([self._result], _GRACE_SECONDS)
+        finally:
+            self._channel.wait_for_steps(_GRACE_SECONDS)

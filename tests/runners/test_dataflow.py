@@ -14,7 +14,7 @@ from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import RunnerError, StorageError, UsageError
 from beam_pipeline.pipeline import failures
 from beam_pipeline.request import make_settings
-from beam_pipeline.runners import remote, watching
+from beam_pipeline.runners import remote
 from beam_pipeline.runners.launch import launch
 from tests.support import dataflow, drivers, files, installs, make
 
@@ -170,7 +170,7 @@ def test_a_refused_job_gives_the_reason(service, runner, paths):
 @pytest.fixture
 def watch(runner, paths, monkeypatch):
     """Submits the job from this process, calls `then`, and returns the error and what the driver said."""
-    monkeypatch.setattr(watching, "POLL_SECONDS", 0.02)
+    monkeypatch.setattr(remote, "POLL_SECONDS", 0.02)
     monkeypatch.setattr(remote, "STOP_CHECK_SECONDS", 0)
 
     def watch(then=lambda: None, raises=RunnerError):
@@ -209,7 +209,7 @@ def test_our_own_error_comes_through_the_services_messages(service, watch):
 
 
 def test_a_job_that_is_lost_from_sight_is_named_and_left_to_finish(service, watch, paths, monkeypatch):
-    monkeypatch.setattr(watching, "MAX_UNSEEN_SECONDS", 1)
+    monkeypatch.setattr(remote, "MAX_UNSEEN_SECONDS", 1)
     service.poll_faults = [429] * 10_000
     error, _ = watch()
     assert error.startswith(f"Lost sight of the job {dataflow.JOB_ID}: ")
@@ -218,7 +218,7 @@ def test_a_job_that_is_lost_from_sight_is_named_and_left_to_finish(service, watc
 
 
 def test_a_job_that_cannot_be_cancelled_leaves_the_command_and_the_stop_mark(service, watch, paths, monkeypatch):
-    monkeypatch.setattr(watching, "MAX_CANCEL_SECONDS", 0.5)
+    monkeypatch.setattr(remote, "MAX_CANCEL_SECONDS", 0.5)
     service.state, service.cancels_to_refuse = "JOB_STATE_PENDING", 10_000
     _, said = watch(interrupt, raises=KeyboardInterrupt)
     assert "was not cancelled" in said[-1] and f"gcloud dataflow jobs cancel {dataflow.JOB_ID}" in said[-1]
@@ -233,8 +233,8 @@ def test_a_job_that_someone_else_cancels_gets_a_stop_mark_too(service, watch, pa
 
 def test_a_slow_bucket_is_not_taken_for_a_silent_runner(service, watch, monkeypatch):
     looks = iter([lambda: time.sleep(1.5), lambda: None, lambda: setattr(service, "state", "JOB_STATE_CANCELLED")])
-    monkeypatch.setattr(watching, "MAX_UNSEEN_SECONDS", 1)
-    monkeypatch.setattr(watching, "POLL_SECONDS", 0.3)
+    monkeypatch.setattr(remote, "MAX_UNSEEN_SECONDS", 1)
+    monkeypatch.setattr(remote, "POLL_SECONDS", 0.3)
     monkeypatch.setattr(Channel, "failure", lambda self: next(looks, lambda: None)())
     assert "was cancelled from elsewhere" in watch()[0]
 
@@ -256,7 +256,7 @@ def test_a_slow_bucket_does_not_hold_up_the_cancelling(service, watch, monkeypat
 def test_a_workers_failure_stays_as_a_mark_while_the_job_runs(service, watch, paths, monkeypatch, refusals, left):
     channel = Channel(f"{paths['output']}/_work/validation/run")
     monkeypatch.setattr(Workspace, "new_channel", lambda self: channel.folder)
-    monkeypatch.setattr(watching, "MAX_CANCEL_SECONDS", 0.1)
+    monkeypatch.setattr(remote, "MAX_CANCEL_SECONDS", 0.1)
     service.cancels_to_refuse = refusals
     assert watch(lambda: channel.fail(StorageError("No room.")), raises=StorageError)[0] == "No room."
     assert [path.rpartition("/")[2] for path in files.listing(paths["output"])] == left

@@ -17,7 +17,7 @@ from dask.utils import parse_timedelta
 from beam_pipeline.channel import Channel
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.errors import RunnerError, UsageError
-from beam_pipeline.pipeline.failures import summary
+from beam_pipeline.pipeline.failures import RERUN_HINT, summary
 from beam_pipeline.runners.beam_options import BeamOptions
 from beam_pipeline.runners.dask import workers
 from beam_pipeline.runners.dask.runner import SpreadingDaskRunner
@@ -30,7 +30,6 @@ _SILENT_SECONDS = 3.0  # After this long, the user is told what the command is w
 # Several partitions a thread let a quick worker take more. The least number leaves some for workers that join late.
 _PARTITIONS_PER_THREAD, _MIN_PARTITIONS = 4, 16
 _WAITING = "Waiting for a Dask worker."
-_CARRY_ON = "The same command carries on where it stopped."
 
 
 @dataclass(frozen=True)
@@ -92,12 +91,12 @@ class DaskJob:
         except TimeoutError as error:
             return Failed(error) if self._future.status == "error" else self._failure_without_workers()
         except CancelledError:
-            return Failed(RunnerError(f"The Dask scheduler has gone, or has dropped the job. {_CARRY_ON}"))
+            return Failed(RunnerError(f"The Dask scheduler has gone, or has dropped the job. {RERUN_HINT}"))
         except distributed.KilledWorker as error:
             died = (
                 f"Dask's workers died one after another, {error.last_worker.address} last, perhaps for lack of memory"
             )
-            return Failed(RunnerError(f"{died}. {_CARRY_ON}"))
+            return Failed(RunnerError(f"{died}. {RERUN_HINT}"))
         except Exception as exception:
             if self._future.status != "error":
                 raise
@@ -134,7 +133,7 @@ def _survey_scheduler(client: Any, settings: Settings) -> workers.Survey | BaseE
 
 def _no_workers() -> RunnerError:
     return RunnerError(
-        f"The Dask cluster has had no worker for {MAX_SECONDS_WITHOUT_WORKERS:.0f} s. Start some. {_CARRY_ON}"
+        f"The Dask cluster has had no worker for {MAX_SECONDS_WITHOUT_WORKERS:.0f} s. Start some. {RERUN_HINT}"
     )
 
 
