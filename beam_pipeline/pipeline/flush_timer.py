@@ -9,5 +9,5 @@ from apache_beam.runners.portability.fn_api_runner import worker_handlers
 
 
 def turn_off() -> None:
-    """For this whole process. Beam has no option for it: it takes a worker's setting of 0 to mean the default."""
+    """For the whole process. Beam has no option for it: it takes a worker's setting of 0 to mean the default."""
     worker_handlers.DATA_BUFFER_TIME_LIMIT_MS = 0

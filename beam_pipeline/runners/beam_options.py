@@ -43,7 +43,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse(given: Sequence[str]) -> BeamOptions:
-    """Parses Beam's options. Beam itself ignores what it does not know, so a slip would go unnoticed."""
+    """Parses Beam's options, and raises UsageError for a wrong one. Beam itself would ignore a typo."""
     if any(_NAMES_DASK.fullmatch(argument) for argument in given):
         _load_dask_options()
     parser = _Parser(add_help=False, allow_abbrev=False, conflict_handler="resolve")
@@ -59,8 +59,8 @@ def parse(given: Sequence[str]) -> BeamOptions:
     if runner in _LOCAL_RUNNERS and any(argument.startswith("--dask_") for argument in arguments):
         raise UsageError("Options for Dask need --runner=DaskRunner. Add that, or leave them out to build here.")
     # A job server has options of its own, and a template launcher adds some.
-    tolerant = runner in PORTABLE_RUNNERS or (runner == "dataflow" and bool(values.template_location))
-    flags = _passed_on(unknown, list(actions), tolerant)
+    allows_unknown = runner in PORTABLE_RUNNERS or (runner == "dataflow" and bool(values.template_location))
+    flags = _flags_to_pass_on(unknown, list(actions), allows_unknown)
     if runner != "dataflow":
         _refuse_a_file_as_job_label(values.labels or ())
     warnings = tuple(f"Beam does not know {flag}, and passes it to the runner." for flag in flags)
@@ -84,16 +84,16 @@ def _refuse_a_file_as_job_label(labels: Sequence[str]) -> None:
             )
 
 
-def _passed_on(unknown: list[str], beam_flags: list[str], tolerant: bool) -> list[str]:
-    """The unknown flags that go to the runner. A slip in one of ours never does: it would change the output."""
+def _flags_to_pass_on(unknown: list[str], beam_flags: list[str], allows_unknown: bool) -> list[str]:
+    """The unknown flags to pass on. A typo in one of ours is refused, since ignoring it changes the output."""
     ours, flags = [option.flag for option in OPTIONS.values()], []
     for previous, argument in pairwise(["", *unknown]):
         flag = argument.partition("=")[0]
         problem = f"{flag} is not an option of imagenet-beam or of Beam."
         if flag.startswith("--"):
-            slip = difflib.get_close_matches(flag.replace("_", "-"), ours, 1, 0.85)
-            if slip or not tolerant:
-                close = slip or difflib.get_close_matches(flag, ours + beam_flags, 1)
+            typo = difflib.get_close_matches(flag.replace("_", "-"), ours, 1, 0.85)
+            if typo or not allows_unknown:
+                close = typo or difflib.get_close_matches(flag, ours + beam_flags, 1)
                 raise UsageError(f"{problem} Did you mean {close[0]}?" if close else f"{problem} See --help.")
             flags.append(flag)
         elif not previous.startswith("--") or "=" in previous:  # Nor is it the value of an unknown flag.

@@ -24,7 +24,13 @@ def launch(
 ) -> Outcome:
     """Runs a build where `beam_args` say: on this machine, or on a cluster. A dry run always stays here.
 
-    `report` gets the lines that the user should see at once, such as warnings and a job's id.
+    Args:
+        waits: If false, returns a "submitted" outcome as soon as a cluster has the job.
+        shared_paths: Whether a cluster's workers see this machine's paths.
+        report: Gets the lines that the user should see at once, such as warnings and a job's id.
+
+    Raises:
+        Error: The build's first failure, or a UsageError for options that cannot work.
     """
     given = beam_options.parse(beam_args)
     for warning in given.warnings:

@@ -14,9 +14,9 @@ _MAX_MESSAGE_SECONDS = 10
 
 
 class PortableJob:
-    """Polls in place of Beam, whose streams end after `--job_server_timeout`, however well the job is.
+    """Polls in place of Beam, whose streams end after `--job_server_timeout` while the job runs on.
 
-    Beam's result has no public way to its job's id, its service or its cleaning up.
+    Beam's result has no public access to the job's id, its service or its clean-up.
     """
 
     how_to_look = "The cluster's dashboard shows its state."

@@ -12,7 +12,7 @@ from beam_pipeline.imaging.recipes import OPENCV_FILTER
 from beam_pipeline.runners.beam_options import PORTABLE_RUNNERS, BeamOptions
 from beam_pipeline.storage import urls
 
-# Of the image that deploy/Dockerfile makes.
+# The Python of the image that deploy/Dockerfile makes.
 IMAGE_PYTHON = "3.11"
 _OUR_IMAGE = re.compile(r"(.*/)?imagenet-beam([:@].*)?")
 _PYTHON_IN_A_NAME = re.compile(r"py(?:thon)?-?3[._]?(\d\d)")
@@ -43,7 +43,7 @@ def check_submission(given: BeamOptions, settings: Settings, *, waits: bool, sha
     if workers_are_here or given.runner == "dask":
         return []
     _refuse_another_python(_image(given))
-    warnings = list(_doubt_the_pools_python(given))
+    warnings = list(_warn_on_python_mismatch(given))
     if values["setup_file"]:
         _refuse_missing_extras(given, settings)
         warnings += _check_volume(given, shared_paths)
@@ -65,7 +65,7 @@ def _check_dask(values: dict[str, Any], waits: bool) -> None:
 
 
 def _check_dataflow(values: dict[str, Any]) -> None:
-    # Beam takes either location for the other.
+    # Beam uses either location as the default of the other.
     values = values | {"temp_location": values["temp_location"] or values["staging_location"]}
     if missing := [f"--{name}" for name in ("project", "region", "temp_location") if not values[name]]:
         raise UsageError(f"Dataflow needs {' and '.join(missing)}. docs/dataflow.md has a whole command.")
@@ -92,9 +92,9 @@ def _image(given: BeamOptions) -> str:
 
 
 def _refuse_another_python(image: str) -> None:
-    """Only the image's name can tell its Python here: it says so, or it is ours."""
-    said = _PYTHON_IN_A_NAME.findall(image.rpartition("/")[2])
-    theirs = f"3.{said[-1]}" if said else IMAGE_PYTHON if _OUR_IMAGE.fullmatch(image) else None
+    """Goes by the image's name: a Python version in it, or else the name of our own image."""
+    named = _PYTHON_IN_A_NAME.findall(image.rpartition("/")[2])
+    theirs = f"3.{named[-1]}" if named else IMAGE_PYTHON if _OUR_IMAGE.fullmatch(image) else None
     ours = _our_python()
     if theirs and theirs != ours:
         raise UsageError(
@@ -103,8 +103,8 @@ def _refuse_another_python(image: str) -> None:
         )
 
 
-def _doubt_the_pools_python(given: BeamOptions) -> Iterator[str]:
-    """No option says what a pool of workers runs."""
+def _warn_on_python_mismatch(given: BeamOptions) -> Iterator[str]:
+    """Only a warning, since no option says which Python a pool of workers has."""
     if given.runner != "dataflow" and given.values["environment_type"] == "EXTERNAL" and _our_python() != IMAGE_PYTHON:
         yield (
             f"This is Python {_our_python()}, and the pool of workers must have the same. "
@@ -130,11 +130,11 @@ def _refuse_missing_extras(given: BeamOptions, settings: Settings) -> None:
         "opencv-python-headless": next((f"The recipe {name}" for name in with_opencv), None),
         "array-record": "array-record" in settings.write and "--write array-record",
     }
-    for package, user in needs.items():
-        if user:
+    for package, needed_by in needs.items():
+        if needed_by:
             raise UsageError(
-                f"{user} needs {package} on the workers, and --setup_file does not install it. Use the image that "
-                f"deploy/Dockerfile makes, or add --requirements_file with a file that names {package}."
+                f"{needed_by} needs {package} on the workers, and --setup_file does not install it. Use the image "
+                f"that deploy/Dockerfile makes, or add --requirements_file with a file that names {package}."
             )
 
 

@@ -4,7 +4,6 @@ import os
 import re
 import uuid
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from typing import Any
 
 import apache_beam as beam
@@ -26,7 +25,7 @@ from beam_pipeline.runners.portable import PortableJob
 def submit(
     settings: Settings, given: BeamOptions, channel: Channel, report: Report, afterwards: ExitStack
 ) -> ClusterJob | None:
-    """Starts the job. Returns None where the options only write a template.
+    """Starts the job, or raises UsageError or RunnerError. Returns None where the options only write a template.
 
     What Beam opens for the job, such as a job server or a connection, is closed with `afterwards`.
     """
@@ -34,12 +33,11 @@ def submit(
     if given.runner == "dask":
         from beam_pipeline.runners.dask import cluster
 
-        fit = cluster.prepare(settings, given, channel, report)
-        runner, channel = fit.runner, replace(channel, has_coherent_disk=fit.has_coherent_disk)
+        runner, channel = cluster.prepare(settings, given, channel, report)
     options = _options(settings, given)
     try:
         pipeline = beam.Pipeline(runner, options)
-        _own_job_server(pipeline.runner, afterwards)
+        _stop_job_server_afterwards(pipeline.runner, afterwards)
         pipeline | "BuildDataset" >> RunGraph(settings, channel)
         result = pipeline.run()
     except Exception as exception:
@@ -74,16 +72,16 @@ def _options(settings: Settings, given: BeamOptions) -> PipelineOptions:
     return options
 
 
-def _own_job_server(runner: Any, afterwards: ExitStack) -> None:
+def _stop_job_server_afterwards(runner: Any, afterwards: ExitStack) -> None:
     """Stops the job server, if Beam starts one. Beam leaves that to `atexit`, which the command line skips."""
     if make := getattr(runner, "default_job_server", None):
 
-        def make_owned(options: PipelineOptions) -> Any:
+        def make_and_register(options: PipelineOptions) -> Any:
             server = make(options)
             afterwards.callback(server.stop)
             return server
 
-        runner.default_job_server = make_owned
+        runner.default_job_server = make_and_register
 
 
 def _not_submitted(exception: Exception, given: BeamOptions) -> Error:
@@ -105,14 +103,14 @@ def _not_submitted(exception: Exception, given: BeamOptions) -> Error:
 
 
 def announce(job: ClusterJob, report: Report) -> None:
-    """Tells the user of the job. Call it once a signal would cancel the job, since that is what the words promise."""
+    """Reports the job's id. Call it only once a signal would cancel the job: the user may press Ctrl-C at once."""
     report(f"Submitted the job {job.id}.")
     if isinstance(job, DataflowJob):
         report(job.console)
 
 
 class OtherJob:
-    """Leaves the waiting to the runner, since its state may not move until someone waits."""
+    """A job on a runner that the user has named by its class. Its state may not change unless someone waits for it."""
 
     how_to_look = "The runner's own tools show its state."
     how_to_cancel = "To cancel it yourself, use the runner's own tools."

@@ -1,4 +1,4 @@
-"""A local worker process. It holds a lock while it lives, so its death shows, and it ends with its driver."""
+"""A local worker process. It holds a file lock, by which the driver notices its death, and it ends with the driver."""
 
 import fcntl
 import gc
@@ -20,7 +20,7 @@ from beam_pipeline.runners import beam_patches
 _MAX_START_SECONDS = 60
 _HIDE_FLAG = "--hide-connectors"
 # glibc and Arrow each keep a heap for every thread. A worker's threads take turns, so one heap is no slower, and it
-# saves 60 MB a worker when writing Parquet.
+# saves 60 MB per worker when writing Parquet.
 _ONE_HEAP = {"MALLOC_ARENA_MAX": "1", "ARROW_DEFAULT_MEMORY_POOL": "system"}
 
 
@@ -40,41 +40,41 @@ def command(folder: str) -> str:
 def watching(folder: str, expected: int) -> Iterator[Callable[[], None]]:
     """Yields a function to call now and then. It raises RunnerError once a worker has died, or has not started."""
     deadline = time.monotonic() + _MAX_START_SECONDS
-    marks: dict[str, IO[bytes]] = {}  # Kept open, so that they serve even if the folder is emptied.
+    lock_files: dict[str, IO[bytes]] = {}  # Kept open, so that they work even if the folder is emptied.
 
     def check_workers() -> None:
         with suppress(OSError):
             for path in Path(folder).glob("worker-*"):
-                if path.name not in marks:
-                    marks[path.name] = opened.enter_context(path.open("rb"))
-        for name, mark in marks.items():
-            if _has_died(mark):
+                if path.name not in lock_files:
+                    lock_files[path.name] = opened.enter_context(path.open("rb"))
+        for name, lock_file in lock_files.items():
+            if _has_died(lock_file):
                 raise RunnerError(
                     f"The worker process {name.removeprefix('worker-')} was killed, perhaps for lack of "
                     "memory. Run the same command again: it carries on where it stopped."
                 )
-        if len(marks) < expected and time.monotonic() > deadline:
+        if len(lock_files) < expected and time.monotonic() > deadline:
             raise RunnerError("A worker process did not start. Try --direct_running_mode=multi_threading.")
 
     with ExitStack() as opened:
         yield check_workers
 
 
-def _has_died(mark: IO[bytes]) -> bool:
-    """A worker has died if its mark is no longer locked, and it has not said there that it ended well."""
+def _has_died(lock_file: IO[bytes]) -> bool:
+    """A worker has died if its file is no longer locked, and is still empty."""
     try:
-        fcntl.flock(mark, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError:
         return False
-    return os.fstat(mark.fileno()).st_size == 0
+    return os.fstat(lock_file.fileno()).st_size == 0
 
 
 def _serve(folder: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The driver decides how a run ends.
     threading.Thread(target=_end_with_driver, args=(folder,), daemon=True).start()
-    with open(os.path.join(folder, f"starting-{os.getpid()}"), "w") as mark:
-        fcntl.flock(mark, fcntl.LOCK_EX)
-        os.rename(mark.name, os.path.join(folder, f"worker-{os.getpid()}"))
+    with open(os.path.join(folder, f"starting-{os.getpid()}"), "w") as lock_file:
+        fcntl.flock(lock_file, fcntl.LOCK_EX)
+        os.rename(lock_file.name, os.path.join(folder, f"worker-{os.getpid()}"))
         from apache_beam.runners.worker import sdk_worker_main
 
         from beam_pipeline.pipeline import failures
@@ -82,7 +82,7 @@ def _serve(folder: str) -> None:
         beam_patches.silence_worker_tracebacks()
         with failures.hiding_wrapped_errors():
             sdk_worker_main.main([])
-        mark.truncate(1)  # Says that it ended well, and needs no room on the disk.
+        lock_file.truncate(1)  # Marks a normal exit, and needs no room on the disk.
 
 
 def _end_with_driver(folder: str) -> None:
@@ -91,7 +91,7 @@ def _end_with_driver(folder: str) -> None:
 
 
 if __name__ == "__main__":
-    gc.set_threshold(200_000)  # At its usual pace, the collector takes a quarter of the start-up.
+    gc.set_threshold(200_000)  # With the default, garbage collection takes a quarter of the start-up.
     if _HIDE_FLAG in sys.argv:
         beam_patches.hide_connectors()
     _serve(sys.argv[1])

@@ -1,4 +1,4 @@
-"""A job on a Dask cluster: checking the cluster before it starts, its state, and cancelling it."""
+"""A job on a Dask cluster: connecting, checking the cluster first, polling and cancelling."""
 
 import json
 import os
@@ -6,7 +6,7 @@ import time
 from concurrent import futures
 from concurrent.futures import CancelledError
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,29 +27,29 @@ from beam_pipeline.runners.job import Ending, Failed, Report, Succeeded, in_back
 MAX_SECONDS_WITHOUT_WORKERS = 300.0
 MAX_SECONDS_WITHOUT_FILE = 60.0  # NFS remembers for as long that a file was missing.
 _SILENT_SECONDS = 3.0  # After this long, the user is told what the command is waiting for.
-# Several partitions a thread let a quick worker take more. The least number leaves some for workers that join late.
+# Several partitions per thread let a quick worker take more. The minimum leaves some for workers that join late.
 _PARTITIONS_PER_THREAD, _MIN_PARTITIONS = 4, 16
 _WAITING = "Waiting for a Dask worker."
 
 
-@dataclass(frozen=True)
-class FitCluster:
-    """How to run on a cluster that has passed its check."""
+def prepare(
+    settings: Settings, given: BeamOptions, channel: Channel, report: Report
+) -> tuple[SpreadingDaskRunner, Channel]:
+    """Checks the scheduler and each worker, and returns the runner and the channel to submit with.
 
-    runner: SpreadingDaskRunner
-    has_coherent_disk: bool
-
-
-def prepare(settings: Settings, given: BeamOptions, channel: Channel, report: Report) -> FitCluster:
-    """Looks at the scheduler and at each worker. Raises RunnerError, and names them, if any is unfit."""
+    Raises RunnerError, which names them, if any cannot run this build.
+    """
     with _connect(given, report) as client:
         try:
-            return _check_cluster(client, settings, given, channel, report)
+            channel = _check_cluster(client, settings, channel, report)
+            client.run(workers.reuse_freed_memory, on_error="ignore")
+            partitions = max(_MIN_PARTITIONS, _PARTITIONS_PER_THREAD * sum(client.nthreads().values()))
         except OSError as error:
             raise RunnerError(f"The Dask scheduler has gone, and nothing was run: {summary(error)}") from error
+    return SpreadingDaskRunner(given.values["npartitions"] or partitions), channel
 
 
-def _check_cluster(client: Any, settings: Settings, given: BeamOptions, channel: Channel, report: Report) -> FitCluster:
+def _check_cluster(client: Any, settings: Settings, channel: Channel, report: Report) -> Channel:
     if not client.nthreads():
         report(_WAITING)
         try:
@@ -60,16 +60,11 @@ def _check_cluster(client: Any, settings: Settings, given: BeamOptions, channel:
     scheduler = in_background(lambda: _survey_scheduler(client, settings))  # Each survey first imports Beam.
     by_address = client.run(workers.survey_on_a_thread, settings, paths, on_error="return")
     found = {f"The worker {address}": survey for address, survey in by_address.items()}
-    if lines := workers.complaints(ours, found | {"The scheduler": scheduler.result()}):
+    if lines := workers.problems(ours, found | {"The scheduler": scheduler.result()}):
         raise RunnerError(
             "The Dask cluster is not fit for this build, and nothing was run.", *(f"  {line}" for line in lines)
         )
-    client.run(workers.reuse_freed_memory, on_error="ignore")
-    partitions = max(_MIN_PARTITIONS, _PARTITIONS_PER_THREAD * sum(client.nthreads().values()))
-    return FitCluster(
-        SpreadingDaskRunner(given.values["npartitions"] or partitions),
-        has_coherent_disk=all(survey.has_coherent_disk for survey in (ours, *found.values())),
-    )
+    return replace(channel, has_coherent_disk=all(survey.has_coherent_disk for survey in (ours, *found.values())))
 
 
 class DaskJob:

@@ -1,6 +1,6 @@
-"""Beam's DaskRunner, with the graph's Spread and Collect translated for what they are.
+"""Beam's DaskRunner, changed so that the graph's Spread and Collect set the number of partitions.
 
-As Beam has it, a Reshuffle does nothing and a job keeps the number of partitions that it began with, so that one worker
+In Beam's own, a Reshuffle does nothing and a job keeps the number of partitions that it began with, so that one worker
 would convert everything. Beginning with many would make each GroupByKey cost the square of their number in Dask tasks.
 """
 

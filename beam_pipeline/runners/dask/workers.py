@@ -1,4 +1,4 @@
-"""What a Dask worker must share with the driver, and the words for what it does not."""
+"""Preparing Dask's workers: checking that they have the driver's code and paths, and tuning their allocator."""
 
 import asyncio
 import ctypes
@@ -26,7 +26,7 @@ _TRIM_BYTES, _MMAP_BYTES = 64 << 20, 32 << 20
 
 @dataclass(frozen=True)
 class Survey:
-    """What one process has, and what it cannot see."""
+    """The versions that one process has, and the paths that it cannot see."""
 
     versions: dict[str, str]
     # Whether it may write into one file of the output while other machines do.
@@ -35,7 +35,7 @@ class Survey:
 
 
 def survey(settings: Settings, paths: Sequence[str] = ()) -> Survey:
-    """Looks at this process, and for `paths`, which the driver can see."""
+    """Surveys this process. `paths` are ones that the driver can see."""
     python = f"{sys.version_info.major}.{sys.version_info.minor}"
     versions = {"Python": python, "apache-beam": metadata.version("apache-beam")}
     for split in settings.to_build:
@@ -55,8 +55,8 @@ def paths_to_look_for(settings: Settings) -> list[str]:
     return list(dict.fromkeys(map(_nearest_existing, named)))
 
 
-def complaints(ours: Survey, found: Mapping[str, Survey | BaseException]) -> list[str]:
-    """A line for each way in which processes are unfit, with their names."""
+def problems(ours: Survey, found: Mapping[str, Survey | BaseException]) -> list[str]:
+    """One line per problem that the surveys show, with the names of the processes that have it."""
     names_by_fault = defaultdict(list)
     for name, theirs in found.items():
         for fault in _faults(ours, theirs):
