@@ -9,7 +9,7 @@ import pytest
 
 COUNT_PAGE_FAULTS = """
 import resource
-from beam_pipeline.runners.dask.workers import reuse_freed_memory
+from beam_pipeline.runners.dask.allocator import reuse_freed_memory
 
 def faults_for_100_images():
     before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt

@@ -19,7 +19,7 @@ from beam_pipeline.config.settings import Settings
 from beam_pipeline.errors import RunnerError, UsageError
 from beam_pipeline.pipeline.failures import RERUN_HINT, summary
 from beam_pipeline.runners.beam_options import BeamOptions
-from beam_pipeline.runners.dask import workers
+from beam_pipeline.runners.dask import allocator, workers
 from beam_pipeline.runners.dask.runner import SpreadingDaskRunner
 from beam_pipeline.runners.job import Ending, Failed, Report, Succeeded, in_background
 
@@ -42,7 +42,7 @@ def prepare(
     with _connect(given, report) as client:
         try:
             channel = _check_cluster(client, settings, channel, report)
-            client.run(workers.reuse_freed_memory, on_error="ignore")
+            client.run(allocator.reuse_freed_memory, on_error="ignore")
             partitions = max(_MIN_PARTITIONS, _PARTITIONS_PER_THREAD * sum(client.nthreads().values()))
         except OSError as error:
             raise RunnerError(f"The Dask scheduler has gone, and nothing was run: {summary(error)}") from error

@@ -1,9 +1,7 @@
-"""Preparing Dask's workers: checking that they have the driver's code and paths, and tuning their allocator."""
+"""Checking that Dask's workers have the driver's code and can see its paths."""
 
 import asyncio
-import ctypes
 import os
-import platform
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,9 +17,6 @@ from beam_pipeline.pipeline.failures import summary
 from beam_pipeline.storage import mounts, urls
 
 _SAME_ENVIRONMENT = "Start Dask from the environment that runs this command."
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-# The highest values that glibc would reach by itself.
-_TRIM_BYTES, _MMAP_BYTES = 64 << 20, 32 << 20
 
 
 @dataclass(frozen=True)
@@ -94,15 +89,3 @@ def _nearest_existing(path: str) -> str:
     while not os.path.exists(path):
         path = os.path.dirname(path)
     return path
-
-
-def reuse_freed_memory() -> None:
-    """Lets this worker reuse the memory of one image for the next, unless the user has set MALLOC_MMAP_THRESHOLD_.
-
-    Dask starts workers with MALLOC_TRIM_THRESHOLD_ set, and glibc then maps fresh pages for every allocation over
-    128 kB. The page faults cost a fifth of a build's CPU time.
-    """
-    if platform.libc_ver()[0] == "glibc" and "MALLOC_MMAP_THRESHOLD_" not in os.environ:
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, _MMAP_BYTES)
-        libc.mallopt(_M_TRIM_THRESHOLD, _TRIM_BYTES)
