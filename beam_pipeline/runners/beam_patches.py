@@ -36,7 +36,7 @@ def needs_connectors(beam_args: Sequence[str]) -> bool:
 def hide_connectors() -> None:
     """Keeps Beam from importing its clients for BigQuery, Dataflow, S3 and more. Our storage has its own clients.
 
-    With the extras installed, a build of 100 images takes 2.5 s of CPU time with this patch and 3.2 s without.
+    With the extras installed, this saves 0.7 s of CPU time. A build of 100 images then takes 3 s.
     """
     for name in _CONNECTORS:
         sys.modules.setdefault(name, None)  # type: ignore[arg-type]
