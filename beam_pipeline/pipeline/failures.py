@@ -4,11 +4,9 @@ import base64
 import logging
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import grpc
-from apache_beam.runners import common
-from apache_beam.runners.worker import sdk_worker
 
 from beam_pipeline.base import serial
 from beam_pipeline.base.resources import shortage
@@ -16,13 +14,16 @@ from beam_pipeline.base.wording import shorten
 from beam_pipeline.channel import Failure
 from beam_pipeline.errors import Error, RunnerError
 
+RERUN_HINT = "The same command carries on where it stopped."
+
 _MARK = re.compile(r"\[imagenet-beam ([A-Za-z0-9+/=]+)\]")
 _MAX_LINES = 4
+_WORKER_LOGGERS = ("apache_beam.runners.common", "apache_beam.runners.worker.sdk_worker")
 
 
 @contextmanager
 def marking_errors(for_a_driver: bool) -> Iterator[None]:
-    """For code that a runner calls: our errors leave the block wrapped, if a driver waits to unwrap them."""
+    """For code that a runner calls: wraps our errors as they leave the block, if a driver waits to unwrap them."""
     try:
         yield
     except Error as error:
@@ -47,28 +48,29 @@ def wrapped_in(text: str) -> Error | None:
 
 
 def unwrap(exception: BaseException) -> Error:
-    """The error that `wrap` put into the text of a runner's exception, or else a RunnerError that sums that text up."""
+    """The error that `wrap` put into a runner's exception, or else a RunnerError that summarises the exception."""
     if error := wrapped_in(str(exception)) or shortage(exception):
         return error
     if isinstance(exception, Error):
         return exception
-    return RunnerError(
-        f"The runner failed: {summary(exception)} Its log says more. The same command carries on where it stopped."
-    )
+    return RunnerError(f"The runner failed: {summary(exception)} Its log says more. {RERUN_HINT}")
 
 
-def silence_beam() -> None:
-    """Keeps Beam's workers in this process from showing a wrapped error with its traceback. The caller gets it anyway.
+@contextmanager
+def hiding_wrapped_errors() -> Iterator[None]:
+    """Within the block, Beam's workers in this process do not log a wrapped error, which the caller gets anyway.
 
-    They log a failure twice, and print it as well, with no option to stop that. Other failures stay in the log.
+    Beam would log it twice, with its traceback. Other failures stay in the log.
     """
-    for module in (common, sdk_worker):
-        logging.getLogger(module.__name__).addFilter(_is_unmarked)
-    sdk_worker.print = lambda *values, **options: None
 
+    def is_unmarked(record: logging.LogRecord) -> bool:
+        return not _MARK.search(record.getMessage())
 
-def _is_unmarked(record: logging.LogRecord) -> bool:
-    return not _MARK.search(record.getMessage())
+    with ExitStack() as filters:
+        for logger in map(logging.getLogger, _WORKER_LOGGERS):
+            logger.addFilter(is_unmarked)
+            filters.callback(logger.removeFilter, is_unmarked)
+        yield
 
 
 def summary(exception: BaseException) -> str:

@@ -12,6 +12,7 @@ from beam_pipeline.pipeline import failures
 from beam_pipeline.runners import beam_options, local, remote
 
 
+@failures.hiding_wrapped_errors()
 def launch(
     settings: JobSettings,
     beam_args: Sequence[str],
@@ -23,10 +24,15 @@ def launch(
 ) -> Outcome:
     """Runs a build where `beam_args` say: on this machine, or on a cluster. A dry run always stays here.
 
-    `report` gets the lines that the user should see at once, such as warnings and a job's id.
+    Args:
+        waits: If false, returns a "submitted" outcome as soon as a cluster has the job.
+        shared_paths: Whether a cluster's workers see this machine's paths.
+        report: Gets the lines that the user should see at once, such as warnings and a job's id.
+
+    Raises:
+        Error: The build's first failure, or a UsageError for options that cannot work.
     """
     given = beam_options.parse(beam_args)
-    failures.silence_beam()
     for warning in given.warnings:
         report(f"Warning: {warning}")
     # Dask's workers must have what this process has. Those of other clusters bring their own packages.

@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Callable
+from concurrent import futures
 from contextlib import ExitStack
-from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
@@ -12,40 +12,26 @@ from apache_beam.transforms import environments
 
 from beam_pipeline.base.progress import Progress
 from beam_pipeline.base.resources import default_workers, require_descriptors, require_threads
-from beam_pipeline.channel import local_channel
+from beam_pipeline.channel import Channel, local_channel
 from beam_pipeline.config.jobs import JobSettings
-from beam_pipeline.errors import UsageError
+from beam_pipeline.errors import RunnerError, UsageError
 from beam_pipeline.outcome import Outcome
 from beam_pipeline.outputs.registry import needs_pixels
-from beam_pipeline.pipeline import flush_timer, state_sampler
-from beam_pipeline.pipeline.transforms import RunGraph
+from beam_pipeline.pipeline import flush_timer
+from beam_pipeline.pipeline.transforms import RunGraph, reported_outcome
 from beam_pipeline.runners import worker
 from beam_pipeline.runners.beam_options import BeamOptions
-from beam_pipeline.runners.local_watching import wait
+from beam_pipeline.runners.job import Ending, Failed, Succeeded, in_background, outcome_of, watch
 
-# Past these, queueing for the GIL costs more than starting processes. docs/performance.md has the measurements.
+# Above these, waiting for the GIL costs more than starting processes. docs/performance.md has the measurements.
 _MAX_THREADS = 2
 _MAX_BYTES_WITHOUT_PIXELS = 1 << 30
 # What Beam, gRPC and our own pools start in a build on a disk.
 _BASE_THREADS, _THREADS_PER_WORKER = 56, 12
 _BASE_SOCKETS, _SOCKETS_PER_WORKER = 12, 4
-
-
-class _OptionsThatKeepViews(PipelineOptions):
-    """Beam asks for a view 600 times while it builds our graph, and makes an argument parser for each.
-
-    That is a quarter of a small build's time. All views share their values, so one of each kind will do.
-    """
-
-    def view_as(self, cls: Any) -> Any:
-        views = self.__dict__.setdefault("_views", {})
-        if cls not in views:
-            views[cls] = super().view_as(cls)
-        return views[cls]
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A copy has values of its own, and so needs its own views."""
-        return {name: value for name, value in super().__getstate__().items() if name != "_views"}
+_POLL_SECONDS = 0.25
+# How long workers get to stop after a failure or a signal.
+_GRACE_SECONDS = 5
 
 
 def prefers_processes(settings: JobSettings, workers: int) -> bool:
@@ -68,16 +54,15 @@ def run_locally(settings: JobSettings, given: BeamOptions, on_progress: Callable
     elif prefers_processes(settings, workers):
         mode, cores_per_worker = "multi_processing", 1
     else:
-        # Beam's own threads need gRPC, and each is dealt its jobs beforehand, so one may run out early.
+        # Our threads in one worker. Beam's own talk over gRPC and get their jobs in advance, so one may finish early.
         mode, cores_per_worker = "in_memory", workers
-    options = _OptionsThatKeepViews(list(arguments), save_main_session=False)
+    options = PipelineOptions(list(arguments), save_main_session=False)
     direct = options.view_as(DirectOptions)
     direct.direct_num_workers = 1 if mode == "in_memory" else workers
     cores = direct.direct_num_workers * cores_per_worker
     require_threads(_BASE_THREADS + cores * _THREADS_PER_WORKER)
     require_descriptors(_BASE_SOCKETS + cores * _SOCKETS_PER_WORKER)
     flush_timer.turn_off()
-    state_sampler.shorten_sleep()
     with local_channel() as channel, ExitStack() as afterwards:
         assert channel.folder
         environment, check_workers = None, lambda: None
@@ -86,7 +71,39 @@ def run_locally(settings: JobSettings, given: BeamOptions, on_progress: Callable
             environment = environments.SubprocessSDKEnvironment.from_command_string(worker.command(channel.folder))
             mode, check_workers = "in_memory", afterwards.enter_context(worker.watching(channel.folder, workers))
         direct.direct_running_mode = mode
-        # Named outright: DirectRunner would first try to download another engine.
+        # Not DirectRunner, which would first try to download Prism.
         pipeline = beam.Pipeline(FnApiRunner(default_environment=environment), options)
         pipeline | RunGraph(settings, channel, cores_per_worker)
-        return wait(pipeline, channel, on_progress, check_workers)
+        job = _LocalJob(pipeline, channel, check_workers)
+        try:
+            ending = watch(job, channel, on_progress)
+        except BaseException:
+            channel.fail(RunnerError("The run was interrupted."))
+            job.cancel()
+            raise
+        return outcome_of(ending, channel, job.cancel)
+
+
+class _LocalJob:
+    """Runs a pipeline on another thread, so that neither a signal nor a failure has to wait for the runner."""
+
+    def __init__(self, pipeline: beam.Pipeline, channel: Channel, check_workers: Callable[[], None]) -> None:
+        self._channel, self._check_workers = channel, check_workers
+        self._result = in_background(pipeline.run)  # The local runner returns only once the job has ended.
+
+    def poll(self) -> Ending | None:
+        if futures.wait([self._result], _POLL_SECONDS).done:
+            exception = self._result.exception()
+            return Failed(exception) if exception else Succeeded(reported_outcome(self._result.result()))
+        try:
+            self._check_workers()
+        except RunnerError as error:
+            return Failed(error)
+        return None
+
+    def cancel(self) -> None:
+        """The local runner cannot cancel. So this only waits for the workers, which end when they see the stop mark."""
+        try:
+            futures.wait([self._result], _GRACE_SECONDS)
+        finally:
+            self._channel.wait_for_steps(_GRACE_SECONDS)
