@@ -94,6 +94,7 @@ def _manifest(
         class_count=plan.schema.class_count,
         classes=plan.schema.classes,
         numbering=plan.numbering,
+        has_kept_labels=plan.has_kept_labels,
         files=tuple(item.file for item in staged),
         output_revision=OUTPUT_REVISION,
         content_samples=origin.content_samples,

@@ -77,7 +77,9 @@ class Plan:
     planned_shards: int
     tasks: tuple[Task, ...]
     schema: Schema
+    # As in `Manifest`.
     numbering: str | None
+    has_kept_labels: bool
     # Whether the source is Parquet files or TFRecords.
     has_records: bool
     # About how many bytes its images take as the outputs store them.
@@ -131,6 +133,7 @@ def write_plan(settings: Settings, catalogue: Catalogue, joined: Joined, url: st
         tasks=tuple(tasks),
         schema=schema,
         numbering=numbering.rule,
+        has_kept_labels=numbering.has_kept_labels,
         image_bytes=int(image_sizes.sum()),
         label_counts=dict(Counter(joined.labels)),
         samples=tuple(_samples(catalogue, joined)),

@@ -162,6 +162,8 @@ class Manifest:
     plan_digest: str = ""
     # The number of shards that the images were dealt to, empty ones too. 0 with --shard-size, and before revision 5.
     planned_shards: int = 0
+    # Whether its classes are in the order of the split that it replaced, and not in that of a first build.
+    has_kept_labels: bool = False
 
     @property
     def is_labelled(self) -> bool:

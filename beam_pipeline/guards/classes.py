@@ -77,6 +77,13 @@ def earlier_table(space: Workspace, siblings: Sequence[str], others: Sequence[Sp
     return None if not table or any(class_table.conflict(table, other) for other in _tables_of(others)) else table
 
 
+def is_to_be_sorted_anew(build: Build) -> bool:
+    """Whether --allow-renumbering would change the labels of a split that is otherwise up to date."""
+    settings = build.run.settings
+    may_renumber = settings.allow_renumbering and settings.overwrite and not build.is_carried
+    return bool(may_renumber and (found := commit.up_to_date(build.run.space)) and found.has_kept_labels)
+
+
 def follows_a_table(identity: Identity) -> bool:
     return CLASS_TABLE_INPUT in identity.inputs
 

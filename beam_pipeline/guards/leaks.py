@@ -73,7 +73,7 @@ def check(own: Contents, others: Sequence[Contents]) -> list[str]:
             shared, identical = _compare(*sorted((own, other), key=lambda split: split.count))
         if shared:
             raise DataError(
-                f"{own.name} and {other.name} would share {counted(len(shared), 'image')} ({examples(shared)}). "
+                f"{own.name} and {other.name} would share {counted(len(shared), 'image')} ({examples(sorted(shared))}). "
                 + _way_out(own, other)
             )
         if identical:

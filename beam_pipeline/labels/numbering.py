@@ -37,6 +37,8 @@ class Numbering:
     description: str  # For the summary.
     # For integer labels: the value of --numbering by which they were read, or `ASSUMED_ZERO`.
     rule: str | None = None
+    # Whether the classes are not in the order that a first build would give, since they keep their stored labels.
+    has_kept_labels: bool = False
 
 
 class ClassFinder:

@@ -64,12 +64,9 @@ def keep_labels(
             classes.append(item)
     if tuple(classes) == own.classes:
         return own
-    description = (
-        "the stored classes keep their labels, and new ones come last; --allow-renumbering with --force sorts them"
-    )
-    return Numbering(
-        {label: places[index] for label, index in own.index_of.items()}, len(classes), tuple(classes), description
-    )
+    index_of = {label: places[index] for label, index in own.index_of.items()}
+    description = "the stored classes keep their labels, and new ones come last; --allow-renumbering sorts them anew"
+    return Numbering(index_of, len(classes), tuple(classes), description, has_kept_labels=True)
 
 
 def _places_in(table: Sequence[Class], classes: Sequence[Class]) -> dict[int, int]:

@@ -45,7 +45,6 @@ def what_changed(build: Build, published: Split) -> str | None:
     inputs = replace(
         inputs, earlier_table=table, tables=(table,) if CLASS_TABLE_INPUT in manifest.identity.inputs else ()
     )
-    build = replace(build, run=replace(build.run, settings=replace(build.run.settings, allow_renumbering=False)))
     scratch = replace(space, name=urls.base_name(space.new_channel()))
     build = build.with_space(scratch).with_inputs(inputs)
     try:

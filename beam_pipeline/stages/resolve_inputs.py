@@ -43,10 +43,10 @@ def resolve(requested: Requested[DatasetSettings]) -> DatasetState[Resolved]:
         builds = _pin_all(settings, DatasetRun(channel, space, publisher), sources_of)
         read = tuple(sorted({path for build in builds for path in build.inputs.in_output}))
         publisher, space = publisher.place(_of_all(space, builds), channel, read)
-        resolved = tuple(
-            _look_for_published(build.with_space(own).with_inputs(replace(build.inputs, in_output=read)))
-            for build, own in zip(builds, space.of_splits, strict=True)
-        )
+        placed = zip(builds, space.of_splits, strict=True)
+        builds = [x.with_space(own).with_inputs(replace(x.inputs, in_output=read)) for x, own in placed]
+        is_sorted_anew = any(map(classes.is_to_be_sorted_anew, builds))
+        resolved = [_look_for_published(build, is_sorted_anew) for build in builds]
     notes = settings.remarks
     if lacking := [name for name in settings.carried if name not in {split.split for split in space.splits}]:
         notes += (f"Warning: this version lacks {listed(lacking)}, which no version before it has. Leave --split out.",)
@@ -102,17 +102,18 @@ def _of_all(space: Workspace, builds: Sequence[Build]) -> Workspace:
     return replace(space, fingerprint=fingerprint, splits=tuple(build.run.space for build in builds))
 
 
-def _look_for_published(build: Build) -> Resolved:
+def _look_for_published(build: Build, is_sorted_anew: bool) -> Resolved:
     """Whether the output has this very split. Raises DataError if it has another that may not be replaced."""
     settings, space = build.run.settings, build.run.space
     with build.run.naming_errors():
         found = commit.existing(space, build.inputs.origin, overwrite=settings.overwrite)
         if found is None:
             return Resolved(build, is_published=False)
-        changed = None if settings.force else replaced_files.what_changed(build, Split(space.output, found))
+        is_forced = settings.force or (is_sorted_anew and not build.is_carried)
+        changed = None if is_forced else replaced_files.what_changed(build, Split(space.output, found))
         if changed and not settings.overwrite:
             raise commit.built_differently(space, changed)
-    is_replaced = settings.force or bool(changed)
+    is_replaced = is_forced or bool(changed)
     edition = found.edition + 1 if is_replaced else found.edition
     return Resolved(build.with_space(replace(space, edition=edition)), is_published=not is_replaced)
 

@@ -1,8 +1,6 @@
 import pytest
 
-from tests.support import files, make
-
-IMAGE = make.jpeg(size=(8, 8))
+from tests.support import files, make, photos
 
 
 @pytest.fixture
@@ -11,7 +9,7 @@ def pack(tmp_path):
 
     def pack(*names, others=(), name="in.tar"):
         contents = {key: x if isinstance(x, bytes) else x.encode() for key, x in dict(others).items()}
-        return files.put(tmp_path / name, make.tar(dict.fromkeys(names, IMAGE) | contents))
+        return files.put(tmp_path / name, make.tar({x: photos.photo(x) for x in names} | contents))
 
     return pack
 

@@ -1,4 +1,4 @@
-"""--holdout deals one source's images to several splits, by their names alone."""
+"""--holdout deals one source's images to several splits."""
 
 from collections import Counter
 
@@ -69,7 +69,7 @@ def test_a_class_or_a_split_that_gets_no_image_is_named(pack, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "holdout", ["validation", "0.1", "a=0", "a=10", "a=0.5,b=0.5", "a=0.1,a=0.2", "a/b=0.1", "a=nan"]
+    "holdout", ["validation", "0.1", "a=0", "a=1.0", "a=1.5", "a=0.5,b=0.5", "a=0.1,a=0.2", "a/b=0.1", "a=nan"]
 )
 def test_a_wrong_holdout_is_refused(holdout):
     with pytest.raises(UsageError, match=r"^--holdout.*0\.\d"):
@@ -86,12 +86,12 @@ def test_one_side_is_not_dealt_anew_by_itself(pack, tmp_path, versioned, other):
         "versioned": versioned,
     }
     steps.build(**options)
-    with pytest.raises(DataError, match=r"train was built with --holdout validation=0\.3 --seed 0, so it would share"):
+    with pytest.raises(DataError, match=r"validation and train would share .* train was dealt in another way"):
         steps.build(**options | other, split="validation", overwrite=True)
     assert steps.build(**options | other, overwrite=True).status == "built"
 
 
 def test_a_held_out_split_is_not_left_beside_a_source_that_has_its_images_back(pack, tmp_path):
     steps.build(pack(*names(24)), tmp_path / "out", holdout="test=0.3")
-    with pytest.raises(DataError, match=r"share images with train\. Choose another --output, or delete meta/test\."):
+    with pytest.raises(DataError, match=r"train and test would share .* another --output, or delete meta/test\."):
         steps.build(pack(*names(24)), tmp_path / "out", split="train", overwrite=True)
