@@ -119,3 +119,25 @@ def disk(tmp_path):
 def place(request):
     """An empty folder on a disk, and then on GCS."""
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_graphs():
+    """Saves repeated work in Beam, which takes much of a small build's time. Subprocesses run without this."""
+    from apache_beam.options.pipeline_options import PipelineOptions
+    from apache_beam.transforms import userstate
+
+    class OptionsWithCachedViews(PipelineOptions):
+        def view_as(self, cls):
+            views = self.__dict__.setdefault("_views", {})
+            if cls not in views:
+                views[cls] = super().view_as(cls)
+            return views[cls]
+
+        def __getstate__(self):  # A copy has values of its own, and so needs its own views.
+            return {name: value for name, value in super().__getstate__().items() if name != "_views"}
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("beam_pipeline.runners.local.PipelineOptions", OptionsWithCachedViews)
+        patch.setattr(userstate, "get_dofn_specs", lambda dofn: (set(), set()))  # No DoFn of ours has state or timers.
+        yield

@@ -102,11 +102,23 @@ def _excess(settings: Settings, found: Changes, old: Split | None, new: Split | 
     # A split that is missing was dropped from the config, unless it was one of the source's folders.
     if not (_has_same_options(old, new) if new else settings.is_from_split_folders):
         return None
-    # In a sample of a fixed size, new images take the place of others that the source still has.
-    is_sample = settings.first or settings.per_class or settings.holdout_counts
-    share = (found.removed - found.added if is_sample else found.removed) / old.manifest.count
+    if found.removed <= MAX_REMOVED * old.manifest.count:
+        return None
+    share = _count_vanished(settings, found, old, new) / old.manifest.count
     vanished = f"{100 * share:.3g}% of {name} has vanished, and without --max-change only {MAX_REMOVED:.0%} may"
     return vanished if share > MAX_REMOVED else None
+
+
+def _count_vanished(settings: Settings, found: Changes, old: Split, new: Split | None) -> int:
+    """How many of a split's removed images the source has lost, as far as the new version shows."""
+    if settings.first or settings.per_class:  # New images take the place of others that the source still has.
+        return found.removed - found.added
+    if not (settings.holdout and new):
+        return found.removed
+    lost = {row.name for row in old.rows()}
+    for side in filter(None, (_open(new.folder, name) for name in (settings.split_in_source, *settings.holdout))):
+        lost.difference_update(row.name for row in side.rows())  # It may have been dealt to another side.
+    return min(found.removed, len(lost))
 
 
 def _has_same_options(old: Split, new: Split) -> bool:

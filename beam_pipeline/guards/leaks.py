@@ -73,8 +73,8 @@ def check(own: Contents, others: Sequence[Contents]) -> list[str]:
             shared, identical = _compare(*sorted((own, other), key=lambda split: split.count))
         if shared:
             raise DataError(
-                f"{own.name} and {other.name} would share {counted(len(shared), 'image')} ({examples(sorted(shared))}). "
-                + _way_out(own, other)
+                f"{own.name} and {other.name} would share {counted(len(shared), 'image')} "
+                f"({examples(sorted(shared))}). {_way_out(own, other)}"
             )
         if identical:
             notes.append(

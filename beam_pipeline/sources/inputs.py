@@ -111,7 +111,9 @@ def folder_with_images(name: str) -> str | None:
         return None
     if names.is_image(name):
         return names.folder(name)
-    return registry.archive_stem(name) + "/" if registry.is_archive(name) else None
+    # CIFAR's batches, such as `train.bin`, have their own rule for splits.
+    is_a_folder = registry.is_archive(name) and not registry.numbers_entries(name)
+    return registry.archive_stem(name) + "/" if is_a_folder else None
 
 
 def _expand(pattern: str) -> list[str]:

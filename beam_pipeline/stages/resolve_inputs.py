@@ -55,11 +55,12 @@ def resolve(requested: Requested[DatasetSettings]) -> DatasetState[Resolved]:
 
 def _with_split_folders(settings: DatasetSettings, space: Workspace, sources_of: SourcesOf) -> DatasetSettings:
     """The settings with a split for each of the source's split folders, unless the options name the splits."""
-    if not settings.if_split_folders or splits.names_with_pointers(settings.output):  # Each split has its own versions.
-        return settings
-    first, sources = settings.splits[0], sources_of(settings.input)
+    first = settings.splits[0]
+    sources = sources_of(settings.input) if settings.if_split_folders else ()
     found = split_folders.splits_of(sources, first.limits)
-    stored = commit.last_published(replace(space, split=first.split)) if found and not first.force else None
+    if not found or splits.names_with_pointers(settings.output):  # There, each split has versions of its own.
+        return settings
+    stored = None if first.force else commit.last_published(replace(space, split=first.split))
     if earlier_splits.mixes_split_folders(stored, sources):
         warning = f"Warning: an earlier version mixed the folders for {listed(found)} here. --force builds them apart."
         return replace(settings, remarks=(*settings.remarks, warning))

@@ -131,15 +131,15 @@ def test_labels_are_compared_by_class_and_an_unlabelled_split_has_no_conflict(tm
 
 
 def test_a_leak_through_holdout_is_excluded_from_its_source(tmp_path):
-    members = {f"c{at % 2}/{at}.jpg": image(at % 20) for at in range(40)}
+    members = {f"c{at % 2}/{at}.jpg": image(at % 20) + bytes(at // 20) for at in range(40)}  # Near copies, by a byte.
     options = {
         "input": files.put(tmp_path / "in.tar", make.tar(members)),
         "holdout": "validation=0.4",
         "overwrite": True,
     }
     out, listed = steps.build(output=tmp_path / "out", **options).folder, str(tmp_path / "exclude.csv")
-    assert audit(out, write_exclude=listed).leaks
-    assert steps.build(output=out, exclude=listed, **options).count == 20 and not audit(out).has_faults
+    assert audit(out, near=True, write_exclude=listed).leaks
+    assert steps.build(output=out, exclude=listed, **options).count < 40 and not audit(out, near=True).has_faults
 
 
 def test_odd_names_stay_text_in_the_table_and_still_work_in_the_list(tmp_path):

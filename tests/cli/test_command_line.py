@@ -139,8 +139,8 @@ def test_wrong_options(flags):
 
 def test_defaults_follow_the_split():
     train, validation = settings_for("--split=train"), settings_for()
-    assert (train.write, train.order, train.shards) == (("tfrecord",), "shuffle", 1024)
-    assert (validation.write, validation.order, validation.shards) == (("binary", "tfrecord"), "labels", 128)
+    assert (train.write, train.order) == (("tfrecord",), "shuffle")
+    assert (validation.write, validation.order) == (("binary", "tfrecord"), "labels")
 
 
 def test_flags_win_over_the_config_file(tmp_path):

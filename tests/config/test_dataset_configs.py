@@ -54,7 +54,7 @@ def test_each_split_checks_the_md5s_of_its_own_inputs(tmp_path):
 def test_a_held_out_split_reads_like_its_source_and_writes_as_it_likes(tmp_path):
     text = '[splits.train]\ninput = "/a"\nshards = 9\nseed = 4\nholdout = {dev = 0.1}\n[splits.dev]\nwrite = "binary"\n'
     _, dev = settings(tmp_path, text).splits
-    assert (dev.input, dev.seed, dev.shards, dev.write) == (("/a",), 4, 128, ("binary",))
+    assert (dev.input, dev.seed, dev.shards, dev.write) == (("/a",), 4, None, ("binary",))
 
 
 @pytest.mark.parametrize(

@@ -91,29 +91,30 @@ def test_max_change_lets_a_repair_through_and_nothing_that_it_cannot_compare(two
     assert current(root) == repaired.folder != two_splits.rebuild(root, max_change=1).folder
 
 
-def test_renumbering_is_refused_before_converting_and_both_ways_out_work(two_splits, root, tmp_path, monkeypatch):
-    first = two_splits.rebuild(root)
-    two_splits.edit("train", 50, data=image(50), label="bee")
-    decoded = datasets.watch_decoding(monkeypatch)
-    with pytest.raises(
-        DataError, match=r"renumbers 3 classes: cat from 1 to 2, dog from 2 to 3, .* Classes added: bee"
-    ):
-        two_splits.rebuild(root)
-    assert (current(root), decoded) == (first.folder, [])
-    appended = two_splits.rebuild(root, classes=files.put(tmp_path / "classes.txt", "ant\ncat\ndog\nelk\nbee\n"))
+def test_a_new_class_comes_last_unless_renumbering_is_allowed(two_splits, root):
+    two_splits.rebuild(root)
+    appended = two_splits.edit("train", 50, data=image(50), label="bee").rebuild(root)
     assert (appended.changes.classes_added, appended.changes.classes_renumbered) == (1, 0)
     allowed = two_splits.rebuild(root, allow_renumbering=True)
     assert (allowed.changes.classes_renumbered, allowed.changes.relabelled) == (4, 0)
-    assert any(note.startswith("Warning: this version renumbers 4 classes") for note in allowed.notes)
-    with pytest.raises(DataError, match="renumbers 4 classes"):  # That version is there, so nothing is joined.
-        two_splits.rebuild(root, classes=tmp_path / "classes.txt")
+    assert any(note.startswith("Warning: this build renumbers 4 classes") for note in allowed.notes)
 
 
-def test_behind_a_splits_own_pointer_renumbering_is_a_warning(two_splits, root):
-    options = {"output": root, "versioned": True, **two_splits.config["splits"]["validation"]}
-    steps.build(**options)
-    two_splits.edit("validation", 50, data=image(50), label="bee")
-    assert any("renumbers 3 classes" in note for note in steps.build(**options).notes)
+def test_renumbering_is_refused_before_converting_and_on_the_way_back_to_an_old_version(root, tmp_path, monkeypatch):
+    def rebuild(classes, **options):
+        rows = "".join(f"{name}.jpg,{label},{name}\n" for label, name in enumerate(classes))
+        members = {"a.jpg": image(0), "b.jpg": image(1), "list.csv": f"file,label,class_name\n{rows}".encode()}
+        if not (source := tmp_path / f"{classes}.tar").exists():
+            files.put(source, make.tar(members))
+        return steps.build(source, root, versioned=True, **options)
+
+    rebuild("ab")
+    decoded = datasets.watch_decoding(monkeypatch)
+    with pytest.raises(DataError, match="The pointer stays on .* renumbers 2 classes: a from 0 to 1"):
+        rebuild("ba")
+    assert decoded == [] and rebuild("ba", allow_renumbering=True).changes.classes_renumbered == 2
+    with pytest.raises(DataError, match="renumbers 2 classes"):  # That version is there, so nothing is joined.
+        rebuild("ab")
 
 
 def listed(capsys, root, *flags):

@@ -61,7 +61,7 @@ def test_another_split_is_refused_with_the_difference(source, clean, place, tmp_
 
 def test_overwrite_removes_only_what_the_manifest_lists(source, place):
     steps.build(source, place, shards=3)
-    steps.build(source, place, split="train")
+    steps.build(files.copy_for("train", source), place, split="train")
     ours = {"notes.txt", "validation-notes", "binary/mine.bin"}
     for path in ours:
         files.put(f"{place}/{path}", "mine")
@@ -97,7 +97,7 @@ def test_a_file_that_no_manifest_lists_is_not_replaced(source, clean, place):
 
 
 def test_a_shard_of_another_split_is_not_replaced(source, tmp_path):
-    steps.build(source, tmp_path, split="train", shards=1, shard_name="all.record")
+    steps.build(files.copy_for("train", source), tmp_path, split="train", shards=1, shard_name="all.record")
     with pytest.raises(DataError, match="belongs to the split train"):
         steps.build(source, tmp_path, shards=1, shard_name="all.record", overwrite=True)
     assert beam_pipeline.verify(tmp_path, "train").sound

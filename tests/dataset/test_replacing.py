@@ -104,6 +104,13 @@ def test_new_images_that_take_the_place_of_others_in_a_sample_are_no_loss(source
     assert steps.build(photos.put(source, photos.of_classes(bee=50, cat=50)), output, **options).changes.removed > 2
 
 
+def test_nor_are_images_that_change_sides_in_a_holdout(source, output):
+    options = {"versioned": True, "holdout": "validation=3"}
+    steps.build(source, output, **options)
+    grown = steps.build(photos.put(source, photos.of_classes(bee=50, cat=50)), output, **options)
+    assert grown.splits[1].changes.removed > 2
+
+
 @pytest.mark.parametrize("options", [{}, {"holdout": "validation=0.3"}])
 def test_rebuild_refuses_a_folder_of_build_and_its_advice_makes_that_the_first_version(source, output, options):
     photos.build(source, output, **options)

@@ -120,7 +120,7 @@ def test_overwrite_replaces_no_list_that_the_build_reads(source, tmp_path):
     classes = tmp_path / "out/tfds/imagenet_beam/1.0.0/label.labels.txt"
     with pytest.raises(UsageError, match=r"label\.labels\.txt is an input.* Read a copy"):
         steps.build(source, tmp_path / "out", classes=classes, overwrite=True)
-    assert steps.build(source, tmp_path / "out", split="train", write="tfds", classes=classes).status == "built"
+    assert steps.build(source, tmp_path / "out", split="extra", write="tfds", classes=classes).status == "built"
 
 
 @pytest.mark.parametrize(("input", "output"), [("link", "in/a/out"), ("in", "link/a/out"), ("link/*/*", "in/a/out")])

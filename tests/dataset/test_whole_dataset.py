@@ -99,9 +99,9 @@ def test_an_archive_of_several_splits_is_listed_and_unpacked_once(tmp_path, monk
 def test_records_under_an_archives_name_are_listed_for_each_split_that_wants_other_fields(tmp_path):
     rows = [(f"{at}.jpg", image(at), at % 2) for at in range(4)]
     records = files.put(tmp_path / "download", shards.parquet(rows, ["cat", "dog"], {"weight": [1, 2, 3, 4]}))
-    tables = {"train": {}, "validation": {"keep_columns": "weight"}}
+    tables = {"train": {}, "extra": {"keep_columns": "weight"}}
     steps.build(records, tmp_path / "out", config={"splits": tables})
-    columns = [[column["name"] for column in files.manifest(tmp_path / "out", x)["columns"]] for x in SPLITS]
+    columns = [[column["name"] for column in files.manifest(tmp_path / "out", x)["columns"]] for x in tables]
     assert columns == [[], ["weight"]]
 
 
@@ -270,10 +270,14 @@ def test_first_rebuilds_of_single_splits_say_what_they_lack_and_drop_nothing(two
     assert two_splits.rebuild(tmp_path / "root", split="validation").count == 48
 
 
-def test_one_split_cannot_change_the_classes_of_all(two_splits, tmp_path):
-    two_splits.rebuild(tmp_path / "root")
+def test_one_split_may_add_a_class_unless_readers_take_one_schema_for_all(two_splits, tmp_path):
+    for write in ("tfrecord", "parquet"):
+        two_splits.rebuild(tmp_path / write, write=write)
+    two_splits.edit("train", 0, label="bee")
     with pytest.raises(DataError, match="The classes of train have changed, and all splits share them"):
-        two_splits.edit("train", 0, label="fox").rebuild(tmp_path / "root", split="train")
+        two_splits.rebuild(tmp_path / "parquet", split="train", write="parquet")
+    changes = two_splits.rebuild(tmp_path / "tfrecord", split="train").changes
+    assert (changes.classes_added, changes.classes_renumbered) == (1, 0)
 
 
 def test_a_wrong_md5_in_the_last_split_publishes_none(two_splits, tmp_path):

@@ -236,7 +236,7 @@ def test_a_namesake_in_another_class_or_split_does_not_get_the_box(tmp_path):
 
 
 def test_a_split_that_differs_from_another_in_having_boxes_gets_a_warning(source, tmp_path):
-    steps.build(source, tmp_path / "out", write="parquet", split="train")
+    steps.build(files.copy_for("train", source), tmp_path / "out", write="parquet", split="train")
     notes = build(source, tmp_path, in_a_folder(tmp_path), write="parquet").notes
     assert any(note.startswith("Warning: this split and train differ in the presence of boxes") for note in notes)
 

@@ -273,7 +273,7 @@ def test_the_layout_of_imagenette(source, tmp_path):
     assert labels(
         archive, include="val/*", label_column="noisy_50", classes=files.put(tmp_path / "c", "\n".join(WNIDS))
     ) == [1, 1]
-    assert "mixes the folders train and val" in steps.build(archive, tmp_path).notes[-1]
+    assert "mixes the folders train and val" in steps.build(archive, tmp_path, split="all").notes[-1]
 
 
 def test_cls_members(source):

@@ -55,9 +55,8 @@ def test_a_class_that_the_table_lacks_is_refused_and_each_way_out_works(folders,
     steps.build(train, output, split="train", classes=listed("\n".join([*SOME, "bee"])))
     assert (labels(output, "train"), beam_pipeline.verify(output).warnings) == ([0, 3, 1, 2], ())
 
-    assert (
-        "Build validation again too"
-        in steps.build(train, output, split="train", classes=every, overwrite=True).notes[-1]
+    assert "Build validation again too" in " ".join(
+        steps.build(train, output, split="train", classes=every, overwrite=True).notes
     )
     steps.build(validation, output, classes=every, overwrite=True)
     assert (labels(output, "train"), labels(output)) == ([0, 1, 2, 3], [0, 2, 3])

@@ -142,7 +142,7 @@ def test_imagenette_and_tiny_imagenet(folder, tmp_path):
         rows = [line.split(separator) for line in (folder / name).read_text().splitlines()][len(options) :]
         archive = files.put(tmp_path / "in.tar", make.tar({f"top/{row[0]}": TINY for row in rows}))
         wnids = sorted({row[1] for row in rows})
-        assert steps.planned(archive, label_file=folder / name, **options) == [
+        assert steps.planned(archive, label_file=folder / name, split="all", **options) == [
             (f"top/{row[0]}", wnids.index(row[1])) for row in rows
         ]
         if options:

@@ -24,7 +24,9 @@ def build(tmp_path, output):
 
     def build(split, **options):
         labels = {"labels_from": "none"} if split == "test" else {}
-        return steps.build(source, output, split=split, **{"write": "parquet"} | labels | options)
+        return steps.build(
+            files.copy_for(split, source), output, split=split, **{"write": "parquet"} | labels | options
+        )
 
     return build
 

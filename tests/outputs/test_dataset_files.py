@@ -34,12 +34,12 @@ def listed(folder):
 
 def test_they_follow_the_splits(source, place):
     steps.build(source, output := f"{place}/out", write=WRITE)
-    steps.build(source, output, write=WRITE, split="train", shards=3)
+    steps.build(files.copy_for("train", source), output, write=WRITE, split="train", shards=3)
     steps.build(source, output, write="binary", split="calibration")
     assert listed(output) == {"train": [2, 2, 2], "validation": [3, 3]}
     steps.build(source, output, write=WRITE, shards=1, overwrite=True)
     assert listed(output) == {"train": [2, 2, 2], "validation": [6]}
-    steps.build(source, output, write="tfrecord", split="train", overwrite=True)
+    steps.build(files.copy_for("train", source), output, write="tfrecord", split="train", overwrite=True)
     assert listed(output) == {"validation": [6]}
     assert beam_pipeline.verify(output).sound
 
@@ -47,7 +47,7 @@ def test_they_follow_the_splits(source, place):
 def test_the_order_of_the_builds_changes_nothing(source, tmp_path):
     for folder, order in (("a", ("train", "validation")), ("b", ("validation", "train"))):
         for split in order:
-            steps.build(source, tmp_path / folder, write=WRITE, split=split)
+            steps.build(files.copy_for(split, source), tmp_path / folder, write=WRITE, split=split)
     assert files.digests(tmp_path / "a") == files.digests(tmp_path / "b")
 
 
@@ -68,7 +68,9 @@ def test_they_are_there_before_the_manifest(source, output, monkeypatch):
 
 
 def test_a_split_that_is_published_meanwhile_is_listed_too(source, output, monkeypatch):
-    just_before_the_manifest(monkeypatch, lambda: steps.build(source, output, write=WRITE, split="train"))
+    just_before_the_manifest(
+        monkeypatch, lambda: steps.build(files.copy_for("train", source), output, write=WRITE, split="train")
+    )
     steps.build(source, output, write=WRITE)
     assert list(listed(output)) == ["train", "validation"]
 
@@ -80,16 +82,16 @@ def test_a_build_that_dies_before_its_manifest_does_not_fail_the_other_split(sou
     steps.build(source, output, write=WRITE)
     just_before_the_manifest(monkeypatch, die)
     with pytest.raises(KeyboardInterrupt):
-        steps.build(source, output, write=WRITE, split="train")
+        steps.build(files.copy_for("train", source), output, write=WRITE, split="train")
     verdict = beam_pipeline.verify(output, "validation")
     assert verdict.sound and "The build of train is not finished" in verdict.warnings[0]
-    steps.build(source, output, write=WRITE, split="train")
+    steps.build(files.copy_for("train", source), output, write=WRITE, split="train")
     assert beam_pipeline.verify(output, "validation").warnings == ()
 
 
 def test_another_programs_file_is_neither_replaced_nor_deleted(source, output):
     files.put(output / INFO, theirs := b'{"splits": {}}')
-    steps.build(source, output, split="train")
+    steps.build(files.copy_for("train", source), output, split="train")
     with pytest.raises(StorageError, match=r"_info\.json exists, and describes another program's files"):
         steps.build(source, output, write=WRITE)
     assert files.get(output / INFO) == theirs
@@ -107,7 +109,7 @@ def test_each_version_of_a_rebuild_has_its_own(source, output):
 
 def test_a_build_of_other_formats_excuses_no_damage(source, output):
     steps.build(source, output, write=WRITE)
-    held = steps.Stepper(source, output, write="tfrecord", split="train").through("JoinLabels")
+    held = steps.Stepper(files.copy_for("train", source), output, write="tfrecord", split="train").through("JoinLabels")
     files.flip(output / INFO, 5)
     assert beam_pipeline.verify(output).problems == (f"{output / INFO}: it is not what the manifests give.",)
     held.end()
@@ -115,7 +117,7 @@ def test_a_build_of_other_formats_excuses_no_damage(source, output):
 
 def test_another_splits_damaged_manifest_is_named_as_the_cause(source, output):
     for split in ("train", "validation"):
-        steps.build(source, output, write=WRITE, split=split)
+        steps.build(files.copy_for(split, source), output, write=WRITE, split=split)
     files.flip(output / "meta/train.manifest.json", 50)
     verdict = beam_pipeline.verify(output, "validation")
     assert verdict.sound and all("train.manifest.json is damaged" in line for line in verdict.warnings)

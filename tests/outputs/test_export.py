@@ -13,7 +13,7 @@ LABEL = "image/class/label"
 
 
 def build(folder, classes=3, run=beam_pipeline.build, **options):
-    source = files.put(f"{folder}/in.tar", make.labelled_tar(6, classes=classes))
+    source = files.put(f"{folder}/{options.get('split', 'in')}.tar", make.labelled_tar(6, classes=classes))
     if "names" in options:
         options["classes"] = files.put(f"{folder}/classes.txt", options.pop("names"))
     return run(source, f"{folder}/out", **{"write": "tfrecord", "shards": 2, "recipe": make.SMALL} | options).folder

@@ -26,11 +26,22 @@ def built(tmp_path_factory):
     options = {"write": "tfds,array-record", "boxes": files.put(folder / "boxes.csv", BOXES), "on_bad_image": "skip"}
     steps.build(source, folder / "out", keep_columns="weight,note", shards=5, **options)
     train = steps.build(
-        source, folder / "out", keep_columns="weight", split="train", order="labels", first=2, **options
+        files.copy_for("train", source),
+        folder / "out",
+        keep_columns="weight",
+        split="train",
+        order="labels",
+        first=2,
+        **options,
     )
     assert "Warning: this split and validation differ in the presence or type of note." in " ".join(train.notes)
     steps.build(
-        source, folder / "out", keep_columns="weight", split="test", labels_from="none", **options | {"boxes": None}
+        files.copy_for("test", source),
+        folder / "out",
+        keep_columns="weight",
+        split="test",
+        labels_from="none",
+        **options | {"boxes": None},
     )
     return folder / "out"
 

@@ -38,8 +38,9 @@ _RECIPE_TABLES = {
 }
 
 _OUTPUTS = {
-    "defaults": {"recipe": None, "shards": None},
-    "defaults for train": {"recipe": None, "shards": None, "split": "train"},
+    # With the numbers of shards that version 0.1 took by default.
+    "defaults": {"recipe": None, "shards": 128},
+    "defaults for train": {"recipe": None, "shards": 1024, "split": "train"},
     "store png": {"store": "png"},
     "store jpeg": {"store": "jpeg"},
     "store png without a binary": {"store": "png", "write": "tfrecord"},

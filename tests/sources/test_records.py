@@ -80,8 +80,8 @@ def test_through_the_graph_from_s3(from_a_tar, s3):
     ],
 )
 def test_our_own_output_converts_to_itself(tmp_path, format, below, options):
-    source = files.put(tmp_path / "in.tar", make.tar(make.in_class_folders(12, 3)))
-    for split in ("train", "validation"):
+    for first_seed, split in ((0, "train"), (100, "validation")):  # Both have the same names.
+        source = files.put(tmp_path / f"{split}.tar", make.tar(make.in_class_folders(12, 3, first_seed)))
         steps.build(source, tmp_path / "a", write=f"{format},binary", split=split, **options)
     for split in ("train", "validation"):
         steps.build(tmp_path / "a" / below, tmp_path / "b", write=f"{format},binary", split=split, **options)

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import os
 from functools import cache
 from pathlib import Path
 
@@ -118,3 +119,10 @@ def binary(folder, split="validation", dtype="<f4"):
     data = get(f"{folder}/binary/{split}.bin")
     count = int.from_bytes(data[:8], "little")
     return np.frombuffer(data[8 : -8 * count], dtype).reshape(count, -1), np.frombuffer(data[-8 * count :], "<i8")
+
+
+def copy_for(split, source):
+    """A copy of an archive, as the source of another split. Train, validation and test may not share members."""
+    folder, _, name = str(source).rpartition("/")
+    copy = f"{folder}/for-{split}/{name}"
+    return copy if os.path.exists(copy) else put(copy, get(source))
