@@ -110,7 +110,7 @@ def test_renumbering_is_refused_before_converting_and_on_the_way_back_to_an_old_
 
     rebuild("ab")
     decoded = datasets.watch_decoding(monkeypatch)
-    with pytest.raises(DataError, match="The pointer stays on .* renumbers 2 classes: a from 0 to 1"):
+    with pytest.raises(DataError, match=r"The pointer stays on .* renumbers 2 classes: a from 0 to 1"):
         rebuild("ba")
     assert decoded == [] and rebuild("ba", allow_renumbering=True).changes.classes_renumbered == 2
     with pytest.raises(DataError, match="renumbers 2 classes"):  # That version is there, so nothing is joined.
