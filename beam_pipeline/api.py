@@ -120,7 +120,7 @@ def verify(
     expect_md5: str | None = None,
     check_means: bool = False,
 ) -> Verdict:
-    """Reads every byte of a split back, and holds it against the manifest and the index. It changes nothing.
+    """Reads every byte of a split back, and compares it with the manifest and the index. It changes nothing.
 
     Given TFRecord files that have no manifest, it checks what they show by themselves, and the verdict's `unchecked`
     says what they do not.

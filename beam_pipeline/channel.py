@@ -20,12 +20,11 @@ from typing import TypeVar
 
 from beam_pipeline import errors, storage
 from beam_pipeline.base import liveness, serial
-from beam_pipeline.base.causes import RemoteCause, causes_of
 from beam_pipeline.base.progress import Progress
 from beam_pipeline.base.resources import shortage
 from beam_pipeline.base.wording import shorten
 from beam_pipeline.dataset.workspace import Workspace
-from beam_pipeline.errors import Error, StorageError
+from beam_pipeline.errors import Error, RemoteCause, StorageError, causes_of
 from beam_pipeline.outcome import Outcome
 from beam_pipeline.storage import urls
 

@@ -83,7 +83,7 @@ class BadImage(DataError):
 
 
 class UnsupportedImage(BadImage):
-    """An image that may be sound, in a format that cannot be decoded here. The message also says what to do."""
+    """An image that may be valid, in a format that cannot be decoded here. The message also says what to do."""
 
 
 @contextmanager
@@ -94,3 +94,20 @@ def naming_split(split: str) -> Iterator[None]:
     except Error as error:
         error.split = split or error.split
         raise
+
+
+class RemoteCause(Exception):
+    """Stands for the exceptions that caused an error in a worker. Its arguments are their `causes_of` lines."""
+
+    def __str__(self) -> str:
+        return "; ".join(self.args)
+
+
+def causes_of(error: BaseException) -> tuple[str, ...]:
+    """One line for each exception that `raise ... from` has chained to `error`, the nearest first."""
+    cause = error.__cause__
+    if cause is None:
+        return ()
+    if isinstance(cause, RemoteCause):
+        return cause.args
+    return (f"{type(cause).__name__}: {cause}", *causes_of(cause))

@@ -16,7 +16,6 @@ from beam_pipeline.audit import (
     listing,
     model_classes,
     result_files,
-    small_classes,
     stored_images,
 )
 from beam_pipeline.audit.listing import Listing
@@ -86,7 +85,7 @@ def examine(
         leaks=tuple(copies.leaks(examples, groups)),
         conflicts=copies.conflicts(examples, groups),
         duplicates=copies.duplicates(examples, groups),
-        small_classes=small_classes.find(examples),
+        small_classes=listing.small_classes(examples),
         blank_count=len(blank),
         blank=tuple(map(examples.example, blank[:_BLANK_SHOWN])),
         not_checked=tuple(_not_checked(request, found, views)),

@@ -1,17 +1,24 @@
 """All examples of a dataset, numbered consecutively across splits, with classes that compare across splits."""
 
+import statistics
 from array import array
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import count, pairwise
+from itertools import count, islice, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from beam_pipeline.audit.results import Example
+from beam_pipeline.audit.results import Example, SmallClasses
 from beam_pipeline.dataset import class_table
 from beam_pipeline.dataset.index import NO_LABEL
 from beam_pipeline.dataset.splits import Split
+
+# A class is tiny with a tenth of the median class's images, or with one. Below this median, none stands out.
+_MIN_MEDIAN, _TINY_SHARE = 5, 0.1
+# Labels that are only numbers may leave gaps of any size.
+_MAX_EMPTY = 100_000
 
 
 @dataclass(frozen=True)
@@ -66,3 +73,19 @@ def _shared_classes(splits: Sequence[Split], used: Sequence[set[int]]) -> tuple[
         found = {label: in_widest[label] if in_widest else label for label in sorted(labels)}
         shared.append({label: next(unknown) if known is None else known for label, known in found.items()})
     return tuple(shared)
+
+
+def small_classes(listing: Listing) -> dict[str, SmallClasses]:
+    """Returns the empty and tiny classes of each labelled split that has any, by split."""
+    found = {}
+    for number, split in enumerate(listing.splits):
+        manifest = split.manifest
+        if manifest.is_labelled:
+            sizes = Counter(listing.labels_of(number).tolist())
+            median = statistics.median(sizes.values())
+            limit = max(1, median * _TINY_SHARE) if median >= _MIN_MEDIAN else 0
+            empty = islice((label for label in range(manifest.class_count) if label not in sizes), _MAX_EMPTY)
+            tiny = {manifest.class_name(label): size for label, size in sorted(sizes.items()) if size <= limit}
+            if (small := SmallClasses(tuple(map(manifest.class_name, empty)), tiny)).empty or tiny:
+                found[manifest.split] = small
+    return found

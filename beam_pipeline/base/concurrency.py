@@ -16,7 +16,7 @@ REQUESTS_IN_FLIGHT = 32
 _this_thread = threading.local()
 
 
-class Lanes(Generic[R]):
+class JobPool(Generic[R]):
     """A pool of `count` threads that share `cores` cores: some jobs compute while others wait for storage.
 
     Jobs take turns by computing inside `cpu_turn()`. A job's exception is raised by the call that would have returned
@@ -48,7 +48,7 @@ def _share_cpu_lock(lock: AbstractContextManager[object]) -> None:
 
 
 def cpu_turn() -> AbstractContextManager[object]:
-    """The lock to hold while computing, so that the threads of a `Lanes` share its cores. Elsewhere it is a no-op."""
+    """The lock to hold while computing, so that the threads of a `JobPool` share its cores. Elsewhere it is a no-op."""
     return getattr(_this_thread, "cpu_lock", None) or nullcontext()
 
 

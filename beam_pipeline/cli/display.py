@@ -1,10 +1,15 @@
-"""Prints a command's lines, and its progress on standard error: a bar on a terminal, and plain lines in a log."""
+"""Standard output and error: a command's lines, and its progress as a bar on a terminal or as plain lines in a log.
 
+A stream that fails, as when the disk under a log is full, never stops a build.
+"""
+
+import io
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import Any, TextIO
 
 from beam_pipeline.base.progress import Progress
 from beam_pipeline.base.wording import byte_size
@@ -89,3 +94,36 @@ def print_lines(lines: Iterable[str], to_errors: bool = False) -> None:
     """Prints each item as one line, without any control character that a terminal would act on."""
     for line in lines:
         print(printable(line), file=sys.stderr if to_errors else sys.stdout, flush=True)
+
+
+class _Tolerant(io.FileIO):
+    """Drops what it cannot write, and remembers why. A closed pipe still ends the program, as is usual."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            self.failure = error
+            return len(data)
+
+
+def make_tolerant() -> None:
+    """Replaces standard output and error by streams that drop what they cannot write."""
+    sys.stdout, sys.stderr = _tolerant(sys.stdout), _tolerant(sys.stderr)
+
+
+def lost_output() -> OSError | None:
+    """Why standard output is incomplete, if it is."""
+    raw = getattr(getattr(sys.stdout, "buffer", None), "raw", None)
+    return raw.failure if isinstance(raw, _Tolerant) else None
+
+
+def _tolerant(stream: TextIO | None) -> TextIO:
+    if stream is None:  # It was closed when the program started.
+        return io.StringIO()
+    raw = _Tolerant(stream.fileno(), "w", closefd=False)
+    return io.TextIOWrapper(io.BufferedWriter(raw), stream.encoding, "backslashreplace", line_buffering=True)

@@ -13,11 +13,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NoReturn
 
-from beam_pipeline.base.causes import causes_of
 from beam_pipeline.base.resources import require_file_locks, shortage
 from beam_pipeline.cli import arguments as command_line
-from beam_pipeline.cli import streams
-from beam_pipeline.errors import Error, StorageError, printable
+from beam_pipeline.cli import display
+from beam_pipeline.errors import Error, StorageError, causes_of, printable
 from beam_pipeline.runners import beam_patches
 
 # The commands that have a module of their own. Only the one that runs is imported.
@@ -73,14 +72,14 @@ def run(given: Sequence[str] | None = None) -> NoReturn:
     signal.signal(signal.SIGTERM, _on_sigterm)
     gc.set_threshold(200_000)  # With the default, garbage collection takes a quarter of the start-up.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Else NumPy starts one idle thread per core.
-    streams.make_tolerant()
+    display.make_tolerant()
     try:
         code = main(sys.argv[1:] if given is None else given, owns_process=True)
     except BrokenPipeError:
         code = 128 + signal.SIGPIPE
     with suppress(OSError):
         sys.stdout.flush()
-        if code == 0 and (error := streams.lost_output()):
+        if code == 0 and (error := display.lost_output()):
             code = StorageError.exit_code
             print(f"imagenet-beam: {_OUTPUT_LOST.format(cause=error.strerror)}", file=sys.stderr)
         sys.stderr.flush()

@@ -44,7 +44,7 @@ def rollback(arguments: argparse.Namespace) -> int:
 
 
 def _check(folder: str) -> None:
-    """Raises DataError unless every split that has a file of its own in `meta` is sound."""
+    """Raises DataError unless every split of the version is intact, also one that has lost its manifest."""
     from beam_pipeline.integrity.verify import verify_split
 
     stays = f"The pointer stays, since {folder} fails the check."

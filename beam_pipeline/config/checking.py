@@ -18,7 +18,7 @@ from beam_pipeline.config.options import ByteSize, Option, Share
 from beam_pipeline.config.settings import LIST_OPTIONS, OPTIONS, Settings
 from beam_pipeline.errors import UsageError
 from beam_pipeline.imaging.recipes import make_recipe
-from beam_pipeline.storage import links, urls
+from beam_pipeline.storage import urls
 
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 _MD5 = re.compile(r"[0-9a-fA-F]{32}")
@@ -238,7 +238,7 @@ def _check_together(settings: Settings) -> None:
             raise UsageError(f"{flag} is for whole images, and --store {settings.store} stores crops. Leave one out.")
     if settings.order == "hash" and settings.shard_size:
         raise UsageError("--order hash deals the images to a fixed number of --shards, so it excludes --shard-size.")
-    if links.real(settings.output) in map(links.real, settings.input):
+    if urls.real(settings.output) in map(urls.real, settings.input):
         raise UsageError("--output must not be the folder that --input names.")
 
 

@@ -56,12 +56,14 @@ def describe(
             f"--write {','.join(conversion.settings.write)} would give a manifest that nothing can read: {error}. "
             "This is a bug in an output format. Please report it."
         ) from error
-    basis = urls.join(conversion.previous.folder, "") if conversion.previous else ""
+    previous = urls.join(conversion.previous.folder, "") if conversion.previous else ""
     return StagedSplit(
         manifest=manifest,
         locations={item.file.path: item.url for item in files},
         reused=count_examples([item for item in placed if item.receipt.run_id != conversion.run_id]),
-        files_reused=sum(item.url.startswith(basis) for item in files if basis and registry.of_kind(item.file.kind)),
+        files_reused=sum(
+            item.url.startswith(previous) for item in files if previous and registry.of_kind(item.file.kind)
+        ),
     )
 
 

@@ -12,8 +12,7 @@ from beam_pipeline.conversion import work_files
 from beam_pipeline.conversion.plan import Task
 from beam_pipeline.conversion.work_files import Conversion
 from beam_pipeline.dataset.manifest import Block
-from beam_pipeline.outputs.example import Batch
-from beam_pipeline.outputs.format import OutputFormat
+from beam_pipeline.outputs.format import Batch, OutputFormat
 from beam_pipeline.storage import Sink, Span, urls
 
 

@@ -1,4 +1,4 @@
-"""The plan: the labelled members in their final order, cut into tasks.
+"""The plan: the labelled members in their final order, cut into shards and tasks.
 
 The cuts depend on the input and the options, never on the workers, so neither do the output's bytes.
 """
@@ -18,15 +18,14 @@ from numpy.typing import NDArray
 from beam_pipeline import storage
 from beam_pipeline.base.checksums import crc32c
 from beam_pipeline.base.serial import canonical, digest
+from beam_pipeline.base.wording import byte_size
 from beam_pipeline.config.fingerprint import deciding_options, options_for_an_example
 from beam_pipeline.config.settings import Settings
-from beam_pipeline.conversion import sizes
 from beam_pipeline.dataset import index
-from beam_pipeline.errors import DataError
+from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.outcome import Output, Sample
 from beam_pipeline.outputs import registry
-from beam_pipeline.outputs.example import Schema
-from beam_pipeline.outputs.format import OutputFormat
+from beam_pipeline.outputs.format import OutputFormat, Schema
 from beam_pipeline.selection.join import Joined, shuffle_key
 from beam_pipeline.sources import members
 from beam_pipeline.sources.catalogue import Catalogue
@@ -40,6 +39,18 @@ _MAX_TASK_IMAGES = 2048
 _MAX_TASK_IMAGES_WITH_TENSORS = 512
 _TASK_IMAGES_WITH_SHARD_SIZE = 512
 _SAMPLE_COUNT = 5
+
+# Without --shards: the size that a shard should have, and the bounds on their number.
+_SHARD_BYTES = 32_000_000
+_MIN_DEFAULT_SHARDS, _MAX_DEFAULT_SHARDS, _MAX_DEFAULT_TRAIN_SHARDS = 8, 128, 1024
+# A stored split keeps its number of shards until it would get this many times as many.
+_MAX_GROWTH = 4
+# Their numbers have five digits.
+_MAX_SHARDS = 99_999
+# Over the square of the short side. The 700 sample images take 0.48 at a short side of 256 and quality 90.
+_BYTES_PER_SHRUNK_PIXEL = 0.5
+# An encoded crop takes about half of its pixels' three bytes.
+_BYTES_PER_CROP_PIXEL = 1.5
 
 
 @dataclass(frozen=True)
@@ -100,8 +111,8 @@ def write_plan(settings: Settings, catalogue: Catalogue, joined: Joined, url: st
     check_skipped(settings, skipped)
     numbering = joined.numbering
     schema = Schema(numbering.class_count, numbering.classes, joined.boxes is not None, joined.kept.columns)
-    image_sizes = sizes.stored_sizes(settings, catalogue.table["length"].to_numpy()[joined.members])
-    shards = sizes.shard_count(settings, int(image_sizes.sum()))
+    image_sizes = stored_sizes(settings, catalogue.table["length"].to_numpy()[joined.members])
+    shards = shard_count(settings, int(image_sizes.sum()))
     shard_edges = _shard_edges(settings, shards, image_sizes, (catalogue.names[number] for number in joined.members))
     tasks: list[Task] = []
     # A task that met no bad image has the same bytes under either policy, so the advised `skip` reuses it.
@@ -218,7 +229,7 @@ def _shard_edges(settings: Settings, shards: int, image_sizes: NDArray[np.int64]
     if not any(format.is_sharded for format in registry.written_by(settings)):
         return [0, count]
     if settings.shard_size:
-        return sizes.edges_by_size(settings, image_sizes, settings.shard_size)
+        return edges_by_size(settings, image_sizes, settings.shard_size)
     if settings.order == "hash":  # Each shard has a fixed range of hashes. One that no image falls in is left out.
         ranges = Counter(int.from_bytes(shuffle_key(settings.seed, name)) * shards >> 256 for name in names)
         return list(accumulate(ranges.values(), initial=0))
@@ -249,3 +260,40 @@ def _max_task_size(settings: Settings, count: int) -> int:
 def _even_edges(first: int, end: int, pieces: int) -> list[int]:
     """The edges that cut a range into pieces whose sizes differ by one at most."""
     return [first + (end - first) * piece // pieces for piece in range(pieces + 1)]
+
+
+def stored_sizes(settings: Settings, file_sizes: NDArray[np.int64]) -> NDArray[np.int64]:
+    """About how many bytes the outputs store for each image, given the sizes of the source's files."""
+    if settings.store != "original":
+        return np.full_like(file_sizes, int(settings.recipe.size**2 * _BYTES_PER_CROP_PIXEL))
+    if settings.shrink:
+        return np.minimum(file_sizes, min(int(settings.shrink**2 * _BYTES_PER_SHRUNK_PIXEL), int(file_sizes.max())))
+    return file_sizes
+
+
+def shard_count(settings: Settings, image_bytes: int) -> int:
+    """The number of shards for images of this size in all: --shards, or else the default. 0 with --shard-size."""
+    if settings.shard_size:
+        return 0
+    limits = [format.max_default_shards for format in registry.written_by(settings) if format.max_default_shards]
+    most = min([_MAX_DEFAULT_TRAIN_SHARDS if settings.split == "train" else _MAX_DEFAULT_SHARDS, *limits])
+    default = min(most, max(_MIN_DEFAULT_SHARDS, round(image_bytes / _SHARD_BYTES)))
+    return settings.shards or (settings.stored_shards if default <= _MAX_GROWTH * settings.stored_shards else default)
+
+
+def edges_by_size(settings: Settings, sizes: NDArray[np.int64], shard_size: int) -> list[int]:
+    """The positions at which shards start, and the last one's end. Each takes what fits, and one image at least."""
+    formats = [format for format in registry.written_by(settings) if format.is_sharded]
+    overhead = max(format.estimate_size(settings, 1, 0) for format in formats)
+    room = shard_size - max(len(format.end_marker) for format in formats)
+    bytes_before = np.concatenate([[0], np.cumsum(sizes + overhead)])
+    edges = [0]
+    while edges[-1] < len(sizes):
+        fitting = int(np.searchsorted(bytes_before, bytes_before[edges[-1]] + room, side="right")) - 1
+        edges.append(max(fitting, edges[-1] + 1))
+        if len(edges) - 1 > _MAX_SHARDS:
+            raise UsageError(
+                f"--shard-size {byte_size(shard_size)} would cut {byte_size(bytes_before[-1])} into more than "
+                f"{_MAX_SHARDS:,} shards. Choose a larger size, with its unit, such as 500MB."
+            )
+    return edges

@@ -14,7 +14,7 @@ from beam_pipeline import storage
 from beam_pipeline.base import serial
 from beam_pipeline.base.checksums import crc32c
 from beam_pipeline.base.concurrency import ordered_map
-from beam_pipeline.conversion import receipts, source_hashes
+from beam_pipeline.conversion import receipts
 from beam_pipeline.conversion.placement import PlacedTask
 from beam_pipeline.conversion.plan import Plan, Task, read_members
 from beam_pipeline.conversion.receipts import Receipt
@@ -32,9 +32,9 @@ _COMPARED_BYTES = 8 << 20
 
 def find_previous(space: Workspace, plan: Plan, libraries: dict[str, str]) -> PreviousVersion | None:
     """Returns what the plan may reuse, or None without a readable previous version. Damaged files are not reused."""
-    folder, found = urls.join(space.root, space.basis), None
+    folder, found = urls.join(space.root, space.previous), None
     with suppress(DataError):
-        found = manifest.load(folder, space.split) if space.basis else None
+        found = manifest.load(folder, space.split) if space.previous else None
     if found is None:
         return None
     places: dict[str, tuple[Span, int]] = {}
@@ -59,11 +59,11 @@ def borrow(conversion: Conversion, task: Task, between_images: Callable[[], None
     members, hashes = read_members(task)[0], []
     for data in fetch(members):
         between_images()
-        hashes.append(source_hashes.hash_of(data))
-    if source_hashes.content_key(hashes) != published.hashes.content_key:
+        hashes.append(receipts.hash_of(data))
+    if receipts.content_key(hashes) != published.hashes.content_key:
         return None
-    source_hashes.store(conversion, task, members, hashes, published.rejects)
-    receipt = replace(published, task_key=task.key, run_id=conversion.run_id, borrowed_from=conversion.space.basis)
+    receipts.store_hashes(conversion, task, members, hashes, published.rejects)
+    receipt = replace(published, task_key=task.key, run_id=conversion.run_id, borrowed_from=conversion.space.previous)
     if not receipts.is_usable(conversion, task, receipt):
         return None
     receipts.store(conversion, task, receipt)
@@ -91,7 +91,7 @@ def deduplicated_url(conversion: Conversion, file: File, url: str) -> str:
 def files_for_reuse(conversion: Conversion, placed: Sequence[PlacedTask]) -> dict[str, Iterator[bytes]]:
     """Returns the two files that a later version needs for reuse, by path, each in pieces of whole lines."""
     split = conversion.settings.split
-    hashes = ordered_map(lambda item: source_hashes.load(conversion, item.task, item.receipt.hashes), placed)
+    hashes = ordered_map(lambda item: receipts.load_hashes(conversion, item.task, item.receipt.hashes), placed)
     lines = map(serial.seal, _receipts_to_publish(conversion, placed))
     return {layout.source_hashes(split): hashes, layout.task_records(split): lines}
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from beam_pipeline.base.concurrency import batched, cpu_turn
 from beam_pipeline.config.settings import Settings
-from beam_pipeline.conversion import receipts, reuse, source_hashes, work_files
+from beam_pipeline.conversion import receipts, reuse, work_files
 from beam_pipeline.conversion.image import ConvertedImage, Needs, convert_image, needs_of, which_are_whole
 from beam_pipeline.conversion.parts import PartWriter
 from beam_pipeline.conversion.plan import Task, check_skipped, read_members
@@ -21,7 +21,7 @@ from beam_pipeline.dataset.index import Reject
 from beam_pipeline.errors import BadImage, DataError, RunnerError, UnsupportedImage
 from beam_pipeline.imaging.boxes import Box, StatedBoxes, normalised, turned
 from beam_pipeline.imaging.orientation import swaps_sides
-from beam_pipeline.outputs.example import Batch, Example
+from beam_pipeline.outputs.format import Batch, Example
 from beam_pipeline.sources.fetch import fetch
 from beam_pipeline.sources.members import Member
 
@@ -58,7 +58,7 @@ def convert(conversion: Conversion, task: Task, between_batches: Callable[[], No
             between_batches()
             examples: list[Example] = []
             with cpu_turn():
-                hashes += (source_hashes.hash_of(data) for *_, data in fetched)
+                hashes += (receipts.hash_of(data) for *_, data in fetched)
                 are_whole = which_are_whole(settings, needs, [data for *_, data in fetched])
                 for (number, member, label, data), is_whole in zip(fetched, are_whole, strict=True):
                     try:
@@ -77,7 +77,7 @@ def convert(conversion: Conversion, task: Task, between_batches: Callable[[], No
                 writer.add(Batch(examples, tensors[: len(examples)]))
             count += len(examples)
     parts = {name: writer.part() for name, writer in writers.items()}
-    stored = source_hashes.store(conversion, task, members, hashes, rejects)
+    stored = receipts.store_hashes(conversion, task, members, hashes, rejects)
     receipt = Receipt(task.outline, count, tuple(rejects), parts, tally, stored, task.key, conversion.run_id)
     receipts.store(conversion, task, receipt)
     return receipt

@@ -1,4 +1,4 @@
-"""The splits in one output folder are one dataset, in which a label means the same class everywhere."""
+"""A class table says what a split's labels mean, and how two differ. `guards/classes.py` decides which one is used."""
 
 import unicodedata
 from dataclasses import dataclass, field, replace
@@ -39,7 +39,7 @@ def of_manifest(manifest: Manifest) -> ClassTable:
 
 
 def with_stated_numbering(table: ClassTable, stated: str | None) -> ClassTable:
-    """Plain numbers whose rule is not on record were read as --numbering `stated`, or else from 0."""
+    """Fills in the numbering of a table that has only numbers: --numbering as `stated`, or else `zero`."""
     return table if table.numbering or table.classes else replace(table, numbering=stated or "zero")
 
 
@@ -92,7 +92,7 @@ def new_labels(old: ClassTable, new: ClassTable) -> list[int | None]:
 
 
 def _doubt_about_numbers(numbers: ClassTable, other: ClassTable) -> str | None:
-    """How a split that has only numbers is at odds with another."""
+    """Why the labels of a split that has only numbers cannot be those of `other`, or None."""
     if numbers.classes:
         return None
     if numbers.numbering == ASSUMED_ZERO and other.numbering == "one":
@@ -110,7 +110,7 @@ def _doubt_about_numbers(numbers: ClassTable, other: ClassTable) -> str | None:
 
 
 def _shortened_path(short: ClassTable, long: ClassTable) -> str | None:
-    """A split with all its classes in one folder has lost that folder from their names."""
+    """Finds `cat` in one table and `pets/cat` in the other. A folder that all classes share is not in their names."""
     paths = {item.name.partition("/")[2]: item.name for item in long.classes if "/" in item.name}
     name = next((item.name for item in short.classes if item.name in paths), None)
     return name and f"{shorten(name, 60)} in {short.split} may be {shorten(paths[name], 60)} in {long.split}"

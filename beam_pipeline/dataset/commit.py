@@ -130,7 +130,7 @@ def publish(
 ) -> tuple[Manifest, list[str]]:
     """Gives the staged files their names, and writes the manifest. Call `confirm` and `withdraw` first.
 
-    If this is cut off, there is no manifest, and a rerun goes on. If a twin is first, its manifest counts.
+    If this is cut off, there is no manifest, and a rerun goes on. If a concurrent run is first, its manifest counts.
     Returns the manifest, and the commands whose files went with the old split.
 
     `describe_dataset` updates the files that list all of the folder's splits. It is given the old split's paths before
@@ -231,7 +231,7 @@ def _holds_other_bytes(url: str, file: File) -> bool:
 
 
 def _give_final_name(source: str, target: str, file: File) -> None:
-    """Copies a staged file to `target`, unless the store itself can tell that a twin has done so."""
+    """Copies a staged file to `target`, unless the store itself can tell that a concurrent run has done so."""
     store = storage.store(target)
     there = store.stat(target)
     if there is None or (there.size, there.crc32c) != (file.size, file.crc32c):

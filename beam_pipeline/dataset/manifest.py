@@ -146,7 +146,7 @@ class Manifest:
     output_revision: int = 1
     # As in `Origin`.
     content_samples: dict[str, str] = field(default_factory=dict)
-    # How often the same split was built again, by --force or from replaced files.
+    # The build number: how often this fingerprint was built again, as by --force or from replaced files.
     edition: int = 0
     # For integer labels: the value of --numbering by which they were read. Output revisions 1 and 2 lack it.
     numbering: str | None = None

@@ -41,9 +41,9 @@ class Pointer:
     publications: dict[str, Publication] = field(default_factory=dict)
     # Those in `history` that a run finished too late to make current, so that nothing has approved them.
     superseded: tuple[str, ...] = ()
-    # For each version that was rolled back: the `contents.digests` of the splits in which it differed from the one
-    # that took its place. Empty if it was too damaged to tell. An entry outlasts its version, since the same input
-    # would give that version again.
+    # For each version that was rolled back: the content digests of the splits in which it differed from the one that
+    # took its place. Empty if it was too damaged to tell. An entry outlasts its version, since the same input would
+    # give that version again.
     rolled_back: dict[str, dict[str, str]] = field(default_factory=dict)
 
     @property
@@ -63,7 +63,7 @@ class Pointer:
 
     def moved_to(self, version: str, digests: Mapping[str, str], started: int) -> "Pointer":
         """The pointer with this version as the current one, which then no longer counts as rolled back."""
-        pardoned = self.rolled_back_as(version, digests)
+        restored = self.rolled_back_as(version, digests)
         return replace(
             self,
             current=version,
@@ -71,7 +71,7 @@ class Pointer:
             is_partial=False,
             history=tuple(other for other in self.versions if other != version),
             superseded=tuple(other for other in self.superseded if other != version),
-            rolled_back={other: found for other, found in self.rolled_back.items() if other not in pardoned},
+            rolled_back={other: found for other, found in self.rolled_back.items() if other not in restored},
         )
 
 
@@ -81,6 +81,7 @@ def dataset_fingerprint(of_splits: Mapping[str, str]) -> str:
 
 
 def fingerprint_of(version: str) -> str:
+    """A version's name without the `-2` of a repair."""
     return version.partition("-")[0]
 
 

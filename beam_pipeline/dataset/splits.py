@@ -101,7 +101,7 @@ def names_begun(folder: str) -> list[str]:
 
 
 def manifests_in(folder: str) -> Iterator[Manifest]:
-    """The sound manifests that lie in the folder itself, by their splits' names. No pointer is followed."""
+    """The intact manifests that lie in the folder itself, by their splits' names. No pointer is followed."""
     for name in _names_with_manifests(folder):
         with suppress(DataError):
             if found := manifest.load(folder, name):

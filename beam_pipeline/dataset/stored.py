@@ -73,13 +73,13 @@ def _url(space: Workspace, hash: bytes) -> str:
 
 
 def _read(url: str, hash: bytes) -> Any:
-    for _ in range(storage.READ_TRIES):
-        data = storage.store(url).read_all(url)
-        if data is None:
+    def read() -> bytes:
+        if (data := storage.store(url).read_all(url)) is None:
             raise NotFound(f"{url} does not exist.")
-        if _hash(data) == hash:
-            return pickle.loads(data)
-    raise StorageError(f"{url} is damaged. Run the same command again: it makes that file anew.")
+        return data
+
+    damaged = StorageError(f"{url} is damaged. Run the same command again: it makes that file anew.")
+    return pickle.loads(storage.read_until_valid(read, lambda data: _hash(data) == hash, damaged))
 
 
 # A stage needs two at most: the conversion, and the placed tasks.

@@ -1,9 +1,8 @@
 """The claim on a split, and the folder for its unfinished work.
 
-The claim is a file that changes only by compare-and-swap, not a lock: it cannot expire. Twins, which are builds that
-write the same bytes, share it and its folder. A build that fails on its input releases it, and the next build
-inherits the folder, whatever its options. That is safe because each piece of work is named by all that it was made
-from.
+The claim is a file that changes only by compare-and-swap. It is not a lock, and it cannot expire. Concurrent runs that
+write the same bytes share it and its folder. A build that fails on its input releases it, and the next build inherits
+the folder, whatever its options. That is safe because each piece of work is named by all that it was made from.
 """
 
 import re
@@ -32,18 +31,18 @@ _CLAIM_FILE = re.compile(rf"claim(?:-({pointer.VERSION.pattern}))?\.json")
 
 @dataclass(frozen=True)
 class Workspace:
-    """Where one build works, and which split it is to publish."""
+    """Where one split is built and published. A job has one more, which lists those of its splits."""
 
     # What --output names. It holds `_work`.
     root: str
-    # Empty for a whole dataset.
+    # Empty for the job of a whole dataset.
     split: str
     fingerprint: str
     # For `rebuild`: the folder below the root that the split goes to.
     version: str = ""
     # The `key_of_content` of the inputs' content samples.
     content_key: str = ""
-    # How often --force has built this split, as in the manifest.
+    # The build number of this fingerprint, as `Manifest.edition` has it.
     edition: int = 0
     # Changes when an input's file is replaced, the output is moved, or the code is upgraded.
     inputs_key: str = ""
@@ -51,14 +50,14 @@ class Workspace:
     name: str = ""
     inherited: bool = False
     # For `rebuild`: the version that was current when the run began, if any. Its files may be reused.
-    basis: str = ""
-    # For a whole dataset: the workspace of each split. Use `of_splits`.
+    previous: str = ""
+    # For a job: the workspace of each split. `of_splits` gives them with this version.
     splits: tuple["Workspace", ...] = ()
 
     @property
     def of_splits(self) -> tuple["Workspace", ...]:
-        """The workspace of each split that goes into `output`. For one split, that is this one."""
-        return tuple(replace(split, version=self.version) for split in self.splits) or (self,)
+        """The workspace of each split that goes into `output`."""
+        return tuple(replace(split, version=self.version) for split in self.splits)
 
     @property
     def output(self) -> str:
@@ -122,10 +121,10 @@ def key_of_content(content_samples: dict[str, str]) -> str:
 
 
 def claim(space: Workspace, origin: Origin, *, take_over: bool) -> Workspace:
-    """Claims the split, or joins the twin that has, and returns the workspace with its work folder.
+    """Claims the split, or joins a run of the same build that has, and returns the workspace with its work folder.
 
-    A claim with another fingerprint is a refusal, unless it is released or `take_over` is set. One with this
-    fingerprint, but other content or code, is out of date and gives way.
+    Raises DataError for a claim with another fingerprint, unless that is released or `take_over` is set. A claim with
+    this fingerprint, but other content or code, is out of date and is replaced.
     """
     claimed = space
 
@@ -133,7 +132,7 @@ def claim(space: Workspace, origin: Origin, *, take_over: bool) -> Workspace:
         nonlocal claimed
         held = _parse(data)
         if held and not held.released:
-            if _is_twin(held, space):
+            if _is_same_build(held, space):
                 claimed = replace(space, name=held.folder)
                 return data
             if held.fingerprint != space.fingerprint and not take_over:
@@ -148,7 +147,7 @@ def claim(space: Workspace, origin: Origin, *, take_over: bool) -> Workspace:
 
 
 def confirm(space: Workspace, origin: Origin) -> None:
-    """Makes sure that the split is still claimed for this build, which is about to publish."""
+    """Renews the claim of a build that is about to publish. Raises DataError if a different build has the split."""
 
     def with_our_claim(data: bytes | None) -> bytes | None:
         held = _parse(data)
@@ -159,13 +158,14 @@ def confirm(space: Workspace, origin: Origin) -> None:
 
 
 def refuse_other_holder(space: Workspace, identity: Identity, held: Claim | None) -> None:
-    """Raises DataError, with the difference, if `held` is the claim of a build other than this one or a twin."""
+    """Raises DataError, with the difference, if `held` is the claim of a different build."""
     if held and is_held_by_another(space, held):
         raise _refusal(space, held, identity)
 
 
 def is_held_by_another(space: Workspace, held: Claim | None) -> bool:
-    return held is not None and not held.released and not _is_twin(held, space)
+    """Whether `held` is the claim of a different build, which has not released it."""
+    return held is not None and not held.released and not _is_same_build(held, space)
 
 
 def holder(space: Workspace) -> Claim | None:
@@ -176,7 +176,7 @@ def holder(space: Workspace) -> Claim | None:
 def release(space: Workspace) -> None:
     """After a failure: lets any build have the split, and the work with it."""
     data, held = _read(space)
-    if held and not held.released and _is_twin(held, space):
+    if held and not held.released and _is_same_build(held, space):
         space.store.swap(space.claim_url, data, serial.seal(replace(held, released=True)))
 
 
@@ -284,7 +284,7 @@ def _claim_of(space: Workspace, origin: Origin) -> bytes:
     return serial.seal(ours)
 
 
-def _is_twin(held: Claim, space: Workspace) -> bool:
+def _is_same_build(held: Claim, space: Workspace) -> bool:
     """Whether the two builds write the same bytes, and so may publish side by side."""
     theirs = (held.fingerprint, key_of_content(held.content_samples), held.edition, held.code_revision)
     return theirs == (space.fingerprint, space.content_key, space.edition, code_revision())

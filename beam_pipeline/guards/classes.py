@@ -85,6 +85,7 @@ def is_to_be_sorted_anew(build: Build) -> bool:
 
 
 def follows_a_table(identity: Identity) -> bool:
+    """Whether the split takes its class table from another split."""
     return CLASS_TABLE_INPUT in identity.inputs
 
 
@@ -114,7 +115,9 @@ def check_against_earlier(build: Build, own: ClassTable) -> list[str]:
         return []
     found = changes.of_classes(earlier, own)
     refuse_renumbering(
-        build.run.settings, found, f"The pointer stays on {space.basis}" if space.basis else "The stored split stays"
+        build.run.settings,
+        found,
+        f"The pointer stays on {space.previous}" if space.previous else "The stored split stays",
     )
     return [] if space.version else list(found.notes())
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from beam_pipeline.conversion.plan import Plan, expected_output
 from beam_pipeline.dataset import derived, layout, pointer, splits
-from beam_pipeline.dataset.versions import deleting
+from beam_pipeline.dataset.versions import pruning
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import UsageError
 from beam_pipeline.outputs import dataset_files, registry
@@ -40,5 +40,5 @@ def versions_read(space: Workspace, read: Iterable[str]) -> tuple[str, ...]:
     return tuple(
         version
         for version, paths in by_version.items()
-        if paths & deleting.own_files(replace(space, version=version), dataset_files.paths_beside)
+        if paths & pruning.own_files(replace(space, version=version), dataset_files.paths_beside)
     )

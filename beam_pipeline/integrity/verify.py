@@ -14,7 +14,7 @@ from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.imaging.recipes import IMAGENET_PIXEL_MEAN
 from beam_pipeline.integrity import read_back
-from beam_pipeline.integrity.problems import describe
+from beam_pipeline.integrity.read_back import describe_faults
 from beam_pipeline.outcome import Verdict
 from beam_pipeline.outputs import dataset_files
 from beam_pipeline.outputs.format import OutputFormat
@@ -45,7 +45,7 @@ def verify_split(
         faults += found
         done += job.rows.count if isinstance(job, read_back.ExamplesJob) else 0
         on_progress(Progress("verifying", done, manifest.count))
-    problems, md5_taken = describe(faults), None
+    problems, md5_taken = describe_faults(faults), None
     warnings = [*_class_warnings(split), *(_mean_warnings(manifest) if check_means else ())]
     for line, excuse in _outdated_dataset_files(split):
         if excuse:

@@ -9,7 +9,7 @@ from beam_pipeline.base.location import Location
 from beam_pipeline.base.serial import digest
 from beam_pipeline.channel import Channel
 from beam_pipeline.config.keywords import BuildOptions
-from beam_pipeline.pipeline import execution, flush_timer
+from beam_pipeline.pipeline import execution, transforms
 from beam_pipeline.pipeline.transforms import RunGraph, Start
 from beam_pipeline.request import settings_from_keywords
 
@@ -53,7 +53,7 @@ class BuildDataset(beam.PTransform):
     ) -> None:
         self._settings = settings_from_keywords({"input": input, "output": output, **options}, config, dataset)
         super().__init__()
-        flush_timer.turn_off()
+        transforms.turn_off_flush_timer()
 
     def default_label(self) -> str:
         """Labels must be unique in a pipeline, and no two of its builds write the same split to the same folder."""

@@ -42,4 +42,5 @@ def graph_for(settings: JobSettings) -> Graph:
 
 
 def stage_named(name: str) -> Stage:
+    """The stage with this name in either graph. Workers look stages up, so that no code is serialised."""
     return next(x for graph in (GRAPH, HASHING_GRAPH) for x in (*graph.stages, graph.last) if x.name == name)

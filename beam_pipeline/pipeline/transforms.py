@@ -14,10 +14,11 @@ from typing import Any, TypeVar
 
 import apache_beam as beam
 from apache_beam.metrics import Metrics, MetricsFilter
+from apache_beam.runners.portability.fn_api_runner import worker_handlers
 from apache_beam.transforms.window import GlobalWindows
 
 from beam_pipeline.base import serial
-from beam_pipeline.base.concurrency import Lanes
+from beam_pipeline.base.concurrency import JobPool
 from beam_pipeline.channel import Channel
 from beam_pipeline.config.jobs import JobSettings
 from beam_pipeline.outcome import Outcome
@@ -33,7 +34,7 @@ _Keyed = tuple[int, Any]
 
 _NAMESPACE, _OUTCOME = "imagenet-beam", "outcome"
 # Jobs that a worker has under way for each core. With fewer, the core idles whenever storage stalls.
-_LANES = 4
+_JOBS_PER_CORE = 4
 _HEADER_KEY, _ONE_KEY = -1, 0
 
 _logger = logging.getLogger(__name__)
@@ -157,16 +158,16 @@ class _Work(beam.DoFn):
         self._stage, self._node, self._cores = stage, node, cores
 
     def start_bundle(self) -> None:
-        self._lanes: Lanes[_EndedJob] = Lanes(_LANES * self._cores, self._cores)
+        self._pool: JobPool[_EndedJob] = JobPool(_JOBS_PER_CORE * self._cores, self._cores)
 
     def process(self, item: Any) -> Iterator[Any]:
         if isinstance(item, NumberedJob) and self._stage.stage.node_of(item.job) == self._node:
-            yield from self._results(self._lanes.start(partial(self._run, item)))
+            yield from self._results(self._pool.start(partial(self._run, item)))
         else:
             yield item
 
     def finish_bundle(self) -> Iterator[Any]:
-        yield from map(GlobalWindows.windowed_value, self._results(self._lanes.finish()))
+        yield from map(GlobalWindows.windowed_value, self._results(self._pool.finish()))
 
     def _run(self, job: NumberedJob) -> _EndedJob:
         start = time.monotonic()
@@ -220,3 +221,13 @@ def _second(pair: Any) -> Any:
 def _only(group: Any) -> Any:
     (item,) = _second(group)
     return item
+
+
+def turn_off_flush_timer() -> None:
+    """Turns off, for the whole process, the timer with which Beam's local runner flushes its data streams.
+
+    The timer's thread takes no lock against the writer. A flush in the middle of an element leaves a chunk without its
+    header, and the reader then loses results or allocates without end. A batch job needs no timer, since each stream
+    is flushed when it is full and when its bundle ends. Beam has no option for this: 0 means its default.
+    """
+    worker_handlers.DATA_BUFFER_TIME_LIMIT_MS = 0

@@ -19,15 +19,15 @@ BUILD_ALL = "Leave --split out, which builds it again."
 
 def names_in_previous(space: Workspace) -> list[str]:
     """The splits that the previous version has, also those that have lost their manifest."""
-    return splits.names_begun(urls.join(space.root, space.basis)) if space.basis else []
+    return splits.names_begun(urls.join(space.root, space.previous)) if space.previous else []
 
 
 def previous_split(space: Workspace) -> Split:
     """The split in the previous version. Raises DataError if its manifest is missing or damaged."""
     try:
-        return splits.open_split(urls.join(space.root, space.basis), space.split)
+        return splits.open_split(urls.join(space.root, space.previous), space.split)
     except DataError as damage:
-        raise DataError(f"Its manifest in {space.basis} is missing or damaged. {BUILD_ALL}") from damage
+        raise DataError(f"Its manifest in {space.previous} is missing or damaged. {BUILD_ALL}") from damage
 
 
 def pin(run: Run) -> Build:
@@ -39,7 +39,9 @@ def pin(run: Run) -> Build:
     settings = replace(run.settings, input=(), force=False, md5=False, expect_md5=None)
     settings = replace(settings, labels_from="auto" if stored.is_labelled else "none")
     inputs = Inputs((), (), Origin(stored.identity, stored.content_samples))
-    return Build(Run(settings, run.channel, space), pack(inputs), (f"Taken over from {space.basis}.",), is_carried=True)
+    return Build(
+        Run(settings, run.channel, space), pack(inputs), (f"Taken over from {space.previous}.",), is_carried=True
+    )
 
 
 def as_staged(space: Workspace) -> StagedSplit:

@@ -20,7 +20,7 @@ from beam_pipeline.planning.builds import Build, Inputs
 from beam_pipeline.run import Run
 from beam_pipeline.sources import inputs
 from beam_pipeline.sources.inputs import Source
-from beam_pipeline.storage import links, urls
+from beam_pipeline.storage import urls
 from beam_pipeline.tables import files
 
 _MAX_MISSING_SHOWN = 10
@@ -39,7 +39,7 @@ def pin(run: Run, sources: tuple[Source, ...], add_classes: Callable[[Run, Input
     samples = {_title(at): source.sample for at, source in enumerate(sources) if source.sample}
     local_stamps = digest([source.stamp for source in every if urls.is_local(source.name)])
     origin = Origin(identity, samples, local_stamps)
-    lists_in_output = links.paths_below(settings.output, filter(files.is_url, settings.named_lists.values()))
+    lists_in_output = urls.paths_below(settings.output, filter(files.is_url, settings.named_lists.values()))
     in_output = tuple(sorted(lists_in_output.union(*(source.in_output for source in every))))
     pinned = add_classes(run, Inputs(settings.input, sources, origin, in_output=in_output))
     stamps = [(source.name, source.stamp, source.sample) for source in sources]

@@ -14,7 +14,7 @@ from beam_pipeline import storage
 from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.base.resources import core_count
 from beam_pipeline.config.settings import Settings
-from beam_pipeline.conversion import source_hashes
+from beam_pipeline.conversion import receipts
 from beam_pipeline.conversion.image import convert_image, needs_of
 from beam_pipeline.conversion.plan import Plan, Task, read_members
 from beam_pipeline.dataset import class_table, workspace
@@ -36,7 +36,7 @@ def what_changed(build: Build, published: Split) -> str | None:
     """How the inputs differ from those of the split with their fingerprint, for a message. None if they do not.
 
     Nothing is read unless a file has another inode or change time than it had then. Otherwise the inputs are listed and
-    labelled again in a folder below `_work`, and each image is held against the hash that the split keeps.
+    labelled again in a folder below `_work`, and each image is compared with the hash that the split keeps.
     """
     inputs, manifest, space = build.inputs, published.manifest, build.run.space
     if build.is_carried or manifest.input_stamps in ("", inputs.origin.input_stamps):
@@ -88,7 +88,7 @@ def _hashes(settings: Settings, members: list[Member], skipped: set[str]) -> Ite
     tensor = np.empty(settings.recipe.image_bytes, np.uint8)
     for member, data in zip(members, fetch(members), strict=True):
         if member.name not in skipped:
-            yield member, source_hashes.hash_of(data)
+            yield member, receipts.hash_of(data)
         elif isinstance(data, bytes):
             with suppress(BadImage):
                 convert_image(settings, needs_of(settings), member.name, data, tensor)

@@ -15,7 +15,7 @@ from beam_pipeline.dataset import commit, splits, workspace
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import DataError, StorageError
-from beam_pipeline.integrity import problems, read_back
+from beam_pipeline.integrity import read_back
 from beam_pipeline.outcome import Outcome
 from beam_pipeline.outputs.format import Fault
 from beam_pipeline.planning.builds import Build, Finished
@@ -113,7 +113,7 @@ def claim_split(build: Build, check: Check) -> Build | Finished:
     """
     overwrite, origin = build.run.settings.overwrite, build.inputs.origin
     space = workspace.claim(build.run.space, origin, take_over=overwrite)
-    damage = problems.describe(chain.from_iterable(check))[:_MAX_PROBLEMS_NOTED]
+    damage = read_back.describe_faults(chain.from_iterable(check))[:_MAX_PROBLEMS_NOTED]
     build = build.with_space(space).noting(*(f"Built again, because of damage: {problem}" for problem in damage))
     try:  # Another build may have published since ResolveInputs looked.
         published = commit.existing(space, origin, overwrite=overwrite)

@@ -39,7 +39,7 @@ def begin(settings: DatasetSettings, space: Workspace, channel: Channel) -> Iter
     _refuse_built_in_place(space)
     hold = replace(ledger.begin(space, channel.run_id(), channel.owner()), is_partial=bool(settings.carried))
     with ledger.leaving_on_error(space, hold):
-        yield Versioned(hold, settings.keep), replace(space, basis=hold.basis)
+        yield Versioned(hold, settings.keep), replace(space, previous=hold.previous)
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Versioned:
         approvals: list[Approval] = []  # One for each try to move the pointer. The last one counts.
 
         def publication(previous: str | None) -> Publication:
-            if self.hold.is_partial and previous not in (None, space.basis):
+            if self.hold.is_partial and previous not in (None, space.previous):
                 raise StorageError(
                     f"Another run has made {previous} current, and this one took the other splits from before that. "
                     "Run the same command again."
@@ -94,7 +94,7 @@ class Versioned:
         if pointer.current != space.version:
             return replace(outcome, status="superseded" if pointer.started > self.hold.started else "rolled-back")
         with suppress(Error):  # The previous version would only stay for one more run.
-            ledger.take_hold(space, replace(self.hold, basis=""))
+            ledger.take_hold(space, replace(self.hold, previous=""))
         published = pointer.publications.get(pointer.current)
         if (
             not approvals
@@ -117,7 +117,7 @@ class Versioned:
 
     def abandon(self, space: Workspace, *, releases_claims: bool) -> Workspace | None:
         with suppress(Error):
-            if releases_claims and not ledger.has_live_twin(space, self.hold):
+            if releases_claims and not ledger.has_other_live_run(space, self.hold):
                 release_claims(space)
         with suppress(Error):
             ledger.leave(space, self.hold.id)

@@ -17,7 +17,7 @@ from beam_pipeline.config.jobs import JobSettings
 from beam_pipeline.errors import RunnerError, UsageError
 from beam_pipeline.outcome import Outcome
 from beam_pipeline.outputs.registry import needs_pixels
-from beam_pipeline.pipeline import flush_timer
+from beam_pipeline.pipeline import transforms
 from beam_pipeline.pipeline.transforms import RunGraph, reported_outcome
 from beam_pipeline.runners import worker
 from beam_pipeline.runners.beam_options import BeamOptions
@@ -62,7 +62,7 @@ def run_locally(settings: JobSettings, given: BeamOptions, on_progress: Callable
     cores = direct.direct_num_workers * cores_per_worker
     require_threads(_BASE_THREADS + cores * _THREADS_PER_WORKER)
     require_descriptors(_BASE_SOCKETS + cores * _SOCKETS_PER_WORKER)
-    flush_timer.turn_off()
+    transforms.turn_off_flush_timer()
     with local_channel() as channel, ExitStack() as afterwards:
         assert channel.folder
         environment, check_workers = None, lambda: None

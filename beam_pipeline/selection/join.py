@@ -15,7 +15,7 @@ from beam_pipeline.labels import labelling, lists, record_labels
 from beam_pipeline.labels.images import Images, check_stored_once, explain_no_images, find_images
 from beam_pipeline.labels.numbering import Numbering
 from beam_pipeline.labels.proposal import Absent
-from beam_pipeline.selection import expected, holdout, image_lists, left_out
+from beam_pipeline.selection import holdout, image_lists, left_out
 from beam_pipeline.selection.holdout import KnownHashes
 from beam_pipeline.selection.image_lists import Selection
 from beam_pipeline.sources.catalogue import Catalogue
@@ -91,7 +91,7 @@ def _join(settings: Settings, catalogue: Catalogue, beside: SideInputs) -> Joine
     rejects = left_out.missing_images(settings, missing) + left_out.unlabelled_images(images, labelled)
     unreadable, on_pictures = left_out.unreadable_pictures(images, labelled)
     label_of = labelled.label_of
-    expected.check_counts(settings, len(label_of), labelled.numbering.class_count)
+    left_out.check_counts(settings, len(label_of), labelled.numbering.class_count)
     rejects, on_holdout = rejects + unreadable, list[str]()
     if settings.holdout:
         label_of, on_holdout = holdout.take(images, labelled, beside.hashes)

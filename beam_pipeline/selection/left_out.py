@@ -1,4 +1,4 @@
-"""What does not become an example: an error, a row in the rejects file, or a sentence in the summary."""
+"""What the source lacks, and what does not become an example: an error, a row in the rejects file, or a note."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import compress
@@ -117,3 +117,22 @@ def notes(
     splits = sorted({part for folder in folders for part in folder.split("/") if split_names.is_split(part)})
     if len(splits) > 1:
         yield f"Note: this split mixes the folders {' and '.join(splits)}. Without --split, each becomes a split."
+
+
+def check_counts(settings: Settings, images: int, classes: int) -> None:
+    """Raises DataError unless the labelled images, before any are held out or cut, are as many as the options say."""
+    counts = (
+        ("--expect-images", "image", images, settings.expect_images),
+        ("--expect-classes", "class", classes, settings.expect_classes),
+    )
+    wrong = {
+        flag: f"{counted(found, noun)} in place of {wanted:,}"
+        for flag, noun, found, wanted in counts
+        if wanted and found != wanted
+    }
+    if wrong:
+        gives = ", and ".join(wrong.values())
+        raise DataError(
+            f"{examples(map(urls.display, settings.input))} gives {gives}. Check that it is the right download, and "
+            f"whole. To take it as it is, pass {' '.join(f'{flag} 0' for flag in wrong)}."
+        )

@@ -15,7 +15,7 @@ from beam_pipeline.base.cursor import Cursor
 from beam_pipeline.errors import DataError
 from beam_pipeline.sources import braces, loose, names
 from beam_pipeline.sources.containers import registry
-from beam_pipeline.storage import Stat, links, urls
+from beam_pipeline.storage import Stat, urls
 
 _PIECE = re.compile(r"(?P<whole>.*)\.(?:part[-_.]?(?P<part>[a-z]{2,4}|\d+)|(?P<digits>\d{3}))$")
 # A sample of an input's content is a hash of short byte ranges.
@@ -122,7 +122,7 @@ def _expand(pattern: str) -> list[str]:
 
 
 def _in_output(files: Iterable[Stat], output: str) -> tuple[str, ...]:
-    return tuple(sorted(links.paths_below(output, (file.url for file in files if not names.is_image(file.url)))))
+    return tuple(sorted(urls.paths_below(output, (file.url for file in files if not names.is_image(file.url)))))
 
 
 def _stamp(files: Iterable[Stat]) -> str:

@@ -13,7 +13,7 @@ from beam_pipeline.dataset import layout
 from beam_pipeline.errors import UsageError
 from beam_pipeline.sources import members, names
 from beam_pipeline.sources.containers import registry
-from beam_pipeline.storage import Stat, links, urls
+from beam_pipeline.storage import Stat, urls
 
 WILDCARD = re.compile(r"[*?\[]")
 _OWN_TAR = re.compile(r"/webdataset/[^/]+-\d{6}\.tar$")
@@ -39,8 +39,8 @@ def find(location: str, output: str) -> LooseFiles:
     """
     root, found = _root_and_content(location)
     # The output may be inside the input folder, under any name, and must not change it.
-    real_output = links.real(output)
-    is_in_output = urls.join(links.real(root or "/"), "").startswith(urls.join(real_output, ""))
+    real_output = urls.real(output)
+    is_in_output = urls.join(urls.real(root or "/"), "").startswith(urls.join(real_output, ""))
     written_by_build = urls.join(real_output, layout.WORK) if is_in_output else real_output
     root = root.rstrip("/") + "/"
 
@@ -48,7 +48,7 @@ def find(location: str, output: str) -> LooseFiles:
     def is_written_by_build(folder: str) -> bool:
         if len(folder) <= len(root):
             return False
-        return links.real(folder[:-1]) == written_by_build or is_written_by_build(names.folder(folder[:-1]))
+        return urls.real(folder[:-1]) == written_by_build or is_written_by_build(names.folder(folder[:-1]))
 
     content = []
     for item in found:
@@ -56,7 +56,7 @@ def find(location: str, output: str) -> LooseFiles:
             content.append(item)
         elif names.is_image(item.url) or (registry.is_archive(item.url) and not is_own_tar(item.url)):
             raise UsageError(f"{item.url} is part of the input, but lies in --output. Choose another folder for that.")
-    empty = (url for url in _empty_folders(root, content) if not written_by_build.startswith(links.real(url) + "/"))
+    empty = (url for url in _empty_folders(root, content) if not written_by_build.startswith(urls.real(url) + "/"))
     return LooseFiles(root, [item for item in content if not item.url.endswith("/")], tuple(empty))
 
 

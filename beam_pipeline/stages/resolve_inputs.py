@@ -76,7 +76,7 @@ def _pin_all(settings: DatasetSettings, whole: DatasetRun, sources_of: SourcesOf
     add_classes = partial(classes.follow_stored, others)
     for number in classes.leader_first(wanted):
         split = wanted[number]
-        own = Workspace(settings.output, split.split, "", basis=whole.space.basis)
+        own = Workspace(settings.output, split.split, "", previous=whole.space.previous)
         run = Run(split, replace(whole.channel, split_number=number), own)
         try:
             with run.naming_errors():

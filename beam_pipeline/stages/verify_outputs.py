@@ -14,7 +14,7 @@ from beam_pipeline.conversion.receipts import Receipt
 from beam_pipeline.conversion.work_files import Conversion
 from beam_pipeline.dataset.stored import store
 from beam_pipeline.errors import DataError, StorageError
-from beam_pipeline.integrity import problems
+from beam_pipeline.integrity import read_back
 from beam_pipeline.integrity.read_back import CheckJob, FilesJob
 from beam_pipeline.outputs.format import Fault
 from beam_pipeline.planning import carrying
@@ -50,7 +50,7 @@ def gather(split: Staged | Carried, results: list[list[Fault]]) -> Checked | Car
     faults = list(chain.from_iterable(results))
     if isinstance(split, Carried):
         if faults:
-            raise DataError(f"It cannot be taken over. {problems.describe(faults)[0]} {carrying.BUILD_ALL}")
+            raise DataError(f"It cannot be taken over. {read_back.describe_faults(faults)[0]} {carrying.BUILD_ALL}")
         return split
     intact = store(split.run.space, _repair(split, faults)) if faults else split.split
     return Checked(split.build, split.conversion, intact)
@@ -74,7 +74,7 @@ def _repair(staged: Staged, faults: list[Fault]) -> StagedSplit:
             return repaired
     raise StorageError(
         f"The output still fails its check after it was written {_MAX_REPAIRS + 1} times. "
-        f"{' '.join(problems.describe(faults)[:_MAX_PROBLEMS_SHOWN])} "
+        f"{' '.join(read_back.describe_faults(faults)[:_MAX_PROBLEMS_SHOWN])} "
         "The storage or the memory of a worker may be faulty."
     )
 

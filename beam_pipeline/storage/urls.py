@@ -1,7 +1,9 @@
-"""Paths and URLs as text. Nothing here touches storage."""
+"""Paths and URLs as text. Only resolving a symbolic link looks at the disk."""
 
 import os
 import re
+from collections.abc import Iterable
+from functools import cache
 
 from beam_pipeline.errors import UsageError
 
@@ -54,3 +56,19 @@ def display(url: str) -> str:
 def base_name(url: str) -> str:
     """The last part of the path, without a web URL's query."""
     return display(url).rpartition("/")[2]
+
+
+def real(url: str) -> str:
+    """The path without links, which need not exist. A bucket's URL stays as it is."""
+    return os.path.realpath(url) if is_local(url) else url
+
+
+def paths_below(folder: str, files: Iterable[str]) -> set[str]:
+    """The paths, relative to `folder`, of those `files` that are inside it once links are resolved."""
+    start, real_folder = join(real(folder), ""), cache(real)
+
+    def real_file(url: str) -> str:
+        parent, _, name = url.rpartition("/")
+        return real(url) if os.path.islink(url) else join(real_folder(parent or "/"), name)
+
+    return {path.removeprefix(start) for path in map(real_file, files) if path.startswith(start)}

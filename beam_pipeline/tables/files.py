@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from isal import isal_zlib
 
@@ -73,11 +73,9 @@ def load(location: str, expected_version: str, catalogue: Catalogue, settings: S
     if not is_url(location):
         return of_member(_member_named(location, catalogue), catalogue, settings)
     limits, shown = settings.limits, urls.display(location)
-    for _ in range(storage.READ_TRIES):
-        data = _download(location, limits)
-        if _version_of(data) == expected_version:
-            return _unpacked(ListFile(shown, data, settings.encoding, grace_bytes=_grace_bytes(catalogue)), limits)
-    raise SourceChanged(shown)
+    read = partial(_download, location, limits)
+    data = storage.read_until_valid(read, lambda data: _version_of(data) == expected_version, SourceChanged(shown))
+    return _unpacked(ListFile(shown, data, settings.encoding, grace_bytes=_grace_bytes(catalogue)), limits)
 
 
 def download(url: str, limits: Limits) -> ListFile:
@@ -124,11 +122,9 @@ def _download(url: str, limits: Limits) -> bytes:
             received += chunk
             check_size(shown, len(received), limits)
         return bytes(received)
-    for _ in range(storage.READ_TRIES):
-        data = storage.store(url).read(url, 0, file.size, file.version)
-        if file.crc32c in (None, crc32c(data)):
-            return data
-    raise StorageError(f"{url}: the bytes that arrive are not those stored. Check the network, and try again.")
+    garbled = StorageError(f"{url}: the bytes that arrive are not those stored. Check the network, and try again.")
+    read = partial(storage.store(url).read, url, 0, file.size, file.version)
+    return storage.read_until_valid(read, lambda data: file.crc32c in (None, crc32c(data)), garbled)
 
 
 def _grace_bytes(catalogue: Catalogue) -> int:

@@ -9,7 +9,7 @@ import pytest
 import beam_pipeline
 from beam_pipeline import DataError
 from beam_pipeline.cli import summary
-from beam_pipeline.conversion import sizes
+from beam_pipeline.conversion import plan
 from beam_pipeline.request import split_settings
 from tests.support import files, photos, steps
 
@@ -139,7 +139,7 @@ def test_rebuild_refuses_a_folder_of_build_and_its_advice_makes_that_the_first_v
     ],
 )
 def test_the_default_number_of_shards(options, image_bytes, shards):
-    assert sizes.shard_count(split_settings({"input": "in", "output": "out"} | options), image_bytes) == shards
+    assert plan.shard_count(split_settings({"input": "in", "output": "out"} | options), image_bytes) == shards
 
 
 @pytest.mark.parametrize("run", [overwrite, photos.rebuild])
@@ -148,7 +148,7 @@ def test_a_stored_split_keeps_its_number_of_shards_until_it_outgrows_them(source
         return len(files.manifest(run(source, output, **options).folder)["files"]) - 4  # The binary, index and hashes.
 
     assert shards() == 8
-    monkeypatch.setattr(sizes, "_SHARD_BYTES", len(photos.photo("")))
+    monkeypatch.setattr(plan, "_SHARD_BYTES", len(photos.photo("")))
     photos.put(source, photos.of_classes(dog=2))
     assert (shards(), shards(force=True)) == (8, 22)
     photos.put(source, photos.of_classes(dog=80))

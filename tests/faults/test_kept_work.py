@@ -18,7 +18,7 @@ LAST = "c7/063.jpg"
 @pytest.fixture
 def in_order(monkeypatch):
     """One task at a time, so that all before the last have finished when that one fails."""
-    monkeypatch.setattr("beam_pipeline.pipeline.transforms._LANES", 1)
+    monkeypatch.setattr("beam_pipeline.pipeline.transforms._JOBS_PER_CORE", 1)
     monkeypatch.setattr(graph, "THREADS", graph.ONE_WORKER)
 
 

@@ -23,7 +23,7 @@ SWITCHING_OFTEN = "import sys; sys.setswitchinterval(0.0005); from beam_pipeline
 @pytest.fixture
 def streams(monkeypatch):
     """The type of every data stream that Beam opens in this process, with its timer as Beam ships it."""
-    assert hasattr(worker_handlers, "DATA_BUFFER_TIME_LIMIT_MS"), "Beam has moved the timer: see flush_timer.py"
+    assert hasattr(worker_handlers, "DATA_BUFFER_TIME_LIMIT_MS"), "Beam has moved the timer: see turn_off_flush_timer"
     monkeypatch.setattr(worker_handlers, "DATA_BUFFER_TIME_LIMIT_MS", 1000)
     opened, init = set(), data_plane.ClosableOutputStream.__init__
 
@@ -36,7 +36,7 @@ def streams(monkeypatch):
 
 
 def test_beam_still_flushes_by_a_timer(streams):
-    """Once this fails, Beam has changed, and flush_timer.py is either needless or without effect."""
+    """Once this fails, Beam has changed, and turn_off_flush_timer is either needless or without effect."""
     with beam.Pipeline("FnApiRunner", argv=list(graph.THREADS)) as pipeline:
         pipeline | beam.Create([1, 2]) | beam.Reshuffle()
     assert data_plane.TimeBasedBufferingClosableOutputStream in streams

@@ -12,7 +12,7 @@ import pytest
 import beam_pipeline
 from beam_pipeline import RunnerError
 from beam_pipeline.base import resources
-from beam_pipeline.base.concurrency import Lanes
+from beam_pipeline.base.concurrency import JobPool
 from beam_pipeline.pipeline import transforms
 from tests.support import files, graph, make
 
@@ -147,7 +147,9 @@ def test_the_default_workers_fit_the_container(container, case):
 
 def test_a_build_in_a_small_container_starts_few_workers(container, source, output, monkeypatch):
     cores_used = []
-    monkeypatch.setattr(transforms, "Lanes", lambda count, cores: (cores_used.append(cores), Lanes(count, cores))[1])
+    monkeypatch.setattr(
+        transforms, "JobPool", lambda count, cores: (cores_used.append(cores), JobPool(count, cores))[1]
+    )
     container("0::/", {"cpu.max": "100000 100000"})
     beam_pipeline.build(source, output, **graph.OPTIONS)
     assert set(cores_used) == {1}

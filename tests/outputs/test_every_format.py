@@ -11,7 +11,7 @@ from beam_pipeline import StorageError, UsageError
 from beam_pipeline.conversion import tasks
 from beam_pipeline.dataset.splits import open_split
 from beam_pipeline.outputs import registry
-from beam_pipeline.outputs.example import Example
+from beam_pipeline.outputs.format import Example
 from beam_pipeline.report import findings, page
 from tests.support import files, graph, make, outputs, steps
 from tests.support.outputs import EVERY_FORMAT, WITH_FILES

@@ -57,7 +57,7 @@ def classic(tmp_path_factory):
         train += [(data, label) for data in members.values()]
     build("classic", files.put(folder / "train.tar", make.tar(inner)), folder / "out", "--split", "train")
     source, validation = listed_archive(folder / "val.tar", make.images(130))
-    build("classic", source, folder / "out")
+    build("classic", source, folder / "out", "--split", "validation")
     # Before any reader runs, so that each also shows that the side files are not in its way.
     run("export", "tfds", folder / "out")
     run("export", "dali", folder / "out")

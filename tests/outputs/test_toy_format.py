@@ -109,7 +109,7 @@ def test_a_build_that_failed_resumes(source, output, monkeypatch):
 
     with monkeypatch.context() as patch, pytest.raises(StorageError, match="The disk failed"):
         patch.setitem(globals(), "line_of", fail_in_the_last_task)
-        patch.setattr("beam_pipeline.pipeline.transforms._LANES", 1)
+        patch.setattr("beam_pipeline.pipeline.transforms._JOBS_PER_CORE", 1)
         graph.build(source, output, graph.ONE_WORKER, **OPTIONS)
     assert files.published(output) == {}
     assert graph.build(source, output, **OPTIONS).reused == 48

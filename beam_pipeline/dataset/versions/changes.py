@@ -53,6 +53,7 @@ class ClassChanges:
 
 
 def of_classes(old: ClassTable, new: ClassTable) -> ClassChanges:
+    """The classes that `new` adds, lacks or gives another label."""
     labels = class_table.new_labels(old, new)
     kept = set(labels)
     return ClassChanges(

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from beam_pipeline.dataset import commit, layout, workspace
 from beam_pipeline.dataset.pointer import Pointer, Publication
-from beam_pipeline.dataset.versions import contents, current, ledger
+from beam_pipeline.dataset.versions import current, ledger
 from beam_pipeline.dataset.versions.ledger import Hold
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import StorageError
@@ -16,7 +16,7 @@ _MAX_VERSIONS_TRIED = 1000
 
 
 def hold_latest(space: Workspace, hold: Hold) -> Workspace:
-    """Takes a hold on the version that may make this build unnecessary, and returns its workspace.
+    """Holds the version that may make this build unnecessary, and returns its workspace.
 
     Of the versions with this fingerprint, that is the current one, or else the one with the highest number. It need not
     exist. If a pruner is deleting it, the next number is taken.
@@ -31,10 +31,10 @@ def hold_latest(space: Workspace, hold: Hold) -> Workspace:
 
 
 def hold_unpublished(space: Workspace, hold: Hold, *, damaged: bool) -> Workspace:
-    """Takes a hold on the version to build, and returns its workspace.
+    """Holds the version to build, and returns its workspace.
 
     That is the first version that was never published, starting at `space.version`, or after it if that is `damaged`.
-    The search also ends at a version that a twin, another run that writes the same bytes, has just published.
+    The search also ends at a version that a concurrent run with the same fingerprint has just published.
     Of a dataset, each split must be one or the other.
     """
     first = _suffix_number(space.version)
@@ -43,7 +43,7 @@ def hold_unpublished(space: Workspace, hold: Hold, *, damaged: bool) -> Workspac
     candidates = _hold_in_turn(space, hold, first)
     while True:
         candidate = next(candidates)
-        # Read in this order, since a twin ends its claims after it has moved the pointer.
+        # Read in this order, since a run ends its claims after it has moved the pointer.
         claims = [workspace.holder(split) for split in candidate.of_splits]
         pointer = current.read(space)
         is_trusted = candidate.version in (space.version, pointer and pointer.current)
@@ -67,7 +67,7 @@ def advance(
     """
     version = space.version
     has_all_files = ledger.take_hold(space, hold) and all(map(_has_all_files, space.of_splits))
-    digests = contents.digests(space.output)
+    digests = current.content_digests(space.output)
     # Even if the pointer stays, an older run must not move it afterwards. Recording this run's start prevents that.
     # Without such a run, the pointer is not rewritten. A run that read only some inputs says nothing of the others.
     outranks = ledger.has_older_run(space, hold) and not hold.is_partial
@@ -119,7 +119,7 @@ def _hold_in_turn(space: Workspace, hold: Hold, first: int) -> Iterator[Workspac
 
 
 def _may_use(space: Workspace, pointer: Pointer | None, *, is_trusted: bool) -> bool:
-    """Whether a split may be built in this version, or is there already and has just been checked, by a twin."""
+    """Whether a split may be built in this version, or is there already and has just been checked, by another run."""
     if not space.store.stat(urls.join(space.output, layout.manifest(space.split))):
         return space.version not in _versions_in(pointer)
     # An older split with this name may be damaged too.

@@ -1,9 +1,14 @@
-"""Reading and changing the pointer: `LATEST` for a whole dataset's workspace, and `LATEST.<split>` for a split's."""
+"""Reading and changing the pointer, and telling whether two versions hold the same.
+
+The pointer is `LATEST` for a whole dataset's workspace, and `LATEST.<split>` for that of a split by itself.
+"""
 
 from collections.abc import Callable
 
 from beam_pipeline import storage
-from beam_pipeline.dataset import layout, pointer
+from beam_pipeline.base.serial import digest
+from beam_pipeline.dataset import layout, pointer, splits
+from beam_pipeline.dataset.manifest import SIDE_FILE
 from beam_pipeline.dataset.pointer import Pointer
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.storage import urls
@@ -14,6 +19,7 @@ def url_of(space: Workspace) -> str:
 
 
 def read(space: Workspace) -> Pointer | None:
+    """The pointer, or None if there is none. Raises DataError if it is damaged."""
     data = space.store.read_all(url_of(space))
     return None if data is None else pointer.parse(data, url_of(space))
 
@@ -31,3 +37,20 @@ def update(space: Workspace, change: Callable[[Pointer | None], Pointer]) -> Poi
         return data if new == old else pointer.serialise(new)
 
     return pointer.parse(storage.update(url, changed) or b"", url)
+
+
+def content_digests(folder: str) -> dict[str, str]:
+    """A hash of each split's classes and files. Empty if any split there has lost its manifest.
+
+    Unlike a fingerprint, it stays the same when an input is uploaded again as it was.
+    """
+    found = {
+        manifest.split: digest(
+            (
+                manifest.classes,
+                [(file.path, file.size, file.crc32c) for file in manifest.files if file.kind != SIDE_FILE],
+            )
+        )
+        for manifest in splits.manifests_in(folder)
+    }
+    return found if list(found) == splits.names_begun(folder) else {}

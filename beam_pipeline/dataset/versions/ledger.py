@@ -21,18 +21,19 @@ _FILE = "rebuilds.json"
 
 @dataclass(frozen=True)
 class Hold:
-    """One run of `rebuild`, and the version that it checks or builds. No pruner deletes that version."""
+    """One run of `rebuild`, and the versions that it holds: no pruner deletes those while the run is alive."""
 
     id: str
     owner: Owner
     # Higher than that of every run that began before. It is the time in nanoseconds, unless some clock was ahead.
     started: int
+    # The version that it checks or builds.
     version: str = ""
-    # The version that was current when it began. It reuses that one's files, so no pruner deletes that either.
-    basis: str = ""
+    # The version that was current when it began. It reuses that one's files.
+    previous: str = ""
     # Whether it reads the inputs of only some splits, as `rebuild --split` does.
     is_partial: bool = False
-    # The versions whose files it reads as an input or a list. No pruner deletes those either.
+    # The versions whose files it reads as an input or a list.
     inputs: tuple[str, ...] = ()
 
 
@@ -71,8 +72,8 @@ def begin(space: Workspace, id: str, owner: Owner) -> Hold:
     def with_run(old: Ledger) -> Ledger:
         pointer = current.read(space)
         latest = max([pointer.started if pointer else 0, *(hold.started for hold in old.holds)])
-        basis = pointer.current if pointer and not old.is_deleting(pointer.current) else ""
-        ours = Hold(id, owner, max(time.time_ns(), latest + 1), basis=basis)
+        previous = pointer.current if pointer and not old.is_deleting(pointer.current) else ""
+        ours = Hold(id, owner, max(time.time_ns(), latest + 1), previous=previous)
         return replace(old, holds=(*old.without(id).holds, ours))
 
     return _update(space, with_run).holds[-1]
@@ -107,7 +108,7 @@ def has_older_run(space: Workspace, hold: Hold) -> bool:
     return any(other.started < hold.started for other in _read(space).holds)
 
 
-def has_live_twin(space: Workspace, hold: Hold) -> bool:
+def has_other_live_run(space: Workspace, hold: Hold) -> bool:
     """Whether another run that is still alive holds this version."""
     others = _read(space).without(hold.id).holds
     return any(other.version == space.version and not has_ended(other.owner) for other in others)
@@ -127,7 +128,7 @@ def mark(space: Workspace, id: str, owner: Owner, versions: Iterable[str], point
         left_by_dead_pruners = [
             version for deletion in old.deletions if deletion not in live_deletions for version in deletion.versions
         ]
-        taken = {version for hold in holds for version in (hold.version, hold.basis, *hold.inputs)} | {
+        taken = {version for hold in holds for version in (hold.version, hold.previous, *hold.inputs)} | {
             version for deletion in live_deletions for version in deletion.versions
         }
         deletable = tuple(

@@ -23,7 +23,7 @@ class Version:
     state: str
     # When a rebuild last made it current, in UTC. None if none did, or the first release did.
     time: str | None
-    # The number of images in each split whose manifest is sound.
+    # The number of images in each split whose manifest is intact.
     counts: dict[str, int]
     class_count: int
     changes: Changes | None

@@ -8,7 +8,7 @@ from beam_pipeline.base.liveness import Owner
 from beam_pipeline.base.wording import examples, shorten
 from beam_pipeline.dataset import workspace
 from beam_pipeline.dataset.pointer import Pointer
-from beam_pipeline.dataset.versions import contents, current, ledger, listing
+from beam_pipeline.dataset.versions import current, ledger, listing
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import DataError, StorageError, UsageError
 from beam_pipeline.storage import urls
@@ -29,7 +29,7 @@ def roll_back(
 ) -> RolledBack:
     """Moves the pointer to the version `wanted`, or else to the one before the current one.
 
-    `check` is given the version's folder, and raises unless it is sound. Meanwhile the version is held, so that no
+    `check` is given the version's folder, and raises unless it is intact. Meanwhile the version is held, so that no
     rebuild prunes it. A rebuild that began before this call can no longer move the pointer after it.
     """
     (space, seen), *others = listing.pointers_in(root, split)
@@ -42,7 +42,7 @@ def roll_back(
         if not ledger.take_hold(space, hold):
             raise DataError(f"A rebuild is pruning {space.version}. Choose another version.")
         check(space.output)
-        digests = contents.digests(space.output)
+        digests = current.content_digests(space.output)
         held_back = _to_hold_back(space, seen, digests)
 
         def moved(old: Pointer | None) -> Pointer:
@@ -60,12 +60,12 @@ def roll_back(
 
 def _to_hold_back(space: Workspace, pointer: Pointer, digests: dict[str, str]) -> dict[str, dict[str, str]]:
     """The entries of `Pointer.rolled_back` for the versions that came after this one, and differ from it."""
-    if pointer.rolled_back_as(space.version, digests):  # A step forward again is no verdict on the version it leaves.
+    if pointer.rolled_back_as(space.version, digests):  # Rolling forward does not mark the version it leaves as bad.
         return {}
     later = pointer.versions[: 1 if space.version in pointer.superseded else pointer.versions.index(space.version)]
     entries = {}
     for name in later:
-        theirs = contents.digests(urls.join(space.root, name))
+        theirs = current.content_digests(urls.join(space.root, name))
         if theirs != digests:
             differing = (split for split in theirs | digests if theirs.get(split) != digests.get(split))
             entries[name] = {split: theirs.get(split, "") for split in differing} if theirs else {}

@@ -10,8 +10,7 @@ from typing import IO, Any
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.errors import StorageError, UsageError
 from beam_pipeline.outputs.blocks import BlockReader, StoredExample
-from beam_pipeline.outputs.example import Batch, Schema
-from beam_pipeline.outputs.format import BatchWriter, Write
+from beam_pipeline.outputs.format import Batch, BatchWriter, Schema, Write
 from beam_pipeline.outputs.tfds import output as tfds
 
 _NAME = "array-record"

@@ -11,8 +11,7 @@ from beam_pipeline.dataset.manifest import Block, Manifest
 from beam_pipeline.imaging.values import out_of_range
 from beam_pipeline.outputs.binary import framing
 from beam_pipeline.outputs.blocks import BlockReader
-from beam_pipeline.outputs.example import Batch, Schema
-from beam_pipeline.outputs.format import BatchWriter, Encoding, Fault, OutputFormat, Region, Write
+from beam_pipeline.outputs.format import Batch, BatchWriter, Encoding, Fault, OutputFormat, Region, Schema, Write
 
 _IMAGES_PER_BLOCK = 16
 

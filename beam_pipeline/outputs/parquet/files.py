@@ -16,8 +16,7 @@ from beam_pipeline.base.ranges import RangeFile
 from beam_pipeline.dataset import layout
 from beam_pipeline.imaging.boxes import Box
 from beam_pipeline.outputs.blocks import BlockReader, StoredExample
-from beam_pipeline.outputs.example import Batch, Example, Schema
-from beam_pipeline.outputs.format import MAX_NUMBERED_CLASSES, Write
+from beam_pipeline.outputs.format import MAX_NUMBERED_CLASSES, Batch, Example, Schema, Write
 
 # Readers load a row group whole. Hugging Face's own image datasets have this many rows in each.
 _ROWS_PER_GROUP = 100

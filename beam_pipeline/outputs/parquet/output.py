@@ -15,8 +15,7 @@ from beam_pipeline.dataset.manifest import Manifest
 from beam_pipeline.errors import UsageError
 from beam_pipeline.outputs import blocks
 from beam_pipeline.outputs.blocks import BlockReader, StoredExample
-from beam_pipeline.outputs.example import Schema
-from beam_pipeline.outputs.format import BatchWriter, OutputFormat, Place, Write
+from beam_pipeline.outputs.format import BatchWriter, OutputFormat, Place, Schema, Write
 from beam_pipeline.storage import urls
 
 # A name, a label and their lengths.

@@ -12,8 +12,17 @@ from beam_pipeline.dataset.manifest import Manifest
 from beam_pipeline.errors import UsageError
 from beam_pipeline.outputs import blocks
 from beam_pipeline.outputs.blocks import BlockReader, ListExamples, StoredExample
-from beam_pipeline.outputs.example import Batch, Example, Schema
-from beam_pipeline.outputs.format import MAX_NUMBERED_CLASSES, BatchWriter, OutputFormat, Place, Write, WritePart
+from beam_pipeline.outputs.format import (
+    MAX_NUMBERED_CLASSES,
+    Batch,
+    BatchWriter,
+    Example,
+    OutputFormat,
+    Place,
+    Schema,
+    Write,
+    WritePart,
+)
 from beam_pipeline.outputs.tfds import metadata
 from beam_pipeline.outputs.tfrecord.output import column_features, write_records
 from beam_pipeline.storage import urls

@@ -15,8 +15,17 @@ from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset.index import Row
 from beam_pipeline.dataset.manifest import Block, Manifest
 from beam_pipeline.outputs.blocks import BlockReader
-from beam_pipeline.outputs.example import Batch, Example, Schema
-from beam_pipeline.outputs.format import BatchWriter, Encoding, Fault, OutputFormat, Region, Write
+from beam_pipeline.outputs.format import (
+    Batch,
+    BatchWriter,
+    Encoding,
+    Example,
+    Fault,
+    OutputFormat,
+    Region,
+    Schema,
+    Write,
+)
 from beam_pipeline.outputs.tfrecord import gzip_member
 from beam_pipeline.tfrecords import framing, keys, tf_example
 from beam_pipeline.tfrecords.tf_example import Values

@@ -16,8 +16,7 @@ from beam_pipeline.dataset import layout
 from beam_pipeline.dataset.manifest import Manifest
 from beam_pipeline.outputs import blocks
 from beam_pipeline.outputs.blocks import BlockReader, StoredExample
-from beam_pipeline.outputs.example import Batch, Example, Schema
-from beam_pipeline.outputs.format import BatchWriter, OutputFormat, Place, Write
+from beam_pipeline.outputs.format import Batch, BatchWriter, Example, OutputFormat, Place, Schema, Write
 from beam_pipeline.storage import urls
 
 _KIND = "webdataset"
