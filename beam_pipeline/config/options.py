@@ -4,6 +4,7 @@ import dataclasses
 import enum
 import types
 import typing
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -41,9 +42,9 @@ class Option:
     minimum: int = 1
     # For `--help`, where the default itself would not say enough.
     default_text: str = ""
-    # `options_of` takes the rest from the field that the option annotates.
-    name: str = ""
     default: Any = None
+    # `options_of` takes the rest from the option's field.
+    name: str = ""
     # str, int, bool, ByteSize or Share; list for an option that may be repeated; dict for the recipe.
     kind: type[Any] = str
     choices: tuple[str, ...] = ()
@@ -70,14 +71,19 @@ def flag_of(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def option(*described: Any, default: Any = None, **more: Any) -> Any:
+    """A dataclass field that is an option. The other arguments are those of `Option`."""
+    declared = replace(Option(*described, **more), default=default)
+    return dataclasses.field(default_factory=lambda: copy(default), metadata={"option": declared})
+
+
 def options_of(settings_type: type[Any]) -> dict[str, Option]:
-    """The options that a dataclass declares as `name: Annotated[type, Option(...)] = default`, by name."""
+    """The options that a dataclass declares with `option`, by name."""
     options = {}
     for field in dataclasses.fields(settings_type):
-        if typing.get_origin(field.type) is typing.Annotated:
-            annotation, option = typing.get_args(field.type)
-            kind, choices = _kind_and_choices(annotation)
-            options[field.name] = replace(option, name=field.name, default=_default(field), kind=kind, choices=choices)
+        if declared := field.metadata.get("option"):
+            kind, choices = _kind_and_choices(field.type)
+            options[field.name] = replace(declared, name=field.name, kind=kind, choices=choices)
     return options
 
 
@@ -92,9 +98,3 @@ def _kind_and_choices(annotation: Any) -> tuple[type[Any], tuple[str, ...]]:
     if dataclasses.is_dataclass(annotation):
         return dict, ()
     return annotation, ()
-
-
-def _default(field: dataclasses.Field[Any]) -> Any:
-    if field.default_factory is not dataclasses.MISSING:
-        return field.default_factory()
-    return None if field.default is dataclasses.MISSING else field.default

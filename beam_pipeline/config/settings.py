@@ -7,10 +7,11 @@ Template's metadata and the manual to them. Nothing heavy is imported here, so t
 import re
 import typing
 from dataclasses import dataclass, field, fields
-from typing import Annotated, Literal, TypeAlias
+from functools import partial
+from typing import Literal, TypeAlias
 
 from beam_pipeline.base.limits import Limits
-from beam_pipeline.config.options import ByteSize, InFingerprint, Option, Share, options_of
+from beam_pipeline.config.options import ByteSize, InFingerprint, Option, Share, option, options_of
 from beam_pipeline.imaging.recipes import RECIPES, Recipe
 
 LabelsFrom: TypeAlias = Literal["auto", "list", "folders", "names", "cls", "sidecars", "none"]
@@ -22,8 +23,9 @@ Exif: TypeAlias = Literal["ignore", "apply"]
 BoxesOn: TypeAlias = Literal["upright", "stored"]
 FaultPolicy: TypeAlias = Literal["fail", "skip"]
 
-_INPUT, _LABELS, _OUTPUT, _FAULTS, _LIMITS = "input", "labels", "output", "faults in the input", "limits"
-_REPLACING = "replacing a split"
+# Each declares an option under one heading of `--help`.
+_input, _labels, _output = (partial(option, group) for group in ("input", "labels", "output"))
+_faults, _replacing = partial(option, "faults in the input"), partial(option, "replacing a split")
 _ALWAYS, _WHEN_SET, _AS_INPUT = InFingerprint.ALWAYS, InFingerprint.WHEN_SET, InFingerprint.AS_INPUT
 _TABLE_NAME = re.compile(r"\.(csv|tsv|txt)(\.(gz|bz2|xz|zst))?(\?|$)", re.IGNORECASE)
 
@@ -43,188 +45,117 @@ class Hashing:
 class Settings:
     """The checked options of one split. `request.split_settings` makes them, and `jobs.py` has those of a job."""
 
-    input: Annotated[tuple[str, ...], Option(_INPUT, "a path, URL, glob or {00..63} range; may be repeated", "SRC")]
-    input_md5: Annotated[dict[str, str], Option(_INPUT, "check a download; may be repeated", "NAME=HEX", _ALWAYS)] = (
-        field(default_factory=dict)
+    input: tuple[str, ...] = _input("a path, URL, glob or {00..63} range; may be repeated", "SRC", default=())
+    input_md5: dict[str, str] = _input("check a download; may be repeated", "NAME=HEX", _ALWAYS, default={})
+    include: tuple[str, ...] = _input("take only members that match; may be repeated", "GLOB", _ALWAYS, default=())
+    select: str | None = _input("take only the images that this list names, in its order", "FILE", _AS_INPUT)
+    exclude: str | None = _input("leave out the images that this list names", "FILE", _AS_INPUT)
+    first: int | None = _input("keep the first N images of the chosen order", "N", _ALWAYS)
+    per_class: int | None = _input("keep the first N images of each class", "N", _ALWAYS)
+    only_classes: str | None = _input(
+        "keep only the classes that this list names, numbered in its order", "FILE", _AS_INPUT
     )
-    include: Annotated[
-        tuple[str, ...], Option(_INPUT, "take only members that match; may be repeated", "GLOB", _ALWAYS)
-    ] = ()
-    select: Annotated[
-        str | None, Option(_INPUT, "take only the images that this list names, in its order", "FILE", _AS_INPUT)
-    ] = None
-    exclude: Annotated[str | None, Option(_INPUT, "leave out the images that this list names", "FILE", _AS_INPUT)] = (
-        None
+    encoding: str | None = _input("of lists and of names in archives, where they are not Unicode", "NAME", _WHEN_SET)
+    holdout: dict[str, float] = _input(
+        "move a share of each class, or N images, to another split; may repeat", "NAME=SHARE", _WHEN_SET, default={}
     )
-    first: Annotated[int | None, Option(_INPUT, "keep the first N images of the chosen order", "N", _ALWAYS)] = None
-    per_class: Annotated[int | None, Option(_INPUT, "keep the first N images of each class", "N", _ALWAYS)] = None
-    only_classes: Annotated[
-        str | None,
-        Option(_INPUT, "keep only the classes that this list names, numbered in its order", "FILE", _AS_INPUT),
-    ] = None
-    encoding: Annotated[
-        str | None, Option(_INPUT, "of lists and of names in archives, where they are not Unicode", "NAME", _WHEN_SET)
-    ] = None
-    holdout: Annotated[
-        dict[str, float],
-        Option(
-            _INPUT, "move a share of each class, or N images, to another split; may repeat", "NAME=SHARE", _WHEN_SET
-        ),
-    ] = field(default_factory=dict)
-    holdout_by: Annotated[
-        str | None,
-        Option(_INPUT, "keep the images with one value of this column, or `folder`, together", "COLUMN", _WHEN_SET),
-    ] = None
-    expect_images: Annotated[
-        int | None, Option(_INPUT, "fail unless the input has N images for the split; 0 for any", "N", minimum=0)
-    ] = None
-    expect_classes: Annotated[
-        int | None, Option(_INPUT, "fail unless the split has N classes; 0 for any", "N", minimum=0)
-    ] = None
-
-    label_file: Annotated[
-        str | None,
-        Option(_LABELS, "a path, URL or member's name", "FILE", _AS_INPUT, default_text="found in the source"),
-    ] = None
-    label_column: Annotated[
-        str | None, Option(_LABELS, "the column of labels, by header or by number from 1", "COLUMN", _ALWAYS)
-    ] = None
-    name_column: Annotated[
-        str | None, Option(_LABELS, "the column of image names, by header or by number from 1", "COLUMN", _ALWAYS)
-    ] = None
-    labels_from: Annotated[
-        LabelsFrom, Option(_LABELS, "where labels come from when there is no --label-file", None, _ALWAYS)
-    ] = "auto"
-    folder_level: Annotated[
-        str | None,
-        Option(_LABELS, "which of nested folders are the classes: a number from 1, last or path", "LEVEL", _WHEN_SET),
-    ] = None
-    classes: Annotated[
-        str | None, Option(_LABELS, "class ids in index order, with names if it has them", "FILE", _AS_INPUT)
-    ] = None
-    numbering: Annotated[
-        Numbering | None,
-        Option(_LABELS, "what integer labels mean", None, _ALWAYS, default_text="zero; an error where in doubt"),
-    ] = None
-
-    boxes: Annotated[
-        str | None, Option(_LABELS, "VOC XML files, in an archive or a folder, or Kaggle's CSV", "SRC", _AS_INPUT)
-    ] = None
-    boxes_on: Annotated[
-        BoxesOn | None,
-        Option(
-            _LABELS,
-            "the form of a turned photo that its boxes were drawn on",
-            None,
-            _WHEN_SET,
-            default_text="by the XML's size; an error where in doubt",
-        ),
-    ] = None
-    keep_columns: Annotated[
-        tuple[str, ...],
-        Option(_LABELS, "further columns of the list, or fields of the records, to store", "A,B,NEW=C", _WHEN_SET),
-    ] = ()
-
-    output: Annotated[str, Option(_OUTPUT, "a folder, or a gs:// or s3:// prefix", "DIR")]
-    split: Annotated[
-        str,
-        Option(
-            _OUTPUT,
-            "names the files, or picks one split of a config or of the source",
-            "NAME",
-            _ALWAYS,
-            default_text="the source's split folders, or else validation",
-        ),
-    ] = "validation"
-    write: Annotated[
-        tuple[str, ...],
-        Option(
-            _OUTPUT,
-            "any of binary, tfrecord, webdataset, parquet, tfds and array-record",
-            "KIND,KIND",
-            _ALWAYS,
-            default_text="binary,tfrecord; tfrecord for train",
-        ),
-    ] = ("binary", "tfrecord")
-    recipe: Annotated[
-        Recipe, Option(_OUTPUT, f"the binary's pixels: {', '.join(RECIPES)}", "NAME", _ALWAYS, default_text="paddle")
-    ] = RECIPES["paddle"]
-    exif: Annotated[
-        Exif | None,
-        Option(
-            _OUTPUT,
-            "whether to turn images as their EXIF asks, and remove their location",
-            None,
-            _WHEN_SET,
-            default_text="apply; ignore for ImageNet's files",
-        ),
-    ] = None
-    background: Annotated[
-        str | None,
-        Option(
-            _OUTPUT,
-            "the colour behind transparent pixels, or drop to ignore transparency",
-            "COLOUR",
-            _WHEN_SET,
-            default_text="white; drop for ImageNet's files",
-        ),
-    ] = None
-    order: Annotated[
-        Order, Option(_OUTPUT, "of the examples", None, _ALWAYS, default_text="labels; shuffle for train")
-    ] = "labels"
-    seed: Annotated[int, Option(_OUTPUT, "for --order shuffle or hash, and --holdout", "N", _ALWAYS, minimum=0)] = 0
-    shards: Annotated[
-        int | None,
-        Option(
-            _OUTPUT, "never more than there are images", "N", _WHEN_SET, default_text="one for each 32 MB, 8 or more"
-        ),
-    ] = None
-    shard_size: Annotated[
-        ByteSize | None, Option(_OUTPUT, "in place of --shards: the size of each, such as 500MB", "SIZE", _WHEN_SET)
-    ] = None
-    shard_name: Annotated[str, Option(_OUTPUT, "a plain file name", "TEMPLATE", _ALWAYS)] = (
-        "{split}-{index:05d}-of-{count:05d}"
+    holdout_by: str | None = _input(
+        "keep the images with one value of this column, or `folder`, together", "COLUMN", _WHEN_SET
     )
-    compression: Annotated[Compression, Option(_OUTPUT, "of the shards", None, _ALWAYS)] = "none"
-    tfrecord_label_offset: Annotated[
-        int, Option(_OUTPUT, "added to labels in TFRecords only", "N", _ALWAYS, minimum=0)
-    ] = 1
-    store: Annotated[
-        StoredImage, Option(_OUTPUT, "what a record holds: the original file, or the recipe's crop", None, _ALWAYS)
-    ] = "original"
-    shrink: Annotated[
-        int | None, Option(_OUTPUT, "store larger images as JPEGs with a short side of N", "N", _WHEN_SET)
-    ] = None
-    quality: Annotated[
-        int | None,
-        Option(_OUTPUT, "of the JPEGs that are encoded, to 100", "Q", _WHEN_SET, default_text="100; 90 with --shrink"),
-    ] = None
-    md5: Annotated[bool, Option(_OUTPUT, "take the binary's MD5, in a serial pass")] = False
-    expect_md5: Annotated[str | None, Option(_OUTPUT, "fail unless the binary has this MD5", "HEX")] = None
-    overwrite: Annotated[bool, Option(_OUTPUT, "replace a split that was built with other options or inputs")] = False
-    force: Annotated[bool, Option(_OUTPUT, "build even if the split is up to date; implies --overwrite")] = False
-    dry_run: Annotated[bool, Option(_OUTPUT, "match images with labels, show the result, and convert nothing")] = False
+    expect_images: int | None = _input("fail unless the input has N images for the split; 0 for any", "N", minimum=0)
+    expect_classes: int | None = _input("fail unless the split has N classes; 0 for any", "N", minimum=0)
 
-    on_bad_image: Annotated[FaultPolicy, Option(_FAULTS, "an image does not decode", None, _ALWAYS)] = "fail"
-    on_missing_image: Annotated[FaultPolicy, Option(_FAULTS, "a listed image is not in the source", None, _ALWAYS)] = (
-        "fail"
+    label_file: str | None = _labels(
+        "a path, URL or member's name", "FILE", _AS_INPUT, default_text="found in the source"
     )
-    on_unlabelled: Annotated[FaultPolicy, Option(_FAULTS, "an image has no label", None, _ALWAYS)] = "fail"
-    max_bad_images: Annotated[int, Option(_FAULTS, "fail once more bad images are skipped", "N", minimum=0)] = 1000
-    max_skipped: Annotated[
-        int | None, Option(_FAULTS, "the same for all causes together", "N", minimum=0, default_text="no limit")
-    ] = None
+    label_column: str | None = _labels("the column of labels, by header or by number from 1", "COLUMN", _ALWAYS)
+    name_column: str | None = _labels("the column of image names, by header or by number from 1", "COLUMN", _ALWAYS)
+    labels_from: LabelsFrom = _labels(
+        "where labels come from when there is no --label-file", None, _ALWAYS, default="auto"
+    )
+    folder_level: str | None = _labels(
+        "which of nested folders are the classes: a number from 1, last or path", "LEVEL", _WHEN_SET
+    )
+    classes: str | None = _labels("class ids in index order, with names if it has them", "FILE", _AS_INPUT)
+    numbering: Numbering | None = _labels(
+        "what integer labels mean", None, _ALWAYS, default_text="zero; an error where in doubt"
+    )
 
-    max_change: Annotated[
-        Share | None,
-        Option(
-            _REPLACING,
-            "for `rebuild`: fail if more of a split is removed, changed or relabelled, such as 5%",
-            "SHARE",
-            default_text="20% removed",
-        ),
-    ] = None
-    allow_renumbering: Annotated[bool, Option(_REPLACING, "number the classes anew, whatever labels they have")] = False
+    boxes: str | None = _labels("VOC XML files, in an archive or a folder, or Kaggle's CSV", "SRC", _AS_INPUT)
+    boxes_on: BoxesOn | None = _labels(
+        "the form of a turned photo that its boxes were drawn on",
+        None,
+        _WHEN_SET,
+        default_text="by the XML's size; an error where in doubt",
+    )
+    keep_columns: tuple[str, ...] = _labels(
+        "further columns of the list, or fields of the records, to store", "A,B,NEW=C", _WHEN_SET, default=()
+    )
+
+    output: str = _output("a folder, or a gs:// or s3:// prefix", "DIR", default="")
+    split: str = _output(
+        "names the files, or picks one split of a config or of the source",
+        "NAME",
+        _ALWAYS,
+        default="validation",
+        default_text="the source's split folders, or else validation",
+    )
+    write: tuple[str, ...] = _output(
+        "any of binary, tfrecord, webdataset, parquet, tfds and array-record",
+        "KIND,KIND",
+        _ALWAYS,
+        default=("binary", "tfrecord"),
+        default_text="binary,tfrecord; tfrecord for train",
+    )
+    recipe: Recipe = _output(
+        f"the binary's pixels: {', '.join(RECIPES)}", "NAME", _ALWAYS, default=RECIPES["paddle"], default_text="paddle"
+    )
+    exif: Exif | None = _output(
+        "whether to turn images as their EXIF asks, and remove their location",
+        None,
+        _WHEN_SET,
+        default_text="apply; ignore for ImageNet's files",
+    )
+    background: str | None = _output(
+        "the colour behind transparent pixels, or drop to ignore transparency",
+        "COLOUR",
+        _WHEN_SET,
+        default_text="white; drop for ImageNet's files",
+    )
+    order: Order = _output("of the examples", None, _ALWAYS, default="labels", default_text="labels; shuffle for train")
+    seed: int = _output("for --order shuffle or hash, and --holdout", "N", _ALWAYS, default=0, minimum=0)
+    shards: int | None = _output(
+        "never more than there are images", "N", _WHEN_SET, default_text="one for each 32 MB, 8 or more"
+    )
+    shard_size: ByteSize | None = _output("in place of --shards: the size of each, such as 500MB", "SIZE", _WHEN_SET)
+    shard_name: str = _output("a plain file name", "TEMPLATE", _ALWAYS, default="{split}-{index:05d}-of-{count:05d}")
+    compression: Compression = _output("of the shards", None, _ALWAYS, default="none")
+    tfrecord_label_offset: int = _output("added to labels in TFRecords only", "N", _ALWAYS, default=1, minimum=0)
+    store: StoredImage = _output(
+        "what a record holds: the original file, or the recipe's crop", None, _ALWAYS, default="original"
+    )
+    shrink: int | None = _output("store larger images as JPEGs with a short side of N", "N", _WHEN_SET)
+    quality: int | None = _output(
+        "of the JPEGs that are encoded, to 100", "Q", _WHEN_SET, default_text="100; 90 with --shrink"
+    )
+    md5: bool = _output("take the binary's MD5, in a serial pass", default=False)
+    expect_md5: str | None = _output("fail unless the binary has this MD5", "HEX")
+    overwrite: bool = _output("replace a split that was built with other options or inputs", default=False)
+    force: bool = _output("build even if the split is up to date; implies --overwrite", default=False)
+    dry_run: bool = _output("match images with labels, show the result, and convert nothing", default=False)
+
+    on_bad_image: FaultPolicy = _faults("an image does not decode", None, _ALWAYS, default="fail")
+    on_missing_image: FaultPolicy = _faults("a listed image is not in the source", None, _ALWAYS, default="fail")
+    on_unlabelled: FaultPolicy = _faults("an image has no label", None, _ALWAYS, default="fail")
+    max_bad_images: int = _faults("fail once more bad images are skipped", "N", default=1000, minimum=0)
+    max_skipped: int | None = _faults("the same for all causes together", "N", minimum=0, default_text="no limit")
+
+    max_change: Share | None = _replacing(
+        "for `rebuild`: fail if more of a split is removed, changed or relabelled, such as 5%",
+        "SHARE",
+        default_text="20% removed",
+    )
+    allow_renumbering: bool = _replacing("number the classes anew, whatever labels they have", default=False)
 
     # Each of its fields is an option too.
     limits: Limits = field(default_factory=Limits)
@@ -300,7 +231,7 @@ class Settings:
 
 
 OPTIONS = options_of(Settings) | {
-    limit.name: Option(_LIMITS, typing.get_args(limit.type)[1], "N", name=limit.name, default=limit.default, kind=int)
+    limit.name: Option("limits", typing.get_args(limit.type)[1], "N", name=limit.name, default=limit.default, kind=int)
     for limit in fields(Limits)
 }
-LIST_OPTIONS = tuple(name for name, option in OPTIONS.items() if option.in_fingerprint is InFingerprint.AS_INPUT)
+LIST_OPTIONS = tuple(name for name in OPTIONS if OPTIONS[name].in_fingerprint is _AS_INPUT)

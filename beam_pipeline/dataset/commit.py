@@ -78,7 +78,8 @@ def refuse_other_kind_of_root(space: Workspace, *, versioned: bool) -> None:
     elif splits.current_folder(root) != root:
         raise DataError(
             f"{urls.join(root, layout.DATASET_POINTER)} shows that `rebuild` keeps versions of a whole dataset here, "
-            "and readers follow it. Run `rebuild` with the dataset's config, or choose another --output."
+            "and readers follow it. Run `rebuild` with the dataset's config, or with all its split folders and no "
+            "--split. Or choose another --output."
         )
     elif not versioned and space.split in pointed:
         raise DataError(

@@ -17,8 +17,10 @@ from beam_pipeline.dataset import layout
 from beam_pipeline.dataset.manifest import Identity
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.errors import DataError, NotFound, ShortFile
+from beam_pipeline.planning import earlier_splits
 from beam_pipeline.sources.containers import registry
 
+_DEAL_ANEW = "Leave --split out, and add --force, to deal all splits anew."
 # An input in an `Identity`, up to its first wildcard or its version.
 _LOCATION = re.compile(r"(.*?)(?:/[^/]*[*?\[].*)? \([^(]*\)", re.DOTALL)
 
@@ -35,6 +37,8 @@ class Contents:
     has_unique_names: bool = True
     # Whether this job builds it.
     is_new: bool = False
+    # Whether an earlier version has dealt it by --holdout, under other rules.
+    is_old_deal: bool = False
 
     @property
     def name(self) -> str:
@@ -58,7 +62,8 @@ def of_split(split: Split, plan: Plan | None = None) -> Contents:
         return zip((row.name for row in split.rows()), hashes, strict=False)
 
     manifest = split.manifest
-    return Contents(manifest.identity, manifest.count, images, not (plan and plan.has_records), plan is not None)
+    has_unique_names, is_old_deal = not (plan and plan.has_records), earlier_splits.is_old_deal(manifest)
+    return Contents(manifest.identity, manifest.count, images, has_unique_names, plan is not None, is_old_deal)
 
 
 def check(own: Contents, others: Sequence[Contents]) -> list[str]:
@@ -68,6 +73,8 @@ def check(own: Contents, others: Sequence[Contents]) -> list[str]:
     """
     notes = []
     for other in (other for other in others if _must_stay_apart(own.identity, other.identity)):
+        if other.is_old_deal and _source_of(own.identity) == _source_of(other.identity):  # An image may be in neither.
+            raise DataError(f"An earlier version has dealt {other.name} by other rules. {_DEAL_ANEW}")
         shared, identical = list[str](), 0
         with suppress(DataError, NotFound, ShortFile):
             shared, identical = _compare(*sorted((own, other), key=lambda split: split.count))
@@ -85,10 +92,13 @@ def check(own: Contents, others: Sequence[Contents]) -> list[str]:
 
 
 def _must_stay_apart(one: Identity, other: Identity) -> bool:
-    splits = [identity.options["split"] for identity in (one, other)]
-    usual = set(filter(None, map(split_names.usual, splits)))
-    sources = {identity.options.get("held_out_of", identity.options["split"]) for identity in (one, other)}
-    return len(usual) == 2 or len(sources) == 1
+    usual = {split_names.usual(identity.options["split"]) for identity in (one, other)} - {None}
+    return len(usual) == 2 or _source_of(one) == _source_of(other)
+
+
+def _source_of(identity: Identity) -> str:
+    """The split that --holdout takes this one's images from, or else its own name."""
+    return identity.options.get("held_out_of", identity.options["split"])
 
 
 def _compare(smaller: Contents, larger: Contents) -> tuple[list[str], int]:
@@ -127,7 +137,7 @@ def _inputs(identity: Identity) -> dict[str, str]:
 
 def _way_out(own: Contents, other: Contents) -> str:
     if "holdout" in own.identity.options and "holdout" in other.identity.options:
-        return f"{other.name} was dealt in another way. Leave --split out, and add --force, to deal all splits anew."
+        return f"{other.name} was dealt in another way. {_DEAL_ANEW}"
     advice = "Give each its own images, with --input, --include or --select, or let --holdout deal them."
     if other.is_new:
         return advice

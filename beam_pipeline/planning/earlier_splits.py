@@ -50,6 +50,11 @@ def mixes_split_folders(stored: Manifest | None, sources: Sequence[Source]) -> b
     return bool(stored and stored.output_revision < _SEPARATE_SPLITS and versions <= {*stored.identity.inputs.values()})
 
 
+def is_old_deal(stored: Manifest) -> bool:
+    """Whether --holdout has dealt this split before it kept copies together."""
+    return stored.output_revision < _SEPARATE_SPLITS and "holdout" in stored.identity.options
+
+
 def notes(settings: Settings, stored: Manifest) -> Iterator[str]:
     """For a split that is left as it is, although this command would now build it differently."""
     asks_for_earlier = all(getattr(settings, name) == value for name, value in _OLD_PICTURE_DEFAULTS.items())
@@ -58,7 +63,7 @@ def notes(settings: Settings, stored: Manifest) -> Iterator[str]:
             "Note: version 0.1 built this split. Unless its images are ImageNet's own, --force builds it with photos "
             "upright and without their location, and with transparent parts on a background."
         )
-    if stored.output_revision < _SEPARATE_SPLITS and settings.held_out_of:
+    if is_old_deal(stored) and settings.held_out_of:
         yield (
             "Warning: an earlier version dealt this split, so other splits may have copies of its images. "
             "--force deals all anew."

@@ -38,7 +38,7 @@ def resolve(requested: Requested[DatasetSettings]) -> DatasetState[Resolved]:
     is_rebuild = settings.versioned and not settings.dry_run
     simple = nullcontext((DryRun() if settings.dry_run else InPlace(), space))
     with versioned.begin(settings, space, channel) if is_rebuild else simple as (publisher, space):
-        if is_rebuild:  # Its place in the ledger stands for inputs that it has read since.
+        if is_rebuild:  # A later run must have later inputs, so they are read after the ledger has ordered the runs.
             sources_of.cache_clear()
         builds = _pin_all(settings, DatasetRun(channel, space, publisher), sources_of)
         read = tuple(sorted({path for build in builds for path in build.inputs.in_output}))

@@ -5,14 +5,15 @@ import subprocess
 import sys
 import typing
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Literal
 
 import pytest
 
 import beam_pipeline
 from beam_pipeline import BuildOptions, UsageError
+from beam_pipeline.config import options
 from beam_pipeline.config.fingerprint import deciding_options
-from beam_pipeline.config.options import InFingerprint, Option
+from beam_pipeline.config.options import InFingerprint
 from beam_pipeline.config.settings import OPTIONS, Settings
 from tests.support.servers import REPOSITORY
 
@@ -38,7 +39,7 @@ def test_the_manual_has_every_option_with_its_choices():
 def test_a_new_option_joins_the_fingerprint_only_when_it_is_set():
     @dataclass(frozen=True, kw_only=True)
     class Later(Settings):
-        quality: Annotated[int, Option("output", "of JPEGs", "N", InFingerprint.WHEN_SET)] = 90
+        quality: int = options.option("output", "of JPEGs", "N", InFingerprint.WHEN_SET, default=90)
 
     today = deciding_options(Settings(input=("in",), output="out"))
     assert deciding_options(Later(input=("in",), output="out")) == today

@@ -8,9 +8,10 @@ import pytest
 
 import beam_pipeline
 from beam_pipeline import readers
+from beam_pipeline.base import serial
 from tests.releases import every_format, inputs
 from tests.releases.test_stored_splits import state
-from tests.support import files, make, outputs
+from tests.support import files, make, outputs, photos
 
 pytestmark = pytest.mark.skipif(not os.path.isdir("/proc/self/cwd"), reason=f"needs Linux's {inputs.FIXED}")
 
@@ -71,3 +72,22 @@ def test_a_repaired_split_is_up_to_date_for_the_config_that_built_it():
     files.flip("imagenet-config/binary/train.bin", 100)
     assert [every_format.run("imagenet-config").status for _ in range(2)] == ["built", "unchanged"]
     assert files.without_hashes("imagenet-config") == files.without_hashes("stored")
+
+
+def test_one_side_of_an_old_holdout_is_not_dealt_by_todays_rules():
+    with pytest.raises(beam_pipeline.DataError, match="An earlier version has dealt train by other rules"):
+        every_format.run("photos", split="validation", force=True)
+
+
+def test_a_split_that_mixes_split_folders_stays_until_it_is_forced(tmp_path):
+    source = photos.put(tmp_path / "data", photos.of_classes("train/", a=2, b=2) | photos.of_classes("val/", a=1, b=1))
+    photos.build(source, output := tmp_path / "out", include="*", shards=128)
+    plain = files.manifest(output) | {"output_revision": 3}  # As version 0.1 wrote it without those two options.
+    plain["identity"]["options"]["include"] = []
+    del plain["checksum"]
+    files.put(
+        output / "meta/validation.manifest.json", serial.seal(plain | {"fingerprint": serial.digest(plain["identity"])})
+    )
+    outcome = photos.build(source, output)
+    assert (outcome.status, outcome.count) == ("unchanged", 6) and "--force builds them apart" in outcome.notes[-1]
+    assert [split.count for split in photos.build(source, output, force=True).splits] == [4, 2]
