@@ -25,7 +25,8 @@ class JobPool(Generic[R]):
 
     def __init__(self, count: int, cores: int = 1) -> None:
         self._free_threads = threading.Semaphore(count)
-        self._pool = ThreadPoolExecutor(count, initializer=_share_cpu_lock, initargs=(threading.Semaphore(cores),))
+        cpu_lock = threading.Semaphore(cores)
+        self._pool = ThreadPoolExecutor(count, initializer=lambda: setattr(_this_thread, "cpu_lock", cpu_lock))
         self._jobs: list[Future[R]] = []
 
     def start(self, job: Callable[[], R]) -> list[R]:
@@ -41,10 +42,6 @@ class JobPool(Generic[R]):
         """Waits for all jobs, and returns the results that `start` has not returned."""
         self._pool.shutdown()
         return [future.result() for future in self._jobs]
-
-
-def _share_cpu_lock(lock: AbstractContextManager[object]) -> None:
-    _this_thread.cpu_lock = lock
 
 
 def cpu_turn() -> AbstractContextManager[object]:

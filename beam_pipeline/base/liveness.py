@@ -71,19 +71,13 @@ def has_ended(run: Owner) -> bool:
     if run.machine == _this_machine():
         if run.process == os.getpid():
             return run.folder not in _live_folders
-        if not _process_exists(run.process):
+        try:
+            os.kill(run.process, 0)
+        except ProcessLookupError:
             return True
+        except PermissionError:  # It exists, and belongs to another user.
+            pass
     return abs(time.time() - run.since) > PRESUMED_ALIVE_SECONDS  # Its clock may have been ahead.
-
-
-def _process_exists(process: int) -> bool:
-    try:
-        os.kill(process, 0)
-    except ProcessLookupError:
-        return False
-    except PermissionError:  # It belongs to another user.
-        return True
-    return True
 
 
 def _this_machine() -> str:

@@ -100,6 +100,10 @@ class Store(ABC):
         """Reads exactly `size` bytes. Raises NotFound, ShortFile, or SourceChanged if it no longer has `version`."""
 
     @abstractmethod
+    def read_all(self, url: str) -> bytes | None:
+        """A small file's content, or None where there is no such file."""
+
+    @abstractmethod
     def create(self, url: str, writing: Writing = Writing.DURABLE) -> AbstractContextManager[Sink]:
         """Opens a file for writing, in a `with` block.
 
@@ -124,11 +128,6 @@ class Store(ABC):
     def walk(self, folder: str, name_prefix: str = "") -> Iterator[Stat]:
         """Every file at any depth whose path below `folder` starts with `name_prefix`."""
         return (stat for stat in self.walk_with_folders(folder, name_prefix) if not stat.url.endswith("/"))
-
-    def read_all(self, url: str) -> bytes | None:
-        """A small file's content, or None where there is no such file."""
-        stat = self.stat(url)
-        return None if stat is None else self.read(url, 0, stat.size)
 
     def stream(self, url: str, offset: int, size: int, version: str = "") -> Iterator[Buffer]:
         """Reads a long range in chunks. A chunk is valid only until the next is asked for."""

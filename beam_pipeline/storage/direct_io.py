@@ -8,7 +8,7 @@ import errno
 import mmap
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import numpy as np
 
@@ -121,30 +121,24 @@ def _round_up_to_page(size: int) -> int:
 @contextmanager
 def writing(path: str, offset: int = 0, *, create: bool, durable: bool) -> Iterator[Writer]:
     """Opens a new file, or an existing one at `offset`. If `durable`, it is synced when the block ends."""
-    file = _File(path, os.O_WRONLY | (os.O_CREAT | os.O_EXCL if create else 0))
-    try:
+    with closing(_File(path, os.O_WRONLY | (os.O_CREAT | os.O_EXCL if create else 0))) as file:
         with _aligned_buffer() as buffer:
             writer = Writer(file, buffer, offset)
             yield writer
             writer.flush()
         if durable:
             os.fsync(file.cached)
-    finally:
-        file.close()
 
 
 def reading(path: str, offset: int, size: int) -> Iterator[memoryview]:
     """Yields a range of a file in chunks, each overwritten by the next. Raises EOFError if the file ends early."""
-    file, end = _File(path, os.O_RDONLY), offset + size
-    try:
-        with _aligned_buffer() as buffer:
-            while offset < end:
-                skip = offset % _PAGE_BYTES
-                wanted = min(_BUFFER_BYTES, _round_up_to_page(skip + end - offset))
-                stop = min(file.read(buffer[:wanted], offset - skip), skip + end - offset)
-                if stop <= skip:
-                    raise EOFError
-                yield buffer[skip:stop]
-                offset += stop - skip
-    finally:
-        file.close()
+    end = offset + size
+    with closing(_File(path, os.O_RDONLY)) as file, _aligned_buffer() as buffer:
+        while offset < end:
+            skip = offset % _PAGE_BYTES
+            wanted = min(_BUFFER_BYTES, _round_up_to_page(skip + end - offset))
+            stop = min(file.read(buffer[:wanted], offset - skip), skip + end - offset)
+            if stop <= skip:
+                raise EOFError
+            yield buffer[skip:stop]
+            offset += stop - skip

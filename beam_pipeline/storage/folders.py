@@ -20,7 +20,8 @@ def files_below(folder: str, wanted: str, root: str) -> Iterator[tuple[str, os.s
     the end of its path.
     """
     with os.scandir(folder) as scan:
-        entries = sorted(scan, key=_bucket_sort_key)
+        # A bucket sorts whole paths, in which a folder's name is followed by a slash.
+        entries = sorted(scan, key=lambda entry: entry.name + "/" if _is_folder(entry) else entry.name)
     for entry in entries:
         path = urls.join(folder, entry.name)  # With a slash on Windows too, as in a URL.
         if not (path.startswith(wanted) or wanted.startswith(path + "/")):
@@ -104,8 +105,3 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
     if entry.is_symlink():
         return os.path.isdir(entry.path)  # `entry.is_dir()` raises for a link that leads to itself.
     return entry.is_dir()
-
-
-def _bucket_sort_key(entry: os.DirEntry[str]) -> str:
-    """A bucket sorts whole paths, in which a folder's name is followed by a slash."""
-    return entry.name + "/" if _is_folder(entry) else entry.name

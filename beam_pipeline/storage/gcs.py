@@ -6,7 +6,7 @@ import http.client
 import io
 import os
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import IO, Any, TypeVar
@@ -23,18 +23,9 @@ from google.cloud.storage import exceptions as media_errors
 from beam_pipeline.base.checksums import combine
 from beam_pipeline.base.concurrency import batched, ordered_map
 from beam_pipeline.errors import NotFound, SourceChanged, StorageError, UsageError
+from beam_pipeline.storage import objects
 from beam_pipeline.storage.base import Span, Stat, too_short
-from beam_pipeline.storage.objects import (
-    NoCredentials,
-    ObjectStore,
-    Refused,
-    Unsupported,
-    all_pages,
-    common_error,
-    listing_prefix,
-    quoted,
-    split_url,
-)
+from beam_pipeline.storage.objects import NoCredentials, ObjectStore, Refused, Unsupported, quoted, split_url
 from beam_pipeline.storage.retries import Transient, retrying, timeout_seconds, transient_error
 
 T = TypeVar("T")
@@ -89,15 +80,15 @@ class GcsStore(ObjectStore):
         except NotFound:
             return None
 
-    def walk_with_folders(self, folder: str, name_prefix: str = "") -> Iterator[Stat]:
-        bucket, prefix = listing_prefix(folder, name_prefix)
+    def list_page(self, folder: str, name_prefix: str, token: str | None) -> tuple[list[Stat], str | None]:
+        bucket, prefix = objects.listing_prefix(folder, name_prefix)
 
-        def page(token: str | None) -> tuple[list[Stat], str | None]:
+        def request() -> tuple[list[Stat], str | None]:
             listing = self._client.list_blobs(bucket, prefix=prefix, page_token=token, **self._request_options)
             blobs = list(next(listing.pages))
             return [_stat(f"gs://{bucket}/{blob.name}", blob) for blob in blobs], listing.next_page_token or None
 
-        return all_pages(folder, lambda token: self._call(folder, "list", partial(page, token)))
+        return self._call(folder, "list", request)
 
     def read(self, url: str, offset: int, size: int, version: str = "") -> bytes:
         def request() -> bytes:
@@ -229,7 +220,7 @@ class GcsStore(ObjectStore):
                 f"{url}: the server does not implement objects.{method} (HTTP 501).{quoted(text)} "
                 "Use a server that does."
             )
-        return common_error(url, status) or Refused(f"{url}: GCS answered HTTP {status}.{quoted(text)}")
+        return objects.common_error(url, status) or Refused(f"{url}: GCS answered HTTP {status}.{quoted(text)}")
 
     def _blob(self, url: str, version: str = "") -> Any:
         bucket, name = split_url(url)
@@ -287,15 +278,12 @@ def _connect() -> tuple[Any, str]:
             raise StorageError(
                 f"GOOGLE_APPLICATION_CREDENTIALS names {key_file}, which cannot be used ({reason}). {_SIGN_IN_ADVICE}"
             ) from error
-        client, why_anonymous = _anonymous_client(), reason or type(error).__name__
+        # The usual session would answer a 401 by refreshing these credentials, and raise that failure in its place.
+        session = AuthorizedSession(AnonymousCredentials(), refresh_status_codes=())
+        client = storage.Client(project=None, credentials=session.credentials, _http=session)
+        why_anonymous = reason or type(error).__name__
     _set_up_connections(client._http, client.api_endpoint)
     return client, why_anonymous
-
-
-def _anonymous_client() -> Any:
-    # The usual session would answer a 401 by refreshing these credentials, and raise that failure in its place.
-    session = AuthorizedSession(AnonymousCredentials(), refresh_status_codes=())
-    return storage.Client(project=None, credentials=session.credentials, _http=session)
 
 
 def _set_up_connections(session: Any, endpoint: str) -> None:

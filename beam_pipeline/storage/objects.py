@@ -3,7 +3,7 @@
 import io
 import tempfile
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
 
@@ -50,6 +50,22 @@ class ObjectStore(Store):
     @abstractmethod
     def delete_version(self, url: str, version: str) -> None:
         """Deletes the object if it has this version. Else raises PreconditionFailed or NotFound."""
+
+    @abstractmethod
+    def list_page(self, folder: str, name_prefix: str, token: str | None) -> tuple[list[Stat], str | None]:
+        """One page of a listing, and the next page's token. That is None before the first page and after the last."""
+
+    def walk_with_folders(self, folder: str, name_prefix: str = "") -> Iterator[Stat]:
+        token, used = None, set[str | None]()
+        while token not in used:
+            used.add(token)
+            stats, token = self.list_page(folder, name_prefix, token)
+            yield from stats
+            if token is None:
+                return
+        raise StorageError(
+            f"{folder}: the server's listing never ends, since it repeats a page. Use another server, or a disk."
+        )
 
     @contextmanager
     def create(self, url: str, writing: Writing = Writing.DURABLE) -> Iterator[Sink]:
@@ -119,20 +135,6 @@ def common_error(url: str, status: int) -> Exception | None:
     if status == 412:
         return PreconditionFailed()
     return too_short(url) if status == 416 else None
-
-
-def all_pages(folder: str, page: Callable[[str | None], tuple[list[Stat], str | None]]) -> Iterator[Stat]:
-    """The objects of a whole listing. `page` takes a token, None at first, and gives objects and the next token."""
-    token, used = None, set[str | None]()
-    while token not in used:
-        used.add(token)
-        stats, token = page(token)
-        yield from stats
-        if token is None:
-            return
-    raise StorageError(
-        f"{folder}: the server's listing never ends, since it repeats a page. Use another server, or a disk."
-    )
 
 
 def quoted(server_text: str) -> str:

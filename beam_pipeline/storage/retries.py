@@ -74,7 +74,11 @@ class Backoff:
         if isinstance(error, Busy):
             pause += error.retry_after  # Added, so that workers that were told the same do not all return at once.
             if self._busy_seconds + pause > _max_attempts() * _BUSY_SECONDS_PER_ATTEMPT:
-                raise self._still_busy(error) from error
+                asked = f", and asks for a pause of {error.retry_after:,.0f} s" if error.retry_after else ""
+                raise StorageError(
+                    f"{self._url}: gave up after waiting {self._busy_seconds:,.0f} s. The server is busy ({error})"
+                    f"{asked}. Run the same command again later, or with fewer workers: it carries on where it stopped."
+                ) from error
             self._busy_seconds += pause
         else:
             self._failures += 1
@@ -82,13 +86,6 @@ class Backoff:
                 message = f"{self._url}: gave up after {self._failures} tries ({shorten(str(error))}). {CARRY_ON}"
                 raise StorageError(message) from error
         time.sleep(pause)
-
-    def _still_busy(self, error: Busy) -> StorageError:
-        asked = f", and asks for a pause of {error.retry_after:,.0f} s" if error.retry_after else ""
-        return StorageError(
-            f"{self._url}: gave up after waiting {self._busy_seconds:,.0f} s. The server is busy ({error}){asked}. "
-            "Run the same command again later, or with fewer workers: it carries on where it stopped."
-        )
 
 
 def retrying(url: str, request: Callable[[], T]) -> T:

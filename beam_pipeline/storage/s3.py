@@ -16,20 +16,9 @@ from botocore.config import Config
 from beam_pipeline.base.checksums import crc32c
 from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.errors import NotFound, ShortFile, SourceChanged, StorageError, UsageError
-from beam_pipeline.storage import s3_parts
+from beam_pipeline.storage import objects, s3_parts
 from beam_pipeline.storage.base import CHUNK_BYTES, Span, Stat, Upload, too_short
-from beam_pipeline.storage.objects import (
-    NoCredentials,
-    ObjectStore,
-    PreconditionFailed,
-    Refused,
-    Unsupported,
-    all_pages,
-    common_error,
-    listing_prefix,
-    quoted,
-    split_url,
-)
+from beam_pipeline.storage.objects import NoCredentials, ObjectStore, Refused, Unsupported, quoted, split_url
 from beam_pipeline.storage.retries import Busy, Transient, retrying, timeout_seconds, transient_error
 from beam_pipeline.storage.s3_parts import address
 
@@ -102,16 +91,12 @@ class S3Store(ObjectStore):
             checksum = int.from_bytes(base64.b64decode(head["ChecksumCRC32C"]), "big")
         return Stat(url, head["ContentLength"], head["ETag"], checksum)
 
-    def walk_with_folders(self, folder: str, name_prefix: str = "") -> Iterator[Stat]:
-        bucket, prefix = listing_prefix(folder, name_prefix)
-
-        def page(token: str | None) -> tuple[list[Stat], str | None]:
-            start = {"ContinuationToken": token} if token else {}
-            listing = self._call(folder, partial(self._client.list_objects_v2, Bucket=bucket, Prefix=prefix, **start))
-            stats = [Stat(f"s3://{bucket}/{x['Key']}", x["Size"], x["ETag"]) for x in listing.get("Contents", ())]
-            return stats, listing.get("NextContinuationToken", "") if listing["IsTruncated"] else None
-
-        return all_pages(folder, page)
+    def list_page(self, folder: str, name_prefix: str, token: str | None) -> tuple[list[Stat], str | None]:
+        bucket, prefix = objects.listing_prefix(folder, name_prefix)
+        start = {"ContinuationToken": token} if token else {}
+        listing = self._call(folder, partial(self._client.list_objects_v2, Bucket=bucket, Prefix=prefix, **start))
+        stats = [Stat(f"s3://{bucket}/{x['Key']}", x["Size"], x["ETag"]) for x in listing.get("Contents", ())]
+        return stats, listing.get("NextContinuationToken", "") if listing["IsTruncated"] else None
 
     def read(self, url: str, offset: int, size: int, version: str = "") -> bytes:
         def request() -> bytes:
@@ -175,7 +160,7 @@ class S3Store(ObjectStore):
         super().delete_tree(folder)
 
     def open_uploads(self, folder: str) -> list[Upload]:
-        bucket, prefix = listing_prefix(folder, "")
+        bucket, prefix = objects.listing_prefix(folder, "")
         paginator = self._client.get_paginator("list_multipart_uploads")
         try:
             listing = self._call(folder, lambda: paginator.paginate(Bucket=bucket, Prefix=prefix).build_full_result())
@@ -230,7 +215,7 @@ class S3Store(ObjectStore):
         """
         try:
             self._request(url, method, IfMatch=etag, **arguments)
-        except PreconditionFailed:
+        except objects.PreconditionFailed:
             if (found := self.stat(url)) and found.version == etag:
                 with suppress(Refused):  # On R2, where the object was changed and then changed back.
                     self._request(url, method, IfMatch=etag.strip('"'), **arguments)
@@ -288,4 +273,4 @@ class S3Store(ObjectStore):
             )
         if code == "NoSuchUpload":
             return NotFound(f"{url}: its upload was ended before it was complete ({answer}).")
-        return common_error(url, status) or Refused(f"{url}: the server answered {answer}.{says}")
+        return objects.common_error(url, status) or Refused(f"{url}: the server answered {answer}.{says}")
