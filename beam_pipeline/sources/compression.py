@@ -51,12 +51,10 @@ def kind_of(head: bytes) -> str | None:
 def decompress(chunks: Iterator[bytes], kind: str) -> Iterator[bytes]:
     """The content of a compressed file, which may hold several streams. Raises `Damage` if it is broken."""
     cursor = Cursor(chunks)
-    while _skip_padding(cursor):
-        decompressor = DECOMPRESSORS[kind]()
-        if kind == "gzip":
-            yield from _gzip_member(cursor, decompressor)
-        else:
-            yield from one_stream(cursor, decompressor, kind)
+    while chunk := cursor.rest_of_chunk():
+        if start := chunk.lstrip(b"\0"):  # There may be zeros between streams.
+            cursor.give_back(start)
+            yield from _gzip_member(cursor) if kind == "gzip" else one_stream(cursor, DECOMPRESSORS[kind](), kind)
 
 
 def one_stream(cursor: Cursor, decompressor: Any, kind: str) -> Iterator[bytes]:
@@ -74,7 +72,7 @@ def one_stream(cursor: Cursor, decompressor: Any, kind: str) -> Iterator[bytes]:
     cursor.give_back(decompressor.unused_data)
 
 
-def _gzip_member(cursor: Cursor, decompressor: Any) -> Iterator[bytes]:
+def _gzip_member(cursor: Cursor) -> Iterator[bytes]:
     """One gzip stream. Its header and trailer are parsed here, so that all data is yielded before a checksum fails."""
     start, header = cursor.position, cursor.read(10)
     if len(header) < 10 or _MAGIC.get(header[:3]) != "gzip":
@@ -88,7 +86,7 @@ def _gzip_member(cursor: Cursor, decompressor: Any) -> Iterator[bytes]:
                 pass
     if flags & _HAS_HEADER_CRC:
         cursor.read(2)
-    size = 0
+    size, decompressor = 0, DECOMPRESSORS["gzip"]()
     for data in one_stream(cursor, decompressor, "gzip"):
         size += len(data)
         yield data
@@ -97,12 +95,3 @@ def _gzip_member(cursor: Cursor, decompressor: Any) -> Iterator[bytes]:
         raise Damage(f"its gzip data ends without its checksum, at packed byte {at:,}")
     if trailer != struct.pack("<II", decompressor.crc, size & 0xFFFFFFFF):
         raise Damage(f"the gzip checksum at packed byte {at:,} does not match, so any member may be wrong")
-
-
-def _skip_padding(cursor: Cursor) -> bool:
-    """Moves past any zeros between streams. Returns whether anything follows them."""
-    while chunk := cursor.rest_of_chunk():
-        if rest := chunk.lstrip(b"\0"):
-            cursor.give_back(rest)
-            return True
-    return False

@@ -27,7 +27,6 @@ class Extent:
 
 
 def total(extents: Sequence[Extent]) -> int:
-    """The sum of their sizes."""
     return sum(extent.size for extent in extents)
 
 

@@ -46,7 +46,9 @@ def list_files(lister: Lister, source: Source, number: int) -> None:
     found = [
         _member(name, file, source) for name, file in files if not (file.url in archive_names or file.url in shards)
     ]
-    labels = _read_labels(found)
+    label_files = [member for member in found if names.holds_label(member.name, member.size) and not member.problem]
+    contents = zip(label_files, fetch(label_files), strict=True)
+    labels = {member.name: names.decode(data) for member, data in contents if isinstance(data, bytes)}
     lister.tables.append(members.to_table(member._replace(label=labels.get(member.name, "")) for member in found))
 
 
@@ -79,10 +81,3 @@ def _member(name: str, file: Stat, source: Source) -> Member:
     checksum = NO_CHECKSUM if file.crc32c is None else file.crc32c
     entry = Entry(name, 0, file.size, file.size, checksum=checksum, problem=problem)
     return members.locate(entry, name, source.name, NO_CONTAINER, [Extent(url, file.version, 0, file.size)], [0])
-
-
-def _read_labels(found: list[Member]) -> dict[str, str]:
-    """The content of each `.cls` file, by its name."""
-    label_files = [member for member in found if names.holds_label(member.name, member.size) and not member.problem]
-    contents = zip(label_files, fetch(label_files), strict=True)
-    return {member.name: names.decode(data) for member, data in contents if isinstance(data, bytes)}

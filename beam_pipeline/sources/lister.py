@@ -215,7 +215,11 @@ class Lister:
                 context.on_progress(stored_size)
                 yield chunk
 
-        chunks = _out_of_outer_archive(stored_chunks(), archive)
+        chunks = stored_chunks()
+        if packing := archive.packing:
+            unpack_entry = registry.CONTAINERS[packing.container].unpack
+            assert unpack_entry, "Only a container that unpacks its entries gives them a packing."
+            chunks = unpack_entry(chunks, packing.length, packing.checksum)
         allowance = archive.allowance(context.limits, lambda: stored_size)
         head, chunks = unpack.decompressed(chunks, allowance)
         container = registry.recognise(head, archive.prefix, accept_damaged=False)
@@ -250,12 +254,3 @@ def _unpacked_into(archive: Archive, whole: tuple[Extent, ...], stored_size: int
     """The archive once its `stored_size` bytes have been unpacked into the extents `whole`."""
     per_byte = archive.input_bytes_per_byte * stored_size / max(1, extents.total(whole))
     return replace(archive, extents=whole, source_offset=None, packing=None, input_bytes_per_byte=per_byte)
-
-
-def _out_of_outer_archive(stored: Iterator[bytes], archive: Archive) -> Iterator[bytes]:
-    """The archive's own bytes, from those that an outer archive stores for it."""
-    if archive.packing is None:
-        return stored
-    unpack_entry = registry.CONTAINERS[archive.packing.container].unpack
-    assert unpack_entry, "Only a container that unpacks its entries gives them a packing."
-    return unpack_entry(stored, archive.packing.length, archive.packing.checksum)

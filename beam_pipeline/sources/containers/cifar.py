@@ -27,6 +27,7 @@ _PICKLES = {
 }
 _TEST_RECORD = re.compile(r"(?:^|/)(?:test_batch|test)/\d+\.png$")
 _NAMES_OF_100 = "fine_label_names.txt"
+_SPLIT_IS_ABSENT = "has no CIFAR batch for the split {}. Choose batches with --include."
 
 
 def _recognises(batch: re.Pattern[str], head: bytes, folder: str) -> bool:
@@ -62,10 +63,6 @@ def _is_in_split(name: str, split: str) -> bool:
     return not is_test_record if split.startswith("train") else is_test_record
 
 
-def _explain_absent_split(split: str) -> str:
-    return f"has no CIFAR batch for the split {split}. Choose batches with --include."
-
-
 def _explain_unusable(classes: int, names: Sequence[str]) -> str | None:
     if any(map(_PICKLES[classes].search, names)):
         return (
@@ -88,7 +85,7 @@ def _container(classes: int, batch: re.Pattern[str], label_bytes: int, class_fil
         numbers_entries=True,
         to_image=_to_png,
         labels=OwnLabels(f"CIFAR-{classes} records", numbering="zero", class_file=class_file),
-        splits=OwnSplits(_is_in_split, _explain_absent_split),
+        splits=OwnSplits(_is_in_split, _SPLIT_IS_ABSENT.format),
     )
 
 

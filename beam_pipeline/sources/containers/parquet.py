@@ -218,14 +218,16 @@ def _columns_of(schema: pa.Schema, wanted: WantedFields) -> _Columns:
     wanted.check_among(schema.names)
     if len(set(schema.names)) < len(schema.names):
         raise Unusable(f"two of its columns have the same name: {examples(schema.names, 30)}. Rename one")
-    image, class_labels = _image_column(schema), _class_labels(schema)
+    image, metadata = _image_column(schema), schema.metadata or {}
+    integers = {field.name for field in schema if pa.types.is_integer(field.type)}
+    stated = _class_labels(metadata.get(b"huggingface", b""))
+    class_labels = {name: class_names for name, class_names in stated.items() if name in integers}
     label = (wanted.label or _label_column(schema, list(class_labels))) if wanted.needs_label else ""
     has_paths = pa.types.is_struct(schema.field(image).type)
     name = wanted.name or ("" if has_paths else _usual(_USUAL_NAMES, schema.names))
     kept = tuple(column for column in wanted.kept if column in schema.names)
     # Other programs' boxes may be in pixels, or have a width and a height.
-    is_ours = layout.DATASET_NAME.encode() in (schema.metadata or {})
-    boxes = "boxes" if is_ours and "boxes" in schema.names else ""
+    boxes = "boxes" if layout.DATASET_NAME.encode() in metadata and "boxes" in schema.names else ""
     return _Columns(image, label, name, boxes, kept, class_labels.get(label))
 
 
@@ -263,15 +265,9 @@ def _usual(usual: Sequence[str], columns: Sequence[str]) -> str:
     return next((column for name in usual for column in columns if column.lower() == name), "")
 
 
-def _class_labels(schema: pa.Schema) -> dict[str, tuple[str, ...]]:
-    """The class names of each column of integers that Hugging Face's metadata calls a `ClassLabel`."""
-    integers = {field.name for field in schema if pa.types.is_integer(field.type)}
-    stated = _parse_class_labels((schema.metadata or {}).get(b"huggingface", b""))
-    return {name: class_names for name, class_names in stated.items() if name in integers}
-
-
 @lru_cache(maxsize=1)  # Every shard of a dataset has the same metadata.
-def _parse_class_labels(metadata: bytes) -> dict[str, tuple[str, ...]]:
+def _class_labels(metadata: bytes) -> dict[str, tuple[str, ...]]:
+    """The class names of each column that Hugging Face's metadata calls a `ClassLabel`."""
     with suppress(ValueError, KeyError, TypeError, AttributeError, RecursionError):  # Any program may have written it.
         return {
             name: tuple(map(str, feature["names"]))

@@ -49,46 +49,12 @@ class Chunk:
     values: int
 
 
-@dataclass(frozen=True)
-class _Page:
-    """A page's unpacked size, and its number of values. Nulls and the items of lists count as values."""
-
-    size: int
-    values: int
-    is_dictionary: bool = False
-    shares_prefixes: bool = False
-
-
 def chunks(read: Read, file_size: int) -> list[list[Chunk]]:
     """For each row group, the chunk of each leaf column. Raises ValueError or LookupError if the footer is damaged."""
     end = file_size - _TRAILER_BYTES
     length = int.from_bytes(read(end, 4), "little")
     footer = _struct(Cursor(iter([read(end - length, length)])))
     return [[_chunk(column[_META_DATA]) for column in group[_COLUMNS]] for group in footer[_ROW_GROUPS]]
-
-
-def _pages(read: Read, chunk: Chunk) -> Iterator[_Page]:
-    def from_offset(offset: int) -> Iterator[bytes]:
-        return (read(at, min(_READ_BYTES, chunk.end - at)) for at in range(offset, chunk.end, _READ_BYTES))
-
-    cursor, values = Cursor(from_offset(chunk.start), chunk.start, from_offset), 0
-    while values < chunk.values and cursor.position < chunk.end:
-        header = _struct(cursor)
-        page = _page(header)
-        if min(page.size, page.values, header[_PAGE_STORED_BYTES]) < 0:
-            raise ValueError("its header has a negative size")
-        yield page
-        values += 0 if page.is_dictionary else page.values
-        cursor.skip(header[_PAGE_STORED_BYTES])
-
-
-def _page(header: dict[int, Any]) -> _Page:
-    kind, size = header[_PAGE_TYPE], header[_PAGE_UNPACKED_BYTES]
-    if kind not in _DETAILS_BY_PAGE_TYPE:
-        return _Page(size, 0)
-    details = header[_DETAILS_BY_PAGE_TYPE[kind]]
-    encoding = details[_ENCODING_BY_PAGE_TYPE[kind]]
-    return _Page(size, details[_PAGE_VALUES], kind == _DICTIONARY_PAGE, encoding == _DELTA_BYTE_ARRAY)
 
 
 def _chunk(entry: dict[int, Any]) -> Chunk:
@@ -170,18 +136,32 @@ class ChunkSize:
 
 def of_chunk(read: Read, chunk: Chunk, column: "ColumnSchema") -> ChunkSize:
     """Adds up a chunk's pages. Raises ValueError or LookupError if a header is damaged."""
-    # A value takes memory even if it is null, or stored as a repeat of the one before.
+
+    def from_offset(offset: int) -> Iterator[bytes]:
+        return (read(at, min(_READ_BYTES, chunk.end - at)) for at in range(offset, chunk.end, _READ_BYTES))
+
+    cursor = Cursor(from_offset(chunk.start), chunk.start, from_offset)
     size = values = largest = 0
     has_dictionary = False
+    # A value takes memory even if it is null, or stored as a repeat of the one before.
     is_text_in_list = column.max_repetition_level and column.physical_type == "BYTE_ARRAY"
     value_bytes = (VALUE_BYTES if is_text_in_list else CELL_BYTES) + max(0, column.length)
-    for page in _pages(read, chunk):
-        size += MEMBER_BYTES + page.size + page.values * value_bytes
-        if page.shares_prefixes and column.max_repetition_level:  # One cell may hold all values, each a page long.
-            size += page.values * page.size
-        values += 0 if page.is_dictionary else page.values
-        largest = max(largest, page.size)
-        has_dictionary |= page.is_dictionary
+    while values < chunk.values and cursor.position < chunk.end:
+        header = _struct(cursor)
+        kind, page_bytes = header[_PAGE_TYPE], header[_PAGE_UNPACKED_BYTES]
+        encoding, page_values = None, 0  # Nulls and the items of lists count as values.
+        if kind in _DETAILS_BY_PAGE_TYPE:
+            details = header[_DETAILS_BY_PAGE_TYPE[kind]]
+            encoding, page_values = details[_ENCODING_BY_PAGE_TYPE[kind]], details[_PAGE_VALUES]
+        if min(page_bytes, page_values, header[_PAGE_STORED_BYTES]) < 0:
+            raise ValueError("its header has a negative size")
+        size += MEMBER_BYTES + page_bytes + page_values * value_bytes
+        if encoding == _DELTA_BYTE_ARRAY and column.max_repetition_level:
+            size += page_values * page_bytes  # One cell may hold all values, each a page long.
+        values += 0 if kind == _DICTIONARY_PAGE else page_values
+        largest = max(largest, page_bytes)
+        has_dictionary |= kind == _DICTIONARY_PAGE
+        cursor.skip(header[_PAGE_STORED_BYTES])
     return ChunkSize(column, size, values, largest, has_dictionary)
 
 

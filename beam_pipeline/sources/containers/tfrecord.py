@@ -14,7 +14,7 @@ from beam_pipeline.dataset import layout
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.sources import names, records
 from beam_pipeline.sources.containers.base import Container, OpenArchive
-from beam_pipeline.sources.members import Damage, Entry, Unusable
+from beam_pipeline.sources.members import NO_CHECKSUM, Damage, Entry, Unusable
 from beam_pipeline.sources.records import RecordSchema, WantedFields
 from beam_pipeline.tfrecords import framing, keys, tf_example
 
@@ -48,6 +48,7 @@ def _records(archive: OpenArchive) -> Iterator[Entry]:
     classes: dict[str, Class] = {}
     fields: dict[str, None] = {}
     parsed = RunningSize(archive.check_size)
+    is_our_tfds = archive.stem.startswith(f"{layout.DATASET_NAME}-")
     for number in count():
         offset = archive.cursor.position
         place = f"record {number:,}, at byte {offset:,},"
@@ -57,17 +58,26 @@ def _records(archive: OpenArchive) -> Iterator[Entry]:
         features = _parse(payload, place, parsed)
         found = _completed(found, features, archive.wanted) if found else _keys_of(features, archive.wanted)
         fields |= dict.fromkeys(key for key, values in features.items() if values)
-        entry = _entry(archive, found, features, number, place)
+        image, name = _only(features.get(found.image, ())), _only(features.get(found.name, ())[:1])
+        has_image = isinstance(image, bytes)
+        data = image if has_image else b""
+        kept = {key: _only(features[key]) for key in archive.wanted.kept if key in features}
+        entry = Entry(
+            name=records.entry_name(archive.stem, number, name, data),
+            offset=offset + framing.HEADER_BYTES + payload.index(data) if has_image else offset,
+            size=len(data),
+            length=len(data),
+            checksum=crc32c(data) if has_image else NO_CHECKSUM,
+            label=records.label_text(_only(features.get(found.label, ())), found.label, place),
+            problem="" if has_image else f"{place} does not have one image under {found.image}",
+            columns=records.kept_json(kept, place),
+            boxes=_boxes_of_our_tfds(features) if is_our_tfds else _boxes(features, place),
+        )
         if found.label == keys.LABEL and entry.label:
             _add_class(classes, entry.label, features, place)
-        image = _only(features.get(found.image, ()))
-        if isinstance(image, bytes):
-            start = offset + framing.HEADER_BYTES + payload.index(image)
-            yield entry._replace(offset=start, size=len(image), length=len(image), checksum=crc32c(image))
-        else:
-            yield entry._replace(offset=offset, problem=f"{place} does not have one image under {found.image}")
+        yield entry
     if found:
-        used = {found.image, found.label, found.name, *_CLASSIC_KEYS, _TFDS_BOXES if _is_our_tfds(archive) else ""}
+        used = {found.image, found.label, found.name, *_CLASSIC_KEYS, _TFDS_BOXES if is_our_tfds else ""}
         others = tuple(sorted(fields.keys() - used))
         archive.on_schema(RecordSchema((archive.name,), found.label, classes=classes, other_fields=others))
 
@@ -104,21 +114,6 @@ def _completed(found: _Keys, features: _Features, wanted: WantedFields) -> _Keys
     return _Keys(found.image, label, found.name or keys.of_name(features))
 
 
-def _entry(archive: OpenArchive, found: _Keys, features: _Features, number: int, place: str) -> Entry:
-    """A record's entry, still without the place of its image."""
-    image = _only(features.get(found.image, ()))
-    name = _only(features.get(found.name, ())[:1])
-    return Entry(
-        name=records.entry_name(archive.stem, number, name, image if isinstance(image, bytes) else b""),
-        offset=0,
-        size=0,
-        length=0,
-        label=records.label_text(_only(features.get(found.label, ())), found.label, place),
-        columns=records.kept_json({key: _only(features[key]) for key in archive.wanted.kept if key in features}, place),
-        boxes=_boxes_of_our_tfds(features) if _is_our_tfds(archive) else _boxes(features, place),
-    )
-
-
 def _only(values: Sequence[Any]) -> Any:
     """A feature's value, or a list if it does not have exactly one."""
     return values[0] if len(values) == 1 else list(values) or None
@@ -131,10 +126,6 @@ def _boxes(features: _Features, place: str) -> str:
     if len(set(map(len, corners))) > 1 or any(isinstance(values[0], bytes) for values in corners):
         raise Unusable(f"in {place} the features {keys.BOX_CORNERS[0]} and its like do not make boxes. Write it again")
     return records.boxes_json(list(zip(*corners, strict=True)))
-
-
-def _is_our_tfds(archive: OpenArchive) -> bool:
-    return archive.stem.startswith(f"{layout.DATASET_NAME}-")
 
 
 def _boxes_of_our_tfds(features: _Features) -> str:
