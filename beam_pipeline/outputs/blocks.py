@@ -1,19 +1,16 @@
-"""Reading an output file back, block by block.
-
-A format that stores image files writes one `ListExamples` function. With that as their first argument, `read_back`,
-`read_example` and `read_images` here become the `OutputFormat` fields of the same names.
-"""
+"""Reading an output file back block by block, and what the formats whose shards hold image files share."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import islice, zip_longest
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from beam_pipeline import storage
 from beam_pipeline.base.checksums import Buffer, crc32c
 from beam_pipeline.base.cursor import Cursor
 from beam_pipeline.dataset.index import Row
 from beam_pipeline.dataset.manifest import Block, Manifest
-from beam_pipeline.outputs.format import Encoding, Fault, Region
+from beam_pipeline.outputs.format import Encoding, Fault, OutputFormat, Region
 
 _COPY_BYTES = 1 << 20
 
@@ -62,8 +59,25 @@ class BlockReader:
 ListExamples: TypeAlias = Callable[[BlockReader], Iterable[StoredExample]]
 
 
-def read_back(list_examples: ListExamples, manifest: Manifest, region: Region) -> Iterator[Fault]:
-    """Yields a fault for each block of the region that fails its checksum or differs from the index's rows."""
+def shard_format(name: str, list_examples: ListExamples, overhead: int, **fields: Any) -> OutputFormat:
+    """A format whose shards hold image files, with these further `fields`. `list_examples` does all its reading.
+
+    `overhead` is about the bytes of an example without its image.
+    """
+    return OutputFormat(
+        name=name,
+        kind=name,
+        estimate_size=lambda settings, count, image_bytes: image_bytes + count * overhead,
+        read_back=partial(_read_back, list_examples),
+        read_example=partial(_read_example, list_examples),
+        read_images=partial(_read_images, list_examples),
+        needs_files=True,
+        is_sharded=True,
+        **fields,
+    )
+
+
+def _read_back(list_examples: ListExamples, manifest: Manifest, region: Region) -> Iterator[Fault]:
     for block in region.blocks:
         reader, rows = BlockReader(region.url, block), region.rows_of(block)
         difference = _first_difference(region.url, list_examples(reader), rows) if rows else None
@@ -73,16 +87,14 @@ def read_back(list_examples: ListExamples, manifest: Manifest, region: Region) -
             yield difference
 
 
-def read_example(list_examples: ListExamples, url: str, block: Block, position: int) -> tuple[bytes, int]:
-    """The image file and the label at a position in this block. Raises ValueError for damage."""
+def _read_example(list_examples: ListExamples, url: str, block: Block, position: int) -> tuple[bytes, int]:
     examples = list_examples(BlockReader(url, block, with_images=True))
     for example in islice(examples, position - block.first, None):
         return example.image, example.label
     raise ValueError("it holds too few examples")
 
 
-def read_images(list_examples: ListExamples, encoding: Encoding, url: str, block: Block) -> Iterator[bytes]:
-    """Yields the image files in a block. Raises ValueError for damage, at the latest after the last."""
+def _read_images(list_examples: ListExamples, encoding: Encoding, url: str, block: Block) -> Iterator[bytes]:
     reader = BlockReader(url, block, with_images=True)
     yield from (example.image for example in list_examples(reader))
     reader.require_intact()

@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import replace
 from importlib import metadata
 from typing import IO, Any
 
@@ -93,15 +92,13 @@ def _list_examples(reader: BlockReader) -> Iterator[StoredExample]:
             raise ValueError(f"ArrayRecord cannot read it ({error})") from error
 
 
-ARRAY_RECORD = replace(
-    tfds.dataset_format(
-        _NAME,
-        file_format="array_record",
-        opened_with="tfds.data_source",
-        write_part=_write_part,
-        list_examples=_list_examples,
-        overhead=350,
-    ),
+ARRAY_RECORD = tfds.dataset_format(
+    _NAME,
+    _list_examples,
+    file_format="array_record",
+    opened_with="tfds.data_source",
+    write_part=_write_part,
+    overhead=350,
     is_read_with_pillow=True,
     can_join_parts=False,
     # `tfds.data_source` and Grain keep every shard open. A shard takes one file descriptor on a disk, and by the

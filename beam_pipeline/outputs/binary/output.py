@@ -24,12 +24,6 @@ def _write_part(settings: Settings, schema: Schema, write: Write) -> Iterator[Ba
     yield write_tensors
 
 
-def _read_back(manifest: Manifest, region: Region) -> Iterator[Fault]:
-    yield from _check_images(manifest, region)
-    if region.rows:
-        yield from _check_labels(manifest, region)
-
-
 def _read_tensors(encoding: Encoding, url: str, block: Block) -> Iterator[bytes]:
     reader = BlockReader(url, block)
     cursor = reader.cursor()
@@ -37,7 +31,7 @@ def _read_tensors(encoding: Encoding, url: str, block: Block) -> Iterator[bytes]
     reader.require_intact()
 
 
-def _check_images(manifest: Manifest, region: Region) -> Iterator[Fault]:
+def _read_back(manifest: Manifest, region: Region) -> Iterator[Fault]:
     recipe, url = manifest.recipe, region.url
     for block in region.blocks:
         reader, position, impossible_values = BlockReader(url, block), block.first, []
@@ -48,6 +42,8 @@ def _check_images(manifest: Manifest, region: Region) -> Iterator[Fault]:
             yield Fault(url, "its pixels fail their checksum", block.first, block.count)
         else:
             yield from impossible_values
+    if region.rows:
+        yield from _check_labels(manifest, region)
 
 
 def _check_labels(manifest: Manifest, region: Region) -> Iterator[Fault]:

@@ -3,7 +3,7 @@
 import io
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -32,7 +32,7 @@ class Writer:
     """Turns batches of examples into a Parquet file, which goes to `write`. It is complete after `close`."""
 
     def __init__(self, schema: Schema, write: Write) -> None:
-        self._schema, self._output = schema, _Output(write)
+        self._output = _Output(write)
         # The row group so far: what Arrow has a copy of, and the few examples since.
         self._chunks: list[pa.RecordBatch] = []
         self._examples: list[Example] = []
@@ -66,7 +66,10 @@ class Writer:
 
     def _end_chunk(self) -> None:
         if self._examples:
-            self._chunks.append(_rows(self._examples, self._schema, self._writer.schema))
+            rows = [_row(example) for example in self._examples]
+            fields = self._writer.schema
+            arrays = [pa.array([row[field.name] for row in rows], field.type, memory_pool=_MEMORY) for field in fields]
+            self._chunks.append(pa.RecordBatch.from_arrays(arrays, schema=fields))
             self._examples = []
 
     def _end_row_group(self) -> None:
@@ -156,14 +159,6 @@ def _class_names(schema: Schema) -> list[str]:
     return names
 
 
-def _rows(examples: Sequence[Example], schema: Schema, arrow_schema: pa.Schema) -> pa.RecordBatch:
-    columns: dict[str, list[object]] = {
-        "image": [{"bytes": example.file.data, "path": example.name} for example in examples],
-        "label": [example.label for example in examples],
-    }
-    if schema.has_boxes:
-        columns["boxes"] = [[box._asdict() for box in example.boxes] for example in examples]
-    for column in schema.columns:
-        columns[column.name] = [example.columns[column.name] for example in examples]
-    arrays = [pa.array(columns[field.name], field.type, memory_pool=_MEMORY) for field in arrow_schema]
-    return pa.RecordBatch.from_arrays(arrays, schema=arrow_schema)
+def _row(example: Example) -> dict[str, object]:
+    image, boxes = {"bytes": example.file.data, "path": example.name}, [box._asdict() for box in example.boxes]
+    return {"image": image, "label": example.label, "boxes": boxes, **example.columns}

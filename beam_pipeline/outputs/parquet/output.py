@@ -5,7 +5,6 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from importlib import metadata
 
 from beam_pipeline.base.serial import digest
@@ -13,13 +12,10 @@ from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset import layout
 from beam_pipeline.dataset.manifest import Manifest
 from beam_pipeline.errors import UsageError
-from beam_pipeline.outputs import blocks
-from beam_pipeline.outputs.blocks import BlockReader, StoredExample
-from beam_pipeline.outputs.format import BatchWriter, OutputFormat, Place, Schema, Write
+from beam_pipeline.outputs.blocks import BlockReader, StoredExample, shard_format
+from beam_pipeline.outputs.format import BatchWriter, Place, Schema, Write
 from beam_pipeline.storage import urls
 
-# A name, a label and their lengths.
-_ROW_OVERHEAD_BYTES = 80
 # `datasets` has no escape for these: it cuts a path at `::`, expands `$NAME`, and matches no line feed.
 _NOT_FOR_DATASETS = re.compile(r"::|\$[\w{]|\n")
 
@@ -97,19 +93,14 @@ def _schema(manifest: Manifest) -> tuple[object, ...]:
     return manifest.class_count, manifest.classes, manifest.has_boxes, manifest.columns
 
 
-PARQUET = OutputFormat(
-    name="parquet",
-    kind="parquet",
+PARQUET = shard_format(
+    "parquet",
+    _list_examples,
+    overhead=80,  # A name, a label and their lengths.
     path=lambda settings, shard, shards: f"parquet/data/{settings.split}-{shard:05d}-of-{shards:05d}.parquet",
-    estimate_size=lambda settings, count, image_bytes: image_bytes + count * _ROW_OVERHEAD_BYTES,
     write_part=_write_part,
-    read_back=partial(blocks.read_back, _list_examples),
-    read_example=partial(blocks.read_example, _list_examples),
-    read_images=partial(blocks.read_images, _list_examples),
     python=_python_line,
-    needs_files=True,
     is_read_with_pillow=True,
-    is_sharded=True,
     can_join_parts=False,
     reserved_names=("image", "label", "boxes"),
     depends_on_position=False,

@@ -5,6 +5,7 @@ from typing import Any
 
 from beam_pipeline.dataset import layout
 from beam_pipeline.dataset.manifest import Column, File, Manifest
+from beam_pipeline.outputs.format import MAX_NUMBERED_CLASSES
 
 VERSION = "1.0.0"
 
@@ -52,6 +53,12 @@ def class_names(manifest: Manifest, label_offset: int = 0) -> str:
     return "".join(f"{name}\n" for name in names)
 
 
+def shared_class_names(manifests: Sequence[Manifest]) -> str | None:
+    manifest = widest(manifests)
+    has_names = manifest.classes or 0 < manifest.class_count <= MAX_NUMBERED_CLASSES
+    return class_names(manifest) if has_names else None
+
+
 def features(by_key: Mapping[str, Any]) -> dict[str, Any]:
     """The content of `features.json`. Each of the functions below describes one kind of feature for `by_key`."""
     return _feature("features_dict.FeaturesDict", featuresDict={"features": dict(by_key)})
@@ -78,9 +85,8 @@ def boxes() -> dict[str, Any]:
 def of_column(column: Column) -> dict[str, Any]:
     item = text()
     if column.type in _DTYPES:
-        item = _feature(
-            "tensor_feature.Tensor", tensor={"shape": {}, "dtype": _DTYPES[column.type], "encoding": "none"}
-        )
+        tensor = {"shape": {}, "dtype": _DTYPES[column.type], "encoding": "none"}
+        item = _feature("tensor_feature.Tensor", tensor=tensor)
     return _sequence(item) if column.is_list else item
 
 

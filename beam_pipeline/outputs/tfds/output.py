@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 from beam_pipeline.base.serial import digest
 from beam_pipeline.config.settings import Settings
@@ -10,19 +11,8 @@ from beam_pipeline.dataset import layout
 from beam_pipeline.dataset.derived import tfds_json
 from beam_pipeline.dataset.manifest import Manifest
 from beam_pipeline.errors import UsageError
-from beam_pipeline.outputs import blocks
-from beam_pipeline.outputs.blocks import BlockReader, ListExamples, StoredExample
-from beam_pipeline.outputs.format import (
-    MAX_NUMBERED_CLASSES,
-    Batch,
-    BatchWriter,
-    Example,
-    OutputFormat,
-    Place,
-    Schema,
-    Write,
-    WritePart,
-)
+from beam_pipeline.outputs.blocks import BlockReader, ListExamples, StoredExample, shard_format
+from beam_pipeline.outputs.format import Batch, BatchWriter, Example, OutputFormat, Place, Schema, Write
 from beam_pipeline.outputs.tfds import metadata
 from beam_pipeline.outputs.tfrecord.output import column_features, write_records
 from beam_pipeline.storage import urls
@@ -81,12 +71,6 @@ def _info(kind: str, file_format: str, manifests: Sequence[Manifest]) -> str:
     return tfds_json({**metadata.info(file_format, splits), "supervisedKeys": supervised})
 
 
-def _class_names(manifests: Sequence[Manifest]) -> str | None:
-    widest = metadata.widest(manifests)
-    has_names = widest.classes or 0 < widest.class_count <= MAX_NUMBERED_CLASSES
-    return metadata.class_names(widest) if has_names else None
-
-
 def _features(manifests: Sequence[Manifest]) -> str:
     """TFDS has one set of features for all splits. It fails on a record that lacks a column."""
     features = {
@@ -120,47 +104,41 @@ def _list_examples(reader: BlockReader) -> Iterator[StoredExample]:
 
 
 def dataset_format(
-    name: str, *, file_format: str, opened_with: str, write_part: WritePart, list_examples: ListExamples, overhead: int
+    name: str, list_examples: ListExamples, *, file_format: str, opened_with: str, **fields: Any
 ) -> OutputFormat:
-    """The output format of a TFDS dataset with one kind of shard.
+    """The output format of a TFDS dataset with one kind of shard. `fields` go to `shard_format`.
 
     `name` is also the folder that TFDS takes as `data_dir`. `file_format` is TFDS's name for the kind of shard, and
-    `opened_with` the function of TFDS that reads it. `overhead` is about the bytes of a record without its image.
+    `opened_with` the function of TFDS that reads it.
     """
     folder = f"{name}/{layout.DATASET_NAME}/{metadata.VERSION}"
-    return OutputFormat(
-        name=name,
-        kind=name,
+    return shard_format(
+        name,
+        list_examples,
         path=lambda settings, shard, shards: (
             f"{folder}/{layout.DATASET_NAME}-{settings.split}.{file_format}-{shard:05d}-of-{shards:05d}"
         ),
-        estimate_size=lambda settings, count, image_bytes: image_bytes + count * overhead,
-        write_part=write_part,
-        read_back=partial(blocks.read_back, list_examples),
-        read_example=partial(blocks.read_example, list_examples),
-        read_images=partial(blocks.read_images, list_examples),
         python=partial(_python_line, opened_with),
-        needs_files=True,
-        is_sharded=True,
         reserved_names=_KEYS,
         depends_on_position=False,
         depends_on_all_classes=False,
         has_one_schema=True,
-        check_settings=partial(check_split, name),
         dataset_files={
-            f"{folder}/{_LABEL}.labels.txt": _class_names,
+            f"{folder}/{_LABEL}.labels.txt": metadata.shared_class_names,
             f"{folder}/{layout.TFDS_FEATURES}": _features,
             # Written last, since TFDS takes a folder that has this file for a dataset.
             f"{folder}/{layout.TFDS_INFO}": partial(_info, name, file_format),
         },
+        **fields,
     )
 
 
 TFDS = dataset_format(
     "tfds",
+    _list_examples,
     file_format="tfrecord",
     opened_with="tfds.load",
     write_part=_write_part,
-    list_examples=_list_examples,
     overhead=120,
+    check_settings=partial(check_split, "tfds"),
 )

@@ -6,7 +6,6 @@ Beam's `WriteToTFRecord` orders records differently on every run, and shuffles t
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
 
 from beam_pipeline.base.checksums import Buffer
 from beam_pipeline.base.chunks import cut
@@ -15,17 +14,7 @@ from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset.index import Row
 from beam_pipeline.dataset.manifest import Block, Manifest
 from beam_pipeline.outputs.blocks import BlockReader
-from beam_pipeline.outputs.format import (
-    Batch,
-    BatchWriter,
-    Encoding,
-    Example,
-    Fault,
-    OutputFormat,
-    Region,
-    Schema,
-    Write,
-)
+from beam_pipeline.outputs.format import BatchWriter, Encoding, Example, Fault, OutputFormat, Region, Schema, Write
 from beam_pipeline.outputs.tfrecord import gzip_member
 from beam_pipeline.tfrecords import framing, keys, tf_example
 from beam_pipeline.tfrecords.tf_example import Values
@@ -36,16 +25,12 @@ _RECORD_OVERHEAD_BYTES = 300
 
 @contextmanager
 def _write_part(settings: Settings, schema: Schema, write: Write) -> Iterator[BatchWriter]:
-    def write_batch(write: Write, batch: Batch) -> list[int]:
-        payloads = (_serialise(schema, example, settings.added_to_labels) for example in batch.examples)
-        return write_records(payloads, write)
-
-    if settings.compression == "gzip":  # Each part is a GZIP member, and concatenated members are a GZIP file.
-        member = gzip_member.Writer(write)
-        yield partial(write_batch, member.write)
+    # With gzip, each part is a GZIP member, and concatenated members are a GZIP file.
+    member = gzip_member.Writer(write) if settings.compression == "gzip" else None
+    sink, label_offset = member.write if member else write, settings.added_to_labels
+    yield lambda batch: write_records((_serialise(schema, example, label_offset) for example in batch.examples), sink)
+    if member:
         member.close()
-    else:
-        yield partial(write_batch, write)
 
 
 def _serialise(schema: Schema, example: Example, label_offset: int) -> bytes:
@@ -73,11 +58,6 @@ def _serialise(schema: Schema, example: Example, label_offset: int) -> bytes:
     return tf_example.serialise(features)
 
 
-def _read_back(manifest: Manifest, region: Region) -> Iterator[Fault]:
-    for block in region.blocks:
-        yield from _check_block(manifest, region, block)
-
-
 def _read_images(encoding: Encoding, url: str, block: Block) -> Iterator[bytes]:
     reader = BlockReader(url, block)
     cursor = (
@@ -88,23 +68,24 @@ def _read_images(encoding: Encoding, url: str, block: Block) -> Iterator[bytes]:
     reader.require_intact()
 
 
-def _check_block(manifest: Manifest, region: Region, block: Block) -> Iterator[Fault]:
-    url, reader, intact_records = region.url, BlockReader(region.url, block), 0
-    if rows := region.rows_of(block):
-        is_packed = manifest.compression == "gzip"
-        chunks = gzip_member.unpack(reader.chunks) if is_packed else reader.chunks
-        # The index counts offsets before compression, so in a GZIP shard only their steps can be checked.
-        offset = rows[0].offset if is_packed else block.offset
-        try:
-            for record in cut(chunks, (row.length for row in rows)):
-                row = rows[intact_records]
-                _check_record(record, row, (region.path, offset), manifest.tfrecord_label_offset)
-                intact_records, offset = intact_records + 1, offset + row.length
-        except ValueError as error:
-            yield Fault(url, f"a record is damaged: {error}", block.first + min(intact_records, block.count - 1), 1)
-            return
-    if not reader.is_intact():
-        yield Fault(url, "its records fail the manifest's checksum", block.first, block.count)
+def _read_back(manifest: Manifest, region: Region) -> Iterator[Fault]:
+    url, is_packed = region.url, manifest.compression == "gzip"
+    for block in region.blocks:
+        reader, intact_records = BlockReader(url, block), 0
+        if rows := region.rows_of(block):
+            chunks = gzip_member.unpack(reader.chunks) if is_packed else reader.chunks
+            # The index counts offsets before compression, so in a GZIP shard only their steps can be checked.
+            offset = rows[0].offset if is_packed else block.offset
+            try:
+                for record in cut(chunks, (row.length for row in rows)):
+                    row = rows[intact_records]
+                    _check_record(record, row, (region.path, offset), manifest.tfrecord_label_offset)
+                    intact_records, offset = intact_records + 1, offset + row.length
+            except ValueError as error:
+                yield Fault(url, f"a record is damaged: {error}", block.first + min(intact_records, block.count - 1), 1)
+                continue
+        if not reader.is_intact():
+            yield Fault(url, "its records fail the manifest's checksum", block.first, block.count)
 
 
 def _check_record(record: Buffer, row: Row, place: tuple[str, int], label_offset: int) -> None:

@@ -7,16 +7,13 @@ import shlex
 import tarfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
-from typing import Any
 
 from beam_pipeline.base.cursor import Cursor
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset import layout
 from beam_pipeline.dataset.manifest import Manifest
-from beam_pipeline.outputs import blocks
-from beam_pipeline.outputs.blocks import BlockReader, StoredExample
-from beam_pipeline.outputs.format import Batch, BatchWriter, Example, OutputFormat, Place, Schema, Write
+from beam_pipeline.outputs.blocks import BlockReader, StoredExample, shard_format
+from beam_pipeline.outputs.format import Batch, BatchWriter, Example, Place, Schema, Write
 from beam_pipeline.storage import urls
 
 _KIND = "webdataset"
@@ -39,22 +36,16 @@ def _write_part(settings: Settings, schema: Schema, write: Write) -> Iterator[Ba
 
 def _sample(schema: Schema, example: Example) -> Iterator[bytes]:
     """The sample's three tar members. Its key is a number, since a name may hold dots, which would end the key."""
+    boxes = {"boxes": [box._asdict() for box in example.boxes]} if schema.has_boxes else {}
     files = {
         _EXTENSIONS[example.file.format]: example.file.data,
         "cls": str(example.label).encode(),
-        "json": json.dumps(_metadata(schema, example)).encode(),
+        "json": json.dumps({"name": example.name, **example.columns, **boxes}).encode(),
     }
     for extension, data in files.items():
         header = tarfile.TarInfo(f"{example.number:09d}.{extension}")
         header.size = len(data)
         yield from (header.tobuf(tarfile.USTAR_FORMAT), data, bytes(-len(data) % tarfile.BLOCKSIZE))
-
-
-def _metadata(schema: Schema, example: Example) -> dict[str, Any]:
-    metadata: dict[str, Any] = {"name": example.name, **example.columns}
-    if schema.has_boxes:
-        metadata["boxes"] = [box._asdict() for box in example.boxes]
-    return metadata
 
 
 def _list_examples(reader: BlockReader) -> Iterator[StoredExample]:
@@ -105,19 +96,14 @@ def _python_line(place: Place) -> str:
     return f"webdataset.WebDataset({shards}, shardshuffle=False).decode('pil').to_tuple('jpg;png', 'cls')"
 
 
-WEBDATASET = OutputFormat(
-    name="webdataset",
-    kind=_KIND,
+WEBDATASET = shard_format(
+    _KIND,
+    _list_examples,
+    overhead=_SAMPLE_OVERHEAD_BYTES,
     path=lambda settings, shard, shards: f"{_KIND}/{settings.split}-{shard:06d}.tar",
-    estimate_size=lambda settings, count, image_bytes: image_bytes + count * _SAMPLE_OVERHEAD_BYTES,
     write_part=_write_part,
-    read_back=partial(blocks.read_back, _list_examples),
-    read_example=partial(blocks.read_example, _list_examples),
-    read_images=partial(blocks.read_images, _list_examples),
     python=_python_line,
-    needs_files=True,
     is_read_with_pillow=True,
-    is_sharded=True,
     reserved_names=("name", "boxes"),
     depends_on_all_classes=False,
     end_marker=bytes(2 * tarfile.BLOCKSIZE),
