@@ -149,9 +149,8 @@ def _decode_with_pillow(data: bytes, limits: Limits) -> Decoded:
     blocks = blocks_of(data)
     original, data = data, metadata.pixels_only(data, blocks)
     # Merely opening a WebP allocates its pixels, so its size must be known before.
-    webp_size = _webp_size(data)
     webp_pixels = 0
-    if webp_size:
+    if webp_size := _webp_size(data):
         _check_size(*webp_size, limits)
         webp_pixels = math.prod(webp_size)
     header = memory.run_codec(lambda: _open(data), memory.needed_for("WEBP", webp_pixels))
@@ -178,13 +177,10 @@ def _decode_with_pillow(data: bytes, limits: Limits) -> Decoded:
     alpha = _alpha_of(image, data)
     if image.mode.startswith("I"):  # Grey of 16 or 32 bits.
         image = Image.fromarray((np.clip(np.asarray(image), 0, 0xFFFF) >> 8).astype(np.uint8))
-    if image.mode in ("RGB", "L"):
-        return Decoded(
-            format, image.width, image.height, channels, array_of(image), None, exif_orientation, alpha, blocks
-        )
-    if image.mode not in ("1", "P", "PA", "LA", "RGBA", "CMYK", "YCbCr"):
+    if image.mode not in ("RGB", "L", "1", "P", "PA", "LA", "RGBA", "CMYK", "YCbCr"):
         raise BadImage(f"its pixels are of the kind {image.mode}, which has no fixed range of colours")
-    return Decoded(format, image.width, image.height, channels, None, image, exif_orientation, alpha, blocks)
+    pixels, other = (array_of(image), None) if image.mode in ("RGB", "L") else (None, image)
+    return Decoded(format, image.width, image.height, channels, pixels, other, exif_orientation, alpha, blocks)
 
 
 def _strict_readers_accept(data: bytes, mode: str) -> bool:

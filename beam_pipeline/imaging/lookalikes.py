@@ -89,20 +89,18 @@ def passed_over(unused: Iterable[str], names: Sequence[str], *, listed: bool) ->
             bad[name] = cause_for(name) or ""
         elif kind:
             others.append(name)
-    return PassedOver(bad, tuple(_notes(with_copy, others)))
-
-
-def _notes(with_copy: Sequence[str], others: Sequence[str]) -> Iterator[str]:
+    notes = []
     if with_copy:
-        yield (
+        notes.append(
             f"Note: left out {counted(len(with_copy), 'picture file')} for which an image of the same name is there "
             f"({examples(with_copy)})."
         )
     if others:
-        yield (
+        notes.append(
             f"Note: left out {counted(len(others), 'picture file')} that cannot be used ({examples(others)}). "
             f"If the first is a sample: {cause_for(others[0])}."
         )
+    return PassedOver(bad, tuple(notes))
 
 
 def _kind_of(name: str) -> _Kind | None:

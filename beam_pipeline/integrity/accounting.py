@@ -22,7 +22,8 @@ def check_against_plan(plan: Plan, manifest: Manifest, locations: Mapping[str, s
     planned, skipped = plan.count + sum(plan.skipped.values()), sum(manifest.skipped.values())
     if manifest.count + skipped != planned:
         raise _mismatch(f"{planned:,} images were planned, but {manifest.count:,} written and {skipped:,} skipped")
-    rejects = _rejects(manifest, locations)
+    data = b"".join(_read(locations[file.path], block) for file in manifest.of_kind("rejects") for block in file.blocks)
+    rejects = index.parse_rejects(data.removeprefix(index.REJECTS_HEADER))
     if Counter(reject.fault for reject in rejects) != Counter(manifest.skipped):
         raise _mismatch(f"{skipped:,} images were skipped, and the rejects file lists {len(rejects):,}")
     bad = {reject.name for reject in rejects if reject.fault == "bad-image"}
@@ -36,11 +37,6 @@ def check_against_plan(plan: Plan, manifest: Manifest, locations: Mapping[str, s
         found = (row.name, row.label) if row else None
         if found != expected:
             raise _mismatch(f"example {position:,} is {_shown(found)}, and the plan has {_shown(expected)}")
-
-
-def _rejects(manifest: Manifest, locations: Mapping[str, str]) -> list[index.Reject]:
-    data = b"".join(_read(locations[file.path], block) for file in manifest.of_kind("rejects") for block in file.blocks)
-    return index.parse_rejects(data.removeprefix(index.REJECTS_HEADER))
 
 
 def _read(url: str, block: Block) -> bytes:

@@ -150,8 +150,8 @@ def _files_at(root: str) -> tuple[dict[str, Stat], bool]:
         shards = _shards_among(matches)
         plain = {url: file for url, file in matches.items() if "." not in names.base(url)}
         return shards | plain if shards else matches, False
-    if _is_an_output(root):
-        return {}, True
+    if splits.split_names(root) or any(any(store.walk(urls.join(root, name))) for name in (layout.META, layout.WORK)):
+        return {}, True  # A build has written here, finished or not.
     return _shards_among({file.url: file for file in store.walk(root)}, root), True
 
 
@@ -162,12 +162,6 @@ def _refuse_other_kind(file: Stat) -> None:
     kind = container.noun if container else "packed with ZLIB" if unreadable.is_zlib(head) else None
     if kind and container is not tfrecord.CONTAINER:
         raise UsageError(f"{file.url} is {kind}. Without a manifest, only plain and GZIP TFRecord files are checked.")
-
-
-def _is_an_output(folder: str) -> bool:
-    """Whether a build has written to the folder, finished or not."""
-    own_folders = (urls.join(folder, name) for name in (layout.META, layout.WORK))
-    return bool(splits.split_names(folder)) or any(any(storage.store(folder).walk(url)) for url in own_folders)
 
 
 def _shards_among(files: dict[str, Stat], root: str = "") -> dict[str, Stat]:

@@ -62,7 +62,9 @@ def jobs(manifest: Manifest, locations: Mapping[str, str]) -> list[CheckJob]:
 
 def check(job: CheckJob) -> list[Fault]:
     """Reads a job's bytes, and returns what is wrong with them. It writes nothing."""
-    return _check_files(job) if isinstance(job, FilesJob) else _check_examples(job)
+    if isinstance(job, ExamplesJob):
+        return _check_examples(job)
+    return [fault for faults in ordered_map(_check_file, job.files, _FILES_AT_ONCE) for fault in faults]
 
 
 def md5_of(url: str, file: File) -> str:
@@ -107,12 +109,9 @@ def _without_lists(manifest: Manifest) -> Manifest:
     )
 
 
-def _check_files(job: FilesJob) -> list[Fault]:
-    def check_one(located: tuple[str, File]) -> list[Fault]:
-        url, file = located
-        return _confirmed(url, partial(_check_size_and_frames, url, file))
-
-    return [fault for faults in ordered_map(check_one, job.files, _FILES_AT_ONCE) for fault in faults]
+def _check_file(located: tuple[str, File]) -> list[Fault]:
+    url, file = located
+    return _confirmed(url, partial(_check_size_and_frames, url, file))
 
 
 def _check_size_and_frames(url: str, file: File) -> Iterator[Fault]:
@@ -144,7 +143,7 @@ def _check_examples(job: ExamplesJob) -> list[Fault]:
 
 def _read_rows(job: ExamplesJob, rows: list[index.Row]) -> Iterator[Fault]:
     """Fills `rows` from the job's block of the index, or yields why that block cannot be trusted."""
-    url, block = job.index_url, job.rows
+    url, block, manifest = job.index_url, job.rows, job.manifest
     data = storage.store(url).read(url, block.offset, block.size)
     try:
         if crc32c(data) != block.crc32c:
@@ -152,19 +151,13 @@ def _read_rows(job: ExamplesJob, rows: list[index.Row]) -> Iterator[Fault]:
         parsed = index.parse_rows(data)
         if len(parsed) != block.count or any(row.position != at for at, row in enumerate(parsed, block.first)):
             raise ValueError("its rows are not those that the manifest counts")
-        _check_labels(job.manifest, parsed)
+        if not manifest.is_labelled and any(row.label != index.NO_LABEL for row in parsed):
+            raise ValueError(f"a label is not {index.NO_LABEL}, although the split is unlabelled")
+        if manifest.is_labelled and not all(0 <= row.label < manifest.class_count for row in parsed):
+            raise ValueError(f"a label is not one of the {manifest.class_count:,} classes")
         rows += parsed
     except ValueError as error:
         yield Fault(url, str(error), block.first, block.count)
-
-
-def _check_labels(manifest: Manifest, rows: Sequence[index.Row]) -> None:
-    """Raises ValueError unless every label is one of the classes or, in an unlabelled split, is `NO_LABEL`."""
-    if not manifest.is_labelled:
-        if any(row.label != index.NO_LABEL for row in rows):
-            raise ValueError(f"a label is not {index.NO_LABEL}, although the split is unlabelled")
-    elif not all(0 <= row.label < manifest.class_count for row in rows):
-        raise ValueError(f"a label is not one of the {manifest.class_count:,} classes")
 
 
 def _confirmed(url: str, find_faults: Callable[[], Iterable[Fault]], block: Block | None = None) -> list[Fault]:
@@ -194,21 +187,17 @@ def describe_faults(faults: Iterable[Fault]) -> list[str]:
     by_file: dict[str, list[Fault]] = {}
     for fault in faults:
         by_file.setdefault(fault.url, []).append(fault)
-    return [f"{url}: {_main_fault(found).cause}.{_affected(found)}" for url, found in by_file.items()]
+    return [_described(url, found) for url, found in by_file.items()]
 
 
-def _main_fault(faults: Sequence[Fault]) -> Fault:
-    """The fault to show: one that explains the others, else the first that names its examples, else the first."""
-    return min(faults, key=lambda fault: (not fault.explains_others, not fault.count))
-
-
-def _affected(faults: Sequence[Fault]) -> str:
+def _described(url: str, faults: Sequence[Fault]) -> str:
+    # The fault to show: one that explains the others, else the first that names its examples, else the first.
+    main = min(faults, key=lambda fault: (not fault.explains_others, not fault.count))
     places = [_place(fault) for fault in faults if fault.count]
-    if not places:
-        return ""
     hidden = len(places) - _MAX_PLACES_SHOWN
     more = f", and {hidden:,} more places" if hidden > 0 else ""
-    return f" This affects {', '.join(places[:_MAX_PLACES_SHOWN])}{more}."
+    affected = f" This affects {', '.join(places[:_MAX_PLACES_SHOWN])}{more}." if places else ""
+    return f"{url}: {main.cause}.{affected}"
 
 
 def _place(fault: Fault) -> str:

@@ -14,7 +14,6 @@ from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.imaging.recipes import IMAGENET_PIXEL_MEAN
 from beam_pipeline.integrity import read_back
-from beam_pipeline.integrity.read_back import describe_faults
 from beam_pipeline.outcome import Verdict
 from beam_pipeline.outputs import dataset_files
 from beam_pipeline.outputs.format import OutputFormat
@@ -45,7 +44,7 @@ def verify_split(
         faults += found
         done += job.rows.count if isinstance(job, read_back.ExamplesJob) else 0
         on_progress(Progress("verifying", done, manifest.count))
-    problems, md5_taken = describe_faults(faults), None
+    problems, md5_taken = read_back.describe_faults(faults), None
     warnings = [*_class_warnings(split), *(_mean_warnings(manifest) if check_means else ())]
     for line, excuse in _outdated_dataset_files(split):
         if excuse:
@@ -102,8 +101,7 @@ def _mean_warnings(manifest: Manifest) -> Iterator[str]:
     if manifest.statistics is None:
         yield "Channel means are taken from the binary, and this split has none."
         return
-    for channel, mean, usual in zip(
-        ("red", "green", "blue"), manifest.statistics.pixel_mean, IMAGENET_PIXEL_MEAN, strict=True
-    ):
+    means = manifest.statistics.pixel_mean
+    for channel, mean, usual in zip(("red", "green", "blue"), means, IMAGENET_PIXEL_MEAN, strict=True):
         if abs(mean - usual) > _MEAN_TOLERANCE:
             yield f"The {channel} mean is {mean:.1f} of 255, more than {_MEAN_TOLERANCE} from ImageNet's {usual:.1f}."

@@ -4,9 +4,9 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 
 from beam_pipeline import storage
+from beam_pipeline.dataset.manifest import Block
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.errors import DataError
 from beam_pipeline.outputs.tfrecord import gzip_member
@@ -40,16 +40,6 @@ class DamagedRecord(DataError):
     """A record fails its checksum, or is not the one that the index lists."""
 
 
-@dataclass(frozen=True)
-class _Block:
-    """The records from position `first` up to `stop`. In a GZIP shard they are one gzip member."""
-
-    url: str
-    offset: int
-    first: int
-    stop: int
-
-
 class Records:
     """A split's names and labels in memory, and its records on demand.
 
@@ -59,12 +49,9 @@ class Records:
     def __init__(self, split: Split) -> None:
         check_has_shards(split)
         self._gzip = split.manifest.compression == "gzip"
-        self._blocks = [
-            _Block(split.url(shard), block.offset, block.first, block.first + block.count)
-            for shard in split.manifest.shards
-            for block in shard.blocks
-            if block.count
-        ]
+        # Each block with its shard's URL. In a GZIP shard, a block is one gzip member.
+        shards = split.manifest.shards
+        self._blocks = [(split.url(shard), block) for shard in shards for block in shard.blocks if block.count]
         self.names, self.labels = Names(), array("q")
         self._bounds = array("q", [0])  # Where each record starts, as if all lay uncompressed in one file.
         for row in split.rows():
@@ -76,37 +63,38 @@ class Records:
         """Cuts `positions` into ranges that `read` accepts: each lies in one block, and has at most `max_records`."""
         start = positions.start
         while start < positions.stop:
-            stop = min(start + max_records, positions.stop, self._block_of(start).stop)
+            _, block = self._block_of(start)
+            stop = min(start + max_records, positions.stop, block.first + block.count)
             yield range(start, stop)
             start = stop
 
     def read(self, run: range) -> list[bytes]:
         """The serialised examples at these positions, which must lie in one block. Raises DamagedRecord."""
-        block = self._block_of(run.start)
+        url, block = self._block_of(run.start)
         # Over a network, the bytes may have been garbled on the way.
-        for _ in range(0 if storage.urls.is_local(block.url) else storage.READ_TRIES - 1):
+        for _ in range(0 if storage.urls.is_local(url) else storage.READ_TRIES - 1):
             with suppress(DamagedRecord):
-                return self._read_once(block, run)
-        return self._read_once(block, run)
+                return self._read_once(url, block, run)
+        return self._read_once(url, block, run)
 
-    def _block_of(self, position: int) -> _Block:
-        return self._blocks[bisect_right(self._blocks, position, key=lambda block: block.first) - 1]
+    def _block_of(self, position: int) -> tuple[str, Block]:
+        return self._blocks[bisect_right(self._blocks, position, key=lambda item: item[1].first) - 1]
 
-    def _read_once(self, block: _Block, run: range) -> list[bytes]:
+    def _read_once(self, url: str, block: Block, run: range) -> list[bytes]:
         def read(offset: int, size: int) -> bytes:
-            return storage.store(block.url).read(block.url, block.offset + offset, size)
+            return storage.store(url).read(url, block.offset + offset, size)
 
         bounds, start = self._bounds, self._bounds[run.start]
         offset, size = start - bounds[block.first], bounds[run.stop] - start
         data = gzip_member.read_range(read, offset, size) if self._gzip else read(offset, size)
-        return [self._payload(block, at, data[bounds[at] - start : bounds[at + 1] - start]) for at in run]
+        return [self._payload(url, at, data[bounds[at] - start : bounds[at + 1] - start]) for at in run]
 
-    def _payload(self, block: _Block, position: int, record: bytes) -> bytes:
+    def _payload(self, url: str, position: int, record: bytes) -> bytes:
         name = self.names[position]
         try:
             payload = bytes(tfrecord.payload_of(record))
             if tf_example.parse(payload, keys.FULL_PATH) != (name.encode(),):
                 raise ValueError("it is not the one that the index puts there")
         except ValueError as error:
-            raise DamagedRecord(f"{block.url}, example {position} ({name}): {error}. {VERIFY_ADVICE}") from error
+            raise DamagedRecord(f"{url}, example {position} ({name}): {error}. {VERIFY_ADVICE}") from error
         return payload

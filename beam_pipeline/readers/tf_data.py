@@ -90,11 +90,9 @@ def for_model(
     """
     if model not in _PREPARATIONS:
         raise UsageError(f"There is no model named {model!r}. Choose from {', '.join(MODELS)}.")
-    preparation = _PREPARATIONS[model]
+    needs = _PREPARATIONS[model]
     examples = _examples(folder, split, shuffle, first, seed, host, hosts)
-    return _batches(
-        examples, lambda _, data, label: (_tf_images.prepare_for_model(data, preparation), label), batch_size
-    )
+    return _batches(examples, lambda _, data, label: (_tf_images.prepare_for_model(data, needs), label), batch_size)
 
 
 def distorted_training(

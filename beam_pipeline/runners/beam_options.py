@@ -61,8 +61,10 @@ def parse(given: Sequence[str]) -> BeamOptions:
     # A job server has options of its own, and a template launcher adds some.
     allows_unknown = runner in PORTABLE_RUNNERS or (runner == "dataflow" and bool(values.template_location))
     flags = _flags_to_pass_on(unknown, list(actions), allows_unknown)
-    if runner != "dataflow":
-        _refuse_a_file_as_job_label(values.labels or ())
+    for label in values.labels or ():
+        if runner != "dataflow" and not re.fullmatch(r"[\w-]+(=.*)?|\{.*", label):  # It is a file's name, then.
+            meant = option("--label-file", label)
+            raise UsageError(f"--labels is Beam's option for tagging a job. Did you mean {meant}?")
     warnings = tuple(f"Beam does not know {flag}, and passes it to the runner." for flag in flags)
     return BeamOptions(tuple(arguments), vars(values), "" if runner in _LOCAL_RUNNERS else runner, warnings)
 
@@ -74,14 +76,6 @@ def _load_dask_options() -> None:
             importlib.import_module(module)
     except ImportError as error:
         raise UsageError("DaskRunner needs the extra `dask`. In a checkout, run: pip install '.[dask]'") from error
-
-
-def _refuse_a_file_as_job_label(labels: Sequence[str]) -> None:
-    for label in labels:
-        if not re.fullmatch(r"[\w-]+(=.*)?|\{.*", label):
-            raise UsageError(
-                f"--labels is Beam's option for tagging a job. Did you mean {option('--label-file', label)}?"
-            )
 
 
 def _flags_to_pass_on(unknown: list[str], beam_flags: list[str], allows_unknown: bool) -> list[str]:

@@ -46,17 +46,15 @@ def submit(
     if values["template_location"]:
         report(f"Wrote the job to {values['template_location']}.")
         return None
-    job: ClusterJob
     if given.runner == "dask":
         job = cluster.DaskJob(result, report)
         afterwards.callback(job.close)
-    elif given.runner == "dataflow":
-        job = DataflowJob(result, pipeline.runner.dataflow_client, values["project"], values["region"], report)
-    elif isinstance(result, portable_runner.PipelineResult):
-        job = PortableJob(result)
-    else:
-        job = OtherJob(result, options.get_all_options()["job_name"])
-    return job
+        return job
+    if given.runner == "dataflow":
+        return DataflowJob(result, pipeline.runner.dataflow_client, values["project"], values["region"], report)
+    if isinstance(result, portable_runner.PipelineResult):
+        return PortableJob(result)
+    return OtherJob(result, options.get_all_options()["job_name"])
 
 
 def _options(settings: JobSettings, given: BeamOptions) -> PipelineOptions:

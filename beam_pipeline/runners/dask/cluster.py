@@ -88,10 +88,8 @@ class DaskJob:
         except CancelledError:
             return Failed(RunnerError(f"The Dask scheduler has gone, or has dropped the job. {RERUN_HINT}"))
         except distributed.KilledWorker as error:
-            died = (
-                f"Dask's workers died one after another, {error.last_worker.address} last, perhaps for lack of memory"
-            )
-            return Failed(RunnerError(f"{died}. {RERUN_HINT}"))
+            died = f"Dask's workers died one after another, {error.last_worker.address} last"
+            return Failed(RunnerError(f"{died}, perhaps for lack of memory. {RERUN_HINT}"))
         except Exception as exception:
             if self._future.status != "error":
                 raise
