@@ -96,7 +96,7 @@ def conflicts(listing: Listing, groups: Sequence[Group]) -> Repeats:
     """The pictures that have two labels, in one split or across splits."""
     found = [group for group in groups if has_conflict(listing, group)]
     labelled = [group.only(lambda number: listing.class_of(number) != NO_LABEL) for group in found]
-    return _repeats(listing, labelled, listing.class_of)
+    return _repeats(listing, labelled)
 
 
 def duplicates(listing: Listing, groups: Sequence[Group]) -> dict[str, Repeats]:
@@ -106,9 +106,7 @@ def duplicates(listing: Listing, groups: Sequence[Group]) -> dict[str, Repeats]:
         for at, count in splits_in(listing, group).items():
             if count > 1:
                 by_split.setdefault(at, []).append(_in_splits(listing, group, (at,)))
-    return {
-        listing.splits[at].manifest.split: _repeats(listing, by_split[at], listing.class_of) for at in sorted(by_split)
-    }
+    return {listing.splits[at].manifest.split: _repeats(listing, by_split[at]) for at in sorted(by_split)}
 
 
 def to_leave_out(listing: Listing, groups: Sequence[Group]) -> dict[int, bool]:
@@ -145,8 +143,8 @@ def _in_splits(listing: Listing, group: Group, split_numbers: Sequence[int]) -> 
     return group.only(lambda number: listing.split_numbers[number] in split_numbers)
 
 
-def _repeats(listing: Listing, groups: Sequence[Group], side_of: Callable[[int], Hashable]) -> Repeats:
-    first = tuple(_shown(listing, group, side_of) for group in groups[:_GROUPS_SHOWN])
+def _repeats(listing: Listing, groups: Sequence[Group]) -> Repeats:
+    first = tuple(_shown(listing, group, listing.class_of) for group in groups[:_GROUPS_SHOWN])
     return Repeats(len(groups), sum(len(group.numbers) - 1 for group in groups), first)
 
 

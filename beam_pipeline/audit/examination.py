@@ -1,26 +1,17 @@
 """One audit, from the dataset's folder to its findings and their files."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from beam_pipeline.audit import (
-    classifier,
-    copies,
-    hashing,
-    label_check,
-    listing,
-    model_classes,
-    result_files,
-    stored_images,
-)
+from beam_pipeline.audit import classifier, copies, hashing, label_check, listing, model_classes, result_files
 from beam_pipeline.audit.listing import Listing
 from beam_pipeline.audit.results import Audit
-from beam_pipeline.audit.stored_images import SOURCE_HASHES, View
+from beam_pipeline.audit.stored_images import SOURCE_HASHES, View, choose_views
 from beam_pipeline.base import wording
 from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.base.progress import Progress
@@ -71,7 +62,7 @@ def examine(
     model = classifier.load(request.model, request.model_values) if request.model else None
 
     kinds = (hashing.EXACT, hashing.NEAR) if request.near else (hashing.EXACT,)
-    views = {kind: stored_images.choose_views(found, by_bytes=kind == hashing.EXACT) for kind in kinds}
+    views = {kind: choose_views(found, by_bytes=kind == hashing.EXACT) for kind in kinds}
     _hash_what_is_missing(request, found, views, run_job)
     examples = listing.load(found)
     contents = copies.contents_of(_load(request.results, found, views[hashing.EXACT], hashing.EXACT))
@@ -92,15 +83,13 @@ def examine(
     )
     if model:
         known = model_classes.find(model, listed_classes, found)
-        checked = label_check.check(examples, model, known, request.suspects, on_progress)
-        audit = replace(
-            audit,
-            model=model.name,
-            agreements=tuple(checked.agreements),
-            suspects=tuple(checked.suspects),
-            not_checked=(*checked.not_checked, *audit.not_checked),
-        )
-    return _stored(request, audit, examples, groups, blank)
+        audit = label_check.check(audit, examples, model, known, request.suspects, on_progress)
+    excluded = tuple(_exclude(request.write_exclude, examples, groups)) if request.write_exclude else ()
+    try:
+        result_files.save(request.results, audit, examples, groups, blank)
+    except StorageError as error:
+        return Examined(audit, excluded, str(error))
+    return Examined(audit, excluded)
 
 
 def _hashings(found: Sequence[Split], views: Sequence[View], kind: str) -> list[Hashing | None]:
@@ -166,18 +155,6 @@ def _not_checked(request: Request, found: Sequence[Split], views: dict[str, list
     if not request.model:
         yield "Whether the labels fit the pictures. For ImageNet's classes, pass --model."
     yield "Damage to the files, which `verify` finds."
-
-
-def _stored(
-    request: Request, audit: Audit, examples: Listing, groups: Sequence[copies.Group], blank: list[int]
-) -> Examined:
-    excluded = tuple(_exclude(request.write_exclude, examples, groups)) if request.write_exclude else ()
-    try:
-        result_files.write_table(request.results, audit, examples, groups, blank)
-        result_files.save(request.results, audit)
-    except StorageError as error:
-        return Examined(audit, excluded, str(error))
-    return Examined(audit, excluded)
 
 
 def _exclude(url: str, examples: Listing, groups: Sequence[copies.Group]) -> Iterator[str]:

@@ -47,15 +47,11 @@ class Piece:
 
 def pieces_of(hashing: Hashing, results: str) -> list[Piece]:
     """Returns the pieces that cover a split, in order. `results` is the audit's folder."""
-    stretches = stored_images.stretches_of(
-        splits.open_split(hashing.folder, hashing.split), hashing.format, _IMAGES_PER_PIECE
-    )
-
-    def piece(stretch: Stretch) -> Piece:
+    split, pieces = splits.open_split(hashing.folder, hashing.split), []
+    for stretch in stored_images.stretches_of(split, hashing.format, _IMAGES_PER_PIECE):
         key = digest((stretch.format, stretch.encoding, [(block.size, block.crc32c) for block in stretch.blocks]))
-        return Piece(hashing.kind, stretch, urls.join(results, _FOLDER, f"{key}.{hashing.kind}"))
-
-    return list(map(piece, stretches))
+        pieces.append(Piece(hashing.kind, stretch, urls.join(results, _FOLDER, f"{key}.{hashing.kind}")))
+    return pieces
 
 
 def make(piece: Piece, between_images: Callable[[], None]) -> None:

@@ -3,7 +3,7 @@
 import heapq
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import islice
 from math import comb
 
@@ -15,7 +15,7 @@ from beam_pipeline.audit import model_classes, stored_images
 from beam_pipeline.audit.classifier import CLASS_COUNT, Classifier
 from beam_pipeline.audit.listing import Listing
 from beam_pipeline.audit.model_classes import AS_BUILT, ModelClasses, NotComparable, Numbering
-from beam_pipeline.audit.results import Agreement, Suspect
+from beam_pipeline.audit.results import Agreement, Audit, Suspect
 from beam_pipeline.audit.stored_images import Stretch
 from beam_pipeline.base.concurrency import batched, ordered_map
 from beam_pipeline.base.progress import Progress
@@ -34,23 +34,14 @@ _MIN_PAIRS = 8
 _OnProgress = Callable[[Progress], None]
 
 
-@dataclass
-class LabelCheck:
-    """The model's findings on all splits."""
-
-    agreements: list[Agreement] = field(default_factory=list)
-    suspects: list[Suspect] = field(default_factory=list)
-    not_checked: list[str] = field(default_factory=list)
-
-
 def check(
-    listing: Listing, model: Classifier, known: ModelClasses, suspects: int, on_progress: _OnProgress
-) -> LabelCheck:
-    """Checks the numbering of each labelled split against the model.
+    audit: Audit, listing: Listing, model: Classifier, known: ModelClasses, suspects: int, on_progress: _OnProgress
+) -> Audit:
+    """Returns the audit with a check of each labelled split's numbering against the model.
 
     In the splits whose labels fit, it also finds the `suspects` examples with the least likely labels.
     """
-    found = LabelCheck()
+    agreements, not_checked = [], []
     right: dict[int, Numbering] = {}
     for number, split in enumerate(listing.splits):
         if not split.manifest.is_labelled:
@@ -58,7 +49,7 @@ def check(
         try:
             numberings = model_classes.candidates(split.manifest, known)
         except NotComparable as reason:
-            found.not_checked.append(f"The labels of {split.manifest.split}: it {reason}.")
+            not_checked.append(f"The labels of {split.manifest.split}: it {reason}.")
             continue
         labels = listing.labels_of(number)
         sample = _classify(model, split, on_progress, sample=True)
@@ -68,19 +59,21 @@ def check(
             right[number] = numberings[0]
             agreement = _with_model_indexes(agreement, split.manifest.class_count, numberings[0], model)
         elif agreement.verdict == "unclear":
-            found.not_checked.append(_why_unclear(split, guesses, known, model))
-        found.agreements.append(agreement)
+            not_checked.append(_why_unclear(split, guesses, known, model))
+        agreements.append(agreement)
     if suspects:
         every = (x for at, numbering in right.items() for x in _scored(listing, at, numbering, model, on_progress))
-        found.suspects = [
+        found = (
             Suspect(listing.example(number), probability, known.name(guess))
             for probability, number, guess in heapq.nsmallest(suspects, every)
-        ]
-        if left := [item.split for item in found.agreements if item.verdict in ("wrong", "unclear")]:
-            found.not_checked.append(f"Suspects in {', '.join(left)}: the model disagrees with most labels there.")
+        )
+        audit = replace(audit, suspects=tuple(found))
+        if left := [item.split for item in agreements if item.verdict in ("wrong", "unclear")]:
+            not_checked.append(f"Suspects in {', '.join(left)}: the model disagrees with most labels there.")
     elif right:
-        found.not_checked.append("Single wrong labels. --suspects N has the model go through all images.")
-    return found
+        not_checked.append("Single wrong labels. --suspects N has the model go through all images.")
+    not_checked += audit.not_checked
+    return replace(audit, model=model.name, agreements=tuple(agreements), not_checked=tuple(not_checked))
 
 
 def _judge(split: str, guesses: Sequence[tuple[int, int]], numberings: Sequence[Numbering]) -> Agreement:
@@ -91,11 +84,10 @@ def _judge(split: str, guesses: Sequence[tuple[int, int]], numberings: Sequence[
     hits = {item.name: sum(item.index_of(label) == guess for label, guess in guesses) for item in numberings}
     shares = {name: count / len(guesses) for name, count in hits.items()}
     best = max(numberings, key=lambda item: hits[item.name])
-    if shares[best.name] < _MIN_SHARE or hits[best.name] < min(_MIN_AGREEING, len(guesses)):
-        return Agreement(split, len(guesses), "unclear", shares)
-    if best.name == AS_BUILT:
+    fits = shares[best.name] >= _MIN_SHARE and hits[best.name] >= min(_MIN_AGREEING, len(guesses))
+    if fits and best.name == AS_BUILT:
         return Agreement(split, len(guesses), "right", shares)
-    if hits[best.name] >= max(_MIN_AGREEING, _MIN_LEAD * hits[AS_BUILT]):
+    if fits and hits[best.name] >= max(_MIN_AGREEING, _MIN_LEAD * hits[AS_BUILT]):
         return Agreement(split, len(guesses), "wrong", shares, best.name, best.flags)
     return Agreement(split, len(guesses), "unclear", shares)
 

@@ -87,22 +87,17 @@ def candidates(manifest: Manifest, known: ModelClasses) -> list[Numbering]:
 
         def listed(label: int, first: int) -> int | None:
             """What the list's number means if it is no devkit id, and the numbers start at `first`."""
-            index = as_built(label)
-            return None if index is None else id_of[index] - first
+            return None if (index := as_built(label)) is None else id_of[index] - first
 
-        return [
-            *found,
-            Numbering("not devkit ids, from 1", lambda label: listed(label, 1), "--numbering one"),
-            Numbering("not devkit ids, from 0", lambda label: listed(label, 0), "--numbering zero"),
-        ]
+        found.append(Numbering("not devkit ids, from 1", lambda label: listed(label, 1), "--numbering one"))
+        found.append(Numbering("not devkit ids, from 0", lambda label: listed(label, 0), "--numbering zero"))
+        return found
     # Where the flag was already used, only the list itself can be at fault.
     taken_off = 1 if manifest.numbering == "one" else 0
     lower = "1 taken from each number in its list" if taken_off else "--numbering one"
     higher = "--numbering zero" if taken_off else "1 added to each number in its list"
-    found += [
-        Numbering("one lower", lambda label: as_built(label - 1), lower),
-        Numbering("one higher", lambda label: as_built(label + 1), higher),
-    ]
+    found.append(Numbering("one lower", lambda label: as_built(label - 1), lower))
+    found.append(Numbering("one higher", lambda label: as_built(label + 1), higher))
     if devkit := known.of_devkit_id:
         found.append(Numbering("devkit ids", lambda label: devkit.get(label + taken_off), DEVKIT_FLAGS))
     return found

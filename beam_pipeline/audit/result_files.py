@@ -32,23 +32,22 @@ def content_of(splits: Sequence[Split]) -> str:
     return digest({split.manifest.split: [file.crc32c for file in split.manifest.files] for split in splits})
 
 
-def save(results: str, audit: Audit) -> None:
-    """Stores the findings in the audit's folder `results`, for the report."""
-    storage.save(urls.join(results, _SUMMARY), audit)
-
-
 def load(results: str) -> Audit | None:
     """The last audit, or None if there is none or it is damaged."""
     return storage.load(urls.join(results, _SUMMARY), Audit)
 
 
-def write_table(results: str, audit: Audit, listing: Listing, groups: Sequence[Group], blank: Iterable[int]) -> None:
-    """Writes a CSV row for each image of each finding. Text is escaped as in the index, so no cell is a formula."""
+def save(results: str, audit: Audit, listing: Listing, groups: Sequence[Group], blank: Iterable[int]) -> None:
+    """Stores a CSV row for each image of each finding, and then the findings for the report.
+
+    Text is escaped as in the index, so no cell is a formula.
+    """
     rows, text = _rows(audit, listing, groups, blank), io.StringIO()
     safe = ([index.escape(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
     csv.writer(text, lineterminator="\n").writerows([_COLUMNS, *safe])
     # With the byte order mark, Excel reads it as UTF-8.
     storage.write(urls.join(results, TABLE), text.getvalue().encode("utf-8-sig"))
+    storage.save(urls.join(results, _SUMMARY), audit)
 
 
 def read_exclude_list(url: str) -> list[Exclusion]:

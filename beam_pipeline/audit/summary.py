@@ -32,9 +32,7 @@ def counts(audit: Audit) -> dict[str, list[str]]:
         names = examples(map(place, audit.blank))
         lines["Nearly blank"] = [f"{counted(audit.blank_count, 'image')} ({names})"] if audit.blank else []
     if audit.agreements:
-        lines["Numbering"] = [
-            f"{_VERDICTS.get(item.verdict, item.verdict)} in {item.split}" for item in audit.agreements
-        ]
+        lines["Numbering"] = [f"{_VERDICTS.get(x.verdict, x.verdict)} in {x.split}" for x in audit.agreements]
     return {title: found or ["none"] for title, found in lines.items()}
 
 
