@@ -69,17 +69,15 @@ def make_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentP
         return commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", **settings)
 
     usage = "%(prog)s [--config FILE.toml | --dataset NAME] [--input SRC ...] --output DIR [options] [Beam options]"
-    _add_build_options(
-        command("build", "convert one split or a whole dataset, and check it", usage=usage, epilog=_BEAM_NOTE)
-    )
+    build = command("build", "convert one split or a whole dataset, and check it", usage=usage, epilog=_BEAM_NOTE)
+    _add_build_options(build)
     rebuild = command("rebuild", "build a new version if needed, then move the pointer", usage=usage, epilog=_BEAM_NOTE)
     rebuild.add_argument(
         "--keep", type=int, metavar="N", help="delete all but the newest N versions (default: keep all)"
     )
     _add_build_options(rebuild)
 
-    versions = command("versions", "list the versions that `rebuild` keeps, and what each changed")
-    _add_root(versions)
+    _add_root(command("versions", "list the versions that `rebuild` keeps, and what each changed"))
     rollback = command("rollback", "check an earlier version, and make it the current one")
     _add_root(rollback)
     rollback.add_argument(
@@ -147,12 +145,8 @@ def _add_build_options(parser: argparse.ArgumentParser) -> None:
     for title, options in groupby(OPTIONS.values(), lambda option: option.group):
         group = parser.add_argument_group(title)
         for option in options:
-            group.add_argument(
-                option.flag,
-                help=option.help_with_default.replace("%", "%%"),
-                default=None,
-                **_argparse_settings(option),
-            )
+            text = option.help_with_default.replace("%", "%%")
+            group.add_argument(option.flag, help=text, default=None, **_argparse_settings(option))
     group = parser.add_argument_group("running")
     group.add_argument("--config", metavar="FILE.toml", help="options by name, and [splits.NAME] tables; flags win")
     group.add_argument("--dataset", metavar="NAME", help="a config that `datasets` lists; --input has its downloads")

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 
 from beam_pipeline.audit import result_files, summary
 from beam_pipeline.audit.examination import Examined, Request, examine
-from beam_pipeline.audit.results import Audit, Copies, Example
+from beam_pipeline.audit.results import Copies, Example
 from beam_pipeline.audit.summary import brief
 from beam_pipeline.base import serial
 from beam_pipeline.base.wording import counted, option
 from beam_pipeline.cli.arguments import make_parser
-from beam_pipeline.cli.display import print_lines, showing_progress
+from beam_pipeline.cli.display import print_error, print_lines, showing_progress
 from beam_pipeline.config.jobs import AuditSettings
 from beam_pipeline.config.settings import OPTIONS
 from beam_pipeline.dataset import layout
@@ -31,24 +31,16 @@ def audit(arguments: argparse.Namespace, beam_args: Sequence[str]) -> int:
         def run_job(settings: AuditSettings) -> None:
             from beam_pipeline.runners.launch import launch
 
-            launch(
-                settings,
-                beam_args,
-                shared_paths=arguments.shared_paths,
-                on_progress=show,
-                report=lambda line: print_lines([line], to_errors=True),
-            )
+            launch(settings, beam_args, shared_paths=arguments.shared_paths, on_progress=show, report=print_error)
 
         examined = examine(request, run_job, show)
     found = examined.audit
     if examined.not_stored:
-        print_lines(
-            [f"Warning: the findings were not stored. Name a folder with --output. {examined.not_stored}"], True
-        )
+        print_error(f"Warning: the findings were not stored. Name a folder with --output. {examined.not_stored}")
     if arguments.json:
         print(json.dumps({"status": "faulty" if found.has_faults else "clean", **serial.to_plain(found)}))
     else:
-        print_lines([*_counts(found), *_details(found), *_ending(request, examined)])
+        print_lines(_lines(request, examined))
     return 1 if found.has_faults else 0
 
 
@@ -85,15 +77,13 @@ def _check_beam_args(beam_args: Sequence[str]) -> None:
         beam_options.parse(beam_args)
 
 
-def _counts(found: Audit) -> Iterator[str]:
+def _lines(request: Request, examined: Examined) -> Iterator[str]:
+    found = examined.audit
     splits = ", ".join(f"{split} {count:,}" for split, count in found.counts.items())
     copies = "exact and near copies" if found.searched_near else "exact copies"
     yield f"Audited {counted(sum(found.counts.values()), 'image')} ({splits}) for {copies}."
     for title, lines in summary.counts(found).items():
         yield from (f"  {'' if number else title:<15}{line}" for number, line in enumerate(lines))
-
-
-def _details(found: Audit) -> Iterator[str]:
     for title, groups in summary.groups_by_title(found).items():
         yield f"{title}:"
         yield from (f"  {_pair(group)}" for group in groups[:_GROUPS_SHOWN])
@@ -104,19 +94,6 @@ def _details(found: Audit) -> Iterator[str]:
     for suspect in found.suspects[:_SUSPECTS_SHOWN]:
         guess = brief(suspect.model_labelled_as)
         yield f"  {suspect.probability:.1e}  {_named(suspect.example)}, model-labelled {guess}"
-
-
-def _pair(group: Copies) -> str:
-    more = f", and {group.count - 2:,} more" if group.count > 2 else ""
-    return (" = " if group.is_exact else " ~ ").join(map(_named, group.examples[:2])) + more
-
-
-def _named(example: Example) -> str:
-    return f"{summary.place(example)} ({brief(example.class_name)})"
-
-
-def _ending(request: Request, examined: Examined) -> Iterator[str]:
-    found = examined.audit
     yield "Not checked:"
     yield from (f"  {line}" for line in found.not_checked)
     if not examined.not_stored:
@@ -126,3 +103,12 @@ def _ending(request: Request, examined: Examined) -> Iterator[str]:
         yield f"Build with {option('--exclude', request.write_exclude)}, and for `build`, --overwrite."
     elif found.leaks or found.conflicts.count or found.duplicates:
         yield "--write-exclude FILE lists what to leave out, for `build --exclude`."
+
+
+def _pair(group: Copies) -> str:
+    more = f", and {group.count - 2:,} more" if group.count > 2 else ""
+    return (" = " if group.is_exact else " ~ ").join(map(_named, group.examples[:2])) + more
+
+
+def _named(example: Example) -> str:
+    return f"{summary.place(example)} ({brief(example.class_name)})"

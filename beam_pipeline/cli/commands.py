@@ -5,11 +5,12 @@ import json
 import time
 from collections.abc import Sequence
 from itertools import groupby
+from typing import Any
 
 from beam_pipeline.base import serial
 from beam_pipeline.base.wording import counted, examples
 from beam_pipeline.cli import summary
-from beam_pipeline.cli.display import print_lines, showing_progress
+from beam_pipeline.cli.display import print_error, print_lines, showing_progress
 from beam_pipeline.config import files
 from beam_pipeline.config.jobs import DatasetSettings
 from beam_pipeline.config.settings import OPTIONS
@@ -23,7 +24,8 @@ from beam_pipeline.storage import urls
 def build(arguments: argparse.Namespace, beam_args: Sequence[str]) -> int:
     """`build` and `rebuild`."""
     started = time.monotonic()
-    outcome = _launch(settings_of(arguments), beam_args, not arguments.no_wait, arguments.shared_paths)
+    settings = settings_of(arguments)
+    outcome = _launch(settings, beam_args, waits=not arguments.no_wait, shared_paths=arguments.shared_paths)
     if arguments.json:
         print(json.dumps(serial.to_plain(outcome)))
     else:
@@ -60,7 +62,18 @@ def verify(arguments: argparse.Namespace) -> int:
 
 def report(arguments: argparse.Namespace) -> int:
     """Checks a dataset, or one split of it, and writes its HTML page. Returns the exit code."""
-    return _report(arguments.folder, arguments.split, arguments.output)
+    from beam_pipeline.report import report_url, write_report
+
+    found, damaged = _open(arguments.folder, arguments.split)
+    if not found:
+        raise DataError(damaged[0].problems[0])
+    url = report_url(found, arguments.output)
+    verdicts = [*map(_verdict_on, found), *damaged]
+    for verdict in verdicts:
+        print_lines(summary.of_verdict(verdict), to_errors=not verdict.sound)
+    write_report(urls.normalise(arguments.folder), found, verdicts, url)
+    print_lines([f"Wrote the report, to open in a browser: {url}"])
+    return 0 if all(verdict.sound for verdict in verdicts) else 1
 
 
 def export(arguments: argparse.Namespace) -> int:
@@ -94,31 +107,25 @@ def demo(arguments: argparse.Namespace) -> int:
     print_lines([f"The demo's pictures and their list are in {settings.input[0]}."])
     outcome = _launch(settings, ())
     print_lines(summary.of_build(outcome, time.monotonic() - started))
-    code = _report(outcome.folder, outcome.split, None)
-    print_lines(
-        [
-            "To read the binary in Python:",
-            "  from beam_pipeline import readers",
-            f"  images, labels = next(readers.open_binary({arguments.output!r}).batches(32))",
-        ]
-    )
+    code = report(argparse.Namespace(folder=outcome.folder, split=outcome.split, output=None))
+    reading = f"images, labels = next(readers.open_binary({arguments.output!r}).batches(32))"
+    print_lines(["To read the binary in Python:", "  from beam_pipeline import readers", f"  {reading}"])
     return code
 
 
 def _verify_splits(arguments: argparse.Namespace) -> list[Verdict]:
+    options = {"md5": arguments.md5, "expect_md5": arguments.expect_md5, "check_means": arguments.check_means}
+    if arguments.md5 or arguments.expect_md5:  # That belongs to one split.
+        return [_verdict_on(splits.open_split(arguments.folder, arguments.split), **options)]
+    found, damaged = _open(arguments.folder, arguments.split)
+    return sorted([*damaged, *(_verdict_on(split, **options) for split in found)], key=lambda verdict: verdict.split)
+
+
+def _verdict_on(split: splits.Split, **options: Any) -> Verdict:
     from beam_pipeline.integrity.verify import verify_split
 
-    takes_md5 = arguments.md5 or arguments.expect_md5  # That belongs to one split.
-    found, verdicts = (
-        ([splits.open_split(arguments.folder, arguments.split)], [])
-        if takes_md5
-        else _open(arguments.folder, arguments.split)
-    )
-    for split in found:
-        with showing_progress() as show:
-            options = {"md5": arguments.md5, "expect_md5": arguments.expect_md5, "check_means": arguments.check_means}
-            verdicts.append(verify_split(split, **options, on_progress=show))
-    return sorted(verdicts, key=lambda verdict: verdict.split)
+    with showing_progress() as show:
+        return verify_split(split, **options, on_progress=show)
 
 
 def _open(folder: str, name: str | None) -> tuple[list[splits.Split], list[Verdict]]:
@@ -138,36 +145,8 @@ def _open(folder: str, name: str | None) -> tuple[list[splits.Split], list[Verdi
     return found, damaged
 
 
-def _report(folder: str, name: str | None, output: str | None) -> int:
-    from beam_pipeline.integrity.verify import verify_split
-    from beam_pipeline.report import report_url, write_report
-
-    found, damaged = _open(folder, name)
-    if not found:
-        raise DataError(damaged[0].problems[0])
-    url, verdicts = report_url(found, output), []
-    for split in found:
-        with showing_progress() as show:
-            verdicts.append(verify_split(split, on_progress=show))
-    verdicts += damaged
-    for verdict in verdicts:
-        print_lines(summary.of_verdict(verdict), to_errors=not verdict.sound)
-    write_report(urls.normalise(folder), found, verdicts, url)
-    print_lines([f"Wrote the report, to open in a browser: {url}"])
-    return 0 if all(verdict.sound for verdict in verdicts) else 1
-
-
-def _launch(
-    settings: DatasetSettings, beam_args: Sequence[str], waits: bool = True, shared_paths: bool = False
-) -> Outcome:
+def _launch(settings: DatasetSettings, beam_args: Sequence[str], **options: bool) -> Outcome:
     with showing_progress() as show:
         from beam_pipeline.runners.launch import launch
 
-        return launch(
-            settings,
-            beam_args,
-            waits=waits,
-            shared_paths=shared_paths,
-            on_progress=show,
-            report=lambda line: print_lines([line], to_errors=True),
-        )
+        return launch(settings, beam_args, on_progress=show, report=print_error, **options)

@@ -96,6 +96,10 @@ def print_lines(lines: Iterable[str], to_errors: bool = False) -> None:
         print(printable(line), file=sys.stderr if to_errors else sys.stdout, flush=True)
 
 
+def print_error(line: str) -> None:
+    print_lines([line], to_errors=True)
+
+
 class _Tolerant(io.FileIO):
     """Drops what it cannot write, and remembers why. A closed pipe still ends the program, as is usual."""
 

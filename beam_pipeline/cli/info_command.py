@@ -68,17 +68,12 @@ def info(arguments: argparse.Namespace) -> int:
     overviews = [_overview(split, folder) for split in found]
     if arguments.json:
         print(json.dumps({"splits": serial.to_plain(overviews)}))
-    else:
-        for split, shown in zip(found, overviews, strict=True):
-            print_lines(_lines(split.manifest, shown))
+        return 0
+    for split, shown in zip(found, overviews, strict=True):
+        classes = counted(shown.class_count, "class") if shown.class_sizes else "no labels"
+        print_lines([f"{shown.split}: {counted(shown.count, 'image')}, {classes}, in {shown.folder}"])
+        print_lines(f"  {title:<14}{text}" for title, text in _facts(split.manifest, shown))
     return 0
-
-
-def _lines(manifest: Manifest, shown: Overview) -> Iterator[str]:
-    classes = counted(shown.class_count, "class") if shown.class_sizes else "no labels"
-    yield f"{shown.split}: {counted(shown.count, 'image')}, {classes}, in {shown.folder}"
-    for title, text in _facts(manifest, shown):
-        yield f"  {title:<14}{text}"
 
 
 def _facts(manifest: Manifest, shown: Overview) -> Iterator[tuple[str, str]]:
