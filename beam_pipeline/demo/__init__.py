@@ -50,14 +50,11 @@ def _archive() -> bytes:
         pictures.draw(subject, chance).convert("CMYK" if number == 7 else "RGB").save(buffer, "JPEG", quality=90)
         members[name] = buffer.getvalue()
         lines.append(f"{name} {subject}\n")
-    return _tar(members | {"labels.txt": "".join(lines).encode()})
-
-
-def _tar(members: dict[str, bytes]) -> bytes:
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w") as archive:
+    members["labels.txt"] = "".join(lines).encode()
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as archive:
         for name, data in members.items():
             member = tarfile.TarInfo(name)
             member.size = len(data)
             archive.addfile(member, io.BytesIO(data))
-    return buffer.getvalue()
+    return packed.getvalue()

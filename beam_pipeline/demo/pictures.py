@@ -3,7 +3,6 @@
 Anyone can name their subjects, so a wrong label, a swapped channel or a flipped axis shows at a glance.
 """
 
-from dataclasses import dataclass
 from random import Random
 
 from PIL import Image, ImageDraw
@@ -15,22 +14,16 @@ _GRASS, _LEAF, _WOOD, _SEA, _DARK, _WHITE = "#7cbf6b", "#2f8a4c", "#7a4e2d", "#3
 _SIZES = ((320, 240), (240, 320), (300, 300), (360, 260))
 _OVERSAMPLING = 3  # Pillow draws without antialiasing.
 
+# A method of ImageDraw, a colour, and x, y pairs on a square of 100 by 100.
+_Shape = tuple[str, str, tuple[int, ...]]
 
-@dataclass(frozen=True)
-class _Subject:
+
+def _subject(ground: str, horizon: int, *shapes: _Shape) -> tuple[str, int, tuple[_Shape, ...]]:
     """How to draw one class: its shapes, in front of a sky and a ground of this colour that starts at y = `horizon`."""
-
-    ground: str
-    horizon: int
-    # A method of ImageDraw, a colour, and x, y pairs on a square of 100 by 100.
-    shapes: tuple[tuple[str, str, tuple[int, ...]], ...]
+    return ground, horizon, shapes
 
 
-def _subject(ground: str, horizon: int, *shapes: tuple[str, str, tuple[int, ...]]) -> _Subject:
-    return _Subject(ground, horizon, shapes)
-
-
-def _disc(colour: str, x: int, y: int, radius: int) -> tuple[str, str, tuple[int, ...]]:
+def _disc(colour: str, x: int, y: int, radius: int) -> _Shape:
     return "ellipse", colour, (x - radius, y - radius, x + radius, y + radius)
 
 
@@ -107,14 +100,15 @@ SUBJECTS = {
 
 def draw(name: str, chance: Random) -> Image.Image:
     """Draws one of `SUBJECTS`. `chance` chooses the picture's size, and the subject's size, place and colour."""
-    subject, paint = SUBJECTS[name], chance.choice(_SUBJECT_COLOURS)
+    ground, horizon, shapes = SUBJECTS[name]
+    paint = chance.choice(_SUBJECT_COLOURS)
     width, height = (side * _OVERSAMPLING for side in chance.choice(_SIZES))
     scale = min(width, height) * chance.uniform(0.55, 0.72) / 100
     left, top = (side / 2 - scale * chance.uniform(43, 57) for side in (width, height))
     image = Image.new("RGB", (width, height), chance.choice(_SKY_COLOURS))
     canvas = ImageDraw.Draw(image)
-    canvas.rectangle((0, top + subject.horizon * scale, width, height), subject.ground)
-    for method, colour, numbers in subject.shapes:
+    canvas.rectangle((0, top + horizon * scale, width, height), ground)
+    for method, colour, numbers in shapes:
         points = [(left + x * scale, top + y * scale) for x, y in zip(numbers[::2], numbers[1::2], strict=True)]
         getattr(canvas, method)(points, fill=paint if colour == _RANDOM_COLOUR else colour)
     return image.reduce(_OVERSAMPLING)

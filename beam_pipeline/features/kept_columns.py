@@ -31,9 +31,9 @@ _MAX_EXACT_FLOAT = 2**24
 class Kept:
     """The kept columns of a split's examples."""
 
-    columns: tuple[Column, ...] = ()
+    columns: tuple[Column, ...]
     # For each column, a value for each example.
-    values: Sequence[Sequence[Any]] = ()
+    values: Sequence[Sequence[Any]]
 
     def notes(self) -> list[str]:
         """For the summary: each column's type, since a single odd cell decides it."""
@@ -51,11 +51,8 @@ def keep(images: Images, lists: Sequence[MatchedRows], members: Sequence[int]) -
 
     A column's type follows from all of its values, also those of images that the split does not take.
     """
-    wanted = images.settings.kept_columns
-    if not wanted:
-        return Kept()
     kept, values = [], []
-    for feature, name in wanted.items():
+    for feature, name in images.settings.kept_columns.items():
         by_member = values_of(name, "--keep-columns", images, lists)
         column = _column(feature, [*by_member.values(), *(by_member.get(member) for member in members)])
         kept.append(column)

@@ -59,11 +59,8 @@ def judge_columns(table: Table, name: int, *, discovered: bool) -> dict[int, Jud
     if table.label is not None:
         return {at: Judgement(Evidence.DECLARED) if at == table.label else _judge_alone(table, at) for at in candidates}
     judged = {at: _judge_alone(table, at) for at in candidates}
-    judged |= {
-        at: Judgement(Evidence.WEAK, must_be_named=True)
-        for at in _box_columns(table, candidates)
-        if not judged[at].objection
-    }
+    box_sides = [at for at in _box_columns(table, candidates) if not judged[at].objection]
+    judged |= dict.fromkeys(box_sides, Judgement(Evidence.WEAK, must_be_named=True))
     declared = _declared_by_header(table, candidates, discovered)
     if declared and all(judgement.objection for judgement in declared.values()):
         judged |= {at: implausible("is not the list's label column") for at, x in judged.items() if not x.objection}

@@ -65,8 +65,6 @@ def _files_of_tfds(images: Images, schema: RecordSchema) -> dict[str, int]:
     if schema.lists_classes or schema.label_field == keys.LABEL:
         return {}
     telling = (layout.TFDS_INFO, layout.TFDS_FEATURES, keys.tfds_class_file(schema.label_field))
-    candidates = {
-        number: name for number in images.other_files() if (name := names.base(images.names[number])) in telling
-    }
+    candidates = {at: name for at in images.other_files() if (name := names.base(images.names[at])) in telling}
     folder = names.folder(schema.files[0])
     return {name: at for at, name in candidates.items() if images.catalogue.member(at).url == folder + name}

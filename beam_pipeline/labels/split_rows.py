@@ -38,17 +38,16 @@ def other_splits(proposals: Sequence[Proposal], wanted: Mask, settings: Settings
             continue
         if ours := _labels_of_split(proposal.labels, settings.split_in_source) & present:
             return _all_but(ours, proposal, len(wanted))
-        if len(present) > 1 and (
-            proposal.evidence is Evidence.WEAK or not split_names.is_split(settings.split_in_source)
-        ):
+        if len(present) < 2:
+            continue
+        if proposal.evidence is Evidence.WEAK or not split_names.is_split(settings.split_in_source):
             note = f"Note: this split mixes {examples(sorted(present))} ({title}). --split picks one."
             return OtherSplits(np.zeros(len(wanted), bool), frozenset(), note)
-        if len(present) > 1:
-            choices = " or ".join(f"--split {name}" for name in sorted(present) if name.isalnum())
-            raise DataError(
-                f"The images belong to the splits {examples(sorted(present), 6)} ({title}), and none is "
-                f"{settings.split_in_source}. Pass {choices or '--select'}. To take them all, pass --split all."
-            )
+        choices = " or ".join(f"--split {name}" for name in sorted(present) if name.isalnum())
+        raise DataError(
+            f"The images belong to the splits {examples(sorted(present), 6)} ({title}), and none is "
+            f"{settings.split_in_source}. Pass {choices or '--select'}. To take them all, pass --split all."
+        )
     return None
 
 

@@ -33,9 +33,7 @@ def write_report(root: str, splits: Sequence[Split], verdicts: Sequence[Verdict]
     `verdicts` has one for each of them, and then one for each split whose manifest cannot be read. The page replaces
     any earlier one, and appears whole or not at all.
     """
-    shown = [
-        findings.SplitShown(x.manifest, verdict, findings.gather(x))
-        for x, verdict in zip(splits, verdicts, strict=False)
-    ]
+    pairs = zip(splits, verdicts, strict=False)
+    shown = [findings.SplitShown(split.manifest, verdict, findings.gather(split)) for split, verdict in pairs]
     html = page.render(shown, verdicts, audit_section.content(root))
     storage.write(url, html.encode(errors="replace"))

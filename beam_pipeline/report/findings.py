@@ -75,7 +75,10 @@ def gather(split: Split) -> Findings:
     shown = min(count, _MAX_SAMPLES)
     positions = [number * (count - 1) // max(1, shown - 1) for number in range(shown)]
     histogram, names = _scan_index(split, set(positions))
-    return Findings(samples_at(split, {at: names.get(at, "") for at in positions}), histogram, _rejects(split))
+    samples = samples_at(split, {at: names.get(at, "") for at in positions})
+    with suppress(*_DAMAGE_ERRORS):
+        return Findings(samples, histogram, tuple(islice(split.rejects(), _MAX_REJECTS)))
+    return Findings(samples, histogram, ())
 
 
 def samples_at(split: Split, names: Mapping[int, str]) -> tuple[Sample, ...]:
@@ -94,7 +97,10 @@ def _sample(read: _Reader, position: int, name: str) -> Sample:
         image, label = read(position)
     except _DAMAGE_ERRORS:
         return Sample(position, name)
-    return Sample(position, name, label, _thumbnail(image))
+    image, thumbnail = image.convert("RGB"), io.BytesIO()
+    image.thumbnail(_THUMBNAIL_SIZE)
+    image.save(thumbnail, "JPEG", quality=88, subsampling=0)
+    return Sample(position, name, label, thumbnail.getvalue())
 
 
 def _scan_index(split: Split, positions: set[int]) -> tuple[Counter[int], dict[int, str]]:
@@ -150,16 +156,3 @@ def _from_other_format(split: Split, format: OutputFormat, position: int) -> tup
     except ValueError as error:
         raise DataError(f"{split.url(file)}: {error}.") from error
     return decode(data, Limits()).to_pillow(), label
-
-
-def _thumbnail(image: Image.Image) -> bytes:
-    image, buffer = image.convert("RGB"), io.BytesIO()
-    image.thumbnail(_THUMBNAIL_SIZE)
-    image.save(buffer, "JPEG", quality=88, subsampling=0)
-    return buffer.getvalue()
-
-
-def _rejects(split: Split) -> tuple[index.Reject, ...]:
-    with suppress(*_DAMAGE_ERRORS):
-        return tuple(islice(split.rejects(), _MAX_REJECTS))
-    return ()

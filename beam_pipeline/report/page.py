@@ -9,7 +9,7 @@ from typing import Any
 from beam_pipeline.base.wording import byte_size, counted, examples
 from beam_pipeline.dataset import class_table
 from beam_pipeline.dataset.index import NO_LABEL
-from beam_pipeline.dataset.manifest import Manifest, Statistics
+from beam_pipeline.dataset.manifest import Manifest
 from beam_pipeline.imaging.recipes import IMAGENET_PIXEL_MEAN
 from beam_pipeline.imaging.values import value_of
 from beam_pipeline.outcome import Verdict
@@ -92,21 +92,17 @@ def _outputs(manifest: Manifest) -> Iterator[Html]:
             size, paths = byte_size(sum(file.size for file in files)), examples((file.path for file in files), 1)
             rows.append((format.name, f"{counted(len(files), 'file')}, {size}: {paths}"))
     yield table((), rows, "pairs")
-    further = [column.name for column in manifest.columns]
-    if manifest.has_boxes:
-        further.append("boxes")
-    if further:
+    if further := [column.name for column in manifest.columns] + (["boxes"] if manifest.has_boxes else []):
         yield tag("p", f"Beside its image and label, each example has: {', '.join(further)}.")
 
 
-def _samples(manifest: Manifest, findings: Findings) -> Iterator[Html]:
+def _samples(manifest: Manifest, findings: Findings) -> Content:
     if not findings.samples:
-        yield tag("p", "The index is damaged, so no record can be found.")
-        return
+        return tag("p", "The index is damaged, so no record can be found.")
     format = sampled_format(manifest)
     origin = {"binary": "binary", "tfrecord": "shards"}.get(format.name, f"{format.name} shards")
-    yield tag("p", f"Evenly spaced, first to last. Pixels and labels are decoded back from the {origin}.")
-    yield tag("div", (_figure(manifest, sample) for sample in findings.samples), class_="samples")
+    note = tag("p", f"Evenly spaced, first to last. Pixels and labels are decoded back from the {origin}.")
+    return note, tag("div", (_figure(manifest, sample) for sample in findings.samples), class_="samples")
 
 
 def _figure(manifest: Manifest, sample: Sample) -> Html:
@@ -115,25 +111,22 @@ def _figure(manifest: Manifest, sample: Sample) -> Html:
     return figure(sample.jpeg, name, place, title=f"{name}, label {sample.label}\n{place}")
 
 
-def _classes(manifest: Manifest, histogram: Counter[int]) -> Iterator[Html]:
+def _classes(manifest: Manifest, histogram: Counter[int]) -> Content:
     if not manifest.is_labelled:
-        yield tag("p", f"This split is unlabelled: every label is {NO_LABEL}.")
-        return
+        return tag("p", f"This split is unlabelled: every label is {NO_LABEL}.")
     if not histogram:
-        yield tag("p", "The index is damaged, so the classes cannot be counted.")
-        return
+        return tag("p", "The index is damaged, so the classes cannot be counted.")
     smallest, largest = min(histogram.values()), max(histogram.values())
     spread = counted(largest, "image") if smallest == largest else f"{smallest:,} to {largest:,} images"
     empty = manifest.class_count - len(histogram)
-    yield tag("p", f"{spread} a class", f", apart from {counted(empty, 'class')} with none." if empty else ".")
+    note = tag("p", f"{spread} a class", f", apart from {counted(empty, 'class')} with none." if empty else ".")
     if manifest.class_count > _MAX_NAMED_BARS:
-        yield from _column_chart(manifest, histogram)
-        return
+        return note, _column_chart(manifest, histogram)
     rows = (
         (manifest.class_name(label), f"{histogram[label]:,}", bar(histogram[label] / largest))
         for label in range(manifest.class_count)
     )
-    yield table((), rows, "bars")
+    return note, table((), rows, "bars")
 
 
 def _column_chart(manifest: Manifest, histogram: Counter[int]) -> Iterator[Html]:
@@ -154,43 +147,37 @@ def _column_chart(manifest: Manifest, histogram: Counter[int]) -> Iterator[Html]
 
 
 def _channels(manifest: Manifest) -> Iterator[Html]:
-    if manifest.statistics is None:
+    found, recipe = manifest.statistics, manifest.recipe
+    if found is None:
         yield tag("p", "These figures are taken from the binary, and this split has none.")
         return
-    yield tag("p", f"As written to the binary, beside what the value mode “{manifest.recipe.values}” gives.")
-    header = ("", "mean", "ImageNet’s", "min", "max", "possible")
-    yield table(header, _channel_rows(manifest, manifest.statistics), "numbers")
+    yield tag("p", f"As written to the binary, beside what the value mode “{recipe.values}” gives.")
+    usual, lowest, highest = (value_of(recipe, pixel) for pixel in (IMAGENET_PIXEL_MEAN, (0,) * 3, (255,) * 3))
+    rows = []
+    for at, channel in enumerate(recipe.channel_order):
+        numbers = (f"{values[at]:z.3f}" for values in (found.mean, usual, found.minimum, found.maximum))
+        rows.append((("red", "green", "blue")[channel], *numbers, f"{lowest[at]:z.3f} to {highest[at]:z.3f}"))
+    yield table(("", "mean", "ImageNet’s", "min", "max", "possible"), rows, "numbers")
     yield tag("p", "Means depend on the pictures, so they never fail the check.")
 
 
-def _channel_rows(manifest: Manifest, found: Statistics) -> Iterator[tuple[str, ...]]:
-    recipe = manifest.recipe
-    usual, lowest, highest = (value_of(recipe, pixel) for pixel in (IMAGENET_PIXEL_MEAN, (0,) * 3, (255,) * 3))
-    for at, channel in enumerate(recipe.channel_order):
-        numbers = (f"{values[at]:z.3f}" for values in (found.mean, usual, found.minimum, found.maximum))
-        yield ("red", "green", "blue")[channel], *numbers, f"{lowest[at]:z.3f} to {highest[at]:z.3f}"
-
-
-def _reencoded(manifest: Manifest) -> Iterator[Html]:
+def _reencoded(manifest: Manifest) -> Content:
     if not manifest.reencoded:
-        yield tag("p", "None.")
-        return
+        return tag("p", "None.")
     names = manifest.reencoded_examples
     turned = "turned upright or " if manifest.identity.options.get("exif") == "apply" else ""
     images = counted(manifest.reencoded, "image")
     what = f"{images} {turned}of a kind that readers may refuse, stored in the shards as RGB JPEG."
-    yield tag("p", what, _truncation_note(len(names), manifest.reencoded))
-    yield table((), ([name] for name in names))
+    return tag("p", what, _truncation_note(len(names), manifest.reencoded)), table((), ([name] for name in names))
 
 
-def _skipped(manifest: Manifest, findings: Findings) -> Iterator[Html]:
+def _skipped(manifest: Manifest, findings: Findings) -> Content:
     if not manifest.skipped:
-        yield tag("p", "None.")
-        return
+        return tag("p", "None.")
     causes = ", ".join(f"{count:,} {fault}" for fault, count in manifest.skipped.items())
     listed = "".join(f" All are listed in {file.path}." for file in manifest.of_kind("rejects"))
-    yield tag("p", f"{causes}.", listed, _truncation_note(len(findings.rejects), sum(manifest.skipped.values())))
-    yield table((), ((reject.name, reject.cause) for reject in findings.rejects))
+    note = tag("p", f"{causes}.", listed, _truncation_note(len(findings.rejects), sum(manifest.skipped.values())))
+    return note, table((), ((reject.name, reject.cause) for reject in findings.rejects))
 
 
 def _truncation_note(shown: int, count: int) -> str:
@@ -236,28 +223,26 @@ def _compare_splits(splits: Sequence[SplitShown]) -> Html:
     return table(header, ((title, *map(cell, splits)) for title, cell in cells.items()), "numbers")
 
 
-def _class_balance(splits: Sequence[SplitShown]) -> Iterator[Html]:
+def _class_balance(splits: Sequence[SplitShown]) -> Content:
     """Each class's share of each split. Of many classes, only those whose shares differ most."""
     labelled = [split for split in splits if _sizes(split)]
     tables = [class_table.of_manifest(split.manifest) for split in labelled]
     if len(labelled) < 2:
-        yield tag("p", "Fewer than two splits have labels that can be counted.")
-        return
+        return tag("p", "Fewer than two splits have labels that can be counted.")
     if any(class_table.conflict(tables[0], x) or not class_table.are_related(tables[0], x) for x in tables[1:]):
-        yield tag("p", "The splits do not have the same classes. Each has its own below.")
-        return
+        return tag("p", "The splits do not have the same classes. Each has its own below.")
     widest = max((split.manifest for split in labelled), key=lambda manifest: manifest.class_count)
     labels = sorted({label for split in labelled for label in split.findings.histogram})
     shares = {label: [x.findings.histogram[label] / x.manifest.count for x in labelled] for label in labels}
+    note = "Each class’s share of a split."
     if len(labels) > _MAX_NAMED_BARS:
         labels = sorted(labels, key=lambda label: min(shares[label]) - max(shares[label]))[:_MOST_UNEVEN_SHOWN]
-        yield tag("p", f"Each class’s share of a split, for the {len(labels)} of {len(shares):,} that differ most.")
-    else:
-        yield tag("p", "Each class’s share of a split.")
+        note = f"Each class’s share of a split, for the {len(labels)} of {len(shares):,} that differ most."
     largest = max(max(shares[label]) for label in labels)
     header = ("", *(cell for split in labelled for cell in (split.manifest.split, "")))
     cells = {label: [x for share in shares[label] for x in (f"{share:.1%}", bar(share / largest))] for label in labels}
-    yield table(header, ((widest.class_name(label), *cells[label]) for label in labels), "bars balance")
+    rows = ((widest.class_name(label), *cells[label]) for label in labels)
+    return tag("p", note), table(header, rows, "bars balance")
 
 
 def _sizes(split: SplitShown) -> list[int]:
