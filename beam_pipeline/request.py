@@ -35,7 +35,7 @@ def dataset_settings(
         settings = _of_dataset(config, flags, versioned)
     else:
         settings = _alone(split_settings(layering.with_flags(config.defaults, flags), versioned=versioned))
-    if layering.may_have_split_folders(config, flags):
+    if layering.may_have_split_folders(config, flags, versioned=versioned):
         with suppress(UsageError):  # Some options, such as --expect-md5, fit one split alone.
             with_tables = replace(config, splits={name: {} for name in split_names.USUAL})
             settings = replace(settings, if_split_folders=_of_dataset(with_tables, flags, versioned))

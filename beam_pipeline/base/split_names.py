@@ -41,15 +41,15 @@ def may_be_a_class(name: str) -> bool:
 
 
 def usual(name: str) -> str | None:
-    """The one of `USUAL` that a split's name stands for, as `val` does for `validation`, or None."""
-    return split if (split := _SPLITS.get(name.lower())) in USUAL else None
+    """The one of `USUAL` that a split's name stands for, as `val` and `val2017` do for `validation`, or None."""
+    return split if (split := split_of(name)) in USUAL and not may_be_a_class(name) else None
 
 
 def of_folders(folders: Iterable[str]) -> dict[str, str]:
     """The split of each of these folders that lies in a split folder. Their paths end in a slash.
 
-    A folder is a split folder if its name mentions one split, as those of most folders beside it do, and they stand
-    for at least two of `USUAL`. So `train` among vehicles is a class, and `seg_train` beside `seg_test` is a split.
+    Split folders stand side by side for at least two splits, one of them in `USUAL`. Either most folders there mention
+    a split, or two have usual names. So `train` among vehicles is a class, and `seg_train` beside `seg_test` a split.
     """
     paths = {folder: folder.split("/")[:-1] for folder in folders}
     children: dict[tuple[str, ...], set[str]] = defaultdict(set)
@@ -60,12 +60,13 @@ def of_folders(folders: Iterable[str]) -> dict[str, str]:
     at_depth: dict[int, dict[str, str]] = defaultdict(dict)
     for parent, there in children.items():
         named = {name: split for name in there if (split := split_of(name))}
-        if 2 * len(named) > len(there) and len({*named.values()} & {*USUAL}) > 1:
+        splits, are_usual = set(named.values()), len(set(map(usual, there)) - {None}) > 1
+        if are_usual or (2 * len(named) > len(there) and len(splits) > 1 and splits & set(USUAL)):
             at_depth[len(parent)] |= named
     found = {}
     for folder, parts in paths.items() if at_depth else ():
-        if splits := [at_depth[depth][name] for depth, name in enumerate(parts) if name in at_depth[depth]]:
-            found[folder] = splits[0]
+        if marked := [at_depth[depth][name] for depth, name in enumerate(parts) if name in at_depth[depth]]:
+            found[folder] = marked[0]
     return found
 
 

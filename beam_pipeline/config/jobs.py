@@ -16,7 +16,7 @@ class DatasetSettings:
 
     splits: tuple[Settings, ...]
     # The name of a split that is built by itself. It has its own pointer, and its outcome is the job's.
-    # Empty for a whole dataset.
+    # Empty for a whole dataset, whose splits have their names in their own `Settings.split`.
     split: str = ""
     # The splits that `rebuild --split` did not pick. They are carried over from the current version as they are.
     carried: tuple[str, ...] = ()
@@ -33,8 +33,11 @@ class DatasetSettings:
         whole = self.if_split_folders
         if not (whole and found) or any(x.holdout and x.split_in_source not in found for x in whole.splits):
             return self
-        splits = (replace(x, is_from_split_folders=True) for x in whole.splits if x.split_in_source in found)
-        return replace(whole, splits=tuple(splits), versioned=self.versioned, keep=self.keep)
+        splits = tuple(replace(x, is_from_split_folders=True) for x in whole.splits if x.split_in_source in found)
+        carried = tuple(name for name in whole.carried if name in found)
+        if len(carried) == len(splits):  # --split picks a folder that the source lacks.
+            return self
+        return replace(whole, splits=splits, carried=carried, versioned=self.versioned, keep=self.keep)
 
     @property
     def to_build(self) -> tuple[Settings, ...]:

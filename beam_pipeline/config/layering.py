@@ -51,11 +51,15 @@ def is_dataset(config: Config, flags: Mapping[str, Any]) -> bool:
     return bool(config.splits or flags.get("holdout", config.defaults.get("holdout")))
 
 
-def may_have_split_folders(config: Config, flags: Mapping[str, Any]) -> bool:
-    """Whether the options leave it to the source which splits there are. A list such as `val.txt` names its own."""
+def may_have_split_folders(config: Config, flags: Mapping[str, Any], *, versioned: bool) -> bool:
+    """Whether the options leave it to the source which splits there are. A list such as `val.txt` names its own.
+
+    For `rebuild`, --split may pick one of them.
+    """
     given = {**config.defaults, **flags}
-    list_names_a_split = split_names.splits_in(urls.base_name(str(given.get("label_file", ""))))
-    return not (config.splits or given.keys() & {"split", "include", "select"} or list_names_a_split)
+    picks = versioned and given.get("split") in split_names.USUAL and "holdout" not in given
+    naming = given.keys() & ({"include", "select"} if picks else {"include", "select", "split"})
+    return not (config.splits or naming or split_names.splits_in(urls.base_name(str(given.get("label_file", "")))))
 
 
 def with_flags(options: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:

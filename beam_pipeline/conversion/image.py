@@ -103,7 +103,7 @@ def convert_image(
     if needs.crop:
         # Imported here: Numba is slow to load, and a driver or a dry run does not need it.
         from beam_pipeline.imaging.crop import resize_and_crop
-        from beam_pipeline.imaging.values import write_tensor
+        from beam_pipeline.imaging.tensors import write_tensor
 
         for_opencv = None if is_on_background else data
         crop = resize_and_crop(settings.recipe, decoded, for_opencv, is_upright=treatment.applies_exif)

@@ -19,6 +19,7 @@ from beam_pipeline.dataset.splits import Split
 from beam_pipeline.errors import DataError, NotFound, ShortFile
 from beam_pipeline.planning import earlier_splits
 from beam_pipeline.sources.containers import registry
+from beam_pipeline.storage import urls
 
 _DEAL_ANEW = "Leave --split out, and add --force, to deal all splits anew."
 # An input in an `Identity`, up to its first wildcard or its version.
@@ -132,11 +133,12 @@ def _compare(smaller: Contents, larger: Contents) -> tuple[list[str], int]:
 def _inputs(identity: Identity) -> dict[str, str]:
     """For each input with its version: the folder that its members' names start from. An archive counts as a folder."""
     found = (_LOCATION.fullmatch(text) for title, text in identity.inputs.items() if title.startswith("input "))
-    return {input[0]: registry.archive_stem(input[1]).rstrip("/") + "/" for input in found if input}
+    return {input[0]: registry.archive_stem(urls.real(input[1])).rstrip("/") + "/" for input in found if input}
 
 
 def _way_out(own: Contents, other: Contents) -> str:
-    if "holdout" in own.identity.options and "holdout" in other.identity.options:
+    dealt = own.identity.options.get("holdout", {})
+    if dealt and "holdout" in other.identity.options and other.name in (*dealt, _source_of(own.identity)):
         return f"{other.name} was dealt in another way. {_DEAL_ANEW}"
     advice = "Give each its own images, with --input, --include or --select, or let --holdout deal them."
     if other.is_new:

@@ -81,6 +81,15 @@ def find_images(settings: Settings, catalogue: Catalogue) -> Images:
     return Images(settings, catalogue, everywhere, numbers, included, includes, matcher)
 
 
+def split_folders(settings: Settings, catalogue: Catalogue) -> dict[str, str]:
+    """The split of each folder that lies in a split folder. Empty if this split takes all folders, as `all` does."""
+    name = settings.split_in_source
+    if settings.select or settings.include or split_names.may_be_a_class(name):
+        return {}
+    found = split_names.of_folders(set(filter(None, map(folder_with_images, catalogue.names))))
+    return found if split_names.usual(name) or split_names.split_of(name) in found.values() else {}
+
+
 def check_stored_once(images: Images) -> None:
     """Refuses two images or `.cls` files of the same name, since a label could mean either."""
     counts = Counter(compress(images.names, images.included))
@@ -107,7 +116,7 @@ def explain_no_images(settings: Settings, catalogue: Catalogue) -> str:
         return f"{globs} matches no image. {source} has {there}."
     if splits := _own_splits(catalogue):
         return f"{source} {splits.explain_absent(settings.split_in_source)}"
-    if found := sorted(set(_split_folders(settings, catalogue).values())):
+    if found := sorted(set(split_folders(settings, catalogue).values())):
         return (
             f"{source} has folders for {listed(found)}, and none for {settings.split_in_source}. "
             f"Pass one of those as --split, or --split all to mix them."
@@ -128,17 +137,10 @@ def _inclusion(settings: Settings, catalogue: Catalogue) -> Callable[[str], bool
         return lambda name: bool(pattern.search(name))
     if splits := _own_splits(catalogue):
         return lambda name: splits.contains(name, settings.split_in_source)
-    if split_of := _split_folders(settings, catalogue):
-        ours = split_names.usual(settings.split_in_source)
-        return lambda name: split_of.get(names.folder(name), ours) == ours
+    if split_of := split_folders(settings, catalogue):
+        ours = split_names.split_of(settings.split_in_source)
+        return lambda name: split_of.get(names.folder(name)) == ours
     return lambda name: True
-
-
-def _split_folders(settings: Settings, catalogue: Catalogue) -> dict[str, str]:
-    """The split of each folder that lies in a split folder. Empty for a split that takes them all, such as `all`."""
-    if settings.select or not split_names.usual(settings.split_in_source):
-        return {}
-    return split_names.of_folders(set(filter(None, map(folder_with_images, catalogue.names))))
 
 
 def _own_splits(catalogue: Catalogue) -> OwnSplits | None:

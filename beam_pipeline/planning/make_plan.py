@@ -10,7 +10,7 @@ from beam_pipeline.errors import DataError
 from beam_pipeline.planning import box_files
 from beam_pipeline.planning.builds import Build
 from beam_pipeline.selection.holdout import KnownHashes
-from beam_pipeline.selection.join import SideInputs, join
+from beam_pipeline.selection.join import JoinInputs, join
 from beam_pipeline.sources import catalogue
 from beam_pipeline.sources.scans import Scan
 from beam_pipeline.tables import files
@@ -32,7 +32,7 @@ def make_plan(build: Build, scans: Sequence[Scan], hashes: KnownHashes | None = 
     earlier = None if settings.allow_renumbering else inputs.earlier_table
     try:
         joined = join(
-            settings, members, SideInputs(lists, inputs.tables, earlier, xml_files, {} if hashes is None else hashes)
+            settings, members, JoinInputs(lists, inputs.tables, earlier, xml_files, {} if hashes is None else hashes)
         )
     except DataError as error:
         if settings.is_from_split_folders:

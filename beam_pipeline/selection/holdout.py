@@ -6,8 +6,10 @@ while the data grows.
 """
 
 import hashlib
+import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from beam_pipeline.base.concurrency import batched, ordered_map
@@ -19,7 +21,6 @@ from beam_pipeline.errors import DataError
 from beam_pipeline.features import kept_columns
 from beam_pipeline.labels.images import Images
 from beam_pipeline.labels.labelling import Labelling
-from beam_pipeline.sources import names
 from beam_pipeline.sources.fetch import fetch
 from beam_pipeline.tables import text
 
@@ -48,8 +49,8 @@ def take(images: Images, labelled: Labelling, hashes: KnownHashes) -> tuple[dict
     does not give every image a group.
     """
     settings, label_of = images.settings, labelled.label_of
-    groups = []
-    for name, members in _grouped(_group_names(images, labelled), _copies(images, list(label_of), hashes)).items():
+    named, groups = _grouped(_group_names(images, labelled), _copies(images, list(label_of), hashes)), []
+    for name, members in named.items():
         draw = _draw(settings, name)
         groups.append(_Group(members, Counter(map(label_of.__getitem__, members)), draw, _by_share(settings, draw)))
     groups.sort(key=lambda group: group.draw)
@@ -59,7 +60,7 @@ def take(images: Images, labelled: Labelling, hashes: KnownHashes) -> tuple[dict
     ours = {member: label for member, label in label_of.items() if member in taken}
     if not ours:
         raise DataError("--holdout leaves this split no image. Choose another share, or another --seed.")
-    return ours, list(_notes(settings, labelled, ours, len(groups)))
+    return ours, list(_notes(settings, labelled, ours, named.keys()))
 
 
 def lists_reject(settings: Settings, name: str) -> bool:
@@ -125,19 +126,23 @@ def _group_names(images: Images, labelled: Labelling) -> dict[int, str]:
         found = {member: "" if (value := values.get(member)) is None else str(value) for member in members}
         problem = f"has no value in the column {column}. Fill it in, or leave the image out with --exclude"
     else:
-        found = {
-            member: _folder(images.names[member], labelled.written.get(label, "")) for member, label in members.items()
-        }
+        found = _folders(images, labelled)
         problem = "lies in no folder but that of its class. Group by a column, or leave --holdout-by out"
     if lacking := next((images.names[member] for member, name in found.items() if not name), None):
         raise DataError(f"--holdout-by {images.settings.holdout_by}: {lacking} {problem}.")
     return found
 
 
-def _folder(name: str, label: str) -> str:
-    """An image's folder without that of its class, so that `cat/anna` and `dog/anna` are one group."""
-    of_class = label.split("/")
-    return "/".join(part for part in names.folder(name).split("/") if part and text.composed(part) not in of_class)
+def _folders(images: Images, labelled: Labelling) -> dict[int, str]:
+    """Each image's highest folder that is neither its class's nor shared by all: `anna` for `data/ill/anna/visit1`."""
+    paths = {}
+    for member, label in labelled.label_of.items():
+        paths[member] = text.composed(images.names[member]).split("/")[:-1]
+        for part in labelled.written.get(label, "").split("/"):
+            with suppress(ValueError):  # The label may come from a list.
+                paths[member].remove(part)
+    shared = len(os.path.commonprefix(list(paths.values())))
+    return {member: "".join(path[shared : shared + 1]) for member, path in paths.items()}
 
 
 def _copies(images: Images, members: list[int], hashes: KnownHashes) -> Iterable[list[int]]:
@@ -183,7 +188,7 @@ def _grouped(name_of: Mapping[int, str], copies: Iterable[list[int]]) -> dict[st
     return groups
 
 
-def _notes(settings: Settings, labelled: Labelling, ours: Mapping[int, int], group_count: int) -> Iterator[str]:
+def _notes(settings: Settings, labelled: Labelling, ours: Mapping[int, int], groups: Collection[str]) -> Iterator[str]:
     every, sizes, classes = labelled.label_of, Counter(ours.values()), labelled.numbering.classes
 
     def named(labels: Sequence[int]) -> str:
@@ -191,8 +196,10 @@ def _notes(settings: Settings, labelled: Labelling, ours: Mapping[int, int], gro
         return f"{counted(len(labels), 'class')} ({shown})"
 
     how = f"seed {settings.seed}"
-    if group_count < len(every):
-        how += f", in {counted(group_count, 'group')} of {settings.holdout_by or 'identical files'}"
+    if settings.holdout_by:
+        how += f" and {counted(len(groups), 'group')} ({examples(groups)})"
+    elif len(groups) < len(every):
+        how += f", with {counted(len(every) - len(groups), 'identical file')} on the side of the original"
     yield f"Holdout: {len(ours):,} of {counted(len(every), 'image')} are in this split, by {how}."
     labels = sorted(set(every.values()) - {NO_LABEL})
     if lacking := [label for label in labels if not sizes[label]]:

@@ -37,7 +37,7 @@ class Joined:
 
 
 @dataclass(frozen=True)
-class SideInputs:
+class JoinInputs:
     """What a join takes beside the source's members."""
 
     # The lists that options name, by option.
@@ -50,7 +50,7 @@ class SideInputs:
     hashes: KnownHashes
 
 
-def join(settings: Settings, catalogue: Catalogue, beside: SideInputs) -> Joined:
+def join(settings: Settings, catalogue: Catalogue, beside: JoinInputs) -> Joined:
     """Decides which members become examples, with which labels and in which order.
 
     It finds the images, applies --select and --exclude, chooses and numbers the labels, takes this split's side of
@@ -70,7 +70,7 @@ def join(settings: Settings, catalogue: Catalogue, beside: SideInputs) -> Joined
     return replace(joined, notes=[*joined.notes, *on_text])
 
 
-def _join(settings: Settings, catalogue: Catalogue, beside: SideInputs) -> Joined:
+def _join(settings: Settings, catalogue: Catalogue, beside: JoinInputs) -> Joined:
     images, given = find_images(settings, catalogue), beside.lists
     check_stored_once(images)
     selected, excluded = (_selection(name, given, images) for name in ("select", "exclude"))

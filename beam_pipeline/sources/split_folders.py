@@ -2,6 +2,7 @@
 
 A build must know its splits before it can name a version or look for a finished split, and so before the listing.
 `splits_of` therefore looks at an input's names by itself. It gives up after the first few if those show no split.
+Which members a split then takes is decided on the whole listing, in `labels/images.py`.
 """
 
 from collections.abc import Generator, Sequence
@@ -24,7 +25,7 @@ _MAX_FILES_OUTSIDE, _MAX_BYTES_OUTSIDE = 100, 64 << 20
 
 
 def splits_of(sources: Sequence[Source], limits: Limits) -> tuple[str, ...]:
-    """The splits that the sources have folders for, in the order of `split_names.USUAL`. None, or at least two.
+    """Those of `split_names.USUAL` that the sources have split folders for, in that order.
 
     It only reads. A damaged archive gives none, since the listing reports the damage.
     """
@@ -34,6 +35,12 @@ def splits_of(sources: Sequence[Source], limits: Limits) -> tuple[str, ...]:
         if not own:
             break
         found.update(own)
+    return tuple(split for split in split_names.USUAL if split in found)
+
+
+def splits_in_names(sources: Sequence[Source]) -> tuple[str, ...]:
+    """Those of `split_names.USUAL` that the sources' own names mention, as `data/train` and `val.tar` do."""
+    found = {split_names.split_of(urls.base_name(source.name.rstrip("/"))) for source in sources}
     return tuple(split for split in split_names.USUAL if split in found)
 
 

@@ -101,7 +101,7 @@ def _guard(build: Build, plan: Plan, known: _Known) -> list[str]:
         notes += classes.check_against_earlier(build, table)
         known.add_table(table)
     contents = leaks.of_plan(plan, inputs.origin.identity)
-    leaks.check(contents, known.contents)
+    leaks.check(contents, known.contents)  # Its notes need the hashes, so Publish gives them.
     known.contents.append(contents)
     return notes
 

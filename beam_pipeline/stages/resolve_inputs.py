@@ -54,17 +54,34 @@ def resolve(requested: Requested[DatasetSettings]) -> DatasetState[Resolved]:
 
 
 def _with_split_folders(settings: DatasetSettings, space: Workspace, sources_of: SourcesOf) -> DatasetSettings:
-    """The settings with a split for each of the source's split folders, unless the options name the splits."""
-    first = settings.splits[0]
-    sources = sources_of(settings.input) if settings.if_split_folders else ()
-    found = split_folders.splits_of(sources, first.limits)
-    if not found or splits.names_with_pointers(settings.output):  # There, each split has versions of its own.
+    """The settings with a split for each of the source's split folders, unless the options name the splits.
+
+    Raises DataError if the inputs themselves are named for several splits, since they would be mixed.
+    """
+    whole, first, root = settings.if_split_folders, settings.splits[0], settings.output
+    if whole is None:
+        return settings
+    if len(whole.to_build) == 1 and (whole.dry_run or splits.current_folder(root) == root):
+        return settings  # --split picks a split of a dataset only where `rebuild` has made one.
+    sources = sources_of(settings.input)
+    found, named_for = split_folders.splits_of(sources, first.limits), split_folders.splits_in_names(sources)
+    if not (found or len(named_for) > 1):
         return settings
     stored = None if first.force else commit.last_published(replace(space, split=first.split))
     if earlier_splits.mixes_split_folders(stored, sources):
-        warning = f"Warning: an earlier version mixed the folders for {listed(found)} here. --force builds them apart."
-        return replace(settings, remarks=(*settings.remarks, warning))
-    return settings.for_split_folders(found)
+        warning = (
+            f"Warning: an earlier version mixed {listed(found or named_for)} here. Build them apart, with --force."
+        )
+    elif not (found or first.holdout):
+        raise DataError(
+            f"The inputs are named for {listed(named_for)}, and would be mixed in one split. Build each with its own "
+            "--input and --split, or name the folder that holds them as --input. To mix them, pass --split all."
+        )
+    elif found and splits.names_with_pointers(root):
+        warning = f"Warning: {root} keeps each split's versions apart. A new --output gets {listed(found)} together."
+    else:
+        return settings.for_split_folders(found)
+    return replace(settings, remarks=(*settings.remarks, warning))
 
 
 def _pin_all(settings: DatasetSettings, whole: DatasetRun, sources_of: SourcesOf) -> list[Build]:

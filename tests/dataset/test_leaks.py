@@ -65,9 +65,11 @@ def test_an_image_without_a_group_is_refused(tmp_path):
         assert message in steps.refusal(source, holdout="validation=0.3", holdout_by=by)
 
 
-@pytest.mark.parametrize(("pattern", "level"), [("{0}/{1}/{2}.jpg", 1), ("{1}/{0}/{2}.jpg", "last")])
+@pytest.mark.parametrize(
+    ("pattern", "level"), [("{0}/{1}/{2}.jpg", 1), ("{1}/{0}/{2}.jpg", "last"), ("top/{0}/{1}/visit{2}/x.jpg", 1)]
+)
 def test_a_folder_is_one_group_in_all_classes(tmp_path, pattern, level):
-    people = ("anna", "bert", "cleo", "dirk", "emma", "finn")
+    people = ("anna", "bert", "cleo", "dirk", "emma", "ill")  # One is named like a class.
     person = {pattern.format(label, x, at): x for label in ("ill", "well") for x in people for at in range(2)}
     source = photos.put(tmp_path / "in", {name: photos.photo(name) for name in person})
     outcome = photos.build(source, tmp_path / "out", holdout="test=0.3", holdout_by="folder", folder_level=level)
@@ -101,6 +103,21 @@ def test_nor_through_a_folder_inside_the_other_input_or_one_that_has_grown(tmp_p
     with pytest.raises(DataError, match="would share 36 images"):
         steps.build(source, tmp_path / "out", split="test")
     assert steps.build(source, tmp_path / "out", split="test", include="part2/*").count == 2
+
+
+def test_nor_through_a_link(tmp_path):
+    steps.build(photos.put(tmp_path / "in", PHOTOS), tmp_path / "out", split="train")
+    (tmp_path / "link").symlink_to("in")
+    with pytest.raises(DataError, match="val2017 and train would share 36 images"):
+        steps.build(tmp_path / "link", tmp_path / "out", split="val2017")
+
+
+def test_a_held_out_split_that_is_no_longer_asked_for_must_go(tmp_path):
+    steps.build(source := photos.put(tmp_path / "in", PHOTOS), tmp_path / "out", holdout="validation=0.3")
+    with pytest.raises(DataError, match=r"delete meta/validation\.manifest\.json"):
+        steps.build(source, tmp_path / "out", holdout="test=0.3", overwrite=True)
+    files.delete(tmp_path / "out/meta/validation.manifest.json")
+    assert steps.build(source, tmp_path / "out", holdout="test=0.3", overwrite=True).count == 36
 
 
 def test_the_same_names_with_other_content_are_other_members(tmp_path):

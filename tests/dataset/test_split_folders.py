@@ -61,6 +61,29 @@ def test_a_holdout_comes_from_train_and_the_test_folder_stays(tmp_path):
     assert sorted(found["validation"].values()) == [0, 1, 2]
 
 
+@pytest.mark.parametrize(
+    ("more", "options", "counts", "unused"),
+    [
+        (VAL | photos.of_classes("data/", extra=2), {}, [7, 3], "2 images in data/extra/"),
+        (photos.of_classes("data/eval/", ant=2), {}, [7], "2 images in data/eval/ant/"),
+        (photos.of_classes("data/eval/", ant=1, bee=1), {"split": "eval"}, [2], "7 images in data/train/ant/"),
+        (VAL, {"holdout": "validation=1"}, [4, 3], "3 images in data/val/ant/"),
+    ],
+)
+def test_images_that_no_split_takes_are_named_once(tmp_path, more, options, counts, unused):
+    outcome = steps.build(photos.put(tmp_path / "in", TRAIN | more), tmp_path / "out", **options)
+    assert [split.count for split in outcome.splits or [outcome]] == counts and outcome.class_count == 3
+    assert photos.notes(outcome).count(f"takes none of the {unused}") == 1
+
+
+def test_inputs_that_are_named_for_splits_are_not_mixed_unasked(tmp_path):
+    source = photos.put(tmp_path / "in", TRAIN | {f"data/val/{x}/v.jpg": photos.photo(x) for x in ("ant", "bee")})
+    inputs = [source / "data/train", source / "data/val"]
+    with pytest.raises(DataError, match="named for train and validation, and would be mixed"):
+        steps.build(inputs, tmp_path / "out")
+    assert steps.build(inputs, tmp_path / "out", split="all").count == 9
+
+
 def test_a_folder_without_labels_is_refused_and_the_advice_works(tmp_path):
     source = photos.put(tmp_path / "in", TRAIN | {"data/test/1.jpg": photos.photo(1)})
     with pytest.raises(DataError, match=r"(?s)^Split test: .*one by one, pass --split"):
@@ -73,6 +96,8 @@ def test_rebuild_keeps_the_folders_behind_one_pointer_and_misses_one_that_vanish
     first = photos.rebuild(source, root := tmp_path / "root")
     assert files.get(root / "LATEST").startswith(first.fingerprint.encode())
     assert photos.rebuild(source, root).status == "unchanged"
+    picked = photos.rebuild(photos.put(source, photos.of_classes("data/val/", bee=1)), root, split="validation")
+    assert [split.count for split in picked.splits] == [7, 4, 2] and "Taken over" in picked.splits[0].notes[-1]
     shutil.rmtree(source / "data/test")
     with pytest.raises(DataError, match="100% of test has vanished"):
         photos.rebuild(source, root)
@@ -89,7 +114,9 @@ def test_rebuild_keeps_the_folders_behind_one_pointer_and_misses_one_that_vanish
         ("train/train val/train val/test_tube", "train validation validation"),
         ("train bus car test_tube", ""),
         ("train/cat train/dog", ""),
-        ("train/cat unlabeled/x", ""),
+        ("train/cat eval/cat", "train eval"),
+        ("train/a val/a misc samples notes", "train validation"),
+        ("eval/a pred/a", ""),
     ],
 )
 def test_which_folders_are_splits(folders, expected):

@@ -89,5 +89,5 @@ def test_a_split_that_mixes_split_folders_stays_until_it_is_forced(tmp_path):
         output / "meta/validation.manifest.json", serial.seal(plain | {"fingerprint": serial.digest(plain["identity"])})
     )
     outcome = photos.build(source, output)
-    assert (outcome.status, outcome.count) == ("unchanged", 6) and "--force builds them apart" in outcome.notes[-1]
+    assert (outcome.status, outcome.count) == ("unchanged", 6) and "Build them apart, with --force" in outcome.notes[-1]
     assert [split.count for split in photos.build(source, output, force=True).splits] == [4, 2]

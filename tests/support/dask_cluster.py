@@ -101,12 +101,12 @@ def _keep_workers(address, folder, kinds):
 def _load_kernels():
     import numpy as np
 
-    from beam_pipeline.imaging import crop, decode, recipes, values
+    from beam_pipeline.imaging import crop, decode, recipes, tensors
 
     data, recipe = make.jpeg(0), recipes.RECIPES["paddle"]
     decode.decode(data, Limits(), check_only=True)
     pixels = crop.resize_and_crop(recipe, decode.decode(data, Limits()), data, is_upright=False)
-    values.write_tensor(recipe, pixels, np.empty(recipe.image_bytes, np.uint8))
+    tensors.write_tensor(recipe, pixels, np.empty(recipe.image_bytes, np.uint8))
 
 
 def _fork(address, folder, kind):
