@@ -6,11 +6,11 @@ while the data grows.
 """
 
 import hashlib
-import os
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 
 from beam_pipeline.base.concurrency import batched, ordered_map
 from beam_pipeline.base.resources import core_count
@@ -141,7 +141,8 @@ def _folders(images: Images, labelled: Labelling) -> dict[int, str]:
         for part in labelled.written.get(label, "").split("/"):
             with suppress(ValueError):  # The label may come from a list.
                 paths[member].remove(part)
-    shared = len(os.path.commonprefix(list(paths.values())))
+    levels = zip(*set(map(tuple, paths.values())), strict=False)
+    shared = len(list(takewhile(lambda level: len(set(level)) == 1, levels)))
     return {member: "".join(path[shared : shared + 1]) for member, path in paths.items()}
 
 
