@@ -52,7 +52,7 @@ def test_a_build_never_imports_tensorflow(source, tmp_path):
 def test_the_summary(source, tmp_path):
     done = make.cli("build", "--input", source, "--output", tmp_path, "--md5")
     assert done.returncode == 0
-    assert done.stdout.startswith("Built and checked validation: 5 images, 9 classes")
+    assert done.stdout.startswith("Built and checked validation: 5 images, in 5 of 9 classes")
     assert "validation-00000-of-00005 and 4 more shards" in done.stdout
     assert "binary/validation.bin, 3.0 MB" in done.stdout
     assert f"MD5 of the binary: {files.manifest(tmp_path)['binary_md5']}" in done.stdout

@@ -41,7 +41,7 @@ def test_another_split_stays_exported(source, tmp_path):
     import tensorflow_datasets as tfds
 
     for split in ("train", "validation"):
-        graph.build(source, tmp_path, split=split)
+        graph.build(files.copy_for(split, source), tmp_path, split=split)
     export_all(tmp_path, "train")
     graph.build(source, tmp_path, first=5, overwrite=True)
     builder = tfds.builder_from_directory(tmp_path)

@@ -189,7 +189,10 @@ def test_different_builds_at_once(source, place):
 @pytest.mark.slow
 def test_train_and_validation_at_once(source, tmp_path):
     runs = at_once(
-        *(arguments(source, tmp_path, *IN_EVERY_FORMAT, "--split", split) for split in ("train", "validation"))
+        *(
+            arguments(files.copy_for(split, source), tmp_path, *IN_EVERY_FORMAT, "--split", split)
+            for split in ("train", "validation")
+        )
     )
     assert [done.returncode for done in runs] == [0, 0]
     assert all(beam_pipeline.verify(tmp_path, split).sound for split in ("train", "validation"))

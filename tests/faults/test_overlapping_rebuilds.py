@@ -165,7 +165,7 @@ def test_a_pointer_from_the_future_freezes_nothing(source, root, monkeypatch):
     files.put(f"{root}/LATEST.validation", f"{current}\n{json.dumps({'started': time.time_ns() + 10**18})}\n")
     assert (graph.rebuild(source, root, **B).status, count_in(root)) == ("built", 20)
     with held_before_advancing(monkeypatch, source, root, first=30) as older:
-        assert graph.rebuild(source, root, **A).status == "unchanged"
+        assert graph.rebuild(source, root, **A).status == "built"
     assert (older.result().status, count_in(root)) == ("superseded", 10)
 
 
@@ -177,12 +177,14 @@ def test_build_refuses_a_root_of_versions(source, root, options):
     with pytest.raises(DataError, match=r"LATEST\.validation shows that `rebuild` keeps versions .* Run `rebuild`"):
         graph.build(source, root, **B, **options)
     assert files.digests(root) == before
-    assert graph.build(source, root, split="train").status == "built"
+    assert graph.build(source, root, split="calibration").status == "built"
 
 
 @pytest.mark.slow
 def test_rebuild_says_that_it_hides_a_split_of_build(source, output):
-    graph.build(source, output, **A)
+    """Version 0.1 let a rebuild start beside one."""
+    first = graph.rebuild(source, output, **A)
+    shutil.copytree(first.folder, output, dirs_exist_ok=True)
     assert "no longer see the split" in graph.rebuild(source, output, **B).notes[-1]
 
 

@@ -32,10 +32,10 @@ def test_two_builds_wait_for_the_step_that_makes_their_input(tmp_path):
     with new_pipeline() as pipeline:
         fetched = pipeline | beam.Create(MEMBERS) | beam.Keys() | beam.Map(fetch, tmp_path / "in")
         validation = fetched | BuildDataset(tmp_path / "in", tmp_path / "out", **graph.OPTIONS)
-        train = fetched | BuildDataset(tmp_path / "in", tmp_path / "out", split="train", first=5)
+        few = fetched | BuildDataset(tmp_path / "in", tmp_path / "out", split="few", first=5)
         assert_outcome(validation, "validation", "built", 12)
-        assert_outcome(train, "train", "built", 5)
-    assert [beam_pipeline.verify(tmp_path / "out", split).sound for split in ("train", "validation")] == [True, True]
+        assert_outcome(few, "few", "built", 5)
+    assert [beam_pipeline.verify(tmp_path / "out", split).sound for split in ("few", "validation")] == [True, True]
     assert not (tmp_path / "out/_work").exists()
 
 

@@ -120,7 +120,8 @@ class _Handler(BaseHTTPRequestHandler):
             return self._reset()
         if fault and fault.isdigit():
             return self._answer(int(fault), [("Content-Type", "application/json")], b'{"error": {"message": "no"}}')
-        if fault == "garbled upload" and len(body) > 1000:
+        # Only an object's content has a checksum. A request to compose is JSON, which TLS alone protects.
+        if fault == "garbled upload" and len(body) > 1000 and "/compose" not in self.path:
             body = self._garbled(body, 600, len(body) - 100)  # Within the content, past the form's own headers.
         connection = http.client.HTTPConnection(proxy.upstream, timeout=60)
         connection.request(self.command, self.path, body, dict(self.headers))
