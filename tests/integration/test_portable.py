@@ -28,7 +28,7 @@ from tests.support.outputs import EVERY_FORMAT
 
 pytestmark = pytest.mark.integration
 
-COUNT = 720
+COUNT, SHARDS, TASKS = 720, 8, 48
 MANIFEST = "meta/validation.manifest.json"
 
 
@@ -44,7 +44,7 @@ def local_digests(archive, tmp_path_factory):
     output = tmp_path_factory.mktemp("local")
     assert make.cli("build", "--input", archive, "--output", output).returncode == 0
     found = files.digests(output)
-    assert len(found) == 128 + 4
+    assert len(found) == SHARDS + 4
     return found
 
 
@@ -106,7 +106,7 @@ def test_prism_writes_the_bytes_of_a_local_run(archive, local_digests, bucket, p
     outcome = json.loads(done.stdout)
     assert (outcome["status"], outcome["count"]) == ("built", COUNT)
     assert job_states(prism) == {outcome["job_id"]: "DONE"}
-    assert list(pool.converted().values()) == [128]
+    assert list(pool.converted().values()) == [TASKS]
     assert files.digests(f"{bucket}/out") == local_digests
 
 
@@ -123,7 +123,7 @@ def test_two_workers_share_a_job_and_write_the_same_bytes(archive, local_digests
     with beam.Pipeline(runner, argv=["--direct_num_workers=2"]) as pipeline:
         pipeline | beam_pipeline.BuildDataset(uploaded(archive, bucket), f"{bucket}/out")
     first, second = pool.converted().values()
-    assert first and second and first + second == 128
+    assert first and second and first + second == TASKS
     assert files.digests(f"{bucket}/out") == local_digests
 
 

@@ -42,8 +42,15 @@ def built(tmp_path_factory):
         "keep_columns": "weight",
     }
     graph.build(source, folder / "out", shards=3, **options)
-    steps.build(source, folder / "out", split="train", first=5, **options)
-    steps.build(source, folder / "out", split="test", labels_from="none", first=2, **options | {"boxes": None})
+    steps.build(files.copy_for("train", source), folder / "out", split="train", first=5, **options)
+    steps.build(
+        files.copy_for("test", source),
+        folder / "out",
+        split="test",
+        labels_from="none",
+        first=2,
+        **options | {"boxes": None},
+    )
     export("dali", folder / "out")
     return folder / "out"
 
@@ -144,7 +151,7 @@ def test_the_lines_of_info_open_every_format_whatever_the_folders_name(run, buil
 
 def test_datasets_names_the_classes_beside_an_unlabelled_split_and_where_names_collide(run, tmp_path):
     def build(out, split, classes, **options):
-        source = files.put(tmp_path / "in.tar", make.tar(make.in_class_folders(classes, classes)))
+        source = files.put(tmp_path / f"{split}.tar", make.tar(make.in_class_folders(classes, classes)))
         steps.build(source, tmp_path / "outputs" / out, split=split, write="parquet", **options)
 
     for out, classes in (("two", 2), ("three", 3)):  # With the same names of files, which one cache must tell apart.
