@@ -36,8 +36,9 @@ class Contents:
     images: Callable[[], Iterable[tuple[str, bytes]]]
     # Whether a name tells which member it is. The records of two splits may have the same names.
     has_unique_names: bool = True
-    # Whether this job builds it.
+    # Whether this job builds it, and whether it is still to be converted.
     is_new: bool = False
+    is_planned: bool = False
     # Whether an earlier version has dealt it by --holdout, under other rules.
     is_old_deal: bool = False
 
@@ -52,7 +53,7 @@ def of_plan(plan: Plan, identity: Identity) -> Contents:
     def images() -> Iterator[tuple[str, bytes]]:
         return ((name, b"") for task in plan.tasks for name, _ in read_names_and_labels(task))
 
-    return Contents(identity, plan.count, images, not plan.has_records, is_new=True)
+    return Contents(identity, plan.count, images, not plan.has_records, is_new=True, is_planned=True)
 
 
 def of_split(split: Split, plan: Plan | None = None) -> Contents:
@@ -64,7 +65,7 @@ def of_split(split: Split, plan: Plan | None = None) -> Contents:
 
     manifest = split.manifest
     has_unique_names, is_old_deal = not (plan and plan.has_records), earlier_splits.is_old_deal(manifest)
-    return Contents(manifest.identity, manifest.count, images, has_unique_names, plan is not None, is_old_deal)
+    return Contents(manifest.identity, manifest.count, images, has_unique_names, bool(plan), is_old_deal=is_old_deal)
 
 
 def check(own: Contents, others: Sequence[Contents]) -> list[str]:
@@ -105,10 +106,12 @@ def _source_of(identity: Identity) -> str:
 def _compare(smaller: Contents, larger: Contents) -> tuple[list[str], int]:
     """The names of the members that both splits take, and the number of distinct files that both have.
 
-    A member is known by its path in an input. If the two read that input at different times, its bytes must agree too.
+    A member is known by its path in an input, and by its bytes where both splits have hashes. An input may have
+    changed between the two, so a plan waits for its hashes unless the input has the same version.
     """
     ours, theirs = _inputs(smaller.identity), _inputs(larger.identity)
-    names_suffice = smaller.has_unique_names and larger.has_unique_names and not ours.keys().isdisjoint(theirs)
+    waits = (smaller.is_planned or larger.is_planned) and ours.keys().isdisjoint(theirs)
+    names_suffice = smaller.has_unique_names and larger.has_unique_names and not waits
     # Where one input lies inside another, as `data/train` in `data`, their names differ by a prefix.
     prefixes = {
         (one.removeprefix(outer), other.removeprefix(outer))

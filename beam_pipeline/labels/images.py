@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import compress
@@ -38,6 +38,8 @@ class Images:
     includes: Callable[[str], bool]
     # Returns the one matcher over all members. It is made on first use, since only lists need it.
     matcher: Callable[[], Matcher]
+    # The split of each folder that lies in a split folder. Empty if this split takes all folders, as `all` does.
+    split_of: Mapping[str, str]
 
     @property
     def names(self) -> Sequence[str]:
@@ -65,7 +67,8 @@ class Images:
 
 def find_images(settings: Settings, catalogue: Catalogue) -> Images:
     """The members that are images and that this split takes. Raises `DataError` if there can be none."""
-    includes, every = _inclusion(settings, catalogue), catalogue.names
+    split_of = _split_folders(settings, catalogue)
+    includes, every = _inclusion(settings, catalogue, split_of), catalogue.names
     included = np.fromiter(map(includes, every), bool, len(every))
     originals = lookalikes.converted_originals(every)
     # With a converted copy beside it, an original is no image, and no list's name means it.
@@ -78,16 +81,7 @@ def find_images(settings: Settings, catalogue: Catalogue) -> Images:
     if not numbers and not settings.label_file:  # A list may still name images that have no extension.
         raise DataError(explain_no_images(settings, catalogue))
     matcher = cache(lambda: Matcher(findable, includes))
-    return Images(settings, catalogue, everywhere, numbers, included, includes, matcher)
-
-
-def split_folders(settings: Settings, catalogue: Catalogue) -> dict[str, str]:
-    """The split of each folder that lies in a split folder. Empty if this split takes all folders, as `all` does."""
-    name = settings.split_in_source
-    if settings.select or settings.include or split_names.may_be_a_class(name):
-        return {}
-    found = split_names.of_folders(set(filter(None, map(folder_with_images, catalogue.names))))
-    return found if split_names.usual(name) or split_names.split_of(name) in found.values() else {}
+    return Images(settings, catalogue, everywhere, numbers, included, includes, matcher, split_of)
 
 
 def check_stored_once(images: Images) -> None:
@@ -116,7 +110,7 @@ def explain_no_images(settings: Settings, catalogue: Catalogue) -> str:
         return f"{globs} matches no image. {source} has {there}."
     if splits := _own_splits(catalogue):
         return f"{source} {splits.explain_absent(settings.split_in_source)}"
-    if found := sorted(set(split_folders(settings, catalogue).values())):
+    if found := sorted(set(_split_folders(settings, catalogue).values())):
         return (
             f"{source} has folders for {listed(found)}, and none for {settings.split_in_source}. "
             f"Pass one of those as --split, or --split all to mix them."
@@ -127,7 +121,7 @@ def explain_no_images(settings: Settings, catalogue: Catalogue) -> str:
     return f"{source} holds no images" + (f", only {examples(catalogue.names)}." if catalogue.names else ".")
 
 
-def _inclusion(settings: Settings, catalogue: Catalogue) -> Callable[[str], bool]:
+def _inclusion(settings: Settings, catalogue: Catalogue, split_of: Mapping[str, str]) -> Callable[[str], bool]:
     """Returns a test of whether this split takes a member: by --include, or else by the source's own splits."""
     if settings.include:
         globs = (
@@ -137,10 +131,21 @@ def _inclusion(settings: Settings, catalogue: Catalogue) -> Callable[[str], bool
         return lambda name: bool(pattern.search(name))
     if splits := _own_splits(catalogue):
         return lambda name: splits.contains(name, settings.split_in_source)
-    if split_of := split_folders(settings, catalogue):
+    if split_of:
         ours = split_names.split_of(settings.split_in_source)
         return lambda name: split_of.get(names.folder(name)) == ours
     return lambda name: True
+
+
+def _split_folders(settings: Settings, catalogue: Catalogue) -> dict[str, str]:
+    """`Images.split_of`."""
+    name = settings.split_in_source
+    if settings.select or settings.include or split_names.may_be_a_class(name):
+        return {}
+    if not any(map(split_names.splits_in, set(map(names.folder, catalogue.names)))):  # The usual case, found quickly.
+        return {}
+    found = split_names.of_folders(set(filter(None, map(folder_with_images, catalogue.names))))
+    return found if split_names.usual(name) or split_names.split_of(name) in found.values() else {}
 
 
 def _own_splits(catalogue: Catalogue) -> OwnSplits | None:

@@ -12,7 +12,7 @@ from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset.index import Reject
 from beam_pipeline.errors import DataError
 from beam_pipeline.imaging import lookalikes
-from beam_pipeline.labels.images import Images, split_folders
+from beam_pipeline.labels.images import Images
 from beam_pipeline.labels.labelling import Labelling
 from beam_pipeline.labels.proposal import Absent
 from beam_pipeline.sources import names
@@ -124,10 +124,10 @@ def _on_unused_folders(images: Images) -> Iterator[str]:
     """A warning on the folders that no split takes from a source with split folders. Only one split gives it."""
     settings = images.settings
     sources = [name for name in settings.siblings or (settings.split,) if name not in settings.holdout]
-    if sources[:1] == [settings.split] and (split_of := split_folders(settings, images.catalogue)):
+    if sources[:1] == [settings.split] and images.split_of:
         taken = set(map(split_names.split_of, sources))
         folders = (names.folder(images.names[number]) for number in images.everywhere)
-        if unused := [folder or "./" for folder in folders if split_of.get(folder, "") not in taken]:
+        if unused := [folder or "./" for folder in folders if images.split_of.get(folder, "") not in taken]:
             yield (
                 f"Warning: this build takes none of the {counted(len(unused), 'image')} in "
                 f"{examples(sorted(set(unused)))}. Build those as another --split, with --include if need be."

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import beam_pipeline
 from beam_pipeline import DataError, StorageError
 from beam_pipeline.dataset import commit, splits
-from tests.support import files, make, photos, steps
+from tests.support import audits, files, make, photos, steps
 
 PHOTOS = photos.of_classes(ant=12, bee=12, cat=12)
 
@@ -103,6 +103,13 @@ def test_nor_through_a_folder_inside_the_other_input_or_one_that_has_grown(tmp_p
     with pytest.raises(DataError, match="would share 36 images"):
         steps.build(source, tmp_path / "out", split="test")
     assert steps.build(source, tmp_path / "out", split="test", include="part2/*").count == 2
+
+
+def test_nor_beside_a_split_that_kept_no_hashes(tmp_path):
+    steps.build(source := photos.put(tmp_path / "in", PHOTOS), tmp_path / "out", split="train")
+    audits.forget_hashes(tmp_path / "out")
+    with pytest.raises(DataError, match="would share 36 images"):
+        steps.build(photos.put(source, photos.of_classes(ant=13)), tmp_path / "out", split="test")
 
 
 def test_nor_through_a_link(tmp_path):
