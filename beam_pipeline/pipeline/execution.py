@@ -91,8 +91,15 @@ def gather(stage: AnyFanOut, delivered: Iterable[Header | JobResult]) -> Edge:
     if len(headers) != 1:
         raise RunnerError(f"The runner delivered the input of {stage.name} {len(headers)} times. {CARRY_ON}")
     (header,), arrived = headers, [item for item in items if isinstance(item, JobResult)]
-    edge = header.edge
-    return _guarded(edge.run, lambda: stage.gather(edge, _in_job_order(stage.name, header.job_count, arrived)))
+
+    def gather_in_order() -> Edge:
+        if error := _miscount(stage.name, header.job_count, arrived):
+            if stage.recover is None:
+                raise error
+            return stage.recover(header.edge, error)
+        return stage.gather(header.edge, [item.result for item in sorted(arrived, key=lambda item: item.number)])
+
+    return _guarded(header.edge.run, gather_in_order)
 
 
 def finish(last: Step[Any, Outcome], edge: Edge) -> Outcome:
@@ -118,14 +125,14 @@ def run_without_beam(settings: JobSettings) -> Outcome:
         return finish(graph.last, edge)
 
 
-def _in_job_order(stage: str, job_count: int, arrived: Sequence[JobResult]) -> list[Any]:
+def _miscount(stage: str, job_count: int, arrived: Sequence[JobResult]) -> RunnerError | None:
     expected, numbers = Counter(range(job_count)), Counter(item.number for item in arrived)
     for problem, at_fault in (("no result", expected - numbers), ("a result too many", numbers - expected)):
         if at_fault:
-            raise RunnerError(
+            return RunnerError(
                 f"The runner delivered {problem} for job {min(at_fault)} of the {job_count:,} in {stage}. {CARRY_ON}"
             )
-    return [item.result for item in sorted(arrived, key=lambda item: item.number)]
+    return None
 
 
 def _guarded(run: DatasetRun, action: Callable[[], T], *, is_last: bool = False) -> T:

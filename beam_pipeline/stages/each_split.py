@@ -76,7 +76,7 @@ def for_each_split(
     def gather_all(dataset: DatasetState[In], results: list[SplitResult]) -> DatasetState[Out]:
         return dataset.with_splits(map(next_state, dataset.splits, results_by_split(dataset, results)))
 
-    return FanOut(name, make_all_jobs, partial(work_on_split, work), gather_all)
+    return FanOut(name, make_all_jobs, partial(work_on_split, work), gather_all, _unless_all_are_published)
 
 
 def work_on_split(work: Callable[[Run, Any], Done[Any]], job: SplitJob) -> Done[SplitResult]:
@@ -119,6 +119,15 @@ def attempt(split: UnderWay, action: Callable[[], T]) -> T | Finished:
                     workspace.refuse_other_holder(space, origin.identity, workspace.holder(space))
                     commit.existing(space, origin, overwrite=split.run.settings.overwrite)
             raise
+
+
+def _unless_all_are_published(dataset: DatasetState[Any], error: Error) -> DatasetState[Any]:
+    """Raises `error`, unless every split is finished by now."""
+
+    def fail() -> Finished:
+        raise error
+
+    return dataset.with_splits(x if isinstance(x, Finished) else attempt(x, fail) for x in dataset.splits)
 
 
 def _is_overtaken(run: Run) -> bool:

@@ -98,6 +98,18 @@ def test_a_lost_or_doubled_header_is_an_error(source, tmp_path, times):
         execution.gather(CONVERT_IMAGES, [*[header] * times, *results])
 
 
+@pytest.mark.parametrize("holdout", [None, "test=0.3"])
+def test_a_header_that_is_made_again_after_the_end_may_not_fit_the_results(source, tmp_path, holdout):
+    """A runner keeps the results of live workers, and computes the header of a dead one again."""
+    stepper = Stepper(source, tmp_path / "out", holdout=holdout).through("JoinLabels")
+    header, jobs = execution.make_jobs(CONVERT_IMAGES, stepper.edge)
+    results = [execution.work(CONVERT_IMAGES, job)[0] for job in jobs]
+    count = stepper.finish().count
+    for edge in (header.edge, stepper.edge):
+        dataset = execution.gather(CONVERT_IMAGES, [execution.Header(edge, 0), *results])
+        assert sum(split.outcome.count for split in dataset.splits) == count
+
+
 def test_jobs_that_a_twin_overtakes_end_in_its_split(source, tmp_path):
     slow = Stepper(source, tmp_path / "out").through("JoinLabels")
     header, jobs = execution.make_jobs(CONVERT_IMAGES, slow.edge)
