@@ -92,14 +92,14 @@ def gather(stage: AnyFanOut, delivered: Iterable[Header | JobResult]) -> Edge:
         raise RunnerError(f"The runner delivered the input of {stage.name} {len(headers)} times. {CARRY_ON}")
     (header,), arrived = headers, [item for item in items if isinstance(item, JobResult)]
 
-    def gather_in_order() -> Edge:
+    def gather_in_order(edge: Edge) -> Edge:
         if error := _miscount(stage.name, header.job_count, arrived):
             if stage.recover is None:
                 raise error
-            return stage.recover(header.edge, error)
-        return stage.gather(header.edge, [item.result for item in sorted(arrived, key=lambda item: item.number)])
+            return stage.recover(edge, error)
+        return stage.gather(edge, [item.result for item in sorted(arrived, key=lambda item: item.number)])
 
-    return _guarded(header.edge.run, gather_in_order)
+    return apply(Step(stage.name, gather_in_order), header.edge)
 
 
 def finish(last: Step[Any, Outcome], edge: Edge) -> Outcome:

@@ -42,8 +42,8 @@ class FanOut(Generic[In, Job, Result, Out]):
     work: Callable[[Job], Done[Result]]
     # It gets one result for each job, in the order of the jobs.
     gather: Callable[[In, list[Result]], Out]
-    # Called in place of `gather` if the results do not fit the jobs, with the error that says so. A runner that computes
-    # the stage again after the build has ended may make other jobs. It returns the next edge, or raises the error.
+    # Called in place of `gather` if the results do not fit the jobs, with the error that says so. A runner that
+    # computes the stage again after the build has ended may make other jobs. Returns the next edge, or raises.
     recover: Callable[[In, Error], Out] | None = None
     # The nodes that do the work in a runner's picture of the job, and which of them takes a job.
     nodes: Callable[[JobSettings], Sequence[str]] = lambda settings: ("Work",)
