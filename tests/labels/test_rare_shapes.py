@@ -69,7 +69,10 @@ def test_a_class_may_mention_a_split(pack, classes):
 
 def test_a_folder_of_images_to_predict_is_no_class(pack):
     source = pack(*in_folders(ANIMALS, "seg_train/seg_train/"), "seg_pred/seg_pred/1.jpg")
-    assert "1 image of 7 has no label" in steps.refusal(source)
+    assert "1 image of 7 has no label" in steps.refusal(source, split="all")
+    (train,) = steps.build(source, "/nowhere", dry_run=True).splits
+    assert (train.split, train.count, train.class_count) == ("train", 6, len(ANIMALS))
+    assert any("takes none of the 1 image in seg_pred/seg_pred/" in note for note in train.notes)
 
 
 @pytest.mark.parametrize("empty", ["annotations", "__pycache__"])

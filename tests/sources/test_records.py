@@ -356,7 +356,7 @@ def test_a_folder_with_only_another_splits_shards_is_refused(tmp_path):
 def test_a_shard_that_is_there_twice_is_refused(tmp_path):
     stale, fresh = (f"validation-00000-of-00001-{digit * 16}.parquet" for digit in "01")
     files.put(tmp_path / fresh, shards.parquet(EXAMPLES, NAMES))
-    assert f"{tmp_path / fresh} is there twice" in steps.refusal([tmp_path, tmp_path / fresh])
+    assert f"{tmp_path / fresh} is there twice" in steps.refusal([tmp_path, tmp_path / fresh], split="validation")
     files.put(tmp_path / stale, shards.parquet(EXAMPLES, NAMES))
     for given in (tmp_path, f"{tmp_path}/*.parquet"):
         assert f"{stale} and {tmp_path / fresh} have the same number" in steps.refusal(given)
