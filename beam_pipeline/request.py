@@ -31,6 +31,7 @@ def dataset_settings(
     Raises UsageError for an option that is unknown, has a wrong value, or does not fit another.
     """
     config, flags = config or Config(), {name: value for name, value in flags.items() if value is not None}
+    config = layering.with_coded_splits(config, flags, versioned=versioned)
     if layering.is_dataset(config, flags):
         settings = _of_dataset(config, flags, versioned)
     else:
@@ -184,6 +185,10 @@ def _needed_by(name: str, settings: Settings, versioned: bool) -> str | None:
         return "`rebuild`"
     if name == "allow_renumbering" and not settings.overwrite:
         return "--overwrite or `rebuild`"
+    if name == "label_file" and not (
+        settings.takes_labels_of_lists or settings.further_columns or settings.split_column
+    ):
+        return "--keep-columns, since the labels come from elsewhere"
     if name == "holdout_by" and not settings.holdout:
         return "--holdout"
     if name == "tfrecord_label_offset" and not settings.is_labelled:

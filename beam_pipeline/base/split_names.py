@@ -8,14 +8,16 @@ from collections.abc import Iterable
 USUAL = ("train", "validation", "test")
 
 # Each word, with the split that it stands for.
-_SPLITS = {
+SPLITS = {
     **dict.fromkeys(("train", "training", "trnid"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
     **dict.fromkeys(("test", "testing", "tstid"), "test"),
     **{word: word for word in ("eval", "pred", "trainval", "unlabeled", "unlabelled")},
 }
 # Beside one of those, these words leave no doubt that a split is meant.
-_GENERAL_WORDS = {"data", "dataset", "image", "images", "img", "imgs", "set", "split"}
+GENERAL_WORDS = {"data", "dataset", "image", "images", "img", "imgs", "set", "split"}
+# In a header, or in the name of a list without one, each of these says that the column divides the images.
+DIVIDING_WORDS = ("split", "subset", "partition")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
@@ -26,7 +28,7 @@ def words(name: str) -> list[str]:
 
 def splits_in(name: str) -> set[str]:
     """The splits that a name mentions: `validation` for `val_images`, and two for `train_test_split`."""
-    return {_SPLITS[word] for word in words(name) if word in _SPLITS}
+    return {SPLITS[word] for word in words(name) if word in SPLITS}
 
 
 def split_of(name: str) -> str | None:
@@ -37,7 +39,7 @@ def split_of(name: str) -> str | None:
 
 def may_be_a_class(name: str) -> bool:
     """Whether a name has more in it than a split's, as `test_tube` has and `test_images` has not."""
-    return any(word not in _SPLITS and word not in _GENERAL_WORDS for word in words(name))
+    return any(word not in SPLITS and word not in GENERAL_WORDS for word in words(name))
 
 
 def usual(name: str) -> str | None:
@@ -49,7 +51,8 @@ def of_folders(folders: Iterable[str]) -> dict[str, str]:
     """The split of each of these folders that lies in a split folder. Their paths end in a slash.
 
     Split folders stand side by side for at least two splits, one of them in `USUAL`. Either most folders there mention
-    a split, or two have usual names. So `train` among vehicles is a class, and `seg_train` beside `seg_test` a split.
+    a split, or two have names that are usual or differ only by the split. So `train` among vehicles is a class, and
+    `box_train` beside `box_test` a split.
     """
     paths = {folder: folder.split("/")[:-1] for folder in folders}
     children: dict[tuple[str, ...], set[str]] = defaultdict(set)
@@ -61,7 +64,12 @@ def of_folders(folders: Iterable[str]) -> dict[str, str]:
     for parent, there in children.items():
         named = {name: split for name in there if (split := split_of(name))}
         splits, are_usual = set(named.values()), len(set(map(usual, there)) - {None}) > 1
-        if are_usual or (2 * len(named) > len(there) and len(splits) > 1 and splits & set(USUAL)):
+        are_alike = len({tuple(word for word in words(name) if word not in SPLITS) for name in named}) < len(splits)
+        if (
+            are_usual
+            or (are_alike and splits <= set(USUAL))
+            or (2 * len(named) > len(there) and len(splits) > 1 and splits & set(USUAL))
+        ):
             at_depth[len(parent)] |= named
     found = {}
     for folder, parts in paths.items() if at_depth else ():
@@ -72,4 +80,17 @@ def of_folders(folders: Iterable[str]) -> dict[str, str]:
 
 def is_split(name: str) -> bool:
     """Whether a name is no more than a split's."""
-    return name.lower() in _SPLITS
+    return name.lower() in SPLITS
+
+
+def is_header(header: str) -> bool:
+    """Whether a column's header speaks of splits, as `split`, `set`, `test` and `is_train` do."""
+    found = [word.removesuffix("s") if word != "is" else "" for word in words(header)]
+    is_a_flag = usual(" ".join(word for word in words(header) if word not in ("is", "in")))
+    return bool(is_a_flag) or found == ["set"] or not set(found).isdisjoint(DIVIDING_WORDS)
+
+
+def is_list_of_splits(file_name: str) -> bool:
+    """Whether a list's name says that it deals images to splits or folds. `val_split.txt` is the list of one split."""
+    found = {word.removesuffix("s") for word in words(file_name)}
+    return split_of(file_name) not in USUAL and not found.isdisjoint((*DIVIDING_WORDS, "fold"))

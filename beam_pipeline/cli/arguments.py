@@ -14,6 +14,9 @@ from beam_pipeline.imaging.recipes import VALUE_MODES
 # The commands that pass the options which they do not know on to Beam.
 RUNNING_A_JOB = ("build", "rebuild", "audit")
 
+# The options of `build` that `inspect` takes too.
+INSPECT_OPTIONS = ("include", "encoding", "label_file", "name_column", "split_column", "classes")
+
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _BEAM_NOTE = (
     "Other options go to Apache Beam, such as --runner and --direct_num_workers. Exit codes: 0 done; 1 the data "
@@ -76,6 +79,11 @@ def make_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentP
         "--keep", type=int, metavar="N", help="delete all but the newest N versions (default: keep all)"
     )
     _add_build_options(rebuild)
+
+    inspect = command("inspect", "show what a source holds, and each way to label it; write nothing")
+    inspect.add_argument("input", nargs="+", metavar="SRC", help="what `build` takes as --input")
+    for option in map(OPTIONS.__getitem__, INSPECT_OPTIONS):
+        inspect.add_argument(option.flag, help=option.help, **_argparse_settings(option))
 
     _add_root(command("versions", "list the versions that `rebuild` keeps, and what each changed"))
     rollback = command("rollback", "check an earlier version, and make it the current one")

@@ -23,6 +23,7 @@ from beam_pipeline.runners import beam_patches
 _MODULES = {
     "audit": "audit_command",
     "info": "info_command",
+    "inspect": "inspect_command",
     "rollback": "version_commands",
     "versions": "version_commands",
 }

@@ -13,9 +13,10 @@ from typing import Any
 
 from PIL import ImageColor
 
+from beam_pipeline.base import wording
 from beam_pipeline.base.limits import Limits
 from beam_pipeline.config.options import ByteSize, Option, Share
-from beam_pipeline.config.settings import LIST_OPTIONS, OPTIONS, Settings
+from beam_pipeline.config.settings import LIST_OPTIONS, OPTIONS, Settings, column_and_codes
 from beam_pipeline.errors import UsageError
 from beam_pipeline.imaging.recipes import make_recipe
 from beam_pipeline.storage import urls
@@ -96,6 +97,18 @@ def checked_split(name: str) -> str:
     if not _PLAIN_NAME.fullmatch(name):
         raise UsageError(f"--split {name!r} names files, so it may hold only letters, digits and . _ -")
     return name
+
+
+def checked_split_codes(split_column: str) -> dict[str, str]:
+    """The split that each code in a value of --split-column stands for."""
+    column, codes = column_and_codes(split_column)
+    are_whole = "" not in codes and len(codes) == split_column.partition(":")[2].count("=")
+    if not (column and are_whole and all(_PLAIN_NAME.fullmatch(name) and name != "NAME" for name in codes.values())):
+        raise UsageError(
+            f"{wording.option('--split-column', split_column)}: name the column, and then each code once with its "
+            "split, as in split:0=train,1=validation."
+        )
+    return codes
 
 
 def checked_holdout(given: Any) -> dict[str, float]:
@@ -222,12 +235,16 @@ def _check_together(settings: Settings) -> None:
     _check_shard_name(settings)
     if urls.is_web(settings.output):
         raise UsageError("--output must be a path, gs:// or s3://.")
-    if settings.label_file and settings.labels_from not in ("auto", "list"):
-        raise UsageError(f"--label-file and --labels-from {settings.labels_from} exclude each other.")
+    if settings.label_column and settings.labels_from in ("folders", "names", "none"):
+        raise UsageError(f"--label-column and --labels-from {settings.labels_from} exclude each other.")
+    if settings.label_pattern:
+        _check_pattern(settings)
+    if settings.split_column:
+        checked_split_codes(settings.split_column)
     if settings.folder_level:
         if not re.fullmatch(r"[1-9]\d?|last|path", settings.folder_level, re.ASCII):
             raise UsageError(f"--folder-level takes a number from 1, last or path, not {settings.folder_level!r}.")
-        if settings.label_file or settings.label_column or settings.labels_from not in ("auto", "folders"):
+        if settings.label_column or settings.labels_from not in ("auto", "folders"):
             raise UsageError("--folder-level takes labels from folders, so it excludes the options for other labels.")
     if settings.labels_from == "none" and (settings.per_class or settings.only_classes):
         raise UsageError("--per-class and --only-classes need labels, so they exclude --labels-from none.")
@@ -240,6 +257,20 @@ def _check_together(settings: Settings) -> None:
         raise UsageError("--order hash deals the images to a fixed number of --shards, so it excludes --shard-size.")
     if urls.real(settings.output) in map(urls.real, settings.input):
         raise UsageError("--output must not be the folder that --input names.")
+
+
+def _check_pattern(settings: Settings) -> None:
+    shown = wording.option("--label-pattern", settings.label_pattern or "")
+    try:
+        groups = re.compile(settings.label_pattern or "").groups
+    except (re.error, RecursionError, OverflowError) as error:
+        raise UsageError(f"{shown} is no regular expression: {error}.") from error
+    if groups != 1:
+        raise UsageError(
+            f"{shown} needs one group around the class, as in '([a-z]+)_\\d+'. Write any other as (?:...)."
+        )
+    if settings.label_column or settings.folder_level or settings.labels_from != "auto":
+        raise UsageError("--label-pattern takes labels from the images' paths, so it excludes the options for others.")
 
 
 def _check_shard_name(settings: Settings) -> None:

@@ -11,7 +11,7 @@ _LIMITS_ON_AN_IMAGE = ("max_pixels", "max_aspect", "max_member_bytes")
 # These choose, label, order and cut the examples. Once that is done, they have no effect on any example's bytes.
 _ARRANGING = frozenset(
     {"input_md5", "include", "first", "per_class", "encoding", "holdout", "holdout_by", "held_out_of"}
-    | {"label_column", "name_column", "labels_from", "folder_level", "numbering"}
+    | {"label_column", "name_column", "labels_from", "label_pattern", "split_column", "folder_level", "numbering"}
     | {"split", "order", "seed", "shards", "shard_size", "shard_name"}
 )
 

@@ -42,6 +42,8 @@ class BuildOptions(TypedDict, total=False):
     label_column: str | int | None
     name_column: str | int | None
     labels_from: LabelsFrom | None
+    label_pattern: str | None
+    split_column: str | int | None
     folder_level: str | int | None
     classes: Location | None
     numbering: Numbering | None

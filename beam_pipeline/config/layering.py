@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from beam_pipeline.base import split_names
-from beam_pipeline.config.checking import check_option, checked_holdout
+from beam_pipeline.config.checking import check_option, checked_holdout, checked_split_codes
 from beam_pipeline.config.files import Config
 from beam_pipeline.config.options import flag_of
 from beam_pipeline.config.settings import LIST_OPTIONS, OPTIONS
@@ -44,6 +44,20 @@ class Layered:
     splits: dict[str, SplitOptions]
     # The one that --split picks, if any.
     picked: str | None
+
+
+def with_coded_splits(config: Config, flags: Mapping[str, Any], *, versioned: bool) -> Config:
+    """The config with a table for each split that --split-column gives a code, unless other options name the splits.
+
+    For `rebuild`, --split may pick one of them.
+    """
+    given = {**config.defaults, **flags}
+    if config.splits or "split_column" not in given:
+        return config
+    names = checked_split_codes(check_option("split_column", given["split_column"])).values()
+    if "split" in given and not (versioned and given["split"] in names):
+        return config
+    return replace(config, splits={name: {} for name in names})
 
 
 def is_dataset(config: Config, flags: Mapping[str, Any]) -> bool:

@@ -70,8 +70,10 @@ class Settings:
     )
     label_column: str | None = _labels("the column of labels, by header or by number from 1", "COLUMN", _ALWAYS)
     name_column: str | None = _labels("the column of image names, by header or by number from 1", "COLUMN", _ALWAYS)
-    labels_from: LabelsFrom = _labels(
-        "where labels come from when there is no --label-file", None, _ALWAYS, default="auto"
+    labels_from: LabelsFrom = _labels("which source gives the labels", None, _ALWAYS, default="auto")
+    label_pattern: str | None = _labels("its one group, searched in an image's path, is the class", "REGEX", _WHEN_SET)
+    split_column: str | None = _labels(
+        "the column that divides the images, and what its codes mean; or none", "COLUMN[:0=train,...]", _WHEN_SET
     )
     folder_level: str | None = _labels(
         "which of nested folders are the classes: a number from 1, last or path", "LEVEL", _WHEN_SET
@@ -218,8 +220,30 @@ class Settings:
 
     @property
     def takes_labels_of_records(self) -> bool:
-        """Whether the labels that Parquet files and TFRecords store count, where there are any."""
-        return self.labels_from in ("auto", "cls") and not (self.label_file or self.folder_level)
+        """Whether the labels that are stored with the images count, as in Parquet files and `.cls` members."""
+        is_open = self.labels_from == "auto" and not (self.label_file or self.folder_level or self.label_pattern)
+        return is_open or self.labels_from == "cls"
+
+    @property
+    def takes_labels_of_lists(self) -> bool:
+        """Whether a list may give the labels. If not, lists give only splits and further columns."""
+        return self.labels_from in ("auto", "list") and not (self.folder_level or self.label_pattern)
+
+    @property
+    def names_its_labels(self) -> bool:
+        """Whether an option says where the labels are."""
+        naming = (self.label_file, self.label_column, self.label_pattern, self.folder_level)
+        return self.labels_from != "auto" or any(naming)
+
+    @property
+    def column_of_splits(self) -> str | None:
+        """The column that --split-column names."""
+        return None if self.split_column in (None, "none") else column_and_codes(self.split_column)[0]
+
+    @property
+    def split_codes(self) -> dict[str, str]:
+        """The split that each code in that column stands for, if --split-column says so."""
+        return column_and_codes(self.split_column)[1]
 
     @property
     def added_to_labels(self) -> int:
@@ -228,6 +252,13 @@ class Settings:
 
     def name_of_shard(self, index: int, count: int) -> str:
         return self.shard_name.format(split=self.split, index=index, count=count)
+
+
+def column_and_codes(split_column: str | None) -> tuple[str, dict[str, str]]:
+    """The parts of a value of --split-column: `("set", {"0": "train"})` for `set:0=train`."""
+    column, _, codes = (split_column or "").partition(":")
+    pairs = (item.rpartition("=") for item in codes.split(",") if item)
+    return column, {code.strip(): split.strip() for code, _, split in pairs}
 
 
 OPTIONS = options_of(Settings) | {

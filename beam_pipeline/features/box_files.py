@@ -54,7 +54,7 @@ def parse_xml(data: bytes, place: str) -> Annotation:
 
 
 def parse_table(file: ListFile, limits: Limits) -> Iterator[tuple[str, str, list[NamedBox]]]:
-    """Yields each row's image name, its place for messages, and its boxes.
+    """Yields each row's image name, its place for messages, and its boxes. A header comes as a row with none.
 
     Each box is written as `wnid xmin ymin xmax ymax`. Raises `DataError` for a row in any other form.
     """
@@ -67,6 +67,8 @@ def parse_table(file: ListFile, limits: Limits) -> Iterator[tuple[str, str, list
             del cells[0]
         if not has_begun and not boxes and len(re.findall(_NUMBER, line)) < len(_CORNERS) - 1:
             _check_header(cells, place)
+            if cells:
+                yield cells[0], place, []
         elif cells and not _NUMBERS_AT_THE_END.search(cells[0]) and all(map(_is_other_column, cells[1:])):
             has_begun = has_begun or bool(boxes)
             yield cells[0], place, boxes

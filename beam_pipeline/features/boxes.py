@@ -170,10 +170,13 @@ def _of_table(
 ) -> Iterator[tuple[int, Annotation]]:
     """Yields each wanted member with its boxes. An image may have several rows."""
     found: dict[int, list[NamedBox]] = {}
-    listed = []
+    listed: list[str] = []
     for name, place, boxes in box_files.parse_table(table, images.settings.limits):
-        listed.append(name)
-        if (member := finder.find(name, place)) is not None:
+        member = finder.find(name, place)
+        if not boxes and (listed or member is not None):
+            raise DataError(f"{place}: the row of {shorten(name)} has no coordinates. Add them, or remove the row.")
+        listed += [name] if boxes else []
+        if member is not None:
             found.setdefault(member, []).extend(boxes)
     if not listed:
         raise DataError(f"{table.name} has no rows with a box. Check --boxes.")

@@ -12,8 +12,8 @@ from beam_pipeline.base.wording import choices, shorten
 from beam_pipeline.dataset.manifest import Column
 from beam_pipeline.errors import DataError
 from beam_pipeline.labels.images import Images
+from beam_pipeline.labels.lists import ImageList
 from beam_pipeline.tables import columns
-from beam_pipeline.tables.table import MatchedRows
 
 # With a leading zero or a plus, it is an id or a phone number, which stays text.
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
@@ -46,7 +46,7 @@ class Kept:
         return json.dumps({column.name: values[position] for column, values in pairs}) if self.columns else ""
 
 
-def keep(images: Images, lists: Sequence[MatchedRows], members: Sequence[int]) -> Kept:
+def keep(images: Images, lists: Sequence[ImageList], members: Sequence[int]) -> Kept:
     """Returns the --keep-columns values of `members`. Raises `DataError` if no list or record has a column.
 
     A column's type follows from all of its values, also those of images that the split does not take.
@@ -60,7 +60,7 @@ def keep(images: Images, lists: Sequence[MatchedRows], members: Sequence[int]) -
     return Kept(tuple(kept), values)
 
 
-def values_of(name: str, flag: str, images: Images, lists: Sequence[MatchedRows]) -> dict[int, Any]:
+def values_of(name: str, flag: str, images: Images, lists: Sequence[ImageList]) -> dict[int, Any]:
     """Each member's value in the column or field `name`. Raises `DataError`, which names `flag`, if there is none."""
     if by_member := _from_lists(name, lists):
         return by_member
@@ -80,20 +80,22 @@ def _described(column: Column, values: Sequence[Any]) -> str:
     return words
 
 
-def _from_lists(name: str, lists: Sequence[MatchedRows]) -> dict[int, Any]:
+def _from_lists(name: str, lists: Sequence[ImageList]) -> dict[int, Any]:
     """Each member's cell in the first list that has the column and names that member. Numbers become numbers."""
     cells: dict[int, str] = {}
     for listed in reversed(lists):
         with suppress(columns.NoSuchColumn):
             column = listed.table.columns[columns.named(listed.table, name, "--keep-columns")]
-            cells |= {member: column[row] for member, row in listed.row_of.items()}
+            if listed.fault:
+                raise listed.fault
+            cells |= {member: cell for member, cell in zip(listed.members.tolist(), column, strict=True) if member >= 0}
     numbers = {cell: _number(cell) for cell in set(cells.values()) if not _MISSING.fullmatch(cell)}
     if not numbers or None in numbers.values() or _may_have_thousands_points(numbers, lists):
         return cells
     return {member: numbers.get(cell) for member, cell in cells.items()}
 
 
-def _may_have_thousands_points(numbers: Iterable[str], lists: Sequence[MatchedRows]) -> bool:
+def _may_have_thousands_points(numbers: Iterable[str], lists: Sequence[ImageList]) -> bool:
     """Whether `1.200` may mean 1200: every point has three digits after it, and another column has decimal commas."""
     with_points = [cell for cell in numbers if "." in cell]
     if not with_points or not all(map(_THOUSANDS_POINT.fullmatch, with_points)):
@@ -137,7 +139,7 @@ def _as_type(value: Any, column: Column) -> Any:
     return list(map(converted, _items(value))) if column.is_list else converted(value)
 
 
-def _no_such_column(name: str, flag: str, images: Images, lists: Sequence[MatchedRows]) -> DataError:
+def _no_such_column(name: str, flag: str, images: Images, lists: Sequence[ImageList]) -> DataError:
     there: dict[str, Iterable[object]] = {
         listed.table.file: listed.table.header or range(1, len(listed.table.columns) + 1) for listed in lists
     }

@@ -11,7 +11,7 @@ from beam_pipeline.base.limits import Limits
 from beam_pipeline.base.wording import shorten
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import plausibility
+from beam_pipeline.labels.candidate import are_sparse
 from beam_pipeline.sources import names
 from beam_pipeline.tables import counts, json_rows, matlab, text
 from beam_pipeline.tables.files import ListFile
@@ -76,7 +76,7 @@ def _in_index_order(file: str, rows: list[_Row]) -> ClassList:
     """Orders the classes by their numbers, if they have any. Wnids numbered from 1 are a devkit's map."""
     _check_wnids(file, rows)
     numbers = [row.number for row in rows if row.number is not None]
-    if len(set(numbers)) == len(rows) and plausibility.is_sparse(list(map(str, numbers))):  # They are ids.
+    if len(set(numbers)) == len(rows) and are_sparse(list(map(str, numbers))):  # They are ids.
         return ClassList(file, tuple(Class(row.wnid or str(row.number), row.name) for row in rows))
     if numbers and sorted(numbers) not in (list(range(len(rows))), list(range(1, len(rows) + 1))):
         raise DataError(f"{file}: its numbers must count its {len(rows):,} classes from 0 or 1, each once.")
@@ -108,6 +108,8 @@ def _text_rows(lines: list[str]) -> list[_Row]:
         return []
     rows = [_text_row(place, line) for place, line in filled]
     keyed = [at for at, row in enumerate(rows) if row.wnid or row.number is not None]
+    if _are_numbers_among_names(rows):
+        return [_Row(place, name=_unquoted(line)) for place, line in filled[bool(_HEADER.fullmatch(filled[0][1])) :]]
     if 2 * len(keyed) >= len(rows):
         start = keyed[0]
         if start > 0 and rows[start - 1].name.lower() in _PLACEHOLDERS:
@@ -121,11 +123,21 @@ def _text_rows(lines: list[str]) -> list[_Row]:
     return [_Row(place, name=_unquoted(line)) for place, line in filled]
 
 
+def _are_numbers_among_names(rows: list[_Row]) -> bool:
+    """Whether bare numbers name classes, as in `5`, `10` and `20+`, rather than count them."""
+    numbers = sorted(row.number for row in rows if row.number is not None)
+    if not numbers or any(row.wnid or (row.name and row.number is not None) for row in rows):
+        return False
+    count_them = numbers in (list(range(len(numbers))), list(range(1, len(numbers) + 1)))
+    return len(numbers) < len(rows) or not (count_them or are_sparse(list(map(str, numbers))))
+
+
 def _numbered_at_the_end(lines: list[tuple[str, str]]) -> list[_Row]:
     """The rows of a list such as Places365's `/a/alley 0`. In `class 0` and `class 1`, the numbers are names."""
     parts = [(place, *line.rpartition(" ")[::2]) for place, line in lines]
-    count_up = [number for _, _, number in parts] == [str(number) for number in range(len(parts))]
-    if not count_up or len({name for _, name, _ in parts}) < len(parts):
+    numbers = {number for _, _, number in parts}
+    count_them = any(numbers == set(map(str, range(start, start + len(parts)))) for start in (0, 1))
+    if not count_them or len({name for _, name, _ in parts}) < len(parts):
         return []
     return [_Row(place, number=int(number), name=name.strip()) for place, name, number in parts]
 

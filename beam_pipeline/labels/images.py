@@ -4,18 +4,20 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import compress
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from beam_pipeline.base import split_names
 from beam_pipeline.base.wording import counted, examples, listed, option
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.errors import DataError
 from beam_pipeline.imaging import lookalikes
+from beam_pipeline.labels.candidate import Mask, Numbers
 from beam_pipeline.labels.matching import Matcher
-from beam_pipeline.labels.proposal import Mask
 from beam_pipeline.sources import names, unreadable
 from beam_pipeline.sources.catalogue import Catalogue
 from beam_pipeline.sources.containers import registry
@@ -50,9 +52,30 @@ class Images:
         """Whether a text from a list names an image of the source."""
         return self.matcher().knows(name)
 
+    @cached_property
+    def is_taken(self) -> Mask:
+        """`numbers` as a mask."""
+        return self.mask(self.numbers)
+
+    @cached_property
+    def in_name_order(self) -> Numbers:
+        """`everywhere`, in the order of the names."""
+        numbers = np.array(self.everywhere, np.int64)
+        return numbers[pc.sort_indices(self.catalogue.table["name"].take(numbers)).to_numpy()]
+
+    @cached_property
+    def folders(self) -> pa.DictionaryArray:
+        """Every member's folder, as `names.folder` gives it. Each distinct folder is stored once."""
+        column = self.catalogue.table["name"].combine_chunks()
+        return pc.replace_substring_regex(column, "[^/]+$", "", max_replacements=1).dictionary_encode()
+
+    def folders_of(self, members: Mask) -> list[str]:
+        """The distinct folders of these members."""
+        return self.folders.dictionary.take(pc.unique(self.folders.indices.filter(members))).to_pylist()
+
     def by_name(self) -> list[int]:
-        """The images' numbers, in the order of their names."""
-        return sorted(self.numbers, key=self.names.__getitem__)
+        """`numbers`, in the order of the names."""
+        return self.in_name_order[self.is_taken[self.in_name_order]].tolist()
 
     def other_files(self) -> Iterator[int]:
         """The members that are not images."""
@@ -61,7 +84,7 @@ class Images:
     def mask(self, numbers: Iterable[int]) -> Mask:
         """These members as a mask."""
         mask = np.zeros(len(self.names), bool)
-        mask[np.fromiter(numbers, np.int64)] = True
+        mask[numbers if isinstance(numbers, np.ndarray) else np.fromiter(numbers, np.int64)] = True
         return mask
 
 
@@ -78,7 +101,9 @@ def find_images(settings: Settings, catalogue: Catalogue) -> Images:
     if included[visible].any():  # Else the hidden folders are what the user is after.
         everywhere = visible
     numbers = list(compress(everywhere, included[everywhere]))
-    if not numbers and not settings.label_file:  # A list may still name images that have no extension.
+    if not numbers and not (
+        settings.label_file and settings.takes_labels_of_lists
+    ):  # A list may still name images that have no extension.
         raise DataError(explain_no_images(settings, catalogue))
     matcher = cache(lambda: Matcher(findable, includes))
     return Images(settings, catalogue, everywhere, numbers, included, includes, matcher, split_of)

@@ -1,46 +1,76 @@
-"""Pairs the rows of a list with the images, by name or by position, and proposes its columns as labels."""
+"""Reads a list, and pairs its rows with the images: by name, or by position if it has no names."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from functools import cached_property
+
+import numpy as np
 
 from beam_pipeline.base import split_names
-from beam_pipeline.base.wording import counted, examples, option, shorten
-from beam_pipeline.dataset.manifest import Class
+from beam_pipeline.base.wording import counted, examples, shorten
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import plausibility
+from beam_pipeline.labels.candidate import Mask, Numbers
 from beam_pipeline.labels.images import Images
-from beam_pipeline.labels.numbering import IDS
-from beam_pipeline.labels.plausibility import Judgement
-from beam_pipeline.labels.proposal import Absent, Evidence, Proposal, propose
 from beam_pipeline.sources import names
-from beam_pipeline.tables import columns, text
+from beam_pipeline.tables import columns, one_hot, text
 from beam_pipeline.tables.files import ListFile
-from beam_pipeline.tables.table import MatchedRows, Table
+from beam_pipeline.tables.table import Table
 
-# Cells that mean that an image has no label.
-_BLANKS = ("", '""', "#n/a")
-_BLANKS_AMONG_NUMBERS = ("null", "nan", "na", "n/a", "none")  # Among class names, these are class names.
+# The number in such a name is the image's row in the devkit's list.
+_OFFICIAL_NAME = re.compile(r"(ILSVRC\d+_val_)(\d{8})[._]")
 
 
 class NothingInCommon(DataError):
     """No name in a list is that of an image."""
 
 
-class NamesAlone(DataError):
-    """A list has names and no labels."""
+@dataclass(frozen=True, eq=False)
+class ImageList:
+    """A list whose rows are paired with the images."""
+
+    file: ListFile
+    images: Images
+    table: Table  # Below its header.
+    name: int | None  # The column of names, if it has one.
+    members: Numbers  # Each row's member, or -1.
+    absent: dict[int, str]  # By row: the name of each image of this split that the source lacks.
+    pairing: str  # How the rows were paired, for the summary.
+    # A row that names no image, or several, or one that is listed already. It matters only if the list is used.
+    fault: DataError | None = None
+    class_file: ListFile | None = None  # The devkit's map.
+
+    @cached_property
+    def mask(self) -> Mask:
+        """The members that it names."""
+        return self.images.mask(self.members[self.members >= 0])
+
+    @property
+    def split(self) -> str | None:
+        """The split that the list, or else its folder, is named for."""
+        path = self.file.member or names.base(self.file.name)
+        return split_names.split_of(names.base(path)) or split_names.split_of(path)
 
 
-@dataclass(frozen=True)
-class _Match:
-    """Which row of a list belongs to which member."""
-
-    row_of: dict[int, int]  # By the member's number, in the list's order.
-    absent_rows: list[int]  # The rows of this split that name no member.
-    rules: str  # How the names were matched, for the summary.
+def pair(whole: Table, file: ListFile, images: Images) -> ImageList:
+    """Finds a table's header, its column of names, and each row's image. Raises `NothingInCommon` if it has none."""
+    settings = images.settings
+    name = columns.name_column(whole, settings.name_column, images.knows)
+    rows = columns.data_rows(whole, name, images.knows)
+    titles = f", below {counted(len(whole) - len(rows), 'heading line')}" if len(rows) < len(whole) else ""
+    if name is None:
+        return _by_position(rows, file, images, f"one label a row{titles}, for the images in name order")
+    if (
+        not rows.header
+        and len(rows.columns) == 2
+        and file.discovered
+        and split_names.is_list_of_splits(names.base(file.member))
+    ):
+        rows = replace(rows, header=tuple("" if at == name else names.base(file.member) for at in (0, 1)))
+    if settings.takes_labels_of_lists and not settings.label_column:
+        rows = one_hot.as_one_column(rows, name)
+    return _by_name(rows, name, file, images, titles)
 
 
 def nothing_in_common(file: str, listed: Sequence[str], images: Images) -> NothingInCommon:
@@ -52,195 +82,82 @@ def nothing_in_common(file: str, listed: Sequence[str], images: Images) -> Nothi
     )
 
 
-def proposals(whole: Table, file: ListFile, images: Images) -> dict[int, Proposal]:
-    """A proposal for each column of a list that may hold labels or splits, by the column's number.
-
-    Raises `DataError` if the list names an image twice or a name fits several, `NothingInCommon` if it names none, and
-    `NamesAlone` if it has no other column.
-    """
-    settings = images.settings
-    name = columns.name_column(whole, settings.name_column, images.knows)
-    rows = columns.data_rows(whole, name, images.knows)
-    titles = f", below {counted(len(whole) - len(rows), 'heading line')}" if len(rows) < len(whole) else ""
-    named = columns.named(rows, settings.label_column, "--label-column") if settings.label_column else None
-    if name is None:
-        label = columns.lone_column(rows) if named is None else named
-        return {label: _by_position(rows, label, images, titles)}
-    if named == name:
-        raise DataError(f"{file.name}: {columns.describe(rows, name)} holds the names. Columns count from 1.")
-    if named is None:
-        rows = _one_hot_as_one_column(rows, name)
-    judged = _judged(rows, name, named, file)
-    with suppress(columns.NoSuchColumn):
-        if settings.holdout_column and (at := columns.named(rows, settings.holdout_column, "--holdout-by")) != named:
-            judged[at] = plausibility.implausible("is the column of --holdout-by")
-    has_no_labels = all(item.evidence is Evidence.IMPLAUSIBLE for item in judged.values())
-    if file.discovered and has_no_labels and not settings.further_columns:
-        match = _sample_match(rows.columns[name], images, file)
-    else:
-        match = _match(rows, name, images, file)
-    notes = text.notes_on_encoding(file) if file.discovered else ()
-    to_keep = (MatchedRows(rows, match.row_of),) if settings.further_columns else ()
-    found, label_like = {}, plausibility.label_like_columns(rows, name)
-    for at, judgement in judged.items():
-        description = (
-            f"{rows.file}: names in {columns.describe(rows, name)}, {'splits' if judgement.names_splits else 'labels'} "
-            f"in {columns.describe(rows, at)}{titles}; matched by {match.rules}"
-        )
-        picks = [option("--label-file", file.member)] if file.discovered else []
-        if at != rows.label and (len(judged) > 1 or not picks or judgement.must_be_named):
-            picks.append(f"--label-column {at + 1}")
-        proposal = _of_list(description, " ".join(picks), rows, name, at, match)
-        title = f"{rows.file}, {columns.describe(rows, at)}"
-        is_sole = not judgement.must_be_named and label_like <= {at}
-        found[at] = replace(
-            proposal,
-            title=title,
-            notes=notes,
-            lists=to_keep,
-            is_sole_column=is_sole,
-            has_other_header=plausibility.has_other_header(rows, at),
-            named_for=plausibility.named_for(rows),
-            **vars(judgement),
-        )
-    return found
-
-
-def of_column(
-    description: str, flags: str, cells: Sequence[str], row_of: Mapping[int, int], where: Callable[[int], str]
-) -> Proposal:
-    """Proposes a column's cells as labels. A row whose cell is left open leaves its image unlabelled."""
-    first_rows: dict[str, int] = {}
-    for row, cell in enumerate(cells):
-        first_rows.setdefault(cell, row)
-    blanks = _BLANKS + (_BLANKS_AMONG_NUMBERS if any(map(text.is_label_like, first_rows)) else ())
-    places = {cell: where(row) for cell, row in first_rows.items() if cell.lower() not in blanks}
-    return propose(description, flags, ((member, cells[row]) for member, row in row_of.items()), places)
-
-
-def find_one(name: str, where: str, images: Images, file: ListFile) -> tuple[int | None, str]:
-    """The member that a listed name stands for, or None, and the rule that matched. Refuses an ambiguous name."""
-    found, rule = images.matcher().find(name, file.beside, narrow=not file.discovered)
+def find_one(name: str, where: str, images: Images, file: ListFile) -> int | None:
+    """The member that a listed name stands for, or None. Raises `DataError` if it may mean several."""
+    found, _ = images.matcher().find(name, file.beside, narrow=not file.discovered)
     if len(found) > 1:
-        narrow = "name the list with --label-file and narrow --include" if file.discovered else "narrow --include"
-        raise DataError(
-            f"{where}: {shorten(name)} may mean any of {len(found):,} images: "
-            f"{examples(images.names[number] for number in found)}. Write more of its path, or {narrow}."
-        )
-    return (found[0] if found else None), rule
+        raise _ambiguous(name, where, found, images, file)
+    return found[0] if found else None
 
 
-def _judged(rows: Table, name: int, named: int | None, file: ListFile) -> dict[int, Judgement]:
-    """The columns to propose. Beside one that the user has `named`, only those of splits still count."""
-    if named is None and not columns.beside_names(rows, name):
-        raise NamesAlone(
-            f"{rows.where(0)}: {shorten(' '.join(rows.row(0)).strip())} has no label, nor has any other row. "
-            "A list of names alone goes to --select or --exclude."
-        )
-    judged = plausibility.judge_columns(rows, name, discovered=file.discovered)
-    if named is None:
-        _check_one_label_per_row(rows, [at for at, item in judged.items() if item.evidence is Evidence.INFERRED])
-        return judged
-    splits = {at: judgement for at, judgement in judged.items() if judgement.names_splits}
-    if file.discovered and plausibility.is_placeholder(rows, named):
-        return splits | {named: plausibility.implausible("only holds the place of the answers")}
-    return splits | {named: Judgement(Evidence.NAMED)}
+def _ambiguous(name: str, where: str, found: Sequence[int], images: Images, file: ListFile) -> DataError:
+    narrow = "name the list with --label-file and narrow --include" if file.discovered else "narrow --include"
+    return DataError(
+        f"{where}: {shorten(name)} may mean any of {len(found):,} images: "
+        f"{examples(images.names[number] for number in found)}. Write more of its path, or {narrow}."
+    )
 
 
-def _check_one_label_per_row(rows: Table, plausible: Sequence[int]) -> None:
-    """Refuses a list without a header in which only some rows go on after their label, with a second one."""
-    for first, second in pairwise([] if rows.header else plausible):
-        cells = rows.columns[second]
-        row = next((row for row, cell in enumerate(cells) if text.is_label_like(cell)), None)
-        if row is not None and not all(cells):
-            shown = (f"column {at + 1} with {shorten(rows.columns[at][row], 20)!r}" for at in (first, second))
-            raise DataError(
-                f"{rows.where(row)}: the label could be in {' or '.join(shown)}. An image takes one label: "
-                f"to keep the first, pass --label-column {first + 1}."
-            )
-
-
-def _of_list(description: str, flags: str, rows: Table, name: int, label: int, match: _Match) -> Proposal:
-    cells = rows.columns[label]
-    found = of_column(description, flags, cells, match.row_of, rows.where)
-    missing = tuple(Absent(rows.columns[name][row], rows.where(row), cells[row]) for row in match.absent_rows)
-    counts_rows = len(found.places) == len(rows) > 1 and cells[0] == "1" and cells[-1] == str(len(rows))
-    found = replace(found, missing=missing, counts_rows=counts_rows)
-    if label != rows.label or not rows.classes:
-        return found
-    # The file lists its classes, so one without an image keeps its number, and a missing 0 leaves no doubt.
-    places = found.places | {key: rows.file for key in rows.classes if key not in found.places}
-    return replace(found, places=places, classes=rows.classes, numbering="zero" if "0" in places else IDS)
-
-
-def _match(rows: Table, name: int, images: Images, file: ListFile) -> _Match:
-    """Finds each row's member. Rows for images outside --include are matched too, but need not be valid."""
+def _by_name(rows: Table, name: int, file: ListFile, images: Images, titles: str) -> ImageList:
+    """Rows for images outside --include are paired too, but may repeat."""
     listed, find = rows.columns[name], images.matcher().find
-    row_of: dict[int, int] = {}
-    absent, repeats = [], []
+    members, absent, fault = np.full(len(rows), -1), [], None
     rules: Counter[str] = Counter()
     for row, given in enumerate(listed):
-        if not given:
-            raise DataError(f"{rows.where(row)}: the row names no image. Complete it, or remove it.")
-        found, rule = find(given, file.beside, narrow=not file.discovered)
-        number = found[0] if len(found) == 1 else find_one(given, rows.where(row), images, file)[0]
-        if number is None:
+        found, rule = find(given, file.beside, narrow=not file.discovered) if given else ((), "")
+        if len(found) == 1:
+            members[row] = found[0]
+            rules[rule] += bool(images.included[found[0]])
+        elif given and not found:
             absent.append(row)
-            continue
-        is_repeat = row_of.setdefault(number, row) != row
-        if images.included[number]:
-            rules[rule] += 1
-            if is_repeat:
-                repeats.append((number, row))
-    if not (row_of if file.discovered else rules):
+        elif given:
+            fault = fault or _ambiguous(given, rows.where(row), found, images, file)
+        else:
+            fault = fault or DataError(f"{rows.where(row)}: the row names no image. Complete it, or remove it.")
+    if not (fault or (rules if file.discovered else +rules)):
         raise nothing_in_common(rows.file, listed, images)
-    if repeats:
-        number, row = repeats[0]
-        raise DataError(
-            f"{rows.where(row)}: {images.names[number]} is listed twice, first at {rows.unit} "
-            f"{rows.places[row_of[number]]} ({counted(len(repeats), 'repeat')} in all). List each image once."
+    ours = np.flatnonzero((members >= 0) & images.included[members])
+    if not fault and len(repeats := np.setdiff1d(ours, ours[np.unique(members[ours], return_index=True)[1]])):
+        member = members[repeats[0]]
+        fault = DataError(
+            f"{rows.where(repeats[0])}: {images.names[member]} is listed twice, first at {rows.unit} "
+            f"{rows.places[int(np.argmax(members == member))]} ({counted(len(repeats), 'repeat')} in all). "
+            "List each image once."
         )
-    return _Match(row_of, _included_rows(absent, listed, row_of, images), " and by ".join(rules) or "name")
+    # A list may hold shorter paths than the source. So an absent image is taken to lie where the list's others do.
+    roots = {_root(images.names[members[row]], listed[row]) for row in (ours.tolist() if absent else ())}
+    missed = {x: listed[x] for x in absent if any(images.includes(root + names.clean(listed[x])) for root in roots)}
+    pairing = f"{titles}; matched by {' and by '.join(+rules) or 'name'}"
+    return ImageList(file, images, rows, name, members, missed, pairing, fault)
 
 
-def _sample_match(listed: Sequence[str], images: Images, file: ListFile) -> _Match:
-    """Matches a few rows of a list that holds no labels, only so that a refusal can say why it was passed over."""
-    step = max(1, len(listed) // 100)
-    found = ((images.matcher().find(listed[row], file.beside)[0], row) for row in range(0, len(listed), step))
-    return _Match({numbers[0]: row for numbers, row in found if numbers}, [], "name")
+def _root(path: str, listed: str) -> str:
+    """The folders of a member's path that a list leaves out."""
+    return "".join(f"{folder}/" for folder in path.split("/")[: -names.clean(listed).count("/") - 1])
 
 
-def _included_rows(absent: Sequence[int], listed: Sequence[str], row_of: dict[int, int], images: Images) -> list[int]:
-    """Those of the `absent` rows whose images --include would take if they were there.
-
-    A list may hold shorter paths than the source. So an absent image is taken to lie where the list's other images do.
-    """
-    if not absent:
-        return []
-    roots = set()
-    for number, row in row_of.items():
-        if images.included[number]:
-            depth = names.clean(listed[row]).count("/") + 1
-            roots.add("".join(f"{folder}/" for folder in images.names[number].split("/")[:-depth]))
-    return [row for row in absent if any(images.includes(root + names.clean(listed[row])) for root in roots)]
-
-
-def _by_position(rows: Table, label: int, images: Images, titles: str) -> Proposal:
+def _by_position(rows: Table, file: ListFile, images: Images, pairing: str) -> ImageList:
     """Gives the images, in name order, one row each. Refuses unless the counts agree and that order is clear."""
+    label = columns.lone_column(rows)
     values = rows.columns[label]
     for row, value in enumerate(values):
         if not text.is_label_like(value) or any(rows.row(row)[label + 1 :]):
             raise DataError(f"{rows.where(row)}: {shorten(' '.join(rows.row(row)).strip())!r} is not one label.")
-    if len(values) != len(images.numbers):
+    rows = replace(rows, label=label)
+    if len(values) == len(images.numbers):
+        return ImageList(file, images, rows, None, np.array(_name_order(rows.file, values, images)), {}, pairing)
+    official = [found for at in images.numbers if (found := _OFFICIAL_NAME.match(names.base(images.names[at])))]
+    their_rows = [int(found[2]) - 1 for found in official]
+    if not official or len(set(their_rows).intersection(range(len(values)))) != len(images.numbers):
         raise DataError(
             f"{rows.file} has {counted(len(values), 'label')} and no names, so it needs as many images, but there "
             f"are {len(images.numbers):,} ({examples(images.names[number] for number in images.by_name())}). Use a "
             "list with names, or choose the right images with --include. Image numbers go to --select or --exclude."
         )
-    ordered = _name_order(rows.file, values, images)
-    description = f"{rows.file}: one label a row{titles}, for the images in name order"
-    found = of_column(description, "", values, dict(zip(ordered, range(len(values)), strict=True)), rows.where)
-    return replace(found, evidence=Evidence.DECLARED, without_names=True)
+    members = np.full(len(values), -1)
+    members[their_rows] = images.numbers
+    absent = {row: f"{official[0][1]}{row + 1:08d}.JPEG" for row in np.flatnonzero(members < 0).tolist()}
+    return ImageList(file, images, rows, None, members, absent, pairing)
 
 
 def _name_order(file: str, labels: Sequence[str], images: Images) -> list[int]:
@@ -275,43 +192,3 @@ def _checked_order(file: str, ordered: list[int], name_of: Callable[[int], str])
                 f"comes before {name_of(ordered[at])} as text, and after it by number. Use a list with names."
             )
     return ordered
-
-
-def _one_hot_as_one_column(table: Table, name: int) -> Table:
-    """The table with its one-hot columns turned into one of labels, if it has such, and no other label column.
-
-    Classes are numbered in the order of their columns. A row without a 1 has no label. Raises `DataError` if a few rows
-    have more than one: where most do, the columns are attributes, and any of them may be named as the label.
-    """
-    headers = {at: table.header[at] for at in columns.beside_names(table, name) if at < len(table.header)}
-    if table.label is not None or any(columns.says_label(columns.plain_header(table, at)) for at in headers):
-        return table
-    flags = [at for at, header in headers.items() if _is_class_column(header, table.columns[at])]
-    if len(flags) < 2 or len({headers[at] for at in flags}) < len(flags):
-        return table
-    ones = {cell for at in flags for cell in set(table.columns[at]) if text.integer(cell)}
-    rows = zip(*(table.columns[at] for at in flags), strict=True)
-    marked = [[index for index, cell in enumerate(row) if cell in ones] for row in rows]
-    marked_once = sum(len(indexes) == 1 for indexes in marked)
-    # Beside other columns, flags that do not mark each row once are no classes.
-    if 2 * marked_once <= len(marked) or (marked_once < len(marked) and len(flags) < len(headers)):
-        return table
-    for row, indexes in enumerate(marked):
-        if len(indexes) > 1:
-            both = " and ".join(headers[flags[index]] for index in indexes[:2])
-            raise DataError(
-                f"{table.where(row)}: the image is marked both {both}, and the output holds one label an image. "
-                "Keep one mark, or name one column with --label-column."
-            )
-    blank = [""] * len(table)
-    kept = [blank if at in flags else column for at, column in enumerate(table.columns)]
-    kept[flags[0]] = [str(indexes[0]) if indexes else "" for indexes in marked]
-    header = [f"one-hot, to column {flags[-1] + 1}" if at == flags[0] else cell for at, cell in enumerate(table.header)]
-    classes = {str(index): Class(name=headers[at]) for index, at in enumerate(flags)}
-    return replace(table, columns=kept, header=tuple(header), label=flags[0], classes=classes)
-
-
-def _is_class_column(header: str, cells: list[str]) -> bool:
-    words = split_names.words(header)
-    flags_a_split = words[:1] == ["is"] and bool(split_names.splits_in(header))
-    return bool(header) and not flags_a_split and {text.integer(cell) for cell in set(cells)} <= {0, 1}

@@ -1,5 +1,6 @@
 """Finding the member that a name in a list stands for."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
@@ -10,6 +11,8 @@ from beam_pipeline.sources import names
 BY_PATH, BY_SUFFIX, BY_STEM = "path", "path suffix", "name without extension or case"
 # More images of one name than this are indexed by their folders. Fewer are searched, which saves memory.
 _MAX_SEARCHED = 8
+# Hugging Face adds the wnid to ImageNet's names: ILSVRC2012_val_00000001_n01751748.JPEG.
+_WNID_AT_THE_END = re.compile(r"(?<=[^/])_n\d{8}$", re.ASCII)
 
 # The numbers of members, and the rule by which they were found.
 _Found: TypeAlias = tuple[Sequence[int], str]
@@ -69,7 +72,7 @@ class Matcher:
 
     def _best(self, candidates: Sequence[int], name: str, beside: str, narrow: bool) -> _Found:
         """Those candidates that fit by the strictest rule that any of them meets, and that rule."""
-        if len(candidates) == 1 and names.is_image(found := self._names[candidates[0]]):
+        if len(candidates) == 1 and names.is_image(found := self._names[candidates[0]]) and "_n" not in name.lower():
             return candidates, BY_SUFFIX if f"/{found}".endswith(f"/{name}") else BY_STEM
         images = [number for number in candidates if names.is_image(self._names[number])]
         # From the strictest comparison to the loosest. Only the exact one may find a member that is no image.
@@ -80,7 +83,8 @@ class Matcher:
             if fitting:
                 whole_path = [number for number in fitting if folded[number] == fold(beside + name)]
                 return whole_path or self._narrowed(fitting, narrow), BY_SUFFIX if is_exact else BY_STEM
-        return (), ""
+        fitting = [x for x in images if f"/{_key(self._names[x])}".endswith(f"/{_caseless_stem(name)}")]
+        return (self._narrowed(fitting, narrow), BY_STEM) if fitting else ((), "")
 
     def _narrowed(self, fitting: list[int], narrow: bool) -> list[int]:
         """The members that fit and count. If --include takes none, it does not matter which is meant."""
@@ -90,19 +94,19 @@ class Matcher:
         return included if narrow else fitting
 
     def _candidates(self, parts: list[str]) -> Sequence[int]:
-        """The members whose paths end in these parts, whatever their case and image extension."""
+        """The members whose paths end in these parts, whatever their case, image extension and added wnid."""
         depth = len(parts)
         if not self._depths or depth > self._depths[0]:
             return ()
         if depth not in self._by_suffix:
             self._by_suffix[depth] = self._index(depth)
-        found = self._by_suffix[depth].get(_caseless_stem("/".join(parts)), ())
+        found = self._by_suffix[depth].get(_key("/".join(parts)), ())
         return (found,) if isinstance(found, int) else found
 
     def _index(self, depth: int) -> dict[str, int | list[int]]:
         index: dict[str, int | list[int]] = {}
         for number, name in enumerate(self._names):
-            key = _caseless_stem("/".join(name.split("/")[-depth:]))
+            key = _key("/".join(name.split("/")[-depth:]))
             earlier = index.setdefault(key, number)
             if isinstance(earlier, list):
                 earlier.append(number)
@@ -118,3 +122,8 @@ def _caseless(name: str) -> str:
 
 def _caseless_stem(name: str) -> str:
     return _caseless(names.without_image_extension(name))
+
+
+def _key(name: str) -> str:
+    stem = _caseless_stem(name)
+    return _WNID_AT_THE_END.sub("", stem) if stem[-10:-8] == "_n" else stem

@@ -6,21 +6,24 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+import numpy as np
+
 from beam_pipeline.base.wording import counted, examples, shorten
 from beam_pipeline.dataset.class_table import ASSUMED_ZERO, loose
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import plausibility
+from beam_pipeline.labels.candidate import Candidate, Kind, are_sparse, kind_of
 from beam_pipeline.labels.classes import ClassList
-from beam_pipeline.labels.proposal import Kind, Proposal, kind_of
 from beam_pipeline.sources import names
 from beam_pipeline.tables import text
 
 # In place of a value of --numbering: the integers are ids, and the classes are numbered in their order.
 IDS = "ids"
 
-_IMAGENET_CLASSES, _IMAGENET_21K_CLASSES = 1000, 21_843
+_IMAGENET_CLASSES = 1000
 _MAX_LABEL = 2**31 - 2
+# The sources whose labels are cells that someone has typed, rather than names of folders or files.
+_CELLS = ("list", "sidecars", "cls")
 
 
 class InDoubt(DataError):
@@ -60,47 +63,47 @@ class ClassFinder:
         return self._exact.get(key) or self._loose.get(loose(key), [])
 
 
-def number(proposal: Proposal, used: Collection[str], known: ClassList | None, given: str | None) -> Numbering:
+def number(candidate: Candidate, used: Collection[str], known: ClassList | None, given: str | None) -> Numbering:
     """Gives each label its class index. Raises `DataError` where a label is faulty or its meaning is in doubt.
 
     `used` has the labels of this split's images, `known` is the class list, if there is one, and `given` the value of
     --numbering. Integers are indexes already, from 0, from 1 or as the devkit counts. Wnids, ids and names take their
     place in the class list, or else in sorted order.
     """
-    classes = classes_of(proposal, given)
-    if known and classes.keys() >= set(used) and not (given and are_integers(proposal)):
-        if not are_integers(proposal):
-            return look_up(classes, proposal, used, known)
+    classes = classes_of(candidate, given)
+    if known and classes.keys() >= set(used) and not (given and are_integers(candidate)):
+        if not are_integers(candidate) or candidate.source == "pattern":
+            return look_up(classes, candidate, used, known)
         with suppress(DataError):  # The list may have other names for the same numbers.
-            return look_up(classes, proposal, used, known)
-    if are_integers(proposal) and (known or not _are_ids(proposal, given)):
-        numbered = _from_integers(proposal, known, given)
+            return look_up(classes, candidate, used, known)
+    if are_integers(candidate) and (known or not _are_ids(candidate, given)):
+        numbered = _from_integers(candidate, known, given)
         if known:
-            _check_against_list(classes, proposal, used, known, numbered.index_of)
+            _check_against_list(classes, candidate, used, known, numbered.index_of)
         return numbered
-    return _in_sorted_order(classes, proposal)
+    return _in_sorted_order(classes, candidate)
 
 
-def are_integers(proposal: Proposal) -> bool:
-    return all(text.integer(label) is not None for label in proposal.places)
+def are_integers(candidate: Candidate) -> bool:
+    return all(text.integer(label) is not None for label in candidate.labels)
 
 
-def is_in_sorted_order(proposal: Proposal, given: str | None) -> bool:
+def is_in_sorted_order(candidate: Candidate, given: str | None) -> bool:
     """Whether the labels get their indexes only by being sorted. ImageNet's 1,000 wnids are known by those indexes."""
-    is_imagenet = proposal.kind is Kind.WNID and len(set(map(text.wnid, proposal.places))) == _IMAGENET_CLASSES
-    return not is_imagenet and (not are_integers(proposal) or _are_ids(proposal, given))
+    is_imagenet = candidate.kind is Kind.WNID and len(set(map(text.wnid, candidate.labels))) == _IMAGENET_CLASSES
+    return not is_imagenet and (not are_integers(candidate) or _are_ids(candidate, given))
 
 
-def classes_of(proposal: Proposal, given: str | None) -> dict[str, Class]:
+def classes_of(candidate: Candidate, given: str | None) -> dict[str, Class]:
     """The class that each label stands for, as far as the source says. A plain index says nothing."""
-    if not are_integers(proposal):
-        return {label: proposal.classes.get(label) or _class_of(label, at) for label, at in proposal.places.items()}
-    if _are_ids(proposal, given):
-        return {label: proposal.classes.get(label) or Class(id=str(text.integer(label))) for label in proposal.places}
-    return dict(proposal.classes)
+    if not are_integers(candidate):
+        return {label: candidate.classes.get(label) or _class_of(label, candidate) for label in candidate.labels}
+    if _are_ids(candidate, given):
+        return {label: candidate.classes.get(label) or Class(id=str(text.integer(label))) for label in candidate.labels}
+    return dict(candidate.classes)
 
 
-def look_up(classes: Mapping[str, Class], proposal: Proposal, used: Collection[str], known: ClassList) -> Numbering:
+def look_up(classes: Mapping[str, Class], candidate: Candidate, used: Collection[str], known: ClassList) -> Numbering:
     """Gives each label its class's place in a list. One that is not found is an error only if it is `used`."""
     finder, index_of = ClassFinder(known.classes), {}
     for label, item in classes.items():
@@ -114,38 +117,39 @@ def look_up(classes: Mapping[str, Class], proposal: Proposal, used: Collection[s
             else:
                 problem = f"is not among the classes, which are {there}. Correct one of the two"
             key = shorten(item.id or item.name, 60)
-            raise DataError(f"{proposal.places[label]}: in {known.file}, {key!r} {problem}.")
+            raise DataError(f"{candidate.place(label)}: in {known.file}, {key!r} {problem}.")
     return Numbering(index_of, len(known.classes), known.classes, f"indexes in {known.file}")
 
 
-def _are_ids(proposal: Proposal, given: str | None) -> bool:
-    if given or proposal.numbering:
-        return (given or proposal.numbering) == IDS
-    return plausibility.is_sparse(proposal.places, above=_IMAGENET_21K_CLASSES)
+def _are_ids(candidate: Candidate, given: str | None) -> bool:
+    if given or candidate.numbering:
+        return (given or candidate.numbering) == IDS
+    return are_sparse(candidate.labels)
 
 
-def _in_sorted_order(classes: Mapping[str, Class], proposal: Proposal) -> Numbering:
-    by_id = are_integers(proposal)
+def _in_sorted_order(classes: Mapping[str, Class], candidate: Candidate) -> Numbering:
+    by_id = are_integers(candidate)
     if not by_id:
-        _check_one_kind(proposal)
+        _check_no_tags(candidate)
+        _check_one_kind(candidate)
     keys = {label: (text.integer(label), "") if by_id else (0, text.wnid(label) or label) for label in classes}
     class_of = {keys[label]: item for label, item in classes.items()}
     index = {key: at for at, key in enumerate(sorted(class_of))}
     order = "the order of their ids" if by_id else "sorted order"
     description = f"{counted(len(index), 'class')} in {order}, labelled 0 to {len(index) - 1}"
-    if by_id and not proposal.classes:
+    if by_id and not candidate.classes:
         description += "; the numbers are too sparse to be indexes, and --numbering zero keeps them"
-    elif not by_id and (proposal.kind is not Kind.WNID or len(index) != _IMAGENET_CLASSES):
+    elif not by_id and (candidate.kind is not Kind.WNID or len(index) != _IMAGENET_CLASSES):
         description += "; for their indexes in a longer list, such as ImageNet's 1,000, pass it as --classes"
     index_of = {label: index[key] for label, key in keys.items()}
     return Numbering(index_of, len(index), tuple(map(class_of.__getitem__, index)), description)
 
 
-def _from_integers(proposal: Proposal, known: ClassList | None, given: str | None) -> Numbering:
-    _check_not_thousands(proposal)
-    numbers = {label: text.integer(label) or 0 for label in proposal.places}
-    stated = None if proposal.numbering == IDS else proposal.numbering
-    rule = given or stated or _evident_rule(numbers, proposal, known)
+def _from_integers(candidate: Candidate, known: ClassList | None, given: str | None) -> Numbering:
+    _check_not_thousands(candidate)
+    numbers = {label: text.integer(label) or 0 for label in candidate.labels}
+    stated = None if candidate.numbering == IDS else candidate.numbering
+    rule = given or stated or _evident_rule(numbers, candidate, known)
     start = 0 if rule == "zero" else 1
     if rule == "devkit":
         if not (known and known.devkit):
@@ -160,7 +164,7 @@ def _from_integers(proposal: Proposal, known: ClassList | None, given: str | Non
     for label, index in index_of.items():
         if not 0 <= index <= largest:
             raise DataError(
-                f"{proposal.places[label]}: the label {label} is not between {start} and {largest + start}"
+                f"{candidate.place(label)}: the label {label} is not between {start} and {largest + start}"
                 + (f", the classes of {known.file}" if known else "")
                 + ". Correct it, or check --numbering."
             )
@@ -170,14 +174,14 @@ def _from_integers(proposal: Proposal, known: ClassList | None, given: str | Non
     if known:
         return Numbering(index_of, len(known.classes), known.classes, f"{description}; classes from {known.file}", rule)
     count = max(index_of.values(), default=0) + 1
-    described = {index_of[label]: item for label, item in proposal.classes.items() if label in index_of}
+    described = {index_of[label]: item for label, item in candidate.classes.items() if label in index_of}
     classes = tuple(described[index] for index in range(count)) if len(described) == count else ()
     return Numbering(index_of, count, classes, description, rule)
 
 
 def _check_against_list(
     classes: Mapping[str, Class],
-    proposal: Proposal,
+    candidate: Candidate,
     used: Collection[str],
     known: ClassList,
     index_of: Mapping[str, int],
@@ -191,24 +195,24 @@ def _check_against_list(
         if label in used and indexes and agreeing.isdisjoint(indexes):
             key = shorten(classes[label].id or classes[label].name, 60)
             raise DataError(
-                f"{proposal.places[label]}: the label {label} stands for {key!r}, which is class {indexes[0]} of "
+                f"{candidate.place(label)}: the label {label} stands for {key!r}, which is class {indexes[0]} of "
                 f"{known.file} and not class {index_of[label]}. Pass a list in the labels' order; or one that has "
                 "each of their classes, and no --numbering."
             )
 
 
-def _check_not_thousands(proposal: Proposal) -> None:
+def _check_not_thousands(candidate: Candidate) -> None:
     """Refuses `1.000` among plain integers: a spreadsheet may have meant a thousand by it."""
-    doubtful = [label for label in proposal.places if label.endswith((".000", ",000"))]
-    if 0 < len(doubtful) < len(proposal.places):
+    doubtful = [label for label in candidate.labels if label.endswith((".000", ",000"))]
+    if 0 < len(doubtful) < len(candidate.labels):
         label = doubtful[0]
         raise DataError(
-            f"{proposal.places[label]}: the label {label} may mean {label[:-4]} or {label[:-4]}000. "
+            f"{candidate.place(label)}: the label {label} may mean {label[:-4]} or {label[:-4]}000. "
             "Write it without the separator."
         )
 
 
-def _evident_rule(numbers: Mapping[str, int], proposal: Proposal, known: ClassList | None) -> str:
+def _evident_rule(numbers: Mapping[str, int], candidate: Candidate, known: ClassList | None) -> str:
     """What integers mean where nothing says so: as a rule, they count from 0.
 
     No statistic tells labels that count from 1 from the devkit's ids, so a sign of either raises `InDoubt`.
@@ -217,65 +221,85 @@ def _evident_rule(numbers: Mapping[str, int], proposal: Proposal, known: ClassLi
     has_map = bool(known and known.devkit)
     if least <= 0:
         return "zero"
-    if has_map and proposal.without_names:
+    if has_map and candidate.without_names:
         return "devkit"  # The devkit's own two files.
-    if not has_map and not proposal.counts_rows and _are_numbered_from_one(numbers, proposal, known):
+    if not has_map and not candidate.counts_rows and _are_numbered_from_one(numbers, candidate, known):
         return "one"
     ends_at_class_count = most == (len(known.classes) if known else _IMAGENET_CLASSES)
-    if not (least == 1 or ends_at_class_count or has_map or proposal.without_names or proposal.may_count_from_one):
+    if not (least == 1 or ends_at_class_count or has_map or candidate.without_names or candidate.may_count_from_one):
         return "zero"
-    hint = " Here each is the number of its row, so this may be no label list at all." if proposal.counts_rows else ""
+    hint = " Here each is the number of its row, so this may be no label list at all." if candidate.counts_rows else ""
     ways = ["--numbering one if they count classes from 1"]
     if has_map or (not known and most <= _IMAGENET_CLASSES):
         ways.append("--numbering devkit with the devkit's map as --classes if they are its ids")
     if not known or most < len(known.classes):
         ways.append("--numbering zero if class 0 is just absent")
     raise InDoubt(
-        f"{next(iter(proposal.places.values()))}: the labels run from {least} to {most} with no 0, so their "
+        f"{candidate.place(candidate.labels[0])}: the labels run from {least} to {most} with no 0, so their "
         f"meaning is in doubt.{hint} Pass {', or '.join(ways)}."
     )
 
 
-def _are_numbered_from_one(numbers: Mapping[str, int], proposal: Proposal, known: ClassList | None) -> bool:
+def _are_numbered_from_one(numbers: Mapping[str, int], candidate: Candidate, known: ClassList | None) -> bool:
     """Whether the classes say so themselves: in a list numbered from 1, or in names such as `001.Albatross`."""
     if known:
         return known.counts_from_one
-    prefixes = {label: re.match(r"\d{1,9}(?=\D)", item.name) for label, item in proposal.classes.items()}
+    prefixes = {label: re.match(r"\d{1,9}(?=\D)", item.name) for label, item in candidate.classes.items()}
     is_whole = set(numbers.values()) == set(range(1, len(numbers) + 1))
     return is_whole and all((found := prefixes.get(label)) and int(found[0]) == numbers[label] for label in numbers)
 
 
-def _class_of(label: str, place: str) -> Class:
+def _class_of(label: str, candidate: Candidate) -> Class:
     """The wnid or the name that a label stands for, without the boxes or the description after a wnid."""
-    if label.startswith("[") or len(set(names.WNID.findall(label))) > 1:
-        raise DataError(f"{place}: {shorten(label, 60)!r} is not one label. An image takes exactly one.")
+    if (label.startswith("[") and candidate.source in _CELLS) or len(set(names.WNID.findall(label))) > 1:
+        raise DataError(
+            f"{candidate.place(label)}: {shorten(label, 60)!r} is not one label. An image takes exactly one."
+        )
     return Class(id=wnid) if (wnid := text.wnid(label)) else Class(name=label)
 
 
-def _check_one_kind(proposal: Proposal) -> None:
+def _check_no_tags(candidate: Candidate) -> None:
+    """Refuses cells that combine tags, since each combination would become a class.
+
+    Those have a `|` or a `;`. Or there are fewer words than cells, and one cell holds another, as with `clear`, `water`
+    and `clear water`. Names such as `great white shark` bring words of their own.
+    """
+    if candidate.source not in _CELLS or candidate.kind is Kind.WNID:
+        return
+    words = {label: frozenset(re.findall(r"[^\s,+]+", label)) for label in candidate.labels}
+    sets, are_few = Counter(words.values()), len(frozenset().union(*words.values())) < len(words)
+    for label, own in words.items():
+        has_another = len(own) > 1 and (sets[own] > 1 or any(own - {x} in sets or frozenset([x]) in sets for x in own))
+        if "|" in label or ";" in label or (are_few and has_another):
+            raise DataError(
+                f"{candidate.place(label)}: {shorten(label, 60)!r} is several labels, and an image takes one. "
+                "Keep one in each cell. If each combination is a class, list them all with --classes."
+            )
+
+
+def _check_one_kind(candidate: Candidate) -> None:
     """Refuses labels of mixed kinds, or names that differ only in case, so that a typing error makes no new class.
 
-    Among names, a number is a name too, as for an aircraft or a digit, if it names a folder or labels several images.
+    Among names, a number is a name too, as for an aircraft or a digit, unless it is a cell that stands only once.
+    A fraction in a cell is a measurement, and no name.
     """
-    uses = Counter(proposal.codes.tolist())
-    kinds, has_words = {}, any(any(map(str.isalpha, label)) for label in proposal.places)
-    for code, label in enumerate(proposal.places):
-        is_no_slip = proposal.kind is Kind.NAME and (proposal.source == "folders" or uses[code] > 1)
-        if is_no_slip and not text.wnid(label) and has_words:
-            kinds[label] = Kind.NAME
-        elif kind_of(label) is not Kind.NAME or any(map(str.isalpha, label)):
-            kinds[label] = kind_of(label)
+    uses, are_cells = np.bincount(candidate.codes, minlength=len(candidate.labels)), candidate.source in _CELLS
+    kinds = {}
+    for label, count in zip(candidate.labels, uses.tolist(), strict=True):
+        is_name_too = candidate.kind is Kind.NAME and kind_of(label) is Kind.INTEGER and (count > 1 or not are_cells)
+        kinds[label] = Kind.NAME if is_name_too else kind_of(label)
+    fractions = {x for x in kinds if are_cells and text.is_number(x) and text.integer(x) is None}
     # A mistyped number or wnid looks like a name, so a single number or wnid sets the kind.
-    expected = next((kind for kind in Kind if kind in kinds.values()), Kind.INTEGER)
+    expected = Kind.INTEGER if fractions else next(kind for kind in Kind if kind in kinds.values())
     spellings: dict[str, str] = {}
-    for label, place in proposal.places.items():
-        if kinds.get(label) is not expected:
+    for label, kind in kinds.items():
+        if kind is not expected and (label in fractions or not fractions):
             raise DataError(
-                f"{place}: the label {shorten(label, 60)!r} is not {expected.value}. Correct it, or if it is a class, "
-                "list all classes with --classes."
+                f"{candidate.place(label)}: the label {shorten(label, 60)!r} is not {expected.value}. Correct it, or "
+                "if it is a class, list all classes with --classes."
             )
-        if expected is Kind.NAME and spellings.setdefault(text.gist(label), label) != label:
+        if expected is Kind.NAME and (other := spellings.setdefault(text.gist(label), label)) != label:
             raise DataError(
-                f"{place}: {shorten(label, 60)!r} differs from {shorten(spellings[text.gist(label)], 60)!r} only in "
+                f"{candidate.place(label)}: {shorten(label, 60)!r} differs from {shorten(other, 60)!r} only in "
                 "case or the like. Spell them alike, or list both with --classes."
             )

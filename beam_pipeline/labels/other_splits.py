@@ -4,13 +4,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from beam_pipeline.base.wording import counted, examples
-from beam_pipeline.dataset.class_table import ClassTable, are_related
+from beam_pipeline.dataset.class_table import ASSUMED_ZERO, ClassTable, are_related
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
 from beam_pipeline.labels import numbering
+from beam_pipeline.labels.candidate import Candidate, are_sparse
 from beam_pipeline.labels.classes import ClassList
 from beam_pipeline.labels.numbering import ClassFinder, Numbering
-from beam_pipeline.labels.proposal import Proposal
 from beam_pipeline.tables import text
 
 
@@ -19,41 +19,49 @@ class LacksClass(DataError):
 
 
 def number(
-    proposal: Proposal, used: Collection[str], known: ClassList | None, given: str | None, tables: Sequence[ClassTable]
+    candidate: Candidate,
+    used: Collection[str],
+    known: ClassList | None,
+    given: str | None,
+    tables: Sequence[ClassTable],
 ) -> Numbering:
     """As `numbering.number`, but by the first of the `tables` that has any of the split's classes.
 
     Raises `LacksClass` if that table lacks another of them. `known` is a class list that came with the labels.
     """
-    classes = numbering.classes_of(proposal, given)
-    if numbering.are_integers(proposal) and not classes and not known:
+    candidate = with_their_rule(candidate, known, tables) if are_sparse(candidate.labels) else candidate
+    classes = numbering.classes_of(candidate, given)
+    if numbering.are_integers(candidate) and not classes and not known:
         if any(map(_has_numbers_as_ids, tables)):
-            classes = {label: Class(id=str(text.integer(label))) for label in proposal.places}
+            classes = {label: Class(id=str(text.integer(label))) for label in candidate.labels}
         elif not given and any({item.name for item in table.classes} >= set(used) for table in tables):
-            classes = {label: Class(name=label) for label in proposal.places}  # Digits, in a dataset with letters too.
-    if classes.keys() >= set(used) and (found := _by_class(classes, proposal, used, tables)):
+            classes = {label: Class(name=label) for label in candidate.labels}  # Digits, in a dataset with letters too.
+    if classes.keys() >= set(used) and (found := _by_class(classes, candidate, used, tables)):
         return found
-    own = numbering.number(with_their_rule(proposal, known, tables), used, known, given)
+    own = numbering.number(with_their_rule(candidate, known, tables), used, known, given)
     if own.classes:
         classes = {label: own.classes[index] for label, index in own.index_of.items()}
-        found = _by_class(classes, proposal, used, tables)
+        found = _by_class(classes, candidate, used, tables)
         return replace(found, rule=own.rule) if found else own
     return _by_number(own, tables)
 
 
 def keep_labels(
-    proposal: Proposal, used: Collection[str], given: str | None, earlier: ClassTable, tables: Sequence[ClassTable]
+    candidate: Candidate, used: Collection[str], given: str | None, earlier: ClassTable, tables: Sequence[ClassTable]
 ) -> Numbering | None:
     """The numbering in which the classes of `earlier` keep their labels, and new classes follow in sorted order.
 
     Returns None where `number` is to decide: the source numbers its classes itself, it has none of the earlier ones,
     or one of the other splits' `tables` has all that are needed.
     """
-    if not numbering.is_in_sorted_order(proposal, given):
+    if not numbering.is_in_sorted_order(candidate, given):
         return None
+    were_indexes = earlier.numbering in ("zero", ASSUMED_ZERO) and not earlier.classes
+    if were_indexes and are_sparse(candidate.labels) and not candidate.numbering:  # Although they look like ids.
+        return numbering.number(candidate, used, None, "zero")
     # Another split may have added classes since.
     table = max((*(other for other in tables if are_related(other, earlier)), earlier), key=lambda table: table.count)
-    own = numbering.number(proposal, used, None, given)
+    own = numbering.number(candidate, used, None, given)
     places = _places_in(table.classes, own.classes)
     if not places or (table is not earlier and all(own.index_of[label] in places for label in used)):
         return None
@@ -79,17 +87,20 @@ def _places_in(table: Sequence[Class], classes: Sequence[Class]) -> dict[int, in
     return {index: place for place, index in owners.items()}
 
 
-def with_their_rule(proposal: Proposal, known: ClassList | None, tables: Sequence[ClassTable]) -> Proposal:
-    """Integers with no 0 count as those of the other splits do, if they fit. Devkit ids are never assumed."""
+def with_their_rule(candidate: Candidate, known: ClassList | None, tables: Sequence[ClassTable]) -> Candidate:
+    """Integers that lack a 0, or look like ids, count as those of the other splits do, if they fit.
+
+    Devkit ids are never assumed.
+    """
     rules = {table.numbering for table in tables} - {None}
-    if proposal.numbering or not numbering.are_integers(proposal) or (known and known.devkit):
-        return proposal
-    values = [text.integer(label) or 0 for label in proposal.places]
+    if candidate.numbering or not numbering.are_integers(candidate) or (known and known.devkit):
+        return candidate
+    values = [text.integer(label) or 0 for label in candidate.labels]
     count = max((table.count for table in tables), default=0)
-    fits_zero = rules == {"zero"} and max(values, default=0) < count and not proposal.without_names
-    if min(values, default=0) > 0 and (rules == {"one"} or fits_zero):
-        return replace(proposal, numbering=rules.pop())
-    return proposal
+    fits_zero = rules == {"zero"} and max(values, default=0) < count and not candidate.without_names
+    if fits_zero or (rules == {"one"} and min(values, default=0) > 0):
+        return replace(candidate, numbering=rules.pop())
+    return candidate
 
 
 def way_out(table: ClassTable) -> str:
@@ -108,7 +119,7 @@ def _has_numbers_as_ids(table: ClassTable) -> bool:
 
 
 def _by_class(
-    classes: Mapping[str, Class], proposal: Proposal, used: Collection[str], tables: Sequence[ClassTable]
+    classes: Mapping[str, Class], candidate: Candidate, used: Collection[str], tables: Sequence[ClassTable]
 ) -> Numbering | None:
     for table in sorted(tables, key=lambda table: -table.count):
         finder = ClassFinder(table.classes)
@@ -118,11 +129,11 @@ def _by_class(
         if lacking:
             shown = examples(dict.fromkeys(classes[label].name or classes[label].id for label in lacking))
             raise LacksClass(
-                f"{proposal.places[lacking[0]]}: the split {table.split} in this folder has "
+                f"{candidate.place(lacking[0])}: the split {table.split} in this folder has "
                 f"{counted(table.count, 'class')}, and lacks {shown}. {way_out(table)}"
             )
         listed = ClassList(f"the class table of the split {table.split}", table.classes)
-        return numbering.look_up(classes, proposal, used, listed)
+        return numbering.look_up(classes, candidate, used, listed)
     return None
 
 

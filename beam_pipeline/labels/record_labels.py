@@ -3,43 +3,41 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+import pyarrow.compute as pc
+
 from beam_pipeline.base.wording import choices, examples
 from beam_pipeline.dataset import layout
+from beam_pipeline.labels.candidate import Candidate, Standing, from_column, with_labels
 from beam_pipeline.labels.images import Images
-from beam_pipeline.labels.proposal import Evidence, Proposal, propose
 from beam_pipeline.sources import names, records, series
 from beam_pipeline.sources.records import RecordSchema
 from beam_pipeline.tables import files, text
 from beam_pipeline.tfrecords import keys
 
 
-def from_records(images: Images) -> list[Proposal]:
-    """Proposes the records' own labels, in the order in which they are stored."""
+def from_records(images: Images) -> list[Candidate]:
+    """The records' own labels, in the order in which they are stored."""
     schema = images.catalogue.record_schema
     if schema is None or not schema.label_field:
         return []
-    labels = images.catalogue.table["label"].to_pylist()
-    labelled = [(number, labels[number]) for number in images.everywhere if labels[number]]
-    first_with: dict[str, int] = {}
-    for number, label in labelled:
-        first_with.setdefault(label, number)
-    members = images.catalogue.members(list(first_with.values()))
-    places = {label: member.place for label, member in zip(first_with, members, strict=True)}
+    members = np.array(images.everywhere, np.int64)
+    cells = images.catalogue.table["label"].combine_chunks().take(members)
     of_tfds = _files_of_tfds(images, schema)
     listed = records.listed_classes(schema.class_names)
     if (class_file := of_tfds.get(keys.tfds_class_file(schema.label_field))) is not None:
         content = text.decode(files.of_member(class_file, images.catalogue, images.settings))
         listed = records.listed_classes([line.strip() for line in content.split("\n") if line.strip()])
-    places |= {label: schema.files[0] for label in listed if label not in places}  # A class may have no image.
-    sets = examples(names.base(item.pattern) for item in series.group(schema.files))
-    found = propose(f"the field {schema.label_field} of {sets}", "--labels-from cls", labelled, places)
+    title = f"the field {schema.label_field} of {examples(names.base(x.pattern) for x in series.group(schema.files))}"
+    cells = pc.if_else(pc.equal(cells, ""), None, cells)
+    found = from_column(title, "cls", cells, members, lambda at: images.catalogue.member(members[at]).place)
     if not found.count_among(images.included):
         return []
     return [
         replace(
             found,
-            source="cls",
-            evidence=Evidence.STORED,
+            labels=with_labels(found.labels, listed),  # A class may have no image.
+            standing=Standing.STATED,
             numbering="zero" if of_tfds else schema.numbering,
             may_count_from_one=True,
             classes=listed or schema.classes,

@@ -1,75 +1,205 @@
-"""Where a list says which split each image belongs to, --split picks its rows."""
+"""Lists may divide the images into splits: by a column, or by their own names, as train.txt and val.txt do."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from beam_pipeline.base import split_names
-from beam_pipeline.base.wording import examples
-from beam_pipeline.config.settings import Settings
+from beam_pipeline.base.wording import choices, examples, option, shorten
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import plausibility
-from beam_pipeline.labels.proposal import Evidence, Mask, Proposal
+from beam_pipeline.labels.candidate import Absent, Mask
+from beam_pipeline.labels.images import Images
+from beam_pipeline.labels.lists import ImageList
+from beam_pipeline.sources import names
+from beam_pipeline.tables import columns, text
 from beam_pipeline.tables.table import Table
+
+# CUB-200's and NABirds' list of this name marks the training images with a 1. Any other --split takes all images.
+_TRAINING_FLAGS, _SPLIT_OF_FLAG = "train_test_split.txt", {"0": "test", "1": "train"}
+_NO_DIVISION = "To take all images, pass --split all or --split-column none."
+_MAX_CODES_SHOWN = 8
 
 
 @dataclass(frozen=True)
-class OtherSplits:
-    """What belongs to other splits than the one that is built."""
+class Division:
+    """What the lists say about the split that is built."""
 
+    # The members of other splits, and those that are in no split although there are several.
+    elsewhere: Mask
+    nowhere: Mask
+    # The images of this split that the source lacks, and the names of those of other splits.
+    missing: Sequence[Absent] = ()
+    absent_elsewhere: frozenset[str] = frozenset()
+    notes: tuple[str, ...] = ()
+
+
+class Part(NamedTuple):
+    """The images that one list gives to one split."""
+
+    split: str
     members: Mask
-    # The names of their images that the source lacks. Those are not missed.
-    absent: frozenset[str]
-    note: str
+    absent: Sequence[Absent]
+    origin: str  # For messages.
 
 
-def other_splits(proposals: Sequence[Proposal], wanted: Mask, settings: Settings) -> OtherSplits | None:
-    """What the first list that divides the wanted images into splits gives to other splits than --split.
+def divide(lists: Sequence[ImageList], wanted: Mask, images: Images) -> Division:
+    """Which of the wanted images belong to other splits than --split.
 
-    --select overrides it. Raises `DataError` if --split is the usual name of a split, and a list of labels has
-    only others.
+    Raises `DataError` if that is in doubt: a column has codes that no option explains, an image is in two splits, or
+    there are several splits and this is none of them.
     """
-    if settings.select:
-        return None
-    for proposal in (proposal for proposal in proposals if proposal.names_splits):
-        present, title = proposal.labels_among(wanted), proposal.title
-        if 2 * proposal.count_among(wanted) <= wanted.sum():  # It must be about most of them.
-            continue
-        if ours := _labels_of_split(proposal.labels, settings.split_in_source) & present:
-            return _all_but(ours, proposal, len(wanted))
-        if len(present) < 2:
-            continue
-        if proposal.evidence is Evidence.WEAK or not split_names.is_split(settings.split_in_source):
-            note = f"Note: this split mixes {examples(sorted(present))} ({title}). --split picks one."
-            return OtherSplits(np.zeros(len(wanted), bool), frozenset(), note)
-        choices = " or ".join(f"--split {name}" for name in sorted(present) if name.isalnum())
+    settings, nothing = images.settings, np.zeros(len(wanted), bool)
+    split, named = settings.split_in_source, settings.column_of_splits
+    if settings.split_column == "none" or (settings.select and not named):
+        return Division(nothing, nothing)
+    every = parts(lists, wanted, images)
+    present = sorted({part.split for part in every if (part.members & wanted).any()})
+    ours = _meaning({part.split for part in every}, split)
+    if ours.isdisjoint(present):
+        if len(present) < 2 and not named:
+            return Division(nothing, nothing)
+        origins = examples(dict.fromkeys(part.origin for part in every))
+        if split == "all" or not (named or split_names.is_split(split)) or _TRAINING_FLAGS in origins:
+            note = f"Note: this split mixes {examples(present)} ({origins}). --split picks one."
+            return Division(nothing, nothing, notes=(note,))
+        picks = " or ".join(option("--split", name) for name in present[:_MAX_CODES_SHOWN]) or "--select"
         raise DataError(
-            f"The images belong to the splits {examples(sorted(present), 6)} ({title}), and none is "
-            f"{settings.split_in_source}. Pass {choices or '--select'}. To take them all, pass --split all."
+            f"The images belong to the splits {examples(present, 6)} ({origins}), and none is {split}. "
+            f"Pass {picks}. {_NO_DIVISION}"
         )
-    return None
+    own, others = [x for x in every if x.split in ours], [x for x in every if x.split not in ours]
+    inside, outside = _union(own, nothing), _union(others, nothing)
+    for other in others if split_names.usual(split) else ():
+        if split_names.usual(other.split) and (both := np.flatnonzero(other.members & inside & wanted)).size:
+            origin = next(part.origin for part in own if part.members[both[0]])
+            raise DataError(
+                f"{images.names[both[0]]} is in {split} by {origin}, and in {other.split} by {other.origin}. "
+                f"Name this split's list with --select, or a column with --split-column. {_NO_DIVISION}"
+            )
+    missing = list({item.name: item for part in own for item in part.absent}.values())
+    return Division(
+        elsewhere=outside & ~inside,
+        nowhere=~(inside | outside) if named or len(present) > 1 else nothing,
+        missing=missing,
+        absent_elsewhere=frozenset({x.name for part in others for x in part.absent} - {x.name for x in missing}),
+        notes=(f"Split: the images of {examples(sorted(ours))}, by {examples(dict.fromkeys(x.origin for x in own))}.",),
+    )
+
+
+def parts(lists: Sequence[ImageList], wanted: Mask, images: Images) -> list[Part]:
+    """What each list gives to each split. A column has the last word on the images that it covers."""
+    by_column = [part for listed in lists for at in split_columns(listed) for part in _of_column(listed, at, wanted)]
+    if named := images.settings.column_of_splits:
+        if not by_column:
+            there = " ".join(
+                f"{x.table.file} has {choices(filter(None, x.table.header)) or 'no header'}." for x in lists[:3]
+            )
+            raise DataError(
+                f"--split-column names {named!r}, which is in no list. {there or 'Pass one as --label-file.'}"
+            )
+        return by_column
+    covered = _union(by_column, np.zeros(len(wanted), bool))
+    return by_column + [
+        Part(listed.split, listed.mask & ~covered, _absent(listed, listed.absent), listed.table.file)
+        for listed in lists
+        if listed.split and not split_columns(listed)
+    ]
+
+
+def split_columns(listed: ImageList) -> list[int]:
+    """The column that --split-column names, or else those whose header or cells speak of splits."""
+    settings = listed.images.settings
+    if settings.split_column == "none" and names.base(listed.file.member) in listed.table.header:
+        return []  # Only the list's name spoke of splits.
+    if not settings.column_of_splits:
+        return _speaking_of_splits(listed.table, listed.name) if listed.name is not None else []
+    with suppress(columns.NoSuchColumn):
+        return [columns.named(listed.table, settings.column_of_splits, "--split-column")]
+    return []
+
+
+def option_to_fill_in(listed: ImageList, at: int) -> str:
+    """A value of --split-column for this column, with NAME in place of each code's split."""
+    header, codes = columns.header(listed.table, at), sorted(set(listed.table.columns[at]) - {""})[:_MAX_CODES_SHOWN]
+    name = header if header == names.base(listed.file.member) else columns.name_for_option(listed.table, at)
+    return f"{name}:{','.join(f'{shorten(code, 20)}=NAME' for code in codes)}"
 
 
 def rows_of_split(table: Table, name: int | None, split: str) -> Sequence[int]:
     """The rows of a list for --select or --exclude that count: all, unless a column of splits has this split."""
-    judged = plausibility.judge_columns(table, name, discovered=True) if name is not None else {}
-    for column in (table.columns[at] for at, judgement in judged.items() if judgement.names_splits):
-        if ours := _labels_of_split(list(set(column)), split):
-            return [row for row, cell in enumerate(column) if cell in ours]
+    for at in _speaking_of_splits(table, name) if name is not None else ():
+        if ours := _meaning(set(table.columns[at]), split):
+            return [row for row, cell in enumerate(table.columns[at]) if cell in ours]
     return range(len(table))
 
 
-def _labels_of_split(labels: Sequence[str], split: str) -> set[str]:
-    """The labels that are the split's very name, or else those that mean it, as `val` means `validation`."""
-    same = {label for label in labels if label.casefold() == split.casefold()}
+def _speaking_of_splits(table: Table, name: int) -> list[int]:
+    def has_split_names(cells: Collection[str]) -> bool:
+        return 2 * sum(map(split_names.is_split, cells)) > len(cells)
+
+    return [
+        at
+        for at in columns.beside_names(table, name)
+        if split_names.is_header(columns.header(table, at))
+        or (not columns.has_label_header(table, at) and has_split_names(set(table.columns[at]) - {""}))
+    ]
+
+
+def _of_column(listed: ImageList, at: int, wanted: Mask) -> Iterator[Part]:
+    settings, table = listed.images.settings, listed.table
+    origin, header = f"{table.file}, {columns.describe(table, at)}", columns.header(table, at)
+    encoded = pa.array(table.columns[at], pa.large_string()).dictionary_encode()
+    codes, values = encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
+    is_wanted = (listed.members >= 0) & wanted[listed.members]
+    uses = Counter({values[code]: count for code, count in enumerate(np.bincount(codes[is_wanted]).tolist()) if count})
+    del uses[""]
+    meanings = settings.split_codes or (_SPLIT_OF_FLAG if header == _TRAINING_FLAGS else {})
+    split_of = {value: _decoded(value, meanings) if meanings else value for value in values}
+    are_names = settings.column_of_splits or any(map(split_names.splits_in, values))
+    unknown = [value for value in uses if not split_of[value]] if meanings else [] if are_names else list(uses)
+    if not (meanings or are_names) and (len(uses) < 2 or settings.split_in_source == "all"):
+        return
+    if unknown:
+        shown, flag = sorted(uses)[:_MAX_CODES_SHOWN], option("--split-column", option_to_fill_in(listed, at))
+        raise DataError(
+            f"{origin} divides the images by codes, and nothing says what {examples(sorted(unknown))} stand for: "
+            f"{', '.join(f'{uses[x]:,} have {shorten(x, 20)}' for x in shown)}. Pass {flag}, with train, validation "
+            f"or test for each NAME. {_NO_DIVISION}"
+        )
+    for split in dict.fromkeys(filter(None, split_of.values())):
+        is_ours = np.array([split_of[value] == split for value in values])[codes]
+        members = listed.images.mask(listed.members[is_ours & (listed.members >= 0)])
+        yield Part(split, members, _absent(listed, (row for row in listed.absent if is_ours[row])), origin)
+
+
+def _decoded(cell: str, meanings: dict[str, str]) -> str:
+    """The split that a code stands for, or an empty string. `1.0` is `1`, and `True` is `true`."""
+    number = text.integer(cell)
+    same = (
+        x for x in meanings if x.casefold() == cell.casefold() or (number is not None and text.integer(x) == number)
+    )
+    return meanings.get(cell) or meanings.get(next(same, ""), "")
+
+
+def _absent(listed: ImageList, rows: Iterable[int]) -> list[Absent]:
+    return [Absent(listed.absent[row], listed.table.where(row)) for row in rows]
+
+
+def _union(some: Iterable[Part], nothing: Mask) -> Mask:
+    return np.logical_or.reduce([nothing, *(part.members for part in some)])
+
+
+def _meaning(written: Collection[str], split: str) -> set[str]:
+    """Those of the written names that stand for the split: its very name, and what means it, as `val` may.
+
+    A longer name, such as `id_val`, counts only where there is no such name.
+    """
     meant = split_names.split_of(split) if split_names.is_split(split) else None
-    return same or {label for label in labels if meant and split_names.split_of(label) == meant}
-
-
-def _all_but(ours: set[str], proposal: Proposal, member_count: int) -> OtherSplits:
-    is_other = np.array([label not in ours for label in proposal.labels])
-    members = np.zeros(member_count, bool)
-    members[proposal.members] = is_other[proposal.codes]
-    absent = frozenset(item.name for item in proposal.missing if item.label not in ours)
-    return OtherSplits(members, absent, f"Split: the images marked {examples(sorted(ours))} in {proposal.title}.")
+    meaning = {name for name in written if meant and split_names.split_of(name) == meant}
+    same = {name for name in written if name.casefold() == split.casefold()}
+    return same | set(filter(split_names.is_split, meaning)) or meaning

@@ -6,8 +6,8 @@ A fan-out runs in three pieces. `make_jobs` gives a `Header` and the jobs. `work
 
 import traceback
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.base.resources import core_count, shortage
 from beam_pipeline.channel import Stopped, local_channel
-from beam_pipeline.config.jobs import JobSettings
+from beam_pipeline.config.jobs import DatasetSettings, JobSettings
 from beam_pipeline.errors import (
     CARRY_ON,
     DataError,
@@ -30,7 +30,10 @@ from beam_pipeline.errors import (
 )
 from beam_pipeline.outcome import Outcome
 from beam_pipeline.pipeline.graph import graph_for
+from beam_pipeline.sources import catalogue
+from beam_pipeline.sources.catalogue import Catalogue
 from beam_pipeline.stages.edges import DatasetRun, request
+from beam_pipeline.stages.list_inner_archives import LIST_INNER_ARCHIVES
 from beam_pipeline.stages.stage import AnyFanOut, Stage, Step
 
 T = TypeVar("T")
@@ -123,6 +126,18 @@ def run_without_beam(settings: JobSettings) -> Outcome:
         for stage in graph.stages:
             edge = run_stage(stage, edge, threads=core_count())
         return finish(graph.last, edge)
+
+
+@contextmanager
+def listed_without_beam(settings: DatasetSettings) -> Iterator[Catalogue]:
+    """Runs a dry run's stages up to the listing in this process. The members can be read until the block ends."""
+    stages = graph_for(settings).stages
+    with local_channel() as channel:
+        edge: Any = request(settings, channel)
+        for stage in stages[: stages.index(LIST_INNER_ARCHIVES) + 1]:
+            edge = run_stage(stage, edge, threads=core_count())
+        (split,) = edge.splits
+        yield catalogue.load(split.scans.load(split.run.space))
 
 
 def _miscount(stage: str, job_count: int, arrived: Sequence[JobResult]) -> RunnerError | None:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from beam_pipeline.base.wording import counted, examples
 from beam_pipeline.errors import DataError
 from beam_pipeline.labels import lists, split_rows
+from beam_pipeline.labels.candidate import Absent
 from beam_pipeline.labels.images import Images
-from beam_pipeline.labels.proposal import Absent
 from beam_pipeline.selection import exclusions
 from beam_pipeline.selection.exclusions import Exclusion
 from beam_pipeline.sources import names
@@ -64,7 +64,7 @@ def read(file: ListFile, images: Images, *, excludes: bool) -> Selection:
             raise DataError(
                 f"{rows.where(row)}: the number {given} may mean any of {meanings}. List names, or narrow --include."
             )
-        number = found[0] if found else lists.find_one(given, rows.where(row), images, file)[0]
+        number = found[0] if found else lists.find_one(given, rows.where(row), images, file)
         if number is None or not images.included[number]:
             selection.missing.append(Absent(given, rows.where(row)))
         elif number in selection.numbers and not excludes:
@@ -82,7 +82,7 @@ def _of_exclusions(rows: Sequence[Exclusion], file: ListFile, images: Images) ->
     unknown = [row.split for row in rows if row.names_unknown_split(images.settings)]
     selection = Selection({}, [], is_by_split=True, unknown_splits=unknown)
     for row in ours:
-        number = number_of[row.name] if row.name in number_of else lists.find_one(row.name, file.name, images, file)[0]
+        number = number_of[row.name] if row.name in number_of else lists.find_one(row.name, file.name, images, file)
         if number is not None and images.included[number]:
             selection.numbers[number] = None
         elif row.split:

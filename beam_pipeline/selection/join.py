@@ -12,9 +12,9 @@ from beam_pipeline.errors import DataError
 from beam_pipeline.features import boxes, kept_columns
 from beam_pipeline.features.kept_columns import Kept
 from beam_pipeline.labels import labelling, lists, record_labels
+from beam_pipeline.labels.candidate import Absent
 from beam_pipeline.labels.images import Images, check_stored_once, explain_no_images, find_images
 from beam_pipeline.labels.numbering import Numbering
-from beam_pipeline.labels.proposal import Absent
 from beam_pipeline.selection import holdout, image_lists, left_out
 from beam_pipeline.selection.holdout import KnownHashes
 from beam_pipeline.selection.image_lists import Selection

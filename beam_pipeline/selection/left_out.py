@@ -12,9 +12,9 @@ from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset.index import Reject
 from beam_pipeline.errors import DataError
 from beam_pipeline.imaging import lookalikes
+from beam_pipeline.labels.candidate import Absent
 from beam_pipeline.labels.images import Images
 from beam_pipeline.labels.labelling import Labelling
-from beam_pipeline.labels.proposal import Absent
 from beam_pipeline.sources import names
 from beam_pipeline.storage import urls
 
@@ -49,26 +49,15 @@ def unlabelled_images(images: Images, labelled: Labelling) -> list[Reject]:
         raise DataError(
             f"{counted(len(unlabelled), 'image')} of {total:,} {'has' if len(unlabelled) == 1 else 'have'} no "
             f"label: {examples(unlabelled)} (labels: {labelled.description}). "
-            + _way_past_unlabelled(labelled.named_for, images.settings.split_in_source)
+            + (labelled.advice or "Pass --on-unlabelled skip to leave them out, or choose the images with --include.")
         )
     return [Reject(name, "unlabelled", "it has no label") for name in unlabelled]
-
-
-def _way_past_unlabelled(named_for: str | None, split: str) -> str:
-    """Skipping alone would publish the images of a list such as `train.txt` under another split's name."""
-    if named_for and split_names.is_split(split) and split_names.split_of(split) != named_for:
-        return (
-            f"That list is named for {named_for}, and this split is {split}. For the list's images, pass --split "
-            f"{named_for} --on-unlabelled skip. For the others, leave the list's out with --exclude, and name their "
-            "labels with --label-file or --labels-from."
-        )
-    return "Pass --on-unlabelled skip to leave them out, or choose the images with --include."
 
 
 def unreadable_pictures(images: Images, labelled: Labelling) -> tuple[list[Reject], Sequence[str]]:
     """Rejects for the pictures that would be samples if they could be decoded, and notes on other such files."""
     settings = images.settings
-    unused = images.included & ~images.mask(images.numbers) & ~images.mask(labelled.label_of)
+    unused = images.included & ~images.is_taken & ~images.mask(labelled.label_of)
     visible = (name for name in compress(images.names, unused) if not names.is_hidden(name))
     found = lookalikes.passed_over(visible, images.names, listed=labelled.is_listed or bool(settings.select))
     if found.bad and settings.on_bad_image == "fail":
@@ -98,7 +87,7 @@ def notes(
     """Sentences on the members that are not converted, and a warning if the split mixes folders of others."""
     others = [images.names[number] for number in images.other_files() if number not in label_of]
     is_image = ~images.mask(images.other_files())
-    hidden = np.flatnonzero(is_image & images.included & ~images.mask(images.numbers)).tolist()
+    hidden = np.flatnonzero(is_image & images.included & ~images.is_taken).tolist()
     hidden_names = [
         images.names[number] for number in hidden if number not in label_of and names.is_hidden(images.names[number])
     ]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from beam_pipeline.base import split_names
 from beam_pipeline.base.wording import choices, shorten
@@ -13,12 +14,21 @@ from beam_pipeline.tables.table import Table, spread
 
 _MAX_TITLE_ROWS = 20
 _NAME_HEADER = re.compile(r"image|img|file|name|path|photo|pic|id$")
-# Headers that mean "label", the least sure first.
-_LABEL_HEADERS = (
-    re.compile(r"(label|class|category)(name|text)"),
-    re.compile(r"(class|cls|category|synset|wnid)(id|idx|index)?|predictionstring"),
-    re.compile(r"(label|target|groundtruth|gt)s?(id|idx|index)?"),
+# A label header is one of these, in any case and perhaps in the plural, with or without one of the endings.
+LABEL_WORDS = (
+    "label",
+    "class",
+    "cls",
+    "category",
+    "target",
+    "ground_truth",
+    "gt",
+    "synset",
+    "wnid",
+    "PredictionString",
 )
+LABEL_ENDINGS = ("id", "idx", "index", "name", "text")
+_LABEL_HEADER = re.compile(f"({'|'.join(LABEL_WORDS).replace('_', '').lower()})(e?s)?({'|'.join(LABEL_ENDINGS)})?")
 
 
 class NoSuchColumn(DataError):
@@ -26,7 +36,7 @@ class NoSuchColumn(DataError):
 
 
 def name_column(table: Table, given: str | None, knows: Callable[[str], bool]) -> int | None:
-    """The column of image names, or None for a list of labels alone. Raises `DataError` if two could be it.
+    """The column that matches the images, or None for a list of labels alone. Raises `DataError` if two do.
 
     `given` is the value of --name-column. `knows` tells whether a text is the name of an image in the source.
     """
@@ -35,19 +45,11 @@ def name_column(table: Table, given: str | None, knows: Callable[[str], bool]) -
     first_row = 1 if len(table) > 1 else 0  # A column may have a header and nothing below it.
     filled = [at for at, column in enumerate(table.columns) if any(column[first_row:])]
     samples = {at: spread(table.columns[at]) for at in filled}
-    candidates = [at for at in filled if any(map(names.is_image, samples[at]))]
-    if not candidates:
-        if _is_lone_label(table.row(len(table) - 1)):
-            return None
-        candidates = [at for at in filled if not split_names.is_split(table.columns[at][-1])] or filled
-    if len(candidates) == 1:
-        return candidates[0]
-    headers = {at: plain(_header_or_first_cell(table, at)) for at in candidates}
-    likely = [at for at in candidates if not _is_index(table, at) and not says_label(headers[at])]
-    scores = {at: _score_as_names(samples[at], knows) for at in likely or candidates}
+    if not any(any(map(names.is_image, samples[at])) for at in filled) and _is_lone_label(table.row(len(table) - 1)):
+        return None
+    scores = {at: _score_as_names(table, at, samples[at], knows) for at in filled}
     best = [at for at, score in scores.items() if score == max(scores.values())]
-    known_names, _, _ = scores[best[0]]
-    if known_names and any(table.columns[at][1:] != table.columns[best[0]][1:] for at in best):
+    if scores[best[0]].matches and any(table.columns[at][1:] != table.columns[best[0]][1:] for at in best):
         raise DataError(
             f"{table.file}: columns {best[0] + 1} and {best[-1] + 1} both name images. Choose one with --name-column."
         )
@@ -74,10 +76,10 @@ def data_rows(table: Table, name: int | None, knows: Callable[[str], bool]) -> T
 
 def _with_header_aligned(rows: Table, name: int | None) -> Table:
     """Shifts a header that is one cell short: R and CelebA give the first column, of names, no header."""
-    header = rows.header
-    is_one_short = len(header) > 1 and all(header[:-1]) and not header[-1] and all(rows.columns[-1])
-    if name == 0 and is_one_short and not _NAME_HEADER.search(plain(header[0])):
-        return replace(rows, header=("", *header[:-1]))
+    cells = rows.header
+    is_one_short = len(cells) > 1 and all(cells[:-1]) and not cells[-1] and all(rows.columns[-1])
+    if name == 0 and is_one_short and not _NAME_HEADER.search(plain(cells[0])):
+        return replace(rows, header=("", *cells[:-1]))
     return rows
 
 
@@ -91,27 +93,56 @@ def lone_column(table: Table) -> int:
     return next(at for at, cell in enumerate(table.row(len(table) - 1)) if cell)
 
 
-def says_label(plain_header: str) -> int:
-    """How surely a header says "label", from 0 to 3. That of a nested JSON field is its path: `annotation.label`."""
-    last = plain_header.rpartition(".")[2]
-    return next((sureness for sureness, pattern in enumerate(_LABEL_HEADERS, 1) if pattern.fullmatch(last)), 0)
+def says_label(title: str) -> bool:
+    """Whether a header is a label header. That of a nested JSON field is its path: `annotation.label`."""
+    return bool(_LABEL_HEADER.fullmatch(plain(title).rpartition(".")[2]))
 
 
-def plain_header(table: Table, column: int) -> str:
-    """A column's header as `plain` gives it, or an empty string."""
-    return plain(_header(table, column))
+def has_label_header(table: Table, column: int) -> bool:
+    """Whether a column has a label header. `y` is one too, unless an `x` makes it a coordinate."""
+    own = header(table, column)
+    return says_label(own) or (plain(own) == "y" and "x" not in map(plain, table.header))
+
+
+def name_for_option(table: Table, column: int) -> str:
+    """What `named` takes for this column: its header if that is plain and its own, or else its number."""
+    own = header(table, column)
+    is_usable = re.fullmatch(r"[^\W\d][\w -]{0,39}", own) and table.header.index(own) == column
+    return own if is_usable else str(column + 1)
 
 
 def describe(table: Table, column: int) -> str:
     """How a message names a column: "column 2 (label)"."""
-    header = _header(table, column)
-    return f"column {column + 1}" + (f" ({shorten(header, 40)})" if header else "")
+    own = header(table, column)
+    return f"column {column + 1}" + (f" ({shorten(own, 40)})" if own else "")
 
 
-def _score_as_names(sample: Sequence[str], knows: Callable[[str], bool]) -> tuple[int, bool, bool]:
-    """How much a column looks like image names: the number of known names counts most, then text, then paths."""
-    has_text = not all(map(text.is_label_like, sample[1:]))
-    return sum(map(knows, set(sample))), has_text, any("/" in cell for cell in sample)
+class _Score(NamedTuple):
+    """How much a column looks like image names. The first field counts most."""
+
+    has_known_files: bool  # Numbers may match the names of images by chance, and names with an extension do not.
+    is_not_row_numbers: bool
+    matches: bool
+    is_not_labels: bool
+    images_named: int  # Estimated from a sample.
+    has_files: bool
+    has_text: bool
+    has_paths: bool
+
+
+def _score_as_names(table: Table, at: int, sample: Sequence[str], knows: Callable[[str], bool]) -> _Score:
+    known = list(filter(knows, sample))
+    is_other = says_label(_header_or_first_cell(table, at)) or split_names.is_split(table.columns[at][-1])
+    return _Score(
+        has_known_files=any(map(names.is_image, known)),
+        is_not_row_numbers=not _is_index(table, at),
+        matches=bool(known),
+        is_not_labels=not is_other,
+        images_named=len(known) and len(set(table.columns[at])) * len(known) // len(sample),
+        has_files=any(map(names.is_image, sample)),
+        has_text=not all(map(text.is_label_like, sample[1:])),
+        has_paths=any("/" in cell for cell in sample),
+    )
 
 
 def _is_lone_label(row: Sequence[str]) -> bool:
@@ -139,7 +170,8 @@ def named(table: Table, given: str, flag: str) -> int:
     )
 
 
-def _header(table: Table, column: int) -> str:
+def header(table: Table, column: int) -> str:
+    """A column's header, or an empty string."""
     return table.header[column] if column < len(table.header) else ""
 
 
@@ -161,6 +193,6 @@ def counts_rows(column: Sequence[str]) -> bool:
     return first in (0, 1) and all(text.integer(cell) == number for number, cell in enumerate(column, first or 0))
 
 
-def plain(header: str) -> str:
+def plain(title: str) -> str:
     """A header without case, spaces or punctuation: `classid` for `Class_ID`."""
-    return re.sub(r"[\s_#-]", "", header).casefold()
+    return re.sub(r"[\s_#-]", "", title).casefold()

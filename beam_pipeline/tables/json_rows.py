@@ -1,4 +1,4 @@
-"""Turns a list in JSON or JSON Lines, of any shape or in COCO's, into rows of text."""
+"""Turns a list in JSON or JSON Lines, of any shape or in COCO's or FiftyOne's, into rows of text."""
 
 import json
 from collections.abc import Iterable
@@ -96,6 +96,8 @@ def _rows_of_object(document: _Object, file: str) -> Rows:
     """The rows of an object: one record, a wrapper around the list, columns, or an entry for each name or class."""
     keys, values = [key for key, _ in document], [value for _, value in document]
     tables = [value for value in values if isinstance(value, list)]
+    if isinstance(labels := dict(document).get("labels"), _Object) and set(keys) == {"classes", "labels"}:
+        return _fiftyone_rows(dict(document)["classes"], labels, file)
     if len(keys) > 1 and not any(map(names.is_image, keys)) and all(map(_is_list_of_paths, values)):
         by_class = [(_cell(key, file, 1), paths) for key, paths in document]
         return Rows(([_cell(path, file, 1), label] for label, paths in by_class for path in paths), ("image", "label"))
@@ -113,6 +115,21 @@ def _rows_of_object(document: _Object, file: str) -> Rows:
     if values and all(isinstance(value, _Object) for value in values):
         return _records([[("", key), *_flat(value)] for key, value in document], file)
     return Rows([[_cell(cell, file, number) for cell in pair] for number, pair in enumerate(document, 1)])
+
+
+def _fiftyone_rows(class_names: Any, labels: _Object, file: str) -> Rows:
+    """The rows of FiftyOne's `labels.json`. A label is a name or an index in `class_names`, perhaps with more."""
+    targets = ((name, dict(x).get("label") if isinstance(x, _Object) else x) for name, x in labels)
+    cells = [[_cell(cell, file, number) for cell in pair] for number, pair in enumerate(targets, 1)]
+    if type(class_names) is not list or not class_names:
+        return Rows(cells, ("image", "label"), label=1)
+    classes = {str(at): Class(name=_cell(name, file, at + 1)) for at, name in enumerate(class_names)}
+    index_of = {item.name: index for index, item in classes.items()} | {x: x for x in (*classes, _BLANK)}
+    for number, row in enumerate(cells, 1):
+        if row[1] not in index_of:
+            raise DataError(f"{file}, entry {number}: {shorten(row[1])} is not among its classes. Add it to them.")
+        row[1] = index_of[row[1]]
+    return Rows(cells, ("image", "label"), label=1, classes=classes)
 
 
 def _is_list_of_paths(value: Any) -> bool:

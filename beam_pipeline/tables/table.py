@@ -61,14 +61,6 @@ class Table:
         return Table(self.file, columns, self.places[start:], self.unit, self.row(start - 1))
 
 
-@dataclass(frozen=True, eq=False)
-class MatchedRows:
-    """A list's rows below its header, and the row of each member that it names, by the member's number."""
-
-    table: Table
-    row_of: Mapping[int, int]
-
-
 def parse(file: ListFile, limits: Limits, knows: Callable[[str], bool] = lambda name: False) -> Table:
     """Reads a list from lines with any usual separator, JSON or MATLAB. Raises `DataError` if it is faulty or empty.
 

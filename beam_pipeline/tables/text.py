@@ -1,5 +1,6 @@
 """Decodes a list's bytes to text, and recognises the numbers and wnids in its cells."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -19,7 +20,9 @@ _FRACTION = re.compile(r"[+-]?\d{0,30}[.,]\d+(e[+-]?\d+)?")
 # A wnid, alone or followed by boxes or a description.
 _WNID_FIRST = re.compile(r"n\d{8}(?=\s|$)", re.ASCII | re.IGNORECASE)
 # Other code pages cannot be told apart in a short list, so --encoding must name them.
-_UNICODE, _WESTERN = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"], "cp1252"
+_UNICODE, _WESTERN = ["utf_8", "utf_16", "utf_32"], "cp1252"
+# Almost any bytes can be read as these. A list that is in one has zero bytes, in its line ends and separators.
+_WITHOUT_A_MARK = ["utf_16_le", "utf_16_be"]
 _INVISIBLE = ("\ufeff", "\u200b", "\x1a")
 
 
@@ -60,8 +63,9 @@ def with_notes(error: DataError, notes: Iterable[str]) -> DataError:
 
 def _decoded(file: ListFile) -> tuple[str, str | None]:
     """The text, and its encoding if neither UTF-8 nor a byte order mark makes that sure."""
-    encodings = ["utf_8", file.encoding] if file.encoding else [*_UNICODE, _WESTERN]
-    best = charset_normalizer.from_bytes(file.data, cp_isolation=encodings, threshold=1.0).best()
+    usual = [*_UNICODE, *(_WITHOUT_A_MARK if b"\0" in file.data else ()), _WESTERN]
+    encodings = ["utf_8", file.encoding] if file.encoding else usual
+    best = charset_normalizer.from_bytes(file.data, cp_isolation=encodings, threshold=math.inf).best()
     if best is None:
         raise DataError(
             f"{file.name}: this is not text in UTF-8 or {file.encoding or _WESTERN}. Save it as UTF-8, or name its "

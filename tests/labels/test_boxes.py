@@ -251,3 +251,11 @@ def test_they_are_carried_over_from_our_own_output(source, tmp_path, format):
 
 def test_a_dry_run_counts_the_annotated_images(source, tmp_path):
     assert "Found annotations for 2 images." in build(source, tmp_path, in_a_folder(tmp_path), dry_run=True).notes
+
+
+@pytest.mark.parametrize("row", [f"{DOG}_1,", f"{DOG}_1,{DOG}", f"{DOG}_1,Chihuahua", f"{DOG}_1"])
+@pytest.mark.parametrize("line", [2, 4])
+def test_a_row_without_coordinates_is_an_error(source, tmp_path, row, line):
+    lines = TABLE.splitlines()
+    table = files.put(tmp_path / "boxes.csv", "\n".join([*lines[: line - 1], row, *lines[line - 1 :]]))
+    assert f"boxes.csv, line {line}: " in steps.refusal(source, boxes=table, write="tfrecord")

@@ -1,7 +1,6 @@
 """The cases in the test data's `cases/cases.toml`: small inputs in the shape of public datasets."""
 
 import os
-import shlex
 import tomllib
 from pathlib import Path
 
@@ -13,18 +12,11 @@ from tests.support import files, steps
 
 FOLDER = Path(os.environ.get("IMAGENET_BEAM_TEST_DATA", "/nowhere"), "cases")
 CASES = tomllib.loads((FOLDER / "cases.toml").read_text()) if FOLDER.is_dir() else {}
-# These give a wrong result or a needless refusal. Once one is right, its test fails until it is taken off this list.
-KNOWN_FAULTS = {
-    *("camelyon17", "camera-column", "cvat-no-label", "fiftyone-labels", "market1501", "masks-in-class"),
-    *("several-tags", "unordered-class-list", "waterbirds"),
-}
-KNOWN = pytest.mark.xfail(strict=True, reason="the choice of labels or splits is known to be wrong for this layout")
-PARAMETERS = [pytest.param(case, marks=[KNOWN] if case in KNOWN_FAULTS else []) for case in CASES]
 
 
 @pytest.mark.optional
 @pytest.mark.parametrize(
-    "case", PARAMETERS or [pytest.param(None, marks=pytest.mark.skip("needs IMAGENET_BEAM_TEST_DATA"))]
+    "case", list(CASES) or [pytest.param(None, marks=pytest.mark.skip("needs IMAGENET_BEAM_TEST_DATA"))]
 )
 def test_a_case_gives_its_right_result(case, tmp_path, monkeypatch):
     monkeypatch.chdir(FOLDER / case)
@@ -34,7 +26,7 @@ def test_a_case_gives_its_right_result(case, tmp_path, monkeypatch):
             output = tmp_path / f"out-{number}"
         before = files.published(output)
         try:
-            outcome = steps.command(*shlex.split(step["args"]), f"--output={output}")
+            outcome = steps.command(*step["args"].split(), f"--output={output}")
         except (DataError, UsageError) as error:
             assert step.get("refuse", "no refusal is expected").lower() in str(error).lower()
             assert files.published(output) == before

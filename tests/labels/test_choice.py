@@ -1,4 +1,4 @@
-"""Labels are chosen by evidence: what drops out, what agrees, and what is refused with which advice."""
+"""The rule for labels: what is certain, what agrees, and what is refused with which advice."""
 
 import json
 
@@ -35,8 +35,8 @@ def offered(source, **options):
     ],
     ids=["row first", "row", "constant", "ids", "scores", "captions", "a box"],
 )
-def test_an_implausible_column_drops_out(pack, listed, template):
-    assert steps.labels(pack(*TRUTH), label_file=listed(rows(template))) == TRUTH
+def test_several_columns_without_a_header_are_a_menu(pack, listed, template):
+    assert TRUTH in offered(pack(*TRUTH), label_file=listed(rows(template)))
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_an_implausible_column_drops_out(pack, listed, template):
 )
 def test_no_other_column_stands_in_for_an_empty_label_column(pack, listed, header, template, column):
     source, file = pack(*TRUTH), listed(f"{header}\n{rows(template)}")
-    assert "which is empty. If one is, name it with --label-column" in steps.refusal(source, label_file=file)
+    assert {"label_column": column} in steps.advice(steps.refusal(source, label_file=file))
     assert steps.labels(source, label_file=file, label_column=column) == TRUTH
 
 
@@ -65,16 +65,60 @@ def test_a_label_column_counts_beside_an_empty_one(pack, listed):
         {"images.txt": rows("{row} {name}")},
         {"sample_submission.csv": "id,label\n" + rows("{name},{odd}")},
         {"test.csv": "id,label\n" + rows("{name},0")},
-        {"folds.txt": rows("{name} {odd}")},
-        {"boxes.txt": rows("{name} 1 {odd} {row} 4") * 2},
-        {"meta.csv": "file,width,author\n" + rows("{name},{odd},{odd}x")},
-        {"picks.txt": "img00.jpg 1\nimg01.jpg 1\nimg02.jpg 0\n"},
+        {"files.txt": rows("{name}")},
+        {"meta.csv": "file,species\n" + rows("{name},{word}")},
+        {"classes.txt": "ant\nbee\ncat\n", "README.txt": "cat\nant\nbee\n"},
         {"old/.ipynb_checkpoints/plot.png": "", "ant/.thumbs/a.jpg": ""},
     ],
     ids=lambda decoy: next(iter(decoy)),
 )
-def test_an_implausible_file_does_not_displace_class_folders(pack, decoy):
+def test_a_file_that_says_nothing_else_leaves_class_folders_alone(pack, decoy):
     assert steps.labels(pack(*IN_FOLDERS, others=decoy)) == IN_FOLDERS
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        {"folds.txt": rows("{name} {odd}")},
+        {"quality_list.txt": rows("{name} {odd}")},
+        {"train.csv": "file,camera_id\n" + rows("{name},{odd}")},
+        {"boxes.txt": rows("{name} 1 {odd} {row} 4") * 2},
+        {"meta.csv": "file,width,author\n" + rows("{name},{odd},{odd}x")},
+        {"agrees.csv": "file,slide,tumor\n" + rows("{name},{word},{odd}")},
+        {"picks.txt": "img00.jpg 1\nimg01.jpg 1\nimg02.jpg 0\n"},
+        {"some.txt": "img00.jpg\nimg01.jpg\n"},
+        {"folders.csv": "folder,ill\nant,0\nbee,1\ncat,1\n"},
+        {"order.txt": "cat\nant\nbee\n"},
+        {"rows.csv": "x,y,tumor\n" + rows("{row},{big},{odd}")},
+        {"y.json": json.dumps([row % 2 for row in range(len(TRUTH))])},
+        {"sheet.xlsx": "PK"},
+    ],
+    ids=lambda table: next(iter(table)),
+)
+def test_folders_are_not_enough_beside_an_unexplained_table(pack, table):
+    source = pack(*IN_FOLDERS, others=table)
+    message = steps.refusal(source, split="all")
+    assert next(iter(table)) in message
+    assert {"labels_from": "folders"} in steps.advice(message)
+    assert IN_FOLDERS in offered(source, split="all")
+
+
+def test_a_bare_list_is_not_enough_beside_an_unexplained_table(pack):
+    tables = {"ratings.txt": rows("{name} {odd}"), "meta.csv": "file,species\n" + rows("{name},{word}")}
+    assert TRUTH in offered(pack(*TRUTH, others=tables))
+
+
+@pytest.mark.parametrize("header", ["camera_id", "subclass", "labelled_by", "class_weight", "id"])
+@pytest.mark.parametrize("name", ["labels.csv", "train.csv"])
+def test_neither_a_files_name_nor_a_part_of_a_header_makes_labels(pack, name, header):
+    assert offered(pack(*TRUTH, others={name: f"file,{header}\n" + rows("{name},{label}")})) == [TRUTH]
+
+
+@pytest.mark.parametrize("header", ["Label", "class_id", "ClassName", "targets", "ground-truth", "y"])
+def test_a_label_header_is_enough_whatever_else_is_there(pack, header):
+    tables = {"a.csv": f"site,file,{header}\n" + rows("{odd},{name},{label}"), "b.txt": rows("{name} {odd}")}
+    truth = {f"{'xy'[at % 2]}/{name}": label for at, (name, label) in enumerate(TRUTH.items())}
+    assert steps.labels(pack(*truth, others=tables)) == truth
 
 
 def test_hidden_folders_are_counted_and_can_be_asked_for(pack, tmp_path):
@@ -88,7 +132,7 @@ def test_hidden_folders_are_counted_and_can_be_asked_for(pack, tmp_path):
 def test_the_user_may_name_an_implausible_source(pack):
     source = pack(*TRUTH, others={"test.csv": "id,label\n" + rows("{name},0")})
     message = steps.refusal(source)
-    assert "test.csv, column 2 (label) has one value" in message
+    assert "test.csv, column 2 (label): 1 class (0), but it has one value" in message
     assert "--labels-from none" in message
     assert steps.labels(source, label_file="test.csv") == dict.fromkeys(TRUTH, 0)
 
@@ -110,7 +154,7 @@ def test_ids_keep_apart_classes_with_one_name(pack, listed, tmp_path, header):
 
 
 def test_a_name_for_show_may_be_mistyped(pack, listed, tmp_path):
-    content = rows("{name},{label},{word}").replace("bee", "Bee.", 1)
+    content = "file,label,class_name\n" + rows("{name},{label},{word}").replace("bee", "Bee.", 1)
     steps.build(pack(*TRUTH), tmp_path, label_file=listed(content))
     assert [item["name"] for item in files.manifest(tmp_path)["classes"]] == NAMES
 
@@ -129,7 +173,7 @@ def test_sources_that_disagree_are_shown_with_flags_that_pick_them(pack):
 
 
 def test_a_list_that_says_it_has_the_labels_outdoes_folders_with_a_note(pack, tmp_path):
-    outcome = steps.build(pack(*IN_FOLDERS, others={"val.txt": rows("{name} {odd}")}), tmp_path)
+    outcome = steps.build(pack(*IN_FOLDERS, others={"a.txt": "file label\n" + rows("{name} {odd}")}), tmp_path)
     assert files.binary(tmp_path)[1].tolist() == [0, 1] * 12
     assert any("the images have other classes. --labels-from folders takes those" in note for note in outcome.notes)
 
@@ -145,7 +189,7 @@ def test_wnids_in_names_against_folders(pack):
     coarse = {f"{'ab'[at // 2]}/{wnid}_{copy}.jpg": at for at, wnid in enumerate(WNIDS) for copy in (1, 2)}
     assert offered(pack(*coarse)) == [coarse, {name: at // 2 for name, at in coarse.items()}]
     batches = {f"{copy}/{wnid}_{copy}.jpg": at for at, wnid in enumerate(WNIDS) for copy in "ab"}
-    assert steps.labels(pack(*batches)) == batches
+    assert offered(pack(*batches))[0] == batches
 
 
 @pytest.mark.parametrize(
@@ -290,14 +334,13 @@ class TestPicturesThatAreNotDecoded:
 
 @pytest.mark.parametrize("name", ["val_list.txt", "val.txt"])
 @pytest.mark.parametrize("step", [1, 7])
-def test_a_sample_with_one_image_a_class_keeps_its_labels(pack, name, step):
+def test_a_sample_with_one_image_a_class_needs_its_list_named(pack, name, step):
     truth = {image: row * step % 24 for row, image in enumerate(TRUTH)}
     listed = "".join(f"{image} {label}\n" for image, label in truth.items())
-    assert steps.labels(pack(*truth, others={name: listed})) == truth
-    assert steps.labels(pack(*IN_FOLDERS, others={name: listed})) == IN_FOLDERS
+    assert offered(pack(*truth, others={name: listed})) == [truth]
 
 
-@pytest.mark.parametrize(("name", "first"), [("val.txt", 1), ("test.txt", 0), ("images.txt", 0)])
-def test_rows_that_are_only_numbered_are_no_labels(pack, name, first):
+@pytest.mark.parametrize(("first", "doubt"), [(1, "it counts the rows"), (0, "it has a value for each image")])
+def test_rows_that_are_only_numbered_are_no_labels(pack, first, doubt):
     listed = "".join(f"{image} {row}\n" for row, image in enumerate(TRUTH, first))
-    assert "counts the rows" in steps.refusal(pack(*TRUTH, others={name: listed}))
+    assert doubt in steps.refusal(pack(*TRUTH, others={"val.txt": listed}))

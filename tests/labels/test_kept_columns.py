@@ -138,3 +138,13 @@ def test_missing_numbers_and_the_summarys_types(tmp_path):
         "Kept columns: age as fractions; size as text, since '2 cm' is no plain number; code as text."
         in files.manifest(tmp_path / "out")["notes"]
     )
+
+
+@pytest.mark.parametrize(("labels_from", "labels"), [("folders", [0, 0, 1]), ("none", [-1, -1, -1])])
+def test_a_label_file_may_give_only_columns(tmp_path, labels_from, labels):
+    source = files.put(
+        tmp_path / "in.tar", make.tar(dict(zip(("x/a.jpg", "x/b.jpg", "y/c.jpg"), MEMBERS.values(), strict=True)))
+    )
+    found = kept(tmp_path, source, "note", label_file=files.put(tmp_path / "l.csv", LIST), labels_from=labels_from)
+    assert [item["note"] for item in found] == ["", "z", '=x, "y" é']
+    assert [label for _, label in files.examples(tmp_path / "out")] == labels

@@ -114,7 +114,6 @@ REFUSED = {
     "a second label": (PLAIN.replace("970", "970 795"), "line 2: the label could be in column 2"),
     "two columns of numbers": (lines("{name}\t{label}\t{row}"), "--label-column"),
     "class names and other numbers": ("file;breed;age\n" + lines("{name};dog{label};{row}"), "column 2 (breed)"),
-    "a column of sizes": ("name;width\n" + lines("{name};{label}"), "column 2 (width) does not look like labels"),
     "several labels in JSON": (
         json.dumps(dict(PAIRS) | {"val/a.JPEG": [970, 795]}),
         "entry 2: [970, 795] is not one label",
@@ -126,7 +125,7 @@ REFUSED = {
     "cut JSON": (json.dumps(PAIRS)[:-9], "this is not JSON"),
     "an open quote": (lines("{name};{label}").replace("val/a", '"val/a'), "line 2: a quote opens here"),
     "a class in two spellings": (lines("{name};c{label}").replace("c970", "c65."), "only in case or the like"),
-    "splits alone": ("file;split\n" + lines("{name};train").replace("train", "val", 1), "No column looks like labels"),
+    "splits alone": ("file;split\n" + lines("{name};train").replace("train", "val", 1), "Nothing says which column"),
     "no 0": (PLAIN.replace(" 0", " 1"), "the labels run from 1 to 970 with no 0"),
     "too few labels alone": ("0\n1\n2\n", "has 3 labels and no names, so it needs as many images, but there are 4"),
     "a spreadsheet": (make.zip_of({"xl/workbook.xml": "<x/>"}), "Save a spreadsheet as CSV"),

@@ -207,13 +207,17 @@ def test_class_folders_have_the_same_indexes_in_every_split(source):
         ("a/1.jpg", "a/b/2.jpg"),
         ("part_1/a.jpg", "part_2/b.jpg"),
         ("00/00af1c2e.jpg", "7f/7f00b1d3.jpg"),
-        tuple(f"scan_{at}/a.jpg" for at in range(20)),
     ],
 )
 def test_folders_that_are_not_classes_give_no_labels(source, names):
     message = steps.refusal(source(*names))
     assert "No labels were found" in message
     assert "--labels-from folders" not in message
+
+
+def test_folders_with_one_image_each_are_only_offered(source):
+    message = steps.refusal(source(*(f"scan_{at}/a.jpg" for at in range(20))))
+    assert "but each holds one image. Pass --labels-from folders" in message
 
 
 def test_the_user_can_choose_where_labels_come_from(source):

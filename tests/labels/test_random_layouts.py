@@ -1,13 +1,16 @@
 """A labelled dataset, laid out at random, gives its true labels or a refusal whose advice leads to them.
 
-IMAGENET_BEAM_LAYOUTS sets the number of datasets. With `pytest -s`, the test prints the share that was refused.
+IMAGENET_BEAM_LAYOUTS sets the number of datasets. With `pytest -s`, the tests print the shares refused.
 """
 
 import json
 import os
 import random
+import re
 from collections import Counter
 from dataclasses import dataclass, field
+
+import pytest
 
 from beam_pipeline import DataError
 from tests.support import files, make, steps
@@ -178,3 +181,118 @@ def test_the_true_labels_or_advice_that_leads_to_them(tmp_path):
             raise
     print(f"\nOf {LAYOUTS} datasets, {1 - results['built'] / LAYOUTS:.0%} met a refusal: {dict(results)}")
     assert results["built"] > LAYOUTS / 3
+
+
+def table_of(rows, columns, draw):
+    """A CSV with these columns, given by header, in any order."""
+    columns = dict(draw.sample(list(columns.items()), len(columns)))
+    return as_text(rows, columns, "x.csv", has_header=True)
+
+
+def decoys(draw, least=1):
+    return {
+        draw.choice(DECOY_COLUMNS[x]): x
+        for x in draw.sample(["width", "coin", "place", "photo"], draw.randint(least, 3))
+    }
+
+
+LIST_NAMES = ["labels.csv", "train.csv", "metadata.csv", "annotations/gt.csv", "quality_list.txt"]
+
+
+# Each kind returns the folder of an image, and the other members. It may set each row's split.
+def plain_class_folders(rows, draw):
+    return draw.choice(FOLDERS[:6]), draw.choice([{}, {"README.txt": "A dataset.\nSee the paper.\n"}])
+
+
+def a_label_header(rows, draw):
+    label = draw.choice([{"label": "label"}, {"class": "word"}, {"class_id": "label", "class_name": "word"}])
+    table = table_of(rows, {draw.choice(["file", "key"]): "file"} | label | decoys(draw, 0), draw)
+    return draw.choice(FOLDERS_BESIDE_A_LIST), {draw.choice(LIST_NAMES): table}
+
+
+def only_a_decoy(rows, draw):
+    bare = "".join(f"{row['file']} {row['coin']}\n" for row in rows)
+    table = draw.choice([bare, table_of(rows, {"file": "file"} | decoys(draw), draw)])
+    return draw.choice(FOLDERS[:6]), {draw.choice(LIST_NAMES): table}
+
+
+def a_decoy_and_classes_in_the_names(rows, draw):
+    for row in rows:
+        row["file"] = f"{row['word']}_{row['row']}.jpg"
+    return "images", {draw.choice(LIST_NAMES): table_of(rows, {"file": "file"} | decoys(draw), draw)}
+
+
+def a_list_without_names(rows, draw):
+    """Only the user can know how its rows go with the images, so the truth is in no menu."""
+    return "{place}", {draw.choice(LIST_NAMES): table_of(rows, {"diagnosis": "label"} | decoys(draw), draw)}
+
+
+def coded_splits(rows, draw):
+    header, codes = draw.choice([("split", "012"), ("is_train", "10"), ("test", ["False", "True"]), ("set", "AB")])
+    for row in rows:
+        is_train = row is next(x for x in rows if x["label"] == row["label"]) or (
+            row is not rows[-1] and draw.random() < 0.5
+        )
+        row |= {"code": codes[0] if is_train else draw.choice(codes[1:]), "is_train": is_train, "codes": codes}
+    labels = draw.choice([{"label": "label"}, {}])
+    table = table_of(rows, {"file": "file", header: "code"} | labels | decoys(draw, 0), draw)
+    return "images" if labels else "{word}", {draw.choice(LIST_NAMES): table}
+
+
+def cells_of_tags(rows, draw):
+    """The class of each image is a set of tags, which is no label."""
+    separator = draw.choice(["|", " ", ";", "+"])
+    for row in rows:
+        tags = [row["word"].replace(" ", "_"), *["night"] * row["coin"]]
+        row["tags"] = separator.join(draw.sample(tags, len(tags)))
+    return "images", {draw.choice(LIST_NAMES): table_of(rows, {"file": "file", "labels": "tags"}, draw)}
+
+
+def outcome(source, rows):
+    """Returns "built", "built after advice" or "refused". Wrong labels or splits fail, as does a menu without the truth."""
+    truth = {row["path"]: row["label"] for row in rows if row.get("is_train", True)}
+    options, result = {"split": "train"}, "built"
+    while True:
+        try:
+            assert groups(steps.labels(source, **options)) == groups(truth)
+            return result
+        except DataError as error:
+            message, result = str(error), "built after advice"
+        if found := re.search(r"--split-column (\w+):", message):
+            codes = rows[0]["codes"]
+            options["split_column"] = f"{found[1]}:{codes[0]}=train," + ",".join(f"{x}=test" for x in codes[1:])
+        elif "has a row for each image" in message or "is several labels" in message:
+            return "refused"
+        else:
+            results = [(x, steps.labels(source, **options | x, numbering="zero")) for x in steps.advice(message)]
+            options |= next(x for x, labels in results if groups(labels) == groups(truth))
+
+
+KINDS = {
+    plain_class_folders: {"built"},
+    a_label_header: {"built"},
+    only_a_decoy: {"built", "built after advice"},
+    a_decoy_and_classes_in_the_names: {"built after advice"},
+    a_list_without_names: {"refused"},
+    coded_splits: {"built after advice"},
+    cells_of_tags: {"refused"},
+}
+
+
+@pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.__name__)
+def test_no_kind_of_source_comes_out_wrong(tmp_path, kind):
+    results = Counter()
+    for seed in range(LAYOUTS // 4):
+        draw = random.Random(seed)
+        rows = dataset(draw)[0].rows
+        folder, others = kind(rows, draw)
+        for row in rows:
+            row["path"] = f"{folder.format(**row)}/{row['file']}"
+        members = {row["path"]: IMAGE for row in rows} | {name: text.encode() for name, text in others.items()}
+        try:
+            results[outcome(files.put(tmp_path / f"{seed}.tar", make.tar(members)), rows)] += 1
+            assert results.keys() <= KINDS[kind]
+        except Exception as error:
+            error.add_note(f"The seed is {seed}.")
+            raise
+    print(f"\n{kind.__name__}: {1 - results['built'] / results.total():.0%} met a refusal: {dict(results)}")

@@ -24,18 +24,30 @@ def in_folders(classes, root=""):
     [
         {f"{wnid}/{image}": 30 * at for at, (wnid, image) in enumerate(zip(WNIDS, IMAGES, strict=True))},
         {f"{WNIDS[0]}/{image}": 65 for image in IMAGES},
-        dict.fromkeys(IMAGES, 65),
-        {image: (15, 9000, 20000)[at % 3] for at, image in enumerate(IMAGES)},
     ],
-    ids=["one image a wnid", "one wnid", "one class", "a few of 21k"],
+    ids=["one image a wnid", "one wnid"],
 )
 def test_a_list_of_labels_gives_a_sample_its_numbers(pack, truth):
     assert steps.labels(pack(*truth, others={"val.txt": lines(truth)})) == truth
 
 
-def test_a_list_that_is_named_for_labels_may_have_class_0_alone(pack):
-    truth = dict.fromkeys(IMAGES, 0)
-    assert steps.labels(pack(*truth, others={"labels.txt": lines(truth)})) == truth
+@pytest.mark.parametrize("label", [0, 65])
+def test_a_list_with_one_class_is_offered(pack, label):
+    truth = dict.fromkeys(IMAGES, label)
+    source = pack(*truth, others={"labels.txt": lines(truth)})
+    assert [steps.labels(source, **choice) for choice in steps.advice(steps.refusal(source))] == [truth]
+
+
+@pytest.mark.parametrize(("numbers", "indexes"), [((15, 9000, 20000), (0, 1, 2)), ((0, 90, 1000), (0, 90, 1000))])
+def test_numbers_are_ids_in_folders_and_in_lists_alike(pack, numbers, indexes):
+    written = {f"{numbers[at % 3]}/{image}": numbers[at % 3] for at, image in enumerate(IMAGES)}
+    source, truth = (
+        pack(*written, others={"l.txt": lines(written)}),
+        {x: indexes[numbers.index(y)] for x, y in written.items()},
+    )
+    for labels_from in ("folders", "list"):
+        assert steps.labels(source, labels_from=labels_from) == truth
+        assert steps.labels(source, labels_from=labels_from, numbering="zero") == written
 
 
 def test_a_constant_does_not_outdo_class_folders(pack):
@@ -47,13 +59,13 @@ def test_a_constant_does_not_outdo_class_folders(pack):
 def test_labels_from_list_names_the_only_list(pack, name, step):
     truth = {image: at * step for at, image in enumerate(IMAGES)}
     source = pack(*truth, others={name: lines(truth)})
-    assert "Passed over" in steps.refusal(source)
+    assert "No labels were found" in steps.refusal(source)
     assert steps.labels(source, labels_from="list") == truth
 
 
 def test_labels_from_list_does_not_name_a_sample_submission(pack):
     source = pack(*IMAGES, others={"sample_submission.csv": lines(dict.fromkeys(IMAGES, 0), "id label\n")})
-    assert "sample submission" in steps.refusal(source, labels_from="list")
+    assert "No labels were found" in steps.refusal(source, labels_from="list")
 
 
 def test_folders_with_one_image_each_are_classes_if_the_class_list_has_them(pack, listed):
@@ -137,7 +149,7 @@ def test_splits_get_the_same_numbers_or_a_refusal_in_either_order(pack, tmp_path
     column = index[0].split("\t").index("label")
     assert {int(row.split("\t")[column]) for row in index[1:]} == labels
 
-    with pytest.raises(DataError, match=r"disagree|lacks|Passed over"):
+    with pytest.raises(DataError, match=r"disagree|lacks|No labels were found"):
         steps.build(second, tmp_path / "other", write="tfrecord", shards=1)
         steps.build(first, tmp_path / "other", split="train", write="tfrecord", shards=1, **options)
 

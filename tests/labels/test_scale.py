@@ -5,7 +5,6 @@ from collections import Counter
 
 import pytest
 
-from beam_pipeline.labels import choice
 from tests.support import files, make, shards, steps
 
 IMAGE = make.jpeg(size=(8, 8))
@@ -64,19 +63,22 @@ def test_four_times_the_classes_take_four_times_the_work(tmp_path, case):
     assert many - few < 4.5 * (more - few)
 
 
-def test_only_so_many_columns_are_compared_with_each_other(tmp_path, monkeypatch):
-    compared = []
-    monkeypatch.setattr(choice, "_gives_way", lambda *given: compared.append(1) and False)
-    rows = "".join(f"{at}.jpg,{at % 2},{at // 2}" + f",{at % 2}" * 300 + "\n" for at in range(4))
+def test_four_times_the_columns_take_four_times_the_work(tmp_path):
     source = files.put(tmp_path / "in.tar", make.tar({f"{at}.jpg": IMAGE for at in range(4)}))
-    assert "302 columns may hold" in steps.refusal(source, label_file=files.put(tmp_path / "list.csv", rows))
-    assert 0 < len(compared) <= 128 * 128
+
+    def work(count):
+        rows = "file" + ",label" * count + "\n" + "".join(f"{at}.jpg{f',{at % 2}' * count}\n" for at in range(4))
+        return calls_while_planning(source, label_file=files.put(tmp_path / "list.csv", rows)).total()
+
+    work(2)
+    few, more, many = work(10), work(40), work(130)
+    assert many - few < 4.5 * (more - few)
 
 
 def test_lists_of_ids_are_not_parsed_for_each_other_list(tmp_path):
     others = {f"{at}.txt": b"1 2\n3 4\n" if at % 2 else b"ant/a.jpg 0\nbee/b.jpg 0\n" for at in range(20)}
     source = files.put(tmp_path / "in.tar", make.tar({"ant/a.jpg": IMAGE, "bee/b.jpg": IMAGE} | others))
-    assert calls_while_planning(source)["_from_text"] <= 2 * len(others)
+    assert 0 < calls_while_planning(source)["_parse_text"] <= 2 * len(others)
 
 
 def test_the_class_names_of_parquet_shards_are_stored_once(tmp_path):
@@ -89,14 +91,10 @@ def test_the_class_names_of_parquet_shards_are_stored_once(tmp_path):
     assert stepper.finish().class_count == 2000
 
 
-def test_a_column_past_those_is_never_passed_over_in_silence(tmp_path, monkeypatch):
-    monkeypatch.setattr(choice, "_MAX_RIVALS", 3)
+def test_a_column_past_those_of_the_menu_is_counted(tmp_path):
     images = make.images(6)
     source = files.put(tmp_path / "in.tar", make.tar(images))
-    rows = (f"{name},{f'{at % 2},' * 4}{at % 3}\n" for at, name in enumerate(images))
-    assert "5 columns may hold the labels" in steps.refusal(
-        source, label_file=files.put(tmp_path / "a.csv", "".join(rows))
-    )
-    rows = (f"{name},{f'x{at % 2},' * 4}{('ant', 'bee', 'cat')[at % 3]}\n" for at, name in enumerate(images))
+    rows = (f"{name},{f'x{at % 2},' * 14}{('ant', 'bee', 'cat')[at % 3]}\n" for at, name in enumerate(images))
     listed, classes = files.put(tmp_path / "b.csv", "".join(rows)), files.put(tmp_path / "c.txt", "ant\nbee\ncat\n")
+    assert "and 3 more" in steps.refusal(source, label_file=listed)
     assert list(steps.labels(source, label_file=listed, classes=classes).values()) == [0, 1, 2, 0, 1, 2]

@@ -1,0 +1,257 @@
+"""Each column of a list is a candidate. Lists of separate images, such as train.txt and val.txt, count as one."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_pipeline.base import split_names
+from beam_pipeline.base.wording import examples, shorten
+from beam_pipeline.errors import DataError
+from beam_pipeline.labels import split_rows
+from beam_pipeline.labels.agreement import agree, shared_pairs
+from beam_pipeline.labels.candidate import Absent, Candidate, Kind, Options, Standing, from_column, with_labels
+from beam_pipeline.labels.lists import ImageList
+from beam_pipeline.labels.numbering import IDS
+from beam_pipeline.sources import names
+from beam_pipeline.tables import columns, text
+from beam_pipeline.tables.table import spread
+
+# Cells that mean that an image has no label.
+_BLANKS = ("", '""', "#n/a")
+_BLANKS_AMONG_NUMBERS = ("null", "nan", "na", "n/a", "none")  # Among class names, these are class names.
+
+
+def candidates(lists: Sequence[ImageList]) -> list[Candidate]:
+    """A candidate for each column that may hold labels, or for the one that --label-column names.
+
+    Raises `DataError` if the list of --label-file has no such column.
+    """
+    families = list(_families(lists))
+    return [candidate for family in families for candidate in _of_family(family, families)]
+
+
+def column(parts: Sequence[ImageList], at: int) -> Candidate:
+    """The column `at` of lists that have one layout, one after the other. A blank cell gives its image no label."""
+    first, table = parts[0], parts[0].table
+    cells = pa.concat_arrays([without_blanks(part.table.columns[at]) for part in parts])
+    starts = np.cumsum([0, *(len(part.table) for part in parts)])
+
+    def where(row: int) -> str:
+        part = int(np.searchsorted(starts, row, "right")) - 1
+        return parts[part].table.where(row - starts[part])
+
+    likewise = f" and likewise {examples(part.file.member for part in parts[1:])}" if parts[1:] else ""
+    title, members = (
+        f"{first.file.member or names.base(table.file)}, {columns.describe(table, at)}{likewise}",
+        [part.members for part in parts],
+    )
+    found = from_column(title, "list", cells, np.concatenate(members), where)
+    how = first.pairing
+    if first.name is not None:
+        how = f"names in {columns.describe(table, first.name)}, labels in {columns.describe(table, at)}{how}"
+    found = replace(
+        found,
+        description=f"{table.file}: {how}" + (f";{likewise}" if likewise else ""),
+        fault=next((part.fault for part in parts if part.fault), None),
+        missing=tuple(
+            Absent(name, x.table.where(row), x.table.columns[at][row]) for x in parts for row, name in x.absent.items()
+        ),
+        notes=tuple(note for part in parts if part.file.discovered for note in text.notes_on_encoding(part.file)),
+        advice=_advice(parts),
+        without_names=first.name is None,
+        counts_rows=first.name is not None and all(_counts_from_one(part.table.columns[at]) for part in parts),
+        class_file=first.class_file,
+    )
+    if at != table.label or not table.classes:
+        return found
+    # The file lists its classes, so one without an image keeps its number, and a missing 0 leaves no doubt.
+    labels = with_labels(found.labels, table.classes)
+    return replace(found, labels=labels, classes=table.classes, numbering="zero" if "0" in labels else IDS)
+
+
+def without_blanks(cells: Sequence[str]) -> pa.Array:
+    """The cells, with null for each that says that its image has no label."""
+    blanks = _BLANKS + (_BLANKS_AMONG_NUMBERS if any(map(text.is_label_like, spread(cells))) else ())
+    array = pa.array(cells, pa.large_string())
+    return pc.if_else(pc.is_in(pc.utf8_lower(array), pa.array(blanks, array.type)), None, array)
+
+
+def used_otherwise(listed: ImageList) -> set[int]:
+    """The columns of splits, and those that --holdout-by or --keep-columns names unless their header says "label"."""
+    used, settings = set(split_rows.split_columns(listed)), listed.images.settings
+    for name in settings.further_columns:
+        with suppress(columns.NoSuchColumn):
+            at = columns.named(listed.table, name, "")
+            if name == settings.holdout_column or not columns.has_label_header(listed.table, at):
+                used.add(at)
+    return used
+
+
+def _of_family(family: Sequence[ImageList], families: Sequence[Sequence[ImageList]]) -> Iterator[Candidate]:
+    first, named = family[0], family[0].images.settings.label_column
+    usable = [named_at] if named and (named_at := _named(first, named)) is not None else []
+    if not named:
+        usable = sorted({at for x in family for at in _data_columns(x)} - used_otherwise(first))
+        if not first.file.discovered:
+            _check_has_one_label(first, usable)
+    found = []
+    for at in usable:
+        # A list for one split may only hold the place of answers that are withheld. It is kept apart from the others.
+        by_split = _grouped(family, lambda listed: listed.split)
+        apart = [parts for parts in by_split if first.file.discovered and _placeholder(parts, at)]
+        rest = [part for parts in by_split if parts not in apart for part in parts]
+        found += [(at, parts, column(parts, at)) for parts in (rest, *apart) if parts]
+    whole = [column(family, at) for at in usable] if len(found) > len(usable) else [x for _, _, x in found]
+    # Without a header, columns that group the images alike count as one.
+    is_sole = not (first.table.header and whole[1:]) and all(agree(whole[0], other) for other in whole[1:])
+    wnids = [candidate for candidate in whole if candidate.kind is Kind.WNID]
+    for at, parts, candidate in found:
+        is_with_wnids = len(wnids) == 1 and (candidate.kind is Kind.WNID or _goes_with(wnids[0], candidate))
+        standing, doubt = _standing(candidate, parts, at, is_sole=is_sole, is_with_wnids=is_with_wnids)
+        is_clear = at == first.table.label or (len(usable) == 1 and not (doubt and first.table.header))
+        yield replace(candidate, standing=standing, doubt=doubt, picked_by=_picked_by(parts, at, is_clear, families))
+
+
+def _standing(
+    candidate: Candidate, parts: Sequence[ImageList], at: int, *, is_sole: bool, is_with_wnids: bool
+) -> tuple[Standing, str]:
+    """What the rule may do with a column, and why it is unlikely to be the labels, if it is."""
+    table, is_named = parts[0].table, not parts[0].file.discovered
+    is_stated = at == table.label or (table.label is None and columns.has_label_header(table, at))
+    placeholder = _placeholder(parts, at)
+    if (is_stated or parts[0].images.settings.label_column) and (is_named or not placeholder):
+        return Standing.STATED, ""
+    if (is_with_wnids and not placeholder) or (is_sole and is_named and len(table.columns) == 2 and not table.header):
+        return Standing.PLAIN, ""
+    doubt = placeholder or ("it has a value for each image" if candidate.has_a_label_per_image else "")
+    if not (is_sole and (is_named or not table.header)):
+        return Standing.OFFERED, doubt
+    if not doubt or (is_named and len(candidate.labels) == 1):
+        return Standing.PLAIN, ""
+    return (
+        Standing.DOUBTFUL if candidate.kind is not Kind.NAME and not candidate.counts_rows else Standing.OFFERED,
+        doubt,
+    )
+
+
+def _goes_with(wnids: Candidate, other: Candidate) -> bool:
+    """Whether a column has the wnids' names, or numbers that rise with them, as ImageNet's indexes do."""
+    if len(wnids.members) == len(wnids.labels) or not agree(wnids, other):
+        return False
+    numbers = [text.integer(label) or 0 for _, label in sorted(shared_pairs(wnids, other))]
+    return numbers == sorted(numbers)
+
+
+def _placeholder(parts: Sequence[ImageList], at: int) -> str:
+    """Why a column of these lists says nothing about their images, or an empty string."""
+    cells = [cell for part in parts for cell in part.table.columns[at]]
+    if len(cells) > 1 and len(set(cells)) == 1:
+        return "it has one value"
+    is_bare = not columns.has_label_header(parts[0].table, at) and at != parts[0].table.label
+    return "it counts the rows" if is_bare and _counts_from_one(cells) else ""
+
+
+def _counts_from_one(cells: Sequence[str]) -> bool:
+    return len(cells) > 1 and cells[0] == "1" and columns.counts_rows(cells)
+
+
+def _data_columns(listed: ImageList) -> list[int]:
+    """The columns beside the names. An empty one counts if its header says "label", so that no other stands in."""
+    table = listed.table
+    with_label_header = [at for at in range(len(table.columns)) if columns.has_label_header(table, at)]
+    return [at for at in (*columns.beside_names(table, listed.name), *with_label_header) if at != listed.name]
+
+
+def _named(listed: ImageList, name: str) -> int | None:
+    """The column that --label-column names. A list that was found in the source need not have it."""
+    try:
+        at = columns.named(listed.table, name, "--label-column")
+        if at == listed.name:
+            described = columns.describe(listed.table, at)
+            raise DataError(f"{listed.file.name}: {described} holds the names. Columns count from 1.")
+    except DataError:
+        if listed.file.discovered:
+            return None
+        raise
+    return at
+
+
+def _check_has_one_label(listed: ImageList, usable: Sequence[int]) -> None:
+    """Refuses a --label-file of names alone, or one without a header in which a few rows have a second label."""
+    table = listed.table
+    if not _data_columns(listed):
+        raise DataError(
+            f"{table.where(0)}: {shorten(' '.join(table.row(0)).strip())} has no label, nor has any other row. "
+            "A list of names alone goes to --select or --exclude."
+        )
+    if not table.header and len(usable) > 1 and not all(second := table.columns[usable[1]]):
+        row = next(row for row, cell in enumerate(second) if cell)
+        shown = (f"column {at + 1} with {shorten(table.columns[at][row], 20)!r}" for at in usable[:2])
+        raise DataError(
+            f"{table.where(row)}: the label could be in {' or '.join(shown)}. An image takes one label: "
+            f"to keep the first, pass --label-column {usable[0] + 1}."
+        )
+
+
+def _picked_by(
+    parts: Sequence[ImageList], at: int, is_clear: bool, families: Sequence[Sequence[ImageList]]
+) -> tuple[Options, ...]:
+    """The options that pick a column of these lists, and no other. It `is_clear` if naming its list is enough."""
+    first, settings = parts[0], parts[0].images.settings
+    if any(part.fault for part in parts):
+        return ()
+    name = columns.name_for_option(first.table, at)
+    if not first.file.discovered:
+        return ({"label_column": name},)
+    with_that_column = [family for family in families if _named(family[0], name) is not None]
+    if len(parts) > 1 and len(with_that_column) == 1:
+        return ({"labels_from": "list"} if at == first.table.label else {"label_column": name},)
+    ours = next((part for part in parts if part.split == split_names.split_of(settings.split_in_source)), first)
+    return ({"label_file": ours.file.member} | ({} if is_clear else {"label_column": name}),)
+
+
+def _advice(parts: Sequence[ImageList]) -> str:
+    """Skipping the unlisted images would publish those of a list such as `train.txt` under another split's name."""
+    (named_for, *others), split = {part.split for part in parts}, parts[0].images.settings.split_in_source
+    if others or not named_for or not split_names.is_split(split) or split_names.split_of(split) == named_for:
+        return ""
+    return (
+        f"That list is named for {named_for}, and this split is {split}. For the list's images, pass --split "
+        f"{named_for} --on-unlabelled skip. For the others, leave the list's out with --exclude, and name their "
+        "labels with --label-file or --labels-from."
+    )
+
+
+def _families(lists: Sequence[ImageList]) -> Iterator[list[ImageList]]:
+    """Groups the lists that have one layout and no image in common.
+
+    Where such lists overlap, as with a coarse and a fine one for each split, their names must be alike too.
+    """
+
+    def layout(listed: ImageList) -> Hashable:
+        table = listed.table
+        return len(table.columns), listed.name, *map(columns.plain, table.header), *table.classes.items()
+
+    def name_without_split(listed: ImageList) -> Hashable:
+        return tuple(
+            word for word in split_names.words(names.base(listed.file.member)) if not split_names.is_split(word)
+        )
+
+    def are_separate(group: Sequence[ImageList]) -> bool:
+        return bool(np.sum([listed.mask for listed in group], axis=0).max(initial=0) < 2)
+
+    for alike in _grouped(lists, layout):
+        for family in [alike] if are_separate(alike) else _grouped(alike, name_without_split):
+            yield from [family] if are_separate(family) else ([listed] for listed in family)
+
+
+def _grouped(lists: Sequence[ImageList], key: Callable[[ImageList], Hashable]) -> list[list[ImageList]]:
+    groups = defaultdict(list)
+    for listed in lists:
+        groups[key(listed)].append(listed)
+    return list(groups.values())

@@ -1,0 +1,109 @@
+"""A refusal is a menu: each way to label the images, with its classes and the flags that pick it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from beam_pipeline.base.wording import counted, examples, option
+from beam_pipeline.config.options import flag_of
+from beam_pipeline.errors import DataError
+from beam_pipeline.labels import folders, implied
+from beam_pipeline.labels.candidate import Candidate, Mask, Options, Standing
+from beam_pipeline.labels.gather import Found
+from beam_pipeline.labels.images import Images
+from beam_pipeline.labels.numbering import InDoubt, Numbering
+from beam_pipeline.labels.other_splits import LacksClass
+from beam_pipeline.storage import urls
+
+_MAX_SHOWN = 12
+_OTHER_WAYS = (
+    "Other ways are a list as --label-file, with --label-column; --label-pattern for a class in the file's name; "
+    "and --labels-from none for an unlabelled split. `imagenet-beam inspect` shows what a source holds."
+)
+
+
+@dataclass(frozen=True)
+class Question:
+    """Which images need labels, and how to try a candidate on them."""
+
+    images: Images
+    # The members that this split takes if they have a label.
+    wanted: Mask
+    # Numbers a candidate's labels as the build would. Raises `DataError` as the build would.
+    number: Callable[[Candidate], Numbering]
+    # Whether a candidate's labels are all names or ids in --classes, or in the class table of another split.
+    is_known: Callable[[Candidate], bool]
+
+    def lacking(self, candidate: Candidate) -> int:
+        """How many of the wanted images a candidate leaves without a label."""
+        wanted_images = self.wanted & self.images.is_taken
+        return int(wanted_images.sum()) - candidate.count_among(wanted_images)
+
+
+def refusal(problem: str, candidates: Sequence[Candidate], question: Question) -> DataError:
+    """The error that states the problem, and then offers the candidates."""
+    shown = in_order(candidates, question)
+    lines = [
+        f"  {describe(candidate, question)}." + (f" Pass {flags(options)}" if options else "")
+        for candidate in shown[:_MAX_SHOWN]
+        for options in list(working_options(candidate, question)) or [{}]
+    ]
+    if len(shown) > _MAX_SHOWN:
+        lines.append(f"  and {len(shown) - _MAX_SHOWN:,} more.")
+    return DataError(f"{problem} Choose:" if lines else problem, *lines, _OTHER_WAYS)
+
+
+def in_order(candidates: Sequence[Candidate], question: Question) -> list[Candidate]:
+    """What a menu shows, the likeliest first. Where nothing else fits, the files' names may have the classes."""
+    images = question.images
+    parts = {part for folder in images.folders_of(images.is_taken) for part in folder.split("/")}
+    has_others = any(x.standing >= Standing.PLAIN for x in candidates) or any(map(folders.is_no_class, parts))
+    patterns = [] if has_others or images.settings.names_its_labels else implied.usual_patterns(images)
+    shown = [x for x in (*candidates, *patterns) if x.picked_by and x.count_among(question.wanted)]
+    return sorted(shown, key=lambda candidate: (bool(candidate.doubt), -candidate.standing))
+
+
+def describe(candidate: Candidate, question: Question) -> str:
+    """A candidate with its number of classes and a few labels."""
+    labels, lacking = sorted(candidate.labels_among(question.wanted)), question.lacking(candidate)
+    return (
+        f"{candidate.title}: {counted(len(labels), 'class')} ({examples(labels)})"
+        + (f", and none for {counted(lacking, 'image')}" if lacking else "")
+        + (f", but {candidate.doubt}" if candidate.doubt else "")
+    )
+
+
+def working_options(candidate: Candidate, question: Question) -> Iterator[Options]:
+    """The options that pick a candidate, if it labels most images and its labels can be numbered."""
+    lacking = question.lacking(candidate) if question.images.settings.on_unlabelled == "fail" else 0
+    if lacking > candidate.count_among(question.wanted):
+        return
+    try:
+        question.number(candidate)
+    except (InDoubt, LacksClass):  # That is a question of its own, which the next run asks.
+        pass
+    except DataError:
+        return
+    for options in candidate.picked_by:
+        yield {**options, "on_unlabelled": "skip"} if lacking and "include" not in options else options
+
+
+def flags(options: Options) -> str:
+    """Options as a user would type them."""
+    return " ".join(option(flag_of(name), value) for name, value in options.items())
+
+
+def no_labels(found: Found, question: Question) -> str:
+    """The problem where the rule has no candidate."""
+    images = question.images
+    if images.settings.label_file and images.settings.takes_labels_of_lists:
+        return f"Nothing says which column of {urls.display(images.settings.label_file)} has the labels."
+    if found.lists.unrelated and images.settings.takes_labels_of_lists:
+        return str(found.lists.unrelated[0])
+    if (schema := images.catalogue.record_schema) and schema.label_field and images.settings.takes_labels_of_records:
+        return f"Every record of {examples(schema.files)} has -1 or nothing as its {schema.label_field}."
+    others = examples(images.names[number] for number in images.other_files())
+    return (
+        f"No labels were found for {examples(images.names[number] for number in images.numbers)}."
+        + (f" {flags({'label_pattern': pattern})} matches none." if (pattern := images.settings.label_pattern) else "")
+        + (f" Besides images, the source holds {others}." if others else "")
+    )
