@@ -8,7 +8,7 @@ from pathlib import Path
 #   2: a JPEG that only a lenient decoder takes is re-encoded.
 #   3: labels are chosen by evidence, and a split takes the class table of those beside it.
 #   4: pictures are stored as they are seen, without their location, and without metadata that readers fail on.
-#   5: split folders and --holdout keep splits apart, classes keep their labels, and shards follow the size.
+#   5: split folders and --holdout keep splits apart, labels follow one rule and stay, and shards follow the size.
 OUTPUT_REVISION = 5
 
 

@@ -16,6 +16,7 @@ from beam_pipeline.tables.files import ListFile
 
 _PROSE = re.compile(r"(?:^|/)(?:readme|licen[cs]e)[^/]*$", re.IGNORECASE)
 _MAX_TITLE_ROWS = 2
+_WITH_NAMES = "If it has the labels, write them into a list with the images' names, and pass that as --label-file."
 
 
 def first(chosen: Candidate, found: Lists, question: Question) -> str | None:
@@ -28,7 +29,7 @@ def first(chosen: Candidate, found: Lists, question: Question) -> str | None:
     if found.unrelated:
         return str(found.unrelated[0])
     for name in found.unread:
-        return f"{name} may hold the labels, and is not read unasked. If it does, save it as CSV."
+        return f"{name} may hold the labels. If it does, save it as CSV, and pass that as --label-file."
     return next(filter(None, (_about_the_images(file, chosen, question) for file in found.others)), None)
 
 
@@ -56,14 +57,14 @@ def _about_the_images(file: ListFile, folders: Candidate, question: Question) ->
         rows, classes = table.parse(file, question.images.settings.limits), set(folders.labels)
         if len(rows.columns) == 1 and rows.columns[0][-len(classes) :] == sorted(classes):
             return None
+        counts = (len(question.images.numbers), len(question.images.everywhere), len(folders.members))
+        has_a_row_each = any(0 <= len(rows) - count <= _MAX_TITLE_ROWS for count in counts)
+        if has_a_row_each and any(all(cells[1:]) and len(set(cells)) < len(cells) for cells in rows.columns):
+            return f"{file.name} has a row for each image, and nothing says what for. {_WITH_NAMES}"
         for cells in rows.columns:
             if 2 * len(named := classes.intersection(cells)) > len(classes):
                 return (
                     f"{file.name} names the folders {choices(sorted(named), 3)}, and nothing says what for. "
-                    f"If it lists the classes, pass {option('--classes', file.member)}."
+                    f"If it only lists the classes, pass {option('--classes', file.member)}. {_WITH_NAMES}"
                 )
-        counts = (len(question.images.numbers), len(question.images.everywhere), len(folders.members))
-        has_a_row_each = any(0 <= len(rows) - count <= _MAX_TITLE_ROWS for count in counts)
-        if has_a_row_each and any(all(cells[1:]) and len(set(cells)) < len(cells) for cells in rows.columns):
-            return f"{file.name} has a row for each image, and nothing says what for."
     return None

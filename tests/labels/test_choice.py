@@ -4,7 +4,11 @@ import json
 
 import pytest
 
+from beam_pipeline.base import split_names
+from beam_pipeline.labels import folders
+from beam_pipeline.tables import columns
 from tests.support import files, steps
+from tests.support.servers import REPOSITORY
 
 WNIDS = ["n01440764", "n01751748", "n02012849", "n03126707"]
 NAMES = ["ant", "bee", "cat"]
@@ -344,3 +348,10 @@ def test_a_sample_with_one_image_a_class_needs_its_list_named(pack, name, step):
 def test_rows_that_are_only_numbered_are_no_labels(pack, first, doubt):
     listed = "".join(f"{image} {row}\n" for row, image in enumerate(TRUTH, first))
     assert doubt in steps.refusal(pack(*TRUTH, others={"val.txt": listed}))
+
+
+def test_the_manual_has_every_word_of_the_rule():
+    rule = (REPOSITORY / "docs/labels.md").read_text().partition("## The rule")[2].partition("\n## ")[0]
+    lists = (columns.LABEL_WORDS, columns.LABEL_ENDINGS, folders.SHARDS, folders.NO_CLASSES)
+    for words in (*lists, split_names.SPLITS, split_names.GENERAL_WORDS, split_names.DIVIDING_WORDS):
+        assert [word for word in words if f"`{word}`" not in rule] == []

@@ -249,7 +249,7 @@ def cells_of_tags(rows, draw):
 
 
 def outcome(source, rows):
-    """Returns "built", "built after advice" or "refused". Wrong labels or splits fail, as does a menu without the truth."""
+    """Returns "built", "built after advice" or "refused". A wrong result fails, as does a menu without the truth."""
     truth = {row["path"]: row["label"] for row in rows if row.get("is_train", True)}
     options, result = {"split": "train"}, "built"
     while True:
