@@ -185,9 +185,7 @@ def _needed_by(name: str, settings: Settings, versioned: bool) -> str | None:
         return "`rebuild`"
     if name == "allow_renumbering" and not settings.overwrite:
         return "--overwrite or `rebuild`"
-    if name == "label_file" and not (
-        settings.takes_labels_of_lists or settings.further_columns or settings.split_column
-    ):
+    if name == "label_file" and not (settings.takes_labels_of_lists or settings.further_columns):
         return "--keep-columns, since the labels come from elsewhere"
     if name == "holdout_by" and not settings.holdout:
         return "--holdout"

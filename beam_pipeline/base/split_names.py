@@ -86,8 +86,9 @@ def is_split(name: str) -> bool:
 def is_header(header: str) -> bool:
     """Whether a column's header speaks of splits, as `split`, `set`, `test` and `is_train` do."""
     found = [word.removesuffix("s") if word != "is" else "" for word in words(header)]
-    is_a_flag = usual(" ".join(word for word in words(header) if word not in ("is", "in")))
-    return bool(is_a_flag) or found == ["set"] or not set(found).isdisjoint(DIVIDING_WORDS)
+    rest = " ".join(word for word in words(header) if word not in ("is", "in"))
+    is_a_flag = not (splits_in(rest).isdisjoint(USUAL) or may_be_a_class(rest))
+    return is_a_flag or found == ["set"] or not set(found).isdisjoint(DIVIDING_WORDS)
 
 
 def is_list_of_splits(file_name: str) -> bool:

@@ -5,11 +5,11 @@ import json
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from beam_pipeline.base import split_names
-from beam_pipeline.base.wording import counted, examples, shorten
+from beam_pipeline.base.wording import choices, counted, examples, shorten
 from beam_pipeline.cli.arguments import INSPECT_OPTIONS
 from beam_pipeline.cli.display import print_lines
 from beam_pipeline.config.settings import Settings
@@ -25,26 +25,39 @@ from beam_pipeline.request import dataset_settings
 from beam_pipeline.selection.join import JoinInputs, join
 from beam_pipeline.sources import names
 from beam_pipeline.sources.catalogue import Catalogue
+from beam_pipeline.sources.series import SeveralSets
 from beam_pipeline.storage import urls
 from beam_pipeline.tables import columns, files
 from beam_pipeline.tables.files import ListFile
 
 _MAX_FOLDERS, _MAX_LISTS, _MAX_COLUMNS, _MAX_WAYS, _MAX_SPLITS = 12, 20, 60, 60, 10
-# The menu of a refusal is shown once, for the whole source.
-_MENU_STARTS = " Choose:"
 
 
 def inspect(arguments: argparse.Namespace) -> int:
     """Lists the source as a dry run does, and describes it. Returns the exit code."""
-    flags = {name: getattr(arguments, name) for name in INSPECT_OPTIONS}
-    with tempfile.TemporaryDirectory() as empty:
-        job = dataset_settings(flags | {"input": arguments.input, "output": empty, "split": "all", "dry_run": True})
-        with execution.listed_without_beam(job) as catalogue:
-            print_lines(_description(job.splits[0], catalogue))
+    flags = {name: getattr(arguments, name) for name in INSPECT_OPTIONS} | {"input": arguments.input, "dry_run": True}
+    with tempfile.TemporaryDirectory() as empty, ExitStack() as listings:
+
+        def listed(split: str) -> tuple[Settings, Catalogue]:
+            job = dataset_settings(flags | {"output": empty, "split": split})
+            return job.splits[0], listings.enter_context(execution.listed_without_beam(job))
+
+        by_split = {}
+        try:
+            whole = listed("all")
+        except SeveralSets:  # Each split has its own shards, and is listed by itself.
+            for split in split_names.USUAL:
+                with suppress(SeveralSets):
+                    by_split[split] = listed(split)
+            if not by_split:
+                raise
+            whole = next(iter(by_split.values()))
+            print_lines([f"Each split has its own shards. These are those of {whole[0].split}."])
+        print_lines(_description(*whole, {split: catalogue for split, (_, catalogue) in by_split.items()}))
     return 0
 
 
-def _description(settings: Settings, catalogue: Catalogue) -> Iterator[str]:
+def _description(settings: Settings, catalogue: Catalogue, by_split: Mapping[str, Catalogue]) -> Iterator[str]:
     given = {
         name: files.load(location, files.version(location, settings.limits), catalogue, settings)
         for name, location in settings.named_lists.items()
@@ -60,14 +73,20 @@ def _description(settings: Settings, catalogue: Catalogue) -> Iterator[str]:
     lists += [f"and {counted(more, 'more list')}"] if (more := len(found.lists.of_images[_MAX_LISTS:])) else []
     lists += [str(error) for error in (*found.lists.faults, *found.lists.unrelated)][:_MAX_LISTS]
     yield from _section("Lists", lists + ([f"These name no image: {examples(unused, 8)}"] if unused else []))
-    splits = _split_names(images, found.lists.of_images)
+    splits = list(by_split) or _split_names(images, found.lists.of_images)
     # Among several splits, one may have no labels. Then no way needs --on-unlabelled skip for that.
     tolerant = replace(images, settings=replace(settings, on_unlabelled="skip")) if splits else images
     question = labelling.ask(tolerant, images.included, given)
     ways = [(x, list(menu.working_options(x, question))) for x in menu.in_order(found.candidates, question)[:_MAX_WAYS]]
-    lines = [f"{menu.describe(x, question)}." + (f" Pass {menu.flags(picks[0])}" if picks else "") for x, picks in ways]
+    lines = [
+        f"{menu.describe(candidate, question)}." + (f" Pass {menu.flags(options)}" if options else "")
+        for candidate, picks in ways
+        for options in picks or [{}]
+    ]
+    if (schema := catalogue.record_schema) and schema.other_fields:
+        lines.append(f"The records' other fields, for --label-column: {choices(schema.other_fields)}")
     yield from _section("Ways to label the images", lines or ["None was found. Pass a list with --label-file."])
-    verdicts = dict(_verdicts(settings, catalogue, given, splits or ["validation"]))
+    verdicts = dict(_verdicts(settings, given, {x: by_split.get(x, catalogue) for x in splits or ["validation"]}))
     yield from _section("Splits, as `build` makes them with these options", [f"{x}: {y}" for x, y in verdicts.items()])
     yield from ("", "# A config to save as dataset.toml, and to edit. Then: imagenet-beam build --config dataset.toml")
     offers = [(menu.describe(x, question), options) for x, picks in ways for options in picks]
@@ -128,15 +147,15 @@ def _split_names(images: Images, lists: Sequence[ImageList]) -> list[str]:
 
 
 def _verdicts(
-    settings: Settings, catalogue: Catalogue, given: Mapping[str, ListFile], splits: Sequence[str]
+    settings: Settings, given: Mapping[str, ListFile], splits: Mapping[str, Catalogue]
 ) -> Iterator[tuple[str, str]]:
     """For each split: its size and its labels, or why it is refused. The first one's classes hold for the others."""
     tables: list[ClassTable] = []
-    for split in splits:
+    for split, catalogue in splits.items():
         try:
             joined = join(replace(settings, split=split), catalogue, JoinInputs(given, tables[:1], None, None, {}))
         except DataError as error:
-            yield split, "refused. " + str(error).partition("\n")[0].removesuffix(_MENU_STARTS)
+            yield split, f"refused. {error.args[0]}"  # Its menu is shown above.
             continue
         numbering = joined.numbering
         tables.append(ClassTable(split, numbering.class_count, numbering.classes, numbering.rule, is_in_this_job=True))

@@ -102,7 +102,8 @@ def checked_split(name: str) -> str:
 def checked_split_codes(split_column: str) -> dict[str, str]:
     """The split that each code in a value of --split-column stands for."""
     column, codes = column_and_codes(split_column)
-    are_whole = "" not in codes and len(codes) == split_column.partition(":")[2].count("=")
+    items = list(filter(None, split_column.partition(":")[2].split(",")))
+    are_whole = len(codes) == len(items) and all("=" in item for item in items)
     if not (column and are_whole and all(_PLAIN_NAME.fullmatch(name) and name != "NAME" for name in codes.values())):
         raise UsageError(
             f"{wording.option('--split-column', split_column)}: name the column, and then each code once with its "

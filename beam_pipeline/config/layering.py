@@ -72,7 +72,7 @@ def may_have_split_folders(config: Config, flags: Mapping[str, Any], *, versione
     """
     given = {**config.defaults, **flags}
     picks = versioned and given.get("split") in split_names.USUAL and "holdout" not in given
-    naming = given.keys() & ({"include", "select"} if picks else {"include", "select", "split"})
+    naming = given.keys() & {"include", "select", "split_column", *(() if picks else ("split",))}
     return not (config.splits or naming or split_names.splits_in(urls.base_name(str(given.get("label_file", "")))))
 
 

@@ -207,7 +207,9 @@ class Settings:
     @property
     def further_columns(self) -> tuple[str, ...]:
         """The columns or fields that the build needs beside names and labels."""
-        return tuple(dict.fromkeys(filter(None, (*self.kept_columns.values(), self.holdout_column))))
+        return tuple(
+            dict.fromkeys(filter(None, (*self.kept_columns.values(), self.holdout_column, self.column_of_splits)))
+        )
 
     @property
     def jpeg_quality(self) -> int:

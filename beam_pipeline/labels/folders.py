@@ -6,7 +6,7 @@ splits or shards, and without those that all images share. So `data/train/ant/im
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import takewhile
 from typing import TypeAlias
@@ -15,11 +15,11 @@ import numpy as np
 import pyarrow.compute as pc
 
 from beam_pipeline.base import split_names
-from beam_pipeline.base.wording import examples, listed, option, shorten
+from beam_pipeline.base.wording import examples, shorten
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import implied
+from beam_pipeline.labels import implied, masks
 from beam_pipeline.labels.agreement import agree
-from beam_pipeline.labels.candidate import Candidate, Options, Standing, with_labels
+from beam_pipeline.labels.candidate import Candidate, Standing, with_labels
 from beam_pipeline.labels.images import Images
 from beam_pipeline.sources import names
 from beam_pipeline.sources.containers import registry
@@ -39,7 +39,6 @@ NO_CLASSES = (
 _SHARD = re.compile(rf"(?:.*[\W_])?(?:{'|'.join(SHARDS)})(?:s|ume)?[\W_]*\d+", re.IGNORECASE)
 # A file that is named by a counter or a hash, the start of which may name its folder.
 _KEY = re.compile(r"[0-9a-f]{8,}")
-_MAX_PARALLEL_SHOWN = 4
 
 
 def from_class_folders(images: Images, is_class: Callable[[str], bool]) -> list[Candidate]:
@@ -138,7 +137,10 @@ def _without_splits_and_shards(
 
 
 def _class_paths(kept: Depths, chosen: set[Path], with_images: set[Path]) -> Depths:
-    """Takes off the first and the last parts that this split's folders all share."""
+    """Takes off the first and the last parts that this split's folders all share.
+
+    Of `set/ant/images` and `set/bee/images`, that leaves the depth 1 in each. Other splits' folders lose as many parts.
+    """
 
     def shared_length(paths: Iterable[Sequence[str]]) -> int:
         return len(list(takewhile(lambda parts: len(set(parts)) == 1, zip(*paths, strict=False))))
@@ -175,32 +177,9 @@ def _at_level(level: str, paths: Depths, chosen: set[Path], empty: set[Path], im
         note = f"Note: these classes keep their numbers, with empty folders: {examples(unused)}."
         labels = with_labels(found.labels, sorted(beside.values()))
         found = replace(found, labels=labels, picked_by=(options,), notes=(note,) if unused else ())
-        yield _without_parallel_folders(found, options, ours, paths, images)
-
-
-def _without_parallel_folders(
-    found: Candidate, options: Options, class_of: Mapping[Path, str], paths: Depths, images: Images
-) -> Candidate:
-    """Faults a level at which each class has the same files in several folders, such as `rgb` and `depth`."""
-    variants: dict[str, dict[Path, list[Path]]] = defaultdict(dict)
-    for folder, name in class_of.items():
-        rest = tuple(folder[at] for at in paths[folder] if text.composed(folder[at]) not in name.split("/"))
-        variants[name].setdefault(rest, []).append(folder)
-    if images.settings.include or len(variants) < 2 or any(len(there) < 2 for there in variants.values()):
-        return found
-    stems: dict[Path, set[str]] = defaultdict(set)
-    for name in map(images.names.__getitem__, found.members.tolist()):
-        stems[_parts(names.folder(name))].add(names.without_image_extension(names.base(name)))
-    for there in variants.values():
-        files = [frozenset().union(*map(stems.__getitem__, folders)) for folders in there.values()]
-        if len(set(files)) == len(files):
-            return found
-    shown = sorted({rest[-1] for there in variants.values() for rest in there if rest})[:_MAX_PARALLEL_SHOWN]
-    fault = DataError(
-        f"In each class, the folders {listed(shown)} have files of the same names, as images and their masks do. "
-        f"Choose the examples, as with {option('--include', shown[0])}. To take them all, pass --include '*'."
-    )
-    return replace(found, fault=fault, picked_by=tuple({**options, "include": name} for name in (*shown, "*")))
+        # What else is in each folder's class path, such as `rgb` or `depth`.
+        views = {x: "/".join(x[at] for at in paths[x] if text.composed(x[at]) not in ours[x].split("/")) for x in ours}
+        yield masks.check_parallel_folders(found, {"/".join([*x, ""]): (ours[x], views[x]) for x in ours}, images)
 
 
 def _judged(found: Candidate, is_split_or_shard: Callable[[str], bool], images: Images) -> Candidate:

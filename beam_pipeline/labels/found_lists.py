@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
+from beam_pipeline.base import split_names
 from beam_pipeline.errors import DataError
 from beam_pipeline.labels import devkit, lists
 from beam_pipeline.labels.images import Images
@@ -18,13 +19,13 @@ from beam_pipeline.tables import columns, files, table, text
 from beam_pipeline.tables.files import ListFile
 from beam_pipeline.tables.table import Table
 
-_TEXT_EXTENSIONS = ("txt", "csv", "tsv", "json", "jsonl", "lst", "list")
 _UNREAD_EXTENSIONS = ("xlsx", "xls", "ods", "mat", "npy")
 # A sample submission has a label header, and made-up answers below it.
-_IGNORED = re.compile(r"submission[^/]*$", re.IGNORECASE)
+_IGNORED = re.compile(r"(?<![a-z])(?:sample)?submission[^/]*$", re.IGNORECASE)
 _MAX_LISTS = 64
 _SAMPLE_CHARACTERS, _SAMPLE_LINES, _SAMPLE_WORDS = 200_000, 100, 64
-_MAX_TITLE_LINES = 2
+# How many more lines than images a table with a row for each may have.
+MAX_TITLE_LINES = 2
 
 
 @dataclass(frozen=True)
@@ -33,12 +34,14 @@ class Lists:
 
     # Those that name images, that of --label-file first.
     of_images: list[ImageList] = field(default_factory=list)
-    # The text files that name none, such as a README or a list of classes; and the names of tables in other formats.
+    # The text files that name none, such as a README or a list of classes; and the names of tables that are not read.
     others: list[ListFile] = field(default_factory=list)
     unread: list[str] = field(default_factory=list)
     # The errors of lists that cannot be read; and of those that have no name in common with the images.
     faults: list[DataError] = field(default_factory=list)
     unrelated: list[DataError] = field(default_factory=list)
+    # Those of the faults whose list is named for a split.
+    faults_of_splits: list[DataError] = field(default_factory=list)
 
     @property
     def for_labels(self) -> list[ImageList]:
@@ -49,8 +52,8 @@ class Lists:
 def read(images: Images, label_file: ListFile | None) -> Lists:
     """Pairs each list with the images. Raises `DataError` only for a fault in `label_file`."""
     settings, tables = images.settings, _tables(images)
-    found = Lists(unread=[images.names[at] for at in tables if names.extension(images.names[at]) in _UNREAD_EXTENSIONS])
-    texts = [at for at in tables if names.extension(images.names[at]) in _TEXT_EXTENSIONS][:_MAX_LISTS]
+    texts = [at for at in tables if names.extension(images.names[at]) in names.LIST_EXTENSIONS][:_MAX_LISTS]
+    found = Lists(unread=[images.names[at] for at in tables if at not in texts])
     for number in texts:
         if label_file and label_file.member == images.names[number]:
             continue
@@ -65,9 +68,13 @@ def read(images: Images, label_file: ListFile | None) -> Lists:
         except DataError as error:
             is_unrelated = isinstance(error, lists.NothingInCommon | columns.NoSuchColumn)
             (found.unrelated if is_unrelated else found.faults).append(text.with_notes(error, notes))
+            base = names.base(images.names[number])
+            if not is_unrelated and (split_names.split_of(base) or split_names.is_list_of_splits(base)):
+                found.faults_of_splits.append(error)
     keys = list(found.of_images)
     for file in list(found.others):
-        for joined, key in _joined_by_id(file, keys):
+        if found_by_id := _joined_by_id(file, keys):
+            joined, key = found_by_id
             found.of_images.append(joined)
             found.others.remove(file)
             if key in found.of_images and len(key.table.columns) == 2:  # It only gives the ids.
@@ -94,7 +101,7 @@ def _of_label_file(file: ListFile, images: Images, keys: Sequence[ImageList]) ->
     except lists.NothingInCommon:
         if not (joined := _joined_by_id(file, keys)):
             raise
-        ((listed, _),) = joined
+        listed, _ = joined
     if listed.fault:
         raise listed.fault
     return replace(listed, class_file=class_map)
@@ -102,7 +109,7 @@ def _of_label_file(file: ListFile, images: Images, keys: Sequence[ImageList]) ->
 
 def _tables(images: Images) -> list[int]:
     """The members that may be tables, those nearest the top first."""
-    extensions, every = _TEXT_EXTENSIONS + _UNREAD_EXTENSIONS, images.names
+    extensions, every = names.LIST_EXTENSIONS + _UNREAD_EXTENSIONS, images.names
     found = [at for at in images.other_files() if names.extension(every[at]) in extensions]
     if found:  # A caption or an annotation beside an image is not a table.
         bases = [names.base(name) for name in every if names.is_image(name)]
@@ -134,16 +141,16 @@ def _names_images(file: ListFile, images: Images) -> bool:
     return bool(known) and 2 * min(len(known), sum(not known.isdisjoint(row) for row in rows)) >= len(rows) - 1
 
 
-def _joined_by_id(file: ListFile, keys: Sequence[ImageList]) -> list[tuple[ImageList, ImageList]]:
-    """The table in `file` with names in place of ids, and the first of `keys` that has just those ids. Or nothing."""
+def _joined_by_id(file: ListFile, keys: Sequence[ImageList]) -> tuple[ImageList, ImageList] | None:
+    """The table in `file` with names in place of ids, and the first of `keys` that has just those ids."""
     lines = max(map(file.data.strip().count, (b"\n", b"\r"))) + 1  # Counting spares parsing each README.
-    near = [key for key in keys if 0 <= lines - len(key.table) <= _MAX_TITLE_LINES]
+    near = [key for key in keys if 0 <= lines - len(key.table) <= MAX_TITLE_LINES]
     with suppress(DataError):  # A file that cannot be read as a table is no table of ids.
         by_id = table.parse(file, near[0].images.settings.limits) if near else None
         for key in near:
             if by_id and (named := _with_names(by_id, key)):
-                return [(lists.pair(named, replace(file, beside=key.file.beside), key.images), key)]
-    return []
+                return lists.pair(named, replace(file, beside=key.file.beside), key.images), key
+    return None
 
 
 def _with_names(by_id: Table, key: ImageList) -> Table | None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
-from beam_pipeline.labels import folders, found_lists, implied, list_columns, record_labels
+from beam_pipeline.labels import folders, found_lists, implied, list_columns, masks, record_labels, sidecars
 from beam_pipeline.labels.candidate import Candidate, Standing
 from beam_pipeline.labels.found_lists import Lists
 from beam_pipeline.labels.images import Images
@@ -26,8 +26,9 @@ def gather(images: Images, given: Mapping[str, ListFile], is_class: Callable[[st
     settings = images.settings
     # Lists are read whatever gives the labels, since they may divide the images into splits.
     lists = found_lists.read(images, given.get("label_file"))
+    lists.of_images.extend([*record_labels.of_splits(images), *sidecars.of_splits(images)])
     if settings.label_pattern:
-        return Found(implied.from_pattern(images, settings.label_pattern), lists)
+        return Found(masks.without_companions(implied.from_pattern(images, settings.label_pattern), images), lists)
     if settings.takes_labels_of_records and (stored := record_labels.from_records(images) or implied.stored(images)):
         return Found(stored, lists)
 
@@ -46,9 +47,9 @@ def gather(images: Images, given: Mapping[str, ListFile], is_class: Callable[[st
     found = list_columns.candidates(lists.for_labels) if allows("list") else []
     if allows("list") and not (wnids or settings.label_file or has_any(found)):
         found += list_columns.candidates(found_lists.of_devkit(images))  # Without names, it fits any images.
-    found += implied.from_sidecars(images) if allows("sidecars") else []
-    found += wnids
-    found += folders.from_class_folders(images, is_class) if allows("folders") and not wnid_folders else []
+    found += sidecars.candidates(images) if allows("sidecars") else []
+    levels = folders.from_class_folders(images, is_class) if allows("folders") and not wnid_folders else []
+    found += masks.without_companions([*wnids, *levels], images)
     if (settings.labels_from != "auto" or settings.folder_level) and not has_any(found):
         found = [replace(x, standing=Standing.PLAIN) for x in found]  # The user has named this source.
     return Found(found, lists)

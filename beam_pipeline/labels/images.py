@@ -130,7 +130,11 @@ def explain_no_images(settings: Settings, catalogue: Catalogue) -> str:
             return f"{source} {explanation}"
     if not any(map(names.is_image, catalogue.names)) and (explanation := unreadable.explain_members(catalogue.names)):
         return f"{source} {explanation}"
-    if settings.include and (there := examples(name for name in catalogue.names if names.is_image(name))):
+    if (
+        settings.include
+        and not _split_folders(settings, catalogue)
+        and (there := examples(name for name in catalogue.names if names.is_image(name)))
+    ):
         globs = " ".join(option("--include", glob) for glob in settings.include)
         return f"{globs} matches no image. {source} has {there}."
     if splits := _own_splits(catalogue):
@@ -147,30 +151,37 @@ def explain_no_images(settings: Settings, catalogue: Catalogue) -> str:
 
 
 def _inclusion(settings: Settings, catalogue: Catalogue, split_of: Mapping[str, str]) -> Callable[[str], bool]:
-    """Returns a test of whether this split takes a member: by --include, or else by the source's own splits."""
-    if settings.include:
-        globs = (
-            names.glob_pattern(names.clean(glob).rstrip("/"), star_crosses_folders=True) for glob in settings.include
-        )
-        pattern = re.compile(f"(?:^|/)(?:{'|'.join(globs)})(?:/|$)", re.DOTALL)
-        return lambda name: bool(pattern.search(name))
-    if splits := _own_splits(catalogue):
+    """Returns a test of whether this split takes a member: by --include, and by the source's own splits."""
+    matches, ours = _include_test(settings), split_names.split_of(settings.split_in_source)
+    if not settings.include and (splits := _own_splits(catalogue)):
         return lambda name: splits.contains(name, settings.split_in_source)
     if split_of:
-        ours = split_names.split_of(settings.split_in_source)
-        return lambda name: split_of.get(names.folder(name)) == ours
-    return lambda name: True
+        return lambda name: split_of.get(names.folder(name)) == ours and matches(name)
+    return matches
+
+
+def _include_test(settings: Settings) -> Callable[[str], bool]:
+    if not settings.include:
+        return lambda name: True
+    globs = (names.glob_pattern(names.clean(glob).rstrip("/"), star_crosses_folders=True) for glob in settings.include)
+    pattern = re.compile(f"(?:^|/)(?:{'|'.join(globs)})(?:/|$)", re.DOTALL)
+    return lambda name: bool(pattern.search(name))
 
 
 def _split_folders(settings: Settings, catalogue: Catalogue) -> dict[str, str]:
-    """`Images.split_of`."""
-    name = settings.split_in_source
-    if settings.select or settings.include or split_names.may_be_a_class(name):
+    """`Images.split_of`. It is empty if an option says which images the split takes, or only a list is named for it."""
+    name, split = settings.split_in_source, split_names.split_of(settings.split_in_source)
+    is_chosen = settings.select or settings.split_column or any(map(split_names.splits_in, settings.include))
+    if is_chosen or split_names.may_be_a_class(name):
         return {}
     if not any(map(split_names.splits_in, set(map(names.folder, catalogue.names)))):  # The usual case, found quickly.
         return {}
-    found = split_names.of_folders(set(filter(None, map(folder_with_images, catalogue.names))))
-    return found if split_names.usual(name) or split_names.split_of(name) in found.values() else {}
+    included = filter(_include_test(settings), catalogue.names)
+    found = split_names.of_folders(set(filter(None, map(folder_with_images, included))))
+    if split in found.values():
+        return found
+    lists = (names.base(x) for x in catalogue.names if names.extension(x) in names.LIST_EXTENSIONS)
+    return found if split_names.usual(name) and split not in map(split_names.split_of, lists) else {}
 
 
 def _own_splits(catalogue: Catalogue) -> OwnSplits | None:

@@ -1,30 +1,25 @@
-"""Labels that come with each image: in a `.cls` or `.json` member, in its container, or in its path."""
+"""Labels that come with each image: in a `.cls` member, in its container, or in its path."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_pipeline.base.wording import choices, shorten
+from beam_pipeline.base import split_names
+from beam_pipeline.base.wording import shorten
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import list_columns
 from beam_pipeline.labels.candidate import Absent, Candidate, Standing, from_column, with_labels
 from beam_pipeline.labels.images import Images
 from beam_pipeline.labels.numbering import IDS
-from beam_pipeline.sources import fetch, names
-from beam_pipeline.tables import columns, files, json_rows, table, text
-from beam_pipeline.tables.files import ListFile
+from beam_pipeline.sources import names
+from beam_pipeline.tables import text
 
 _WNID_IN_NAME = r"(?:^|[^A-Za-z0-9])(?P<wnid>n\d{8})(?:\D|$)"
 # What a menu tries as --label-pattern: all before the number that a name ends in, and a name's first word.
 _USUAL_PATTERNS = (r"([^/]+?)[ ._(-]+\d+\)?\.\w+$", r"(?:^|/)([^/._]+)[._][^/]+\.\w+$")
-_SIDECARS_SAMPLED = 20
-_MAX_FIELDS = 64
-_FILES_PER_BATCH = 1000
 
 
 def stored(images: Images) -> list[Candidate]:
@@ -90,7 +85,8 @@ def usual_patterns(images: Images) -> list[Candidate]:
     """For a menu: the first of a few patterns that finds classes in the names of all images."""
     for pattern in _USUAL_PATTERNS:
         for found in from_pattern(images, pattern):
-            if len(found.members) == len(images.numbers) and 1 < len(found.labels) <= len(found.members) / 2:
+            is_whole = len(found.members) == len(images.numbers) and not all(map(split_names.is_split, found.labels))
+            if is_whole and 1 < len(found.labels) <= len(found.members) / 2:
                 return [replace(found, standing=Standing.OFFERED, title="the start of each file's name")]
     return []
 
@@ -139,67 +135,3 @@ def _from_cls_members(images: Images, stored: dict[str, str]) -> list[Candidate]
     missing = tuple(Absent(stem, stem + ".cls", by_stem[stem]) for stem in without_image)
     found = _by_member(".cls members", "cls", images, _for_each_name(label_of, images))
     return [replace(candidate, missing=missing) for candidate in found]
-
-
-def from_sidecars(images: Images) -> list[Candidate]:
-    """Labels in a JSON file beside each image, as img2dataset and WebDataset write them.
-
-    Each field whose name says "label" is a candidate, or the one that --label-column names. Such files hold all sorts
-    of things, so other fields do not count, and a sample shows whether to read them all.
-    """
-    sidecar_of, given = _sidecars(images), images.settings.label_column
-    sample = _read_sidecars(table.spread(list(sidecar_of.values()), _SIDECARS_SAMPLED), images, strict=False)
-    keys = list(dict.fromkeys(key for fields in sample for key in fields))
-    is_wanted = (lambda key: columns.plain(key) == columns.plain(given)) if given else columns.says_label
-    header = [given] if given and given in keys else list(filter(is_wanted, keys))
-    if len(header) > _MAX_FIELDS:
-        raise DataError(
-            f"{len(header):,} fields of the .json beside each image may hold its label: {choices(header, 5)}. "
-            "Name one with --label-column."
-        )
-    if not header:
-        return []
-    members = [member for member in images.in_name_order.tolist() if member in sidecar_of]
-    sidecars = [sidecar_of[member] for member in members]
-    rows = [[fields.get(key, "") for key in header] for fields in _read_sidecars(sidecars, images, strict=True)]
-    found = []
-    for key, cells in zip(header, zip(*rows, strict=True), strict=True):
-        title = f"the field {key} of the .json beside each image"
-        labels = list_columns.without_blanks(cells)
-        field = from_column(title, "sidecars", labels, np.array(members), lambda at: images.names[sidecars[at]])
-        field = replace(field, picked_by=({"labels_from": "sidecars", "label_column": key},))
-        is_constant = len(field.labels) == 1 < len(members) and not given
-        found.append(replace(field, standing=Standing.OFFERED, doubt="it has one value") if is_constant else field)
-    return found
-
-
-def _sidecars(images: Images) -> dict[int, int]:
-    """For each image that has one, the number of its `.json`: `a.json` or `a.jpg.json` for `a.jpg`."""
-    by_key = {name[: -len(".json")]: at for at, name in enumerate(images.names) if name.endswith((".json", ".JSON"))}
-    found = {}
-    for at, name in enumerate(images.names if by_key else ()):
-        if names.is_image(name):
-            keys = (name, names.without_image_extension(name), names.webdataset_key(name))
-            if key := next((key for key in keys if key in by_key), None):
-                found[at] = by_key[key]
-    return found
-
-
-def _read_sidecars(numbers: Sequence[int], images: Images, *, strict: bool) -> Iterator[dict[str, str]]:
-    """Each file's fields. One that is no JSON object is an error if `strict`, and else has none."""
-    for start in range(0, len(numbers), _FILES_PER_BATCH):
-        members = images.catalogue.members(numbers[start : start + _FILES_PER_BATCH])
-        for member in members:
-            files.check_size(member.place, member.length, images.settings.limits)
-        readable = [member for member in members if not member.problem]
-        contents = fetch.fetch(readable)
-        for member in members:
-            content = member.problem or next(contents)
-            try:
-                if not isinstance(content, bytes):
-                    raise DataError(f"{member.place}: {content}.")
-                yield json_rows.fields(ListFile(member.place, content), images.settings.limits)
-            except DataError:
-                if strict:
-                    raise
-                yield {}

@@ -70,7 +70,7 @@ def label(
     known = [named] if named else [*tables, *filter(None, [earlier])]
     finder = ClassFinder([item for table in known for item in table.classes])
     found = gather(images, given, lambda name: bool(finder.find(Class(name=name))))
-    division = split_rows.divide(found.lists.of_images, wanted & images.is_taken, images)
+    division = split_rows.divide(found.lists, wanted & images.is_taken, images)
     ours = wanted & ~division.elsewhere
     if settings.is_labelled:
         question = ask(images, ours & ~division.nowhere, given, tables, earlier)

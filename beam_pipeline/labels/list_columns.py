@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -37,7 +36,8 @@ def candidates(lists: Sequence[ImageList]) -> list[Candidate]:
 
 def column(parts: Sequence[ImageList], at: int) -> Candidate:
     """The column `at` of lists that have one layout, one after the other. A blank cell gives its image no label."""
-    first, table = parts[0], parts[0].table
+    first = _of_this_split(parts)
+    table, others = first.table, examples(part.file.member for part in parts if part is not first)
     cells = pa.concat_arrays([without_blanks(part.table.columns[at]) for part in parts])
     starts = np.cumsum([0, *(len(part.table) for part in parts)])
 
@@ -45,12 +45,9 @@ def column(parts: Sequence[ImageList], at: int) -> Candidate:
         part = int(np.searchsorted(starts, row, "right")) - 1
         return parts[part].table.where(row - starts[part])
 
-    likewise = f" and likewise {examples(part.file.member for part in parts[1:])}" if parts[1:] else ""
-    title, members = (
-        f"{first.file.member or names.base(table.file)}, {columns.describe(table, at)}{likewise}",
-        [part.members for part in parts],
-    )
-    found = from_column(title, "list", cells, np.concatenate(members), where)
+    likewise = f" and likewise {others}" if others else ""
+    title = f"{first.file.member or names.base(table.file)}, {columns.describe(table, at)}{likewise}"
+    found = from_column(title, "list", cells, np.concatenate([part.members for part in parts]), where)
     how = first.pairing
     if first.name is not None:
         how = f"names in {columns.describe(table, first.name)}, labels in {columns.describe(table, at)}{how}"
@@ -62,7 +59,6 @@ def column(parts: Sequence[ImageList], at: int) -> Candidate:
             Absent(name, x.table.where(row), x.table.columns[at][row]) for x in parts for row, name in x.absent.items()
         ),
         notes=tuple(note for part in parts if part.file.discovered for note in text.notes_on_encoding(part.file)),
-        advice=_advice(parts),
         without_names=first.name is None,
         counts_rows=first.name is not None and all(_counts_from_one(part.table.columns[at]) for part in parts),
         class_file=first.class_file,
@@ -83,60 +79,71 @@ def without_blanks(cells: Sequence[str]) -> pa.Array:
 
 def used_otherwise(listed: ImageList) -> set[int]:
     """The columns of splits, and those that --holdout-by or --keep-columns names unless their header says "label"."""
-    used, settings = set(split_rows.split_columns(listed)), listed.images.settings
-    for name in settings.further_columns:
-        with suppress(columns.NoSuchColumn):
-            at = columns.named(listed.table, name, "")
-            if name == settings.holdout_column or not columns.has_label_header(listed.table, at):
-                used.add(at)
-    return used
+    table, settings = listed.table, listed.images.settings
+    further = (at for name in settings.further_columns for at in columns.if_named(table, name))
+    kept = (at for at in further if not columns.has_label_header(table, at))
+    return {*split_rows.split_columns(listed), *columns.if_named(table, settings.holdout_column), *kept}
 
 
 def _of_family(family: Sequence[ImageList], families: Sequence[Sequence[ImageList]]) -> Iterator[Candidate]:
-    first, named = family[0], family[0].images.settings.label_column
-    usable = [named_at] if named and (named_at := _named(first, named)) is not None else []
-    if not named:
-        usable = sorted({at for x in family for at in _data_columns(x)} - used_otherwise(first))
-        if not first.file.discovered:
-            _check_has_one_label(first, usable)
-    found = []
-    for at in usable:
-        # A list for one split may only hold the place of answers that are withheld. It is kept apart from the others.
-        by_split = _grouped(family, lambda listed: listed.split)
-        apart = [parts for parts in by_split if first.file.discovered and _placeholder(parts, at)]
-        rest = [part for parts in by_split if parts not in apart for part in parts]
-        found += [(at, parts, column(parts, at)) for parts in (rest, *apart) if parts]
-    whole = [column(family, at) for at in usable] if len(found) > len(usable) else [x for _, _, x in found]
+    """The candidates of lists that count as one."""
+    table, by_column = family[0].table, {at: column(family, at) for at in _columns_to_offer(family)}
+    every = list(by_column.values())
     # Without a header, columns that group the images alike count as one.
-    is_sole = not (first.table.header and whole[1:]) and all(agree(whole[0], other) for other in whole[1:])
-    wnids = [candidate for candidate in whole if candidate.kind is Kind.WNID]
-    for at, parts, candidate in found:
-        is_with_wnids = len(wnids) == 1 and (candidate.kind is Kind.WNID or _goes_with(wnids[0], candidate))
-        standing, doubt = _standing(candidate, parts, at, is_sole=is_sole, is_with_wnids=is_with_wnids)
-        is_clear = at == first.table.label or (len(usable) == 1 and not (doubt and first.table.header))
-        yield replace(candidate, standing=standing, doubt=doubt, picked_by=_picked_by(parts, at, is_clear, families))
+    is_sole = not (table.header and every[1:]) and all(agree(every[0], other) for other in every[1:])
+    wnids = [candidate for candidate in every if candidate.kind is Kind.WNID]
+    for at, whole in by_column.items():
+        is_with_wnids = len(wnids) == 1 and (whole is wnids[0] or _goes_with(wnids[0], whole))
+        for parts in _with_placeholders_apart(family, at):
+            candidate = whole if len(parts) == len(family) else column(parts, at)
+            standing, doubt = _standing(candidate, parts, at, is_sole=is_sole, is_with_wnids=is_with_wnids)
+            is_clear = at == table.label or (len(every) == 1 and not (doubt and table.header))
+            picked_by = _picked_by(parts, at, families, is_clear=is_clear)
+            yield replace(candidate, standing=standing, doubt=doubt, picked_by=picked_by)
+
+
+def _columns_to_offer(family: Sequence[ImageList]) -> list[int]:
+    """The column that --label-column names, or else all that may hold labels."""
+    first, given = family[0], family[0].images.settings.label_column
+    if given and first.file.discovered:  # Such a list need not have it.
+        return [at for at in columns.if_named(first.table, given) if at != first.name]
+    if given:
+        if (at := columns.named(first.table, given, "--label-column")) == first.name:
+            described = columns.describe(first.table, at)
+            raise DataError(f"{first.file.name}: {described} holds the names. Columns count from 1.")
+        return [at]
+    usable = sorted({at for listed in family for at in _data_columns(listed)} - used_otherwise(first))
+    if not first.file.discovered:
+        _check_has_one_label(first, usable)
+    return usable
+
+
+def _with_placeholders_apart(family: Sequence[ImageList], at: int) -> list[list[ImageList]]:
+    """Sets apart the lists of each split whose column only holds the place of answers that are withheld."""
+    apart = [parts for parts in _grouped(family, lambda listed: listed.split) if _placeholder(parts, at)]
+    rest = [listed for listed in family if not any(listed in parts for parts in apart)]
+    return list(filter(None, (rest, *apart)))
 
 
 def _standing(
     candidate: Candidate, parts: Sequence[ImageList], at: int, *, is_sole: bool, is_with_wnids: bool
 ) -> tuple[Standing, str]:
     """What the rule may do with a column, and why it is unlikely to be the labels, if it is."""
-    table, is_named = parts[0].table, not parts[0].file.discovered
+    table, is_label_file = parts[0].table, not parts[0].file.discovered
     is_stated = at == table.label or (table.label is None and columns.has_label_header(table, at))
     placeholder = _placeholder(parts, at)
-    if (is_stated or parts[0].images.settings.label_column) and (is_named or not placeholder):
-        return Standing.STATED, ""
-    if (is_with_wnids and not placeholder) or (is_sole and is_named and len(table.columns) == 2 and not table.header):
-        return Standing.PLAIN, ""
     doubt = placeholder or ("it has a value for each image" if candidate.has_a_label_per_image else "")
-    if not (is_sole and (is_named or not table.header)):
-        return Standing.OFFERED, doubt
-    if not doubt or (is_named and len(candidate.labels) == 1):
+    if (is_stated or parts[0].images.settings.label_column) and (is_label_file or not placeholder):
+        return Standing.STATED, ""
+    if is_with_wnids and not placeholder:
         return Standing.PLAIN, ""
-    return (
-        Standing.DOUBTFUL if candidate.kind is not Kind.NAME and not candidate.counts_rows else Standing.OFFERED,
-        doubt,
-    )
+    if not is_sole or (table.header and not is_label_file):
+        return Standing.OFFERED, doubt
+    # The user's own list may be a sample, with one class or with one image of each. Captions have a header.
+    if not doubt or (is_label_file and (placeholder or not table.header)):
+        return Standing.PLAIN, ""
+    are_indexes = candidate.kind is Kind.INTEGER and not candidate.counts_rows
+    return Standing.DOUBTFUL if are_indexes else Standing.OFFERED, doubt
 
 
 def _goes_with(wnids: Candidate, other: Candidate) -> bool:
@@ -167,20 +174,6 @@ def _data_columns(listed: ImageList) -> list[int]:
     return [at for at in (*columns.beside_names(table, listed.name), *with_label_header) if at != listed.name]
 
 
-def _named(listed: ImageList, name: str) -> int | None:
-    """The column that --label-column names. A list that was found in the source need not have it."""
-    try:
-        at = columns.named(listed.table, name, "--label-column")
-        if at == listed.name:
-            described = columns.describe(listed.table, at)
-            raise DataError(f"{listed.file.name}: {described} holds the names. Columns count from 1.")
-    except DataError:
-        if listed.file.discovered:
-            return None
-        raise
-    return at
-
-
 def _check_has_one_label(listed: ImageList, usable: Sequence[int]) -> None:
     """Refuses a --label-file of names alone, or one without a header in which a few rows have a second label."""
     table = listed.table
@@ -199,32 +192,25 @@ def _check_has_one_label(listed: ImageList, usable: Sequence[int]) -> None:
 
 
 def _picked_by(
-    parts: Sequence[ImageList], at: int, is_clear: bool, families: Sequence[Sequence[ImageList]]
+    parts: Sequence[ImageList], at: int, families: Sequence[Sequence[ImageList]], *, is_clear: bool
 ) -> tuple[Options, ...]:
     """The options that pick a column of these lists, and no other. It `is_clear` if naming its list is enough."""
-    first, settings = parts[0], parts[0].images.settings
+    first = parts[0]
     if any(part.fault for part in parts):
         return ()
     name = columns.name_for_option(first.table, at)
     if not first.file.discovered:
         return ({"label_column": name},)
-    with_that_column = [family for family in families if _named(family[0], name) is not None]
+    with_that_column = [family for family in families if columns.if_named(family[0].table, name)]
     if len(parts) > 1 and len(with_that_column) == 1:
         return ({"labels_from": "list"} if at == first.table.label else {"label_column": name},)
-    ours = next((part for part in parts if part.split == split_names.split_of(settings.split_in_source)), first)
-    return ({"label_file": ours.file.member} | ({} if is_clear else {"label_column": name}),)
+    return ({"label_file": _of_this_split(parts).file.member} | ({} if is_clear else {"label_column": name}),)
 
 
-def _advice(parts: Sequence[ImageList]) -> str:
-    """Skipping the unlisted images would publish those of a list such as `train.txt` under another split's name."""
-    (named_for, *others), split = {part.split for part in parts}, parts[0].images.settings.split_in_source
-    if others or not named_for or not split_names.is_split(split) or split_names.split_of(split) == named_for:
-        return ""
-    return (
-        f"That list is named for {named_for}, and this split is {split}. For the list's images, pass --split "
-        f"{named_for} --on-unlabelled skip. For the others, leave the list's out with --exclude, and name their "
-        "labels with --label-file or --labels-from."
-    )
+def _of_this_split(parts: Sequence[ImageList]) -> ImageList:
+    """The first list that is named for the split that is built, or else the first."""
+    split = split_names.split_of(parts[0].images.settings.split_in_source)
+    return next((part for part in parts if part.split == split), parts[0])
 
 
 def _families(lists: Sequence[ImageList]) -> Iterator[list[ImageList]]:

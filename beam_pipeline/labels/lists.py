@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -24,6 +24,10 @@ _OFFICIAL_NAME = re.compile(r"(ILSVRC\d+_val_)(\d{8})[._]")
 
 class NothingInCommon(DataError):
     """No name in a list is that of an image."""
+
+
+class ListedTwice(DataError):
+    """A list has several rows for one image, as one of boxes may."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +77,13 @@ def pair(whole: Table, file: ListFile, images: Images) -> ImageList:
     return _by_name(rows, name, file, images, titles)
 
 
+def of_fields(title: str, members: Sequence[int], fields: Mapping[str, list[str]], images: Images) -> ImageList:
+    """Fields that are stored with each of these members, as if they were the columns of a list called `title`."""
+    cells = [[images.names[member] for member in members], *fields.values()]
+    rows = Table(title, cells, range(1, len(members) + 1), "image", ("", *fields))
+    return ImageList(ListFile(title, b"", discovered=True), images, rows, 0, np.array(members, np.int64), {}, "")
+
+
 def nothing_in_common(file: str, listed: Sequence[str], images: Images) -> NothingInCommon:
     """The error for a list that names no image, with examples from both sides."""
     return NothingInCommon(
@@ -119,7 +130,7 @@ def _by_name(rows: Table, name: int, file: ListFile, images: Images, titles: str
     ours = np.flatnonzero((members >= 0) & images.included[members])
     if not fault and len(repeats := np.setdiff1d(ours, ours[np.unique(members[ours], return_index=True)[1]])):
         member = members[repeats[0]]
-        fault = DataError(
+        fault = ListedTwice(
             f"{rows.where(repeats[0])}: {images.names[member]} is listed twice, first at {rows.unit} "
             f"{rows.places[int(np.argmax(members == member))]} ({counted(len(repeats), 'repeat')} in all). "
             "List each image once."

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from beam_pipeline.base.wording import counted, examples, option
+from beam_pipeline.base.wording import choices, counted, examples, option
 from beam_pipeline.config.options import flag_of
 from beam_pipeline.errors import DataError
 from beam_pipeline.labels import folders, implied
@@ -16,8 +16,8 @@ from beam_pipeline.storage import urls
 
 _MAX_SHOWN = 12
 _OTHER_WAYS = (
-    "Other ways are a list as --label-file, with --label-column; --label-pattern for a class in the file's name; "
-    "and --labels-from none for an unlabelled split. `imagenet-beam inspect` shows what a source holds."
+    "Name a list with --label-file and --label-column, a class in the file's name with --label-pattern, or an "
+    "unlabelled split with --labels-from none. `imagenet-beam inspect` shows what a source holds."
 )
 
 
@@ -49,7 +49,7 @@ def refusal(problem: str, candidates: Sequence[Candidate], question: Question) -
     ]
     if len(shown) > _MAX_SHOWN:
         lines.append(f"  and {len(shown) - _MAX_SHOWN:,} more.")
-    return DataError(f"{problem} Choose:" if lines else problem, *lines, _OTHER_WAYS)
+    return DataError(problem, *(["The choices:", *lines] if lines else []), _OTHER_WAYS)
 
 
 def in_order(candidates: Sequence[Candidate], question: Question) -> list[Candidate]:
@@ -59,6 +59,7 @@ def in_order(candidates: Sequence[Candidate], question: Question) -> list[Candid
     has_others = any(x.standing >= Standing.PLAIN for x in candidates) or any(map(folders.is_no_class, parts))
     patterns = [] if has_others or images.settings.names_its_labels else implied.usual_patterns(images)
     shown = [x for x in (*candidates, *patterns) if x.picked_by and x.count_among(question.wanted)]
+    shown = [x for x in shown if len(x.labels) > 1] or shown
     return sorted(shown, key=lambda candidate: (bool(candidate.doubt), -candidate.standing))
 
 
@@ -101,6 +102,8 @@ def no_labels(found: Found, question: Question) -> str:
         return str(found.lists.unrelated[0])
     if (schema := images.catalogue.record_schema) and schema.label_field and images.settings.takes_labels_of_records:
         return f"Every record of {examples(schema.files)} has -1 or nothing as its {schema.label_field}."
+    if schema and schema.other_fields and images.settings.takes_labels_of_records:
+        return f"{examples(schema.files)} has no field of labels. Its other fields are {choices(schema.other_fields)}."
     others = examples(images.names[number] for number in images.other_files())
     return (
         f"No labels were found for {examples(images.names[number] for number in images.numbers)}."

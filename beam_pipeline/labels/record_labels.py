@@ -1,15 +1,20 @@
 """The labels and classes that Parquet files and TFRecord shards store with their images."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 import pyarrow.compute as pc
 
-from beam_pipeline.base.wording import choices, examples
+from beam_pipeline.base import split_names
+from beam_pipeline.base.wording import choices, examples, option
 from beam_pipeline.dataset import layout
+from beam_pipeline.errors import DataError
+from beam_pipeline.labels import lists
 from beam_pipeline.labels.candidate import Candidate, Standing, from_column, with_labels
 from beam_pipeline.labels.images import Images
+from beam_pipeline.labels.lists import ImageList
 from beam_pipeline.sources import names, records, series
 from beam_pipeline.sources.records import RecordSchema
 from beam_pipeline.tables import files, text
@@ -45,6 +50,30 @@ def from_records(images: Images) -> list[Candidate]:
     ]
 
 
+def of_splits(images: Images) -> list[ImageList]:
+    """The field that --split-column names, as a list. Or nothing.
+
+    Raises `DataError` if a field speaks of splits and is not named, unless the files are named for splits themselves.
+    """
+    schema, settings = images.catalogue.record_schema, images.settings
+    if schema is None:
+        return []
+    if (name := settings.column_of_splits) and name in schema.other_fields:
+        stored = images.catalogue.table["columns"].take(images.numbers).to_pylist()
+        values = (json.loads(fields or "{}").get(name) for fields in stored)
+        cells = ["" if value is None else str(value) for value in values]
+        return [lists.of_fields("the records", images.numbers, {name: cells}, images)]
+    is_open = split_names.usual(settings.split_in_source) and not (settings.split_column or settings.select)
+    is_divided = any(split_names.splits_in("/".join(file.split("/")[-2:])) for file in schema.files)
+    if is_open and not is_divided and (field := next(filter(split_names.is_header, schema.other_fields), None)):
+        raise DataError(
+            f"The records of {examples(schema.files)} have a field {field}, which may divide them. Pass "
+            f"{option('--split-column', field)}, and for codes their splits too, as in split:0=train,1=test. "
+            "To take all, pass --split all or --split-column none."
+        )
+    return []
+
+
 def notes(images: Images) -> Iterator[str]:
     """Sentences on what the records have, or should have, that the split does not get."""
     schema = images.catalogue.record_schema
@@ -54,7 +83,7 @@ def notes(images: Images) -> Iterator[str]:
         if gap := item.gap():
             yield f"Warning: only part of {item.pattern} was passed: {gap}."
     kept = images.settings.kept_columns.values()
-    if others := [name for name in schema.other_fields if name not in kept]:
+    if others := [name for name in schema.other_fields if name not in (*kept, images.settings.column_of_splits)]:
         yield f"Not stored: the records' {choices(others, 8)}. --keep-columns keeps such fields."
 
 

@@ -22,6 +22,7 @@ def choose(found: Found, question: Question) -> Candidate:
     if found.lists.faults and settings.takes_labels_of_lists and not settings.label_file:
         raise refusal(found.lists.faults[0]) from found.lists.faults[0]
     candidates = _candidates(relevant, question)
+    # Stated labels beat plain ones.
     best = max((candidate.standing for candidate in candidates), default=Standing.OFFERED)
     if best < Standing.PLAIN:
         raise refusal(menu.no_labels(found, question))
@@ -32,13 +33,11 @@ def choose(found: Found, question: Question) -> Candidate:
     key = next(x for kind in Kind for x in leaders if x.kind is kind)
     if not all(agree(key, leader) for leader in leaders if leader is not key):
         raise refusal("The sources of labels disagree, and an image takes one label.")
+    # The one that labels most images says which are examples, and their order. Those that agree add to it.
     first = max(leaders, key=lambda leader: leader.count_among(question.wanted))
-    ours = first.members[question.wanted[first.members]]
-    agreeing = [x for x in (*leaders, *candidates) if not x.fault and (x.codes_of(ours) >= 0).all() and agree(key, x)]
-    is_certain = best is Standing.STATED or settings.names_its_labels or len({x.source for x in agreeing}) > 1
-    if not (is_certain or any(x.kind is Kind.WNID or question.is_known(x) for x in agreeing)) and (
-        reason := unexplained.first(first, found.lists, question)
-    ):
+    taken = first.members[question.wanted[first.members]]
+    agreeing = [x for x in (*leaders, *candidates) if not x.fault and (x.codes_of(taken) >= 0).all() and agree(key, x)]
+    if not _is_certain(agreeing, question) and (reason := unexplained.first(first, found.lists, question)):
         raise refusal(reason)
     chosen = combine(first, agreeing)
     notes = [
@@ -47,6 +46,13 @@ def choose(found: Found, question: Question) -> Candidate:
         if other.source == "folders" and other.picked_by and not agree(key, other)
     ]
     return replace(chosen, notes=(*chosen.notes, *notes[:1]))
+
+
+def _is_certain(agreeing: Sequence[Candidate], question: Question) -> bool:
+    """Whether labels stand whatever else the source holds: they are named, stated or known, or two sources agree."""
+    sources = {x.source for x in agreeing if x.standing >= Standing.PLAIN}
+    is_sure = any(x.standing is Standing.STATED or x.kind is Kind.WNID or question.is_known(x) for x in agreeing)
+    return question.images.settings.names_its_labels or len(sources) > 1 or is_sure
 
 
 def _candidates(relevant: Sequence[Candidate], question: Question) -> list[Candidate]:

@@ -1,8 +1,6 @@
 """Lists may divide the images into splits: by a column, or by their own names, as train.txt and val.txt do."""
 
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,10 +9,12 @@ import pyarrow as pa
 
 from beam_pipeline.base import split_names
 from beam_pipeline.base.wording import choices, examples, option, shorten
+from beam_pipeline.config.settings import Settings
 from beam_pipeline.errors import DataError
 from beam_pipeline.labels.candidate import Absent, Mask
+from beam_pipeline.labels.found_lists import Lists
 from beam_pipeline.labels.images import Images
-from beam_pipeline.labels.lists import ImageList
+from beam_pipeline.labels.lists import ImageList, ListedTwice
 from beam_pipeline.sources import names
 from beam_pipeline.tables import columns, text
 from beam_pipeline.tables.table import Table
@@ -44,36 +44,38 @@ class Part(NamedTuple):
     split: str
     members: Mask
     absent: Sequence[Absent]
+    listed: ImageList
     origin: str  # For messages.
 
 
-def divide(lists: Sequence[ImageList], wanted: Mask, images: Images) -> Division:
+def divide(found: Lists, wanted: Mask, images: Images) -> Division:
     """Which of the wanted images belong to other splits than --split.
 
-    Raises `DataError` if that is in doubt: a column has codes that no option explains, an image is in two splits, or
-    there are several splits and this is none of them.
+    Raises `DataError` if that is in doubt: a list of splits is faulty, a column has codes that no option explains, an
+    image is in two splits, or the lists have other splits and not this one.
     """
     settings, nothing = images.settings, np.zeros(len(wanted), bool)
     split, named = settings.split_in_source, settings.column_of_splits
     if settings.split_column == "none" or (settings.select and not named):
         return Division(nothing, nothing)
-    every = parts(lists, wanted, images)
+    # The images that lie in a folder of this split need no list to say so.
+    folders = images.folders.dictionary.to_pylist()
+    in_our_folder = np.array([split_names.split_of(split) in split_names.splits_in(x) for x in folders])
+    undecided = wanted & ~in_our_folder[images.folders.indices.to_numpy()]
+    every = parts(found.of_images, wanted, images)
+    faults = [*found.faults_of_splits, *(x.listed.fault for x in every if not isinstance(x.listed.fault, ListedTwice))]
+    if (fault := next(filter(None, faults), None)) and undecided.any() and split_names.is_split(split):
+        raise DataError(f"{fault} That list may divide the images. {_NO_DIVISION}") from fault
     present = sorted({part.split for part in every if (part.members & wanted).any()})
+    unlisted = wanted & ~_union(every, nothing)
+    # One list of all images divides nothing, whatever its name. Nor does --label-file by its name alone.
+    is_by_its_name = all(not part.listed.file.discovered and not split_columns(part.listed) for part in every)
+    divides = bool(named or present[1:] or (present and (unlisted & undecided).any() and not is_by_its_name))
     ours = _meaning({part.split for part in every}, split)
     if ours.isdisjoint(present):
-        if len(present) < 2 and not named:
-            return Division(nothing, nothing)
-        origins = examples(dict.fromkeys(part.origin for part in every))
-        if split == "all" or not (named or split_names.is_split(split)) or _TRAINING_FLAGS in origins:
-            note = f"Note: this split mixes {examples(present)} ({origins}). --split picks one."
-            return Division(nothing, nothing, notes=(note,))
-        picks = " or ".join(option("--split", name) for name in present[:_MAX_CODES_SHOWN]) or "--select"
-        raise DataError(
-            f"The images belong to the splits {examples(present, 6)} ({origins}), and none is {split}. "
-            f"Pass {picks}. {_NO_DIVISION}"
-        )
+        return Division(nothing, nothing, notes=(_on_mixing(every, present, settings),) if divides else ())
     own, others = [x for x in every if x.split in ours], [x for x in every if x.split not in ours]
-    inside, outside = _union(own, nothing), _union(others, nothing)
+    inside = _union(own, nothing)
     for other in others if split_names.usual(split) else ():
         if split_names.usual(other.split) and (both := np.flatnonzero(other.members & inside & wanted)).size:
             origin = next(part.origin for part in own if part.members[both[0]])
@@ -82,12 +84,33 @@ def divide(lists: Sequence[ImageList], wanted: Mask, images: Images) -> Division
                 f"Name this split's list with --select, or a column with --split-column. {_NO_DIVISION}"
             )
     missing = list({item.name: item for part in own for item in part.absent}.values())
+    note = f"Split: the images of {examples(sorted(ours))}, by {examples(dict.fromkeys(x.origin for x in own))}."
+    built = ours.union(*(_meaning(present, sibling) for sibling in settings.siblings))
+    if unbuilt := [name for name in present if name not in built]:
+        note += f" For those of {examples(unbuilt)}, build again with --split."
     return Division(
-        elsewhere=outside & ~inside,
-        nowhere=~(inside | outside) if named or len(present) > 1 else nothing,
+        elsewhere=_union(others, nothing) & ~inside,
+        nowhere=unlisted if divides else nothing,
         missing=missing,
         absent_elsewhere=frozenset({x.name for part in others for x in part.absent} - {x.name for x in missing}),
-        notes=(f"Split: the images of {examples(sorted(ours))}, by {examples(dict.fromkeys(x.origin for x in own))}.",),
+        notes=(note,) if divides else (),
+    )
+
+
+def _on_mixing(every: Sequence[Part], present: Sequence[str], settings: Settings) -> str:
+    """The note for a split that the lists do not have, and that takes all images. Raises `DataError` if it may not."""
+    split, origins = settings.split_in_source, examples(dict.fromkeys(part.origin for part in every))
+    has_training_flags = any(_TRAINING_FLAGS in part.listed.table.header for part in every)
+    if split == "all" or not (settings.column_of_splits or split_names.is_split(split)) or has_training_flags:
+        return f"Note: this split mixes {examples(present)} ({origins}). --split picks one."
+    picks = " or ".join(option("--split", name) for name in present[:_MAX_CODES_SHOWN]) or "--select"
+    for_the_rest = (
+        " For the images that are in no split, pass --exclude with the list, or name a column's empty cells, "
+        "as in --split-column split:test=test,=train."
+    )
+    raise DataError(
+        f"The images belong to the splits {examples(present, 6)} ({origins}), and none is {split}. "
+        f"Pass {picks}.{for_the_rest if len(present) == 1 else ''} {_NO_DIVISION}"
     )
 
 
@@ -105,7 +128,7 @@ def parts(lists: Sequence[ImageList], wanted: Mask, images: Images) -> list[Part
         return by_column
     covered = _union(by_column, np.zeros(len(wanted), bool))
     return by_column + [
-        Part(listed.split, listed.mask & ~covered, _absent(listed, listed.absent), listed.table.file)
+        Part(listed.split, listed.mask & ~covered, _absent(listed, listed.absent), listed, listed.table.file)
         for listed in lists
         if listed.split and not split_columns(listed)
     ]
@@ -116,11 +139,10 @@ def split_columns(listed: ImageList) -> list[int]:
     settings = listed.images.settings
     if settings.split_column == "none" and names.base(listed.file.member) in listed.table.header:
         return []  # Only the list's name spoke of splits.
-    if not settings.column_of_splits:
-        return _speaking_of_splits(listed.table, listed.name) if listed.name is not None else []
-    with suppress(columns.NoSuchColumn):
-        return [columns.named(listed.table, settings.column_of_splits, "--split-column")]
-    return []
+    if settings.column_of_splits:
+        return columns.if_named(listed.table, settings.column_of_splits)
+    found = _speaking_of_splits(listed.table, listed.name) if listed.name is not None else []
+    return [at for at in found if at not in columns.if_named(listed.table, settings.label_column)]
 
 
 def option_to_fill_in(listed: ImageList, at: int) -> str:
@@ -139,32 +161,42 @@ def rows_of_split(table: Table, name: int | None, split: str) -> Sequence[int]:
 
 
 def _speaking_of_splits(table: Table, name: int) -> list[int]:
-    def has_split_names(cells: Collection[str]) -> bool:
-        return 2 * sum(map(split_names.is_split, cells)) > len(cells)
+    """The columns under a split header, those of split names, and those with `train` among a few values."""
+    found = []
+    for at in columns.beside_names(table, name):
+        values, is_labels = set(table.columns[at]) - {""}, columns.has_label_header(table, at)
+        is_few = len(values) <= _MAX_CODES_SHOWN
+        may_be_codes = is_few and table.header and not is_labels and "train" in map(str.lower, values)
+        # A class may be called `train`, but no two are called `train` and `test`.
+        are_names = _are_split_names(values) and (len(values) > 1 or not is_labels)
+        if split_names.is_header(columns.header(table, at)) or are_names or may_be_codes:
+            found.append(at)
+    return found
 
-    return [
-        at
-        for at in columns.beside_names(table, name)
-        if split_names.is_header(columns.header(table, at))
-        or (not columns.has_label_header(table, at) and has_split_names(set(table.columns[at]) - {""}))
-    ]
+
+def _are_split_names(values: Collection[str]) -> bool:
+    return 2 * sum(map(split_names.is_split, values)) > len(values)
 
 
 def _of_column(listed: ImageList, at: int, wanted: Mask) -> Iterator[Part]:
+    """The parts of one column. Raises `DataError` if it divides the wanted images by codes that nothing explains."""
     settings, table = listed.images.settings, listed.table
     origin, header = f"{table.file}, {columns.describe(table, at)}", columns.header(table, at)
     encoded = pa.array(table.columns[at], pa.large_string()).dictionary_encode()
     codes, values = encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
     is_wanted = (listed.members >= 0) & wanted[listed.members]
-    uses = Counter({values[code]: count for code, count in enumerate(np.bincount(codes[is_wanted]).tolist()) if count})
-    del uses[""]
-    meanings = settings.split_codes or (_SPLIT_OF_FLAG if header == _TRAINING_FLAGS else {})
-    split_of = {value: _decoded(value, meanings) if meanings else value for value in values}
-    are_names = settings.column_of_splits or any(map(split_names.splits_in, values))
-    unknown = [value for value in uses if not split_of[value]] if meanings else [] if are_names else list(uses)
-    if not (meanings or are_names) and (len(uses) < 2 or settings.split_in_source == "all"):
+    counts = zip(values, np.bincount(codes[is_wanted], minlength=len(values)).tolist(), strict=True)
+    uses = {value: count for value, count in counts if value and count}
+    has_names = split_names.is_header(header) and any(map(split_names.splits_in, values))
+    if meanings := settings.split_codes or (_SPLIT_OF_FLAG if header == _TRAINING_FLAGS else {}):
+        split_of = {value: _decoded(value, meanings) for value in values}
+    elif settings.column_of_splits or has_names or _are_split_names(set(values) - {""}):
+        split_of = {value: value for value in values}
+    elif len(uses) < 2 or settings.split_in_source == "all":
         return
-    if unknown:
+    else:
+        split_of = dict.fromkeys(values, "")
+    if unknown := [value for value in uses if not split_of[value]]:
         shown, flag = sorted(uses)[:_MAX_CODES_SHOWN], option("--split-column", option_to_fill_in(listed, at))
         raise DataError(
             f"{origin} divides the images by codes, and nothing says what {examples(sorted(unknown))} stand for: "
@@ -174,7 +206,7 @@ def _of_column(listed: ImageList, at: int, wanted: Mask) -> Iterator[Part]:
     for split in dict.fromkeys(filter(None, split_of.values())):
         is_ours = np.array([split_of[value] == split for value in values])[codes]
         members = listed.images.mask(listed.members[is_ours & (listed.members >= 0)])
-        yield Part(split, members, _absent(listed, (row for row in listed.absent if is_ours[row])), origin)
+        yield Part(split, members, _absent(listed, (row for row in listed.absent if is_ours[row])), listed, origin)
 
 
 def _decoded(cell: str, meanings: dict[str, str]) -> str:
@@ -183,7 +215,7 @@ def _decoded(cell: str, meanings: dict[str, str]) -> str:
     same = (
         x for x in meanings if x.casefold() == cell.casefold() or (number is not None and text.integer(x) == number)
     )
-    return meanings.get(cell) or meanings.get(next(same, ""), "")
+    return meanings.get(cell) or next((meanings[code] for code in same), "")
 
 
 def _absent(listed: ImageList, rows: Iterable[int]) -> list[Absent]:

@@ -8,14 +8,13 @@ from beam_pipeline.errors import DataError
 from beam_pipeline.labels import list_columns
 from beam_pipeline.labels.agreement import agree
 from beam_pipeline.labels.candidate import Candidate, Kind
-from beam_pipeline.labels.found_lists import Lists
+from beam_pipeline.labels.found_lists import MAX_TITLE_LINES, Lists
 from beam_pipeline.labels.lists import ImageList
 from beam_pipeline.labels.menu import Question
 from beam_pipeline.tables import columns, table
 from beam_pipeline.tables.files import ListFile
 
 _PROSE = re.compile(r"(?:^|/)(?:readme|licen[cs]e)[^/]*$", re.IGNORECASE)
-_MAX_TITLE_ROWS = 2
 _WITH_NAMES = "If it has the labels, write them into a list with the images' names, and pass that as --label-file."
 
 
@@ -29,7 +28,7 @@ def first(chosen: Candidate, found: Lists, question: Question) -> str | None:
     if found.unrelated:
         return str(found.unrelated[0])
     for name in found.unread:
-        return f"{name} may hold the labels. If it does, save it as CSV, and pass that as --label-file."
+        return f"{name} is not read, and may hold the labels. If it does, pass it as --label-file, saved as CSV."
     return next(filter(None, (_about_the_images(file, chosen, question) for file in found.others)), None)
 
 
@@ -58,7 +57,7 @@ def _about_the_images(file: ListFile, folders: Candidate, question: Question) ->
         if len(rows.columns) == 1 and rows.columns[0][-len(classes) :] == sorted(classes):
             return None
         counts = (len(question.images.numbers), len(question.images.everywhere), len(folders.members))
-        has_a_row_each = any(0 <= len(rows) - count <= _MAX_TITLE_ROWS for count in counts)
+        has_a_row_each = any(0 <= len(rows) - count <= MAX_TITLE_LINES for count in counts)
         if has_a_row_each and any(all(cells[1:]) and len(set(cells)) < len(cells) for cells in rows.columns):
             return f"{file.name} has a row for each image, and nothing says what for. {_WITH_NAMES}"
         for cells in rows.columns:

@@ -13,6 +13,7 @@ IMAGE_FORMATS = {
     **dict.fromkeys(("png", "apng"), "PNG"),
     **{extension: extension.upper() for extension in ("webp", "bmp", "gif", "avif", "jxl")},
 }
+LIST_EXTENSIONS = ("txt", "csv", "tsv", "json", "jsonl", "lst", "list")
 # A WordNet id, which names one of ImageNet's classes.
 WNID = re.compile(r"n\d{8}", re.ASCII)
 # Arrow runs these two patterns over whole columns, so they keep to the syntax that RE2 shares with Python.

@@ -14,6 +14,10 @@ _NUMBERED = re.compile(r"(?<!\d)(?P<number>\d{1,6})-of-(?P<count>\d{1,6})(?P<has
 _MAX_SHOWN = 8
 
 
+class SeveralSets(DataError):
+    """A folder holds several sets of shards, and not just one is named for the split."""
+
+
 @dataclass(frozen=True)
 class Series:
     """The files whose names differ only in their numbers."""
@@ -89,7 +93,7 @@ def of_split(split: str, files: Iterable[str], root: str) -> Series:
     if len(fitting) != 1:
         choices = [f"  {option('--input', item.pattern)}" for item in (fitting or every)[:_MAX_SHOWN]]
         which = "several are" if fitting else "none is"
-        raise DataError(
+        raise SeveralSets(
             f"{root} holds {len(every):,} sets of shards, and {which} named for the split {split}. "
             "Pass another --split, or in place of the folder, the sets that you want:",
             *choices,

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -168,6 +169,13 @@ def named(table: Table, given: str, flag: str) -> int:
         f"{table.file} has no column {given!r}. Give {flag} a number from 1 to {len(table.columns)}, "
         f"or a header from: {choices(filter(None, rows[0]))}."
     )
+
+
+def if_named(table: Table, given: str | None) -> list[int]:
+    """The column that `named` finds, or none if the table lacks it."""
+    with suppress(NoSuchColumn):
+        return [named(table, given, "")] if given else []
+    return []
 
 
 def header(table: Table, column: int) -> str:

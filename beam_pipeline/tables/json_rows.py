@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from itertools import starmap
 from typing import Any
 
+from beam_pipeline.base import split_names
 from beam_pipeline.base.limits import Limits
 from beam_pipeline.base.wording import shorten
 from beam_pipeline.dataset.manifest import Class
@@ -98,6 +99,8 @@ def _rows_of_object(document: _Object, file: str) -> Rows:
     tables = [value for value in values if isinstance(value, list)]
     if isinstance(labels := dict(document).get("labels"), _Object) and set(keys) == {"classes", "labels"}:
         return _fiftyone_rows(dict(document)["classes"], labels, file)
+    if len(keys) > 1 and all(map(split_names.is_split, keys)) and all(type(value) is list for value in values):
+        return _rows_by_split([(item, key) for key, items in document for item in items], file)
     if len(keys) > 1 and not any(map(names.is_image, keys)) and all(map(_is_list_of_paths, values)):
         by_class = [(_cell(key, file, 1), paths) for key, paths in document]
         return Rows(([_cell(path, file, 1), label] for label, paths in by_class for path in paths), ("image", "label"))
@@ -115,6 +118,13 @@ def _rows_of_object(document: _Object, file: str) -> Rows:
     if values and all(isinstance(value, _Object) for value in values):
         return _records([[("", key), *_flat(value)] for key, value in document], file)
     return Rows([[_cell(cell, file, number) for cell in pair] for number, pair in enumerate(document, 1)])
+
+
+def _rows_by_split(items: list[tuple[Any, str]], file: str) -> Rows:
+    """The rows of `{"train": [...], "test": [...]}`, from each name, row or record and its split."""
+    if all(isinstance(item, _Object) for item, _ in items):
+        return _records([list(dict([*_flat(item), ("split", split)]).items()) for item, split in items], file)
+    return _rows([[*(item if type(item) is list else [item]), split] for item, split in items], file)
 
 
 def _fiftyone_rows(class_names: Any, labels: _Object, file: str) -> Rows:

@@ -6,7 +6,7 @@ import tomllib
 import pytest
 
 from beam_pipeline.cli.main import main
-from tests.support import files, steps
+from tests.support import files, photos, shards, steps
 
 TRUTH = {f"{'ab'[at % 2]}/{at}.jpg": at // 6 for at in range(12)}
 META = "file,tumor,split\n" + "".join(
@@ -65,3 +65,13 @@ def test_the_config_has_the_sources_splits(pack, inspect):
 def test_a_list_outside_the_source(pack, listed, inspect):
     shown = inspect(pack(*TRUTH), "--label-file", listed(META), "--split-column", "split:0=train,1=test")
     assert "test: 6 images, 2 classes" in shown
+
+
+def test_shards_for_each_split(inspect, tmp_path):
+    for split, count in (("train", 3), ("test", 2)):
+        rows = [(f"{split}{at}.jpg", photos.photo(f"{split}{at}"), at % 2) for at in range(count)]
+        files.put(tmp_path / f"data/{split}-00000-of-00001.parquet", shards.parquet(rows, ["ant", "bee"]))
+    shown = inspect(tmp_path / "data")
+    assert "train: 3 images, 2 classes" in shown
+    assert "test: 2 images, 2 classes" in shown
+    assert list(tomllib.loads(config_in(shown))["splits"]) == ["train", "test"]

@@ -89,6 +89,19 @@ class TestFoldersThatAreNoClasses:
         assert names("rgb") in [steps.labels(source, **choice) for choice in steps.advice(steps.refusal(source))]
         assert steps.labels(source, folder_level=level, include="*") == names("rgb") | names("depth")
 
+    @pytest.mark.parametrize("ending", ["_mask.png", "_mask_1.png", ".depth.png", "-GT.jpg"])
+    @pytest.mark.parametrize("options", [{}, {"label_pattern": "^(.)/"}])
+    def test_masks_beside_their_images(self, pack, ending, options):
+        truth = {f"{kind}/scan ({at}).png": label for label, kind in enumerate("ab") for at in range(3)}
+        source = pack(*truth, *(name[:-4] + ending for name in truth))
+        assert "is named after another image" in steps.refusal(source, **options)
+        assert steps.labels(source, on_unlabelled="skip", **options) == truth
+        assert len(steps.labels(source, include="*", **options)) == 12
+
+    def test_a_stray_copy_and_folders_of_frames_are_examples(self, pack):
+        names = [f"{kind}/{kind}_clip{clip}/{frame}.jpg" for kind in "ab" for clip in "xy" for frame in range(2)]
+        assert len(steps.labels(pack(*names, "a/a_clipx/0 copy.jpg"), folder_level=1)) == 9
+
     def test_a_folder_called_images_is_no_class_unasked(self, pack):
         assert "not all are named like classes" in steps.refusal(pack("images/1.jpg", "outlines/1.jpg"))
 

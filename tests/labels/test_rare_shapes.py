@@ -118,7 +118,9 @@ def test_a_header_that_is_one_cell_short(pack, listed, header):
 def test_no_advice_makes_a_test_split_of_the_training_images(pack):
     train = {image: at % 3 for at, image in enumerate(IMAGES[:20])}
     source = pack(*IMAGES, others={"train.txt": lines(train)})
-    assert "pass --split train --on-unlabelled skip" in steps.refusal(source, split="test")
+    assert "Pass --split train. For the images that are in no split, pass --exclude" in steps.refusal(
+        source, split="test"
+    )
     assert steps.labels(source, split="train", on_unlabelled="skip") == train
     others = steps.labels(source, split="test", exclude="train.txt", labels_from="none")
     assert others == dict.fromkeys(IMAGES[20:], -1)

@@ -1,9 +1,13 @@
 """Lists divide the images into splits, by a column or by their names. Codes need --split-column."""
 
+import json
+
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 from beam_pipeline import UsageError
-from tests.support import files, steps
+from tests.support import files, photos, steps
 
 NAMES = ["ant", "bee"]
 # Each image's label and the code of its split.
@@ -100,3 +104,80 @@ def test_a_column_divides_the_list_that_is_named_for_a_split(pack):
     source = pack(*ROWS, others={"train.csv": table("file,label,part\n", ("train", "val", "val"))})
     assert steps.labels(source, split="train") == of_split(0)
     assert steps.labels(source) == of_split(1, 2)
+
+
+@pytest.mark.parametrize("labels", [{}, {"labels.csv": table("file,label,other\n")}], ids=["folders", "a list"])
+def test_a_list_of_one_split_keeps_its_images_out_of_the_others(pack, labels):
+    source = pack(*ROWS, others={"test.txt": "\n".join(of_split(2)), **labels})
+    assert "none is train" in steps.refusal(source, split="train")
+    assert steps.labels(source, split="train", exclude="test.txt") == of_split(0, 1)
+    assert "put them in none" in steps.refusal(source, split="test")
+    assert steps.labels(source, split="test", on_unlabelled="skip") == of_split(2)
+
+
+def test_empty_cells_may_be_given_a_split(pack):
+    source = pack(*ROWS, others={"m.csv": table("file,label,split\n", ("", "", "test"))})
+    assert "--split-column split:test=test,=train" in steps.refusal(source, split="train")
+    assert steps.labels(source, split="train", split_column="split:test=test,=train") == of_split(0, 1)
+
+
+@pytest.mark.parametrize(
+    "item",
+    [lambda name: name, lambda name: [name, name[:3]], lambda name: {"file": name}],
+    ids=["names", "rows", "records"],
+)
+def test_a_json_of_splits(pack, item):
+    document = {"train": list(map(item, of_split(0, 1))), "test": list(map(item, of_split(2)))}
+    assert steps.labels(pack(*ROWS, others={"a.json": json.dumps(document)}), split="train") == of_split(0, 1)
+
+
+@pytest.mark.parametrize("content", ["0.jpg\n", '"a/0.jpg,1\na/1.jpg,1\nb/0.jpg,1\n'], ids=["ambiguous", "unreadable"])
+def test_a_faulty_list_of_a_split_is_never_passed_over(pack, content):
+    source = pack("a/0.jpg", "a/1.jpg", "b/0.jpg", "b/1.jpg", others={"test.txt": content})
+    assert "That list may divide the images" in steps.refusal(source, split="train", labels_from="folders")
+    assert len(steps.labels(source, split="train", labels_from="folders", split_column="none")) == 4
+
+
+@pytest.mark.parametrize(("header", "codes"), [("usage", ("train", "a", "holdout")), ("train_test", "012")])
+def test_other_columns_that_may_be_splits(pack, header, codes):
+    source = pack(*ROWS, others={"m.csv": table(f"file,label,{header}\n", codes)})
+    assert f"--split-column {header}:" in steps.refusal(source, split="train")
+
+
+def test_a_class_may_be_called_train(pack):
+    source = pack(*ROWS, others={"m.csv": table("file,n,class\n", ("bus", "car", "train"))})
+    assert steps.labels(source, split="train") == {name: code for name, (_, code) in ROWS.items()}
+
+
+def test_a_field_of_the_sidecars(pack):
+    fields = {name[:-3] + "json": json.dumps({"label": x, "split": code}) for name, (x, code) in ROWS.items()}
+    assert "--split-column split:0=NAME" in steps.refusal(pack(*ROWS, others=fields), split="train")
+    assert steps.labels(pack(*ROWS, others=fields), split="train", split_column=f"split:{CODES}") == of_split(0)
+
+
+def test_a_field_of_the_records(tmp_path):
+    rows = [{"image": {"bytes": photos.photo(x), "path": x}, "label": y, "split": z} for x, (y, z) in ROWS.items()]
+    parquet.write_table(pa.Table.from_pylist(rows), source := tmp_path / "data.parquet")
+    assert "Pass --split-column split" in steps.refusal(source, split="train")
+    assert steps.labels(source, split="test", split_column=f"split:{CODES}") == of_split(2)
+
+
+def test_include_leaves_split_folders_apart_unless_it_names_one(pack):
+    source = pack(*(f"{split}/{view}/{name}" for split in ("train", "val") for view in ("rgb", "ir") for name in ROWS))
+    assert {name[:9] for name in steps.labels(source, split="train", include="rgb", folder_level="last")} == {
+        "train/rgb"
+    }
+    both = steps.labels(source, split="train", include=["train/rgb", "val/rgb"], folder_level="last")
+    assert len(both) == 2 * len(ROWS)
+
+
+def test_a_split_that_has_a_list_and_no_folder(pack):
+    lists = {
+        f"{split}.txt": "\n".join(f"train/{x}" for x in of_split(code)) for code, split in enumerate(["train", "val"])
+    }
+    source = pack(*(f"train/{x}" for x in of_split(0, 1)), *(f"test/{x}" for x in of_split(2)), others=lists)
+    assert steps.labels(source, split="validation", on_unlabelled="skip") == {
+        f"train/{x}": y for x, y in of_split(1).items()
+    }
+    notes = steps.build(source, "/nowhere", dry_run=True, split="train").notes
+    assert any("For those of validation, build again with --split" in note for note in notes)
