@@ -21,6 +21,8 @@ _KEY = r"""["']?(n\d{8}|\d{1,9})(?:\.0+)?["']?"""
 _LEADING = re.compile(rf"{_KEY}(?:\s*[,;:|]\s*|\s+|$)", re.ASCII)
 _TRAILING = re.compile(rf"[,;|\t]\s*{_KEY}$", re.ASCII)
 _HEADER = re.compile(r"((class|label|category)(es|s)?)?[ _]?(names?)?", re.IGNORECASE)
+# The name of a .mat file's variable that lists the classes beside other data, such as `class_names`.
+_CLASS_VARIABLE = re.compile(r"class|label|categor", re.IGNORECASE)
 # Some lists start with a class that has a name and no wnid, so that the real ones count from 1.
 _PLACEHOLDERS = ("background", "dummy")
 # For Python's syntax, whose parser takes about a kilobyte for each item.
@@ -195,7 +197,9 @@ def _json_rows(content: str, file: ListFile, limits: Limits) -> list[_Row]:
 def _cells(value: Any) -> list[str]:
     """The items of an object or a list, or a value on its own, as text."""
     if isinstance(value, dict):
-        value = list(value.values())
+        # In a COCO category, another text such as `supercategory` may stand before the name.
+        is_category = isinstance(value.get("id"), int) and text.integer(str(value.get("name", 0))) is None
+        value = [value[key] for key in sorted(value, key=lambda key: not (is_category and key == "name"))]
     parts = value if isinstance(value, list | tuple) else [value]
     return [text.cleaned(str(part)) for part in parts]
 
@@ -212,10 +216,8 @@ def _matlab_rows(file: ListFile, limits: Limits) -> list[_Row]:
     """The classes in the devkit's `meta.mat`, or a vector of names. Synsets with children are groups, not classes."""
     variables = matlab.variables(file, limits)
     if "synsets" not in variables:
-        rows = matlab.parse(file, limits)
-        if len(rows.header) > 1:
-            raise DataError(f"{file.name} is neither the devkit's meta.mat nor one vector of class names.")
-        return [_Row(f"entry {number}", name=name) for number, (name,) in enumerate(rows.cells, 1)]
+        listed = _matlab_names(variables, file, limits)
+        return [_Row(f"entry {number}", name=name) for number, name in enumerate(listed, 1)]
     try:
         synsets = variables["synsets"]
         number = next(name for name in synsets.dtype.names if name.endswith("_ID"))
@@ -226,3 +228,15 @@ def _matlab_rows(file: ListFile, limits: Limits) -> list[_Row]:
         ]
     except (StopIteration, TypeError, ValueError) as error:
         raise DataError(f"{file.name} is not the devkit's meta.mat, or is damaged ({error}).") from error
+
+
+def _matlab_names(variables: dict[str, Any], file: ListFile, limits: Limits) -> list[str]:
+    """The one vector of distinct texts that is named for classes, or else the file's one column."""
+    vectors = (matlab.texts(array) for name, array in variables.items() if _CLASS_VARIABLE.search(name))
+    named = [cells for cells in vectors if len(set(cells)) == len(cells) > 1]
+    if len(named) == 1:
+        return named[0]
+    rows = matlab.parse(file, limits)
+    if len(rows.header) > 1:
+        raise DataError(f"{file.name} is neither the devkit's meta.mat nor one vector of class names.")
+    return [name for (name,) in rows.cells]

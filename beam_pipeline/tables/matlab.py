@@ -72,6 +72,11 @@ def parse(file: ListFile, limits: Limits) -> Rows:
     return Rows(zip(*columns.values(), strict=True), tuple(columns))
 
 
+def texts(array: Any) -> list[str]:
+    """The cells of one of the `variables`, if it is a vector of text. Otherwise nothing."""
+    return list(map(_cell, array)) if _is_vector(array) and all(isinstance(item, str) for item in array) else []
+
+
 def _is_vector(array: Any) -> bool:
     return array.ndim == 1 and len(array) > 0 and all(np.ndim(item) == 0 for item in array)
 
