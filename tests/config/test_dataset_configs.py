@@ -86,7 +86,7 @@ def test_a_wrong_config_is_refused_with_the_way_out(tmp_path, text, flags, messa
         settings(tmp_path, text, *flags)
 
 
-# The configs that ship in the package, each on a stand-in with two images a split.
+# Configs for ImageNet and CIFAR-10, on a stand-in with two images a split. test_named_downloads.py has the rest.
 
 WNIDS = ALL_WNIDS[1::2]
 
@@ -145,7 +145,7 @@ STAND_INS = {
 }
 
 
-@pytest.mark.parametrize("name", shipped_names())
+@pytest.mark.parametrize("name", STAND_INS)
 def test_a_named_config_finds_its_downloads_and_checks_their_counts(name, tmp_path):
     stand_in, counts, labels = STAND_INS[name]
     for path, data in stand_in().items():
@@ -182,10 +182,10 @@ def test_all_that_is_missing_is_named_at_once(place):
 
 def test_a_printed_config_is_a_config_file(tmp_path, capsys):
     assert main(["datasets"]) == 0
-    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == sorted(STAND_INS)
+    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == shipped_names()
     assert main(["datasets", "imagenet2012"]) == 0
     printed, flags = capsys.readouterr().out, ["--input", "gs://bucket/downloads/"]
     named = commands.settings_of(arguments.parse(["build", "--dataset", "ImageNet2012", "--output", "/out", *flags])[0])
     assert settings(tmp_path, printed, *flags) == named and "splits" in tomllib.loads(printed)
     assert named.splits[0].input == ("gs://bucket/downloads/ILSVRC2012_img_train.tar",)
-    assert main(["datasets", "imagenet"]) == 2 and "There are cifar10, imagenet2012" in capsys.readouterr().err
+    assert main(["datasets", "imagenet"]) == 2 and "cifar10, cifar100" in capsys.readouterr().err
