@@ -226,7 +226,9 @@ def _name_and_md5(text: str) -> tuple[str, str]:
 
 
 def _file_or_member(text: str) -> str:
-    """A relative name is a file where one exists, and else a member of the source."""
+    """A relative name is a file where one exists, and else a member of the source. `member:NAME` is never a file."""
+    if text.startswith("member:"):
+        return text.removeprefix("member:")
     is_file = urls.scheme(text) or text.startswith(("/", "~")) or os.path.exists(text)
     return urls.normalise(text) if is_file else text
 

@@ -54,7 +54,8 @@ def check_parallel_folders(found: Candidate, folders: Mapping[str, tuple[str, st
     """
     classes, views = (sorted(set(column)) for column in zip(*folders.values(), strict=True))
     is_a_grid = len(set(folders.values())) == len(classes) * len(views)
-    if "*" in images.settings.include or min(len(classes), len(views)) < 2 or not is_a_grid:
+    is_explained = "*" in images.settings.include or images.settings.holdout_by == "folder"
+    if is_explained or min(len(classes), len(views)) < 2 or not is_a_grid:
         return found
     stems: dict[tuple[str, str], set[str]] = defaultdict(set)
     for name in map(images.names.__getitem__, found.members.tolist()):

@@ -101,7 +101,10 @@ def no_labels(found: Found, question: Question) -> str:
     if found.lists.unrelated and images.settings.takes_labels_of_lists:
         return str(found.lists.unrelated[0])
     if (schema := images.catalogue.record_schema) and schema.label_field and images.settings.takes_labels_of_records:
-        return f"Every record of {examples(schema.files)} has -1 or nothing as its {schema.label_field}."
+        return (
+            f"Every record of {examples(schema.files)} has -1 or nothing as its {schema.label_field}. "
+            "Pass --labels-from none for an unlabelled split."
+        )
     if schema and schema.other_fields and images.settings.takes_labels_of_records:
         return f"{examples(schema.files)} has no field of labels. Its other fields are {choices(schema.other_fields)}."
     others = examples(images.names[number] for number in images.other_files())

@@ -106,7 +106,10 @@ def with_their_rule(candidate: Candidate, known: ClassList | None, tables: Seque
 def way_out(table: ClassTable) -> str:
     """How to go on when a split's classes do not fit those of another."""
     if table.is_in_this_job:
-        return "List the classes of all splits in one file, and name that as `classes` at the top of the config."
+        return (
+            "List the classes of all splits in one file, and pass that as --classes, or name it as `classes` at the "
+            "top of the config. Splits with no class in common can also be built one by one, with --split."
+        )
     return (
         f"Build the split with the most classes first, into an empty folder. Or keep the numbers of {table.split}: "
         "pass --classes with a file that lists its classes in their order, and then the others. To change the classes "

@@ -126,6 +126,8 @@ def parts(lists: Sequence[ImageList], wanted: Mask, images: Images) -> list[Part
                 f"--split-column names {named!r}, which is in no list. {there or 'Pass one as --label-file.'}"
             )
         return by_column
+    if images.catalogue.record_schema:  # Their own files are named for splits, and lists beside them only index those.
+        return by_column
     covered = _union(by_column, np.zeros(len(wanted), bool))
     return by_column + [
         Part(listed.split, listed.mask & ~covered, _absent(listed, listed.absent), listed, listed.table.file)

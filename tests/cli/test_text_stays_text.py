@@ -35,7 +35,7 @@ def test_the_advice_on_a_parquet_column_works(tmp_path, name):
 def test_the_advice_on_a_list_works(tmp_path, name):
     lists = {f"{name}.txt": b"a.jpg 0\nb.jpg 0\nc.jpg 1", "other.txt": b"a.jpg 0\nb.jpg 1\nc.jpg 1"}
     source = files.put(tmp_path / "in.tar", make.tar(dict.fromkeys(("a.jpg", "b.jpg", "c.jpg"), IMAGE) | lists))
-    _, *choices = steps.refusal(source).split("\n")
+    _, _, *choices, _ = steps.refusal(source).split("\n")
     named = {as_the_shell_reads(choice.rpartition(". Pass ")[2])["label_file"] for choice in choices}
     assert named == set(lists)
 
@@ -49,7 +49,8 @@ def test_columns_to_choose_from_are_quoted(tmp_path):
 
 def test_no_name_forges_a_line_in_an_error(tmp_path):
     message = steps.refusal(files.put(tmp_path / "in.tar", make.tar({f"{FORGED}.jpg": IMAGE})))
-    assert message.isprintable() and r"x\nForged\x1b[2J\r.jpg" in message
+    problem, other_ways = message.split("\n")
+    assert problem.isprintable() and r"x\nForged\x1b[2J\r.jpg" in problem and other_ways.startswith("Name a list")
 
 
 def test_an_error_keeps_its_own_lines_on_its_way_through_a_runner():

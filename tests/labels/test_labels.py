@@ -326,3 +326,10 @@ class TestChoosing:
 
     def test_an_include_that_matches_nothing(self, source):
         assert "--include 'train/*' matches no image" in steps.refusal(source("val/a.jpg"), include="train/*")
+
+
+def test_a_file_hides_a_member_of_its_name_unless_that_is_marked(source, listed, tmp_path, monkeypatch):
+    archive = source("a.jpg", "b.jpg", l_txt="a.jpg 0\nb.jpg 1\n")
+    listed("a.jpg 1\nb.jpg 0\n", "l.txt")
+    monkeypatch.chdir(tmp_path)
+    assert (labels(archive, label_file="l.txt"), labels(archive, label_file="member:l.txt")) == ([1, 0], [0, 1])

@@ -141,7 +141,7 @@ def test_html_in_class_and_file_names_shows_as_text(tmp_path):
         tmp_path / "<u>in.tar", make.tar(members | {"labels.txt": "\t0\n".join([*members, ""]).encode()})
     )
     classes = files.put(tmp_path / "classes.txt", f"n00000001 {animal}\n")
-    options = {"recipe": make.SMALL, "on_bad_image": "skip", "classes": classes}
+    options = {"recipe": make.SMALL, "on_bad_image": "skip", "classes": classes, "label_file": "labels.txt"}
     folder = beam_pipeline.build(source, tmp_path / "<u>out", **options).folder
     files.flip(f"{folder}/validation-00000-of-00003", 100)
     page = report(folder, code=1)
