@@ -32,7 +32,7 @@ class Standing(IntEnum):
     """What the rule may do with a candidate."""
 
     OFFERED = 0  # It is only shown in a menu.
-    DOUBTFUL = 1  # Such as the numbers of a sample with one image per class. They count if the labels agree with them.
+    DOUBTFUL = 1  # Such as a list that gives all images one number. That counts if the labels agree with it.
     PLAIN = 2  # It looks like labels, as class folders do.
     STATED = 3  # A flag, a header or a file's format says that these are labels.
 
@@ -149,6 +149,11 @@ def kind_of(label: str) -> Kind:
     if text.integer(label) is not None:
         return Kind.INTEGER
     return Kind.WNID if text.wnid(label) else Kind.NAME
+
+
+def are_small(labels: Collection[str]) -> bool:
+    """Whether labels are numbers that may be the indexes of a few of ImageNet's classes."""
+    return all(text.integer(label) in range(_MAX_INDEX) for label in labels)
 
 
 def are_sparse(labels: Collection[str]) -> bool:

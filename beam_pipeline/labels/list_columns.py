@@ -13,7 +13,16 @@ from beam_pipeline.base.wording import examples, shorten
 from beam_pipeline.errors import DataError
 from beam_pipeline.labels import split_rows
 from beam_pipeline.labels.agreement import agree, shared_pairs
-from beam_pipeline.labels.candidate import Absent, Candidate, Kind, Options, Standing, from_column, with_labels
+from beam_pipeline.labels.candidate import (
+    Absent,
+    Candidate,
+    Kind,
+    Options,
+    Standing,
+    are_small,
+    from_column,
+    with_labels,
+)
 from beam_pipeline.labels.lists import ImageList
 from beam_pipeline.labels.numbering import IDS
 from beam_pipeline.sources import names
@@ -139,8 +148,9 @@ def _standing(
         return Standing.PLAIN, ""
     if not is_sole or (table.header and not is_label_file):
         return Standing.OFFERED, doubt
-    # The user's own list may be a sample, with one class or with one image of each. Captions have a header.
-    if not doubt or (is_label_file and (placeholder or not table.header)):
+    # A list may be a sample, with one class or with one image of each. Captions have a header, and ids come first.
+    is_a_sample = not (placeholder or table.header) and at > (parts[0].name or 0) and are_small(candidate.labels)
+    if not doubt or is_a_sample or (is_label_file and (placeholder or not table.header)):
         return Standing.PLAIN, ""
     are_indexes = candidate.kind is Kind.INTEGER and not candidate.counts_rows
     return Standing.DOUBTFUL if are_indexes else Standing.OFFERED, doubt

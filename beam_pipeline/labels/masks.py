@@ -34,7 +34,7 @@ def without_companions(candidates: Sequence[Candidate], images: Images) -> list[
         return list(candidates)
     has_an_image = pc.is_in(pc.struct_field(parts, "stem"), pc.replace_substring_regex(paths, r"\.\w+$", ""))
     companions = numbers[has_an_image.to_numpy(zero_copy_only=False)]
-    if len(companions) < _MIN_SHARE * len(numbers):
+    if len(companions) < max(2, _MIN_SHARE * len(numbers)):
         return list(candidates)
     advice = (
         f"A file such as {shorten(images.names[companions[0]])} is named after another image, as a mask is. "

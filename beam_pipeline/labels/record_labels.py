@@ -64,7 +64,10 @@ def of_splits(images: Images) -> list[ImageList]:
         cells = ["" if value is None else str(value) for value in values]
         return [lists.of_fields("the records", images.numbers, {name: cells}, images)]
     is_open = split_names.usual(settings.split_in_source) and not (settings.split_column or settings.select)
-    is_divided = any(split_names.splits_in("/".join(file.split("/")[-2:])) for file in schema.files)
+    is_divided = any(
+        split_names.splits_in(names.base(file)) or split_names.usual(names.base(names.folder(file)[:-1]))
+        for file in schema.files
+    )
     if is_open and not is_divided and (field := next(filter(split_names.is_header, schema.other_fields), None)):
         raise DataError(
             f"The records of {examples(schema.files)} have a field {field}, which may divide them. Pass "

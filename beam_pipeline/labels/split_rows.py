@@ -139,11 +139,11 @@ def parts(lists: Sequence[ImageList], wanted: Mask, images: Images) -> list[Part
 def split_columns(listed: ImageList) -> list[int]:
     """The column that --split-column names, or else those whose header or cells speak of splits."""
     settings = listed.images.settings
-    if settings.split_column == "none" and names.base(listed.file.member) in listed.table.header:
-        return []  # Only the list's name spoke of splits.
     if settings.column_of_splits:
         return columns.if_named(listed.table, settings.column_of_splits)
     found = _speaking_of_splits(listed.table, listed.name) if listed.name is not None else []
+    if settings.split_column == "none":  # Only a column of split names still cannot hold the labels.
+        found = [at for at in found if _are_split_names(set(listed.table.columns[at]) - {""})]
     return [at for at in found if at not in columns.if_named(listed.table, settings.label_column)]
 
 

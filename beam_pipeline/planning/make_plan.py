@@ -38,7 +38,7 @@ def make_plan(build: Build, scans: Sequence[Scan], hashes: KnownHashes | None = 
         if settings.is_from_split_folders:
             error.args += (
                 "The source has a folder for each split, and a flag holds for all. "
-                "To build the splits one by one, each with its own flags, pass --split.",
+                "To build the splits one by one, pass --split.",
             )
         raise
     return write_plan(settings, members, joined, work_files.plan_url(build.run.space))

@@ -338,13 +338,13 @@ class TestPicturesThatAreNotDecoded:
 
 @pytest.mark.parametrize("name", ["val_list.txt", "val.txt"])
 @pytest.mark.parametrize("step", [1, 7])
-def test_a_sample_with_one_image_a_class_needs_its_list_named(pack, name, step):
+def test_a_sample_with_one_image_a_class_keeps_its_labels(pack, name, step):
     truth = {image: row * step % 24 for row, image in enumerate(TRUTH)}
     listed = "".join(f"{image} {label}\n" for image, label in truth.items())
-    assert offered(pack(*truth, others={name: listed})) == [truth]
+    assert steps.labels(pack(*truth, others={name: listed})) == truth
 
 
-@pytest.mark.parametrize(("first", "doubt"), [(1, "it counts the rows"), (0, "it has a value for each image")])
+@pytest.mark.parametrize(("first", "doubt"), [(1, "it counts the rows"), (990, "it has a value for each image")])
 def test_rows_that_are_only_numbered_are_no_labels(pack, first, doubt):
     listed = "".join(f"{image} {row}\n" for row, image in enumerate(TRUTH, first))
     assert doubt in steps.refusal(pack(*TRUTH, others={"val.txt": listed}))

@@ -131,7 +131,7 @@ def groups(labels):
 def follow_advice(source, output, split, refusals):
     """Builds as a user would who knows which images belong together, and takes the choice that shows those classes."""
     options = {"split": split.name, "write": "binary", "recipe": {"size": 1, "resize": 1}}
-    for _ in range(3):
+    for _ in range(4):
         try:
             return steps.build(source, output, **options)
         except DataError as error:
@@ -139,6 +139,9 @@ def follow_advice(source, output, split, refusals):
         refusals.append(message)
         if "--numbering zero if class 0 is just absent" in message:
             options["numbering"] = "zero"
+            continue
+        if "divides the images by codes" in message and "train=NAME" in message:  # Here it is a class.
+            options["split_column"] = "none"
             continue
         choices = steps.advice(message)
         if not choices:

@@ -55,7 +55,7 @@ def test_a_constant_does_not_outdo_class_folders(pack):
     assert steps.labels(pack(*truth, others={"val.txt": lines(dict.fromkeys(truth, 65))})) == truth
 
 
-@pytest.mark.parametrize(("name", "step"), [("val.txt", 0), ("map.txt", 7), ("fold1.txt", 2)])
+@pytest.mark.parametrize(("name", "step"), [("val.txt", 0), ("map.txt", 47), ("fold1.txt", 2)])
 def test_labels_from_list_names_the_only_list(pack, name, step):
     truth = {image: at * step for at, image in enumerate(IMAGES)}
     source = pack(*truth, others={name: lines(truth)})

@@ -41,9 +41,7 @@ def build(folder, pictures, format="PNG", **options):
     members = {f"{number:03d}.{format}": make.encoded(picture, format) for number, picture in enumerate(pictures)}
     listed = make.label_list(zip(members, range(len(members)), strict=True))
     source = files.put(f"{folder}/in.tar", make.tar(members | {"labels.txt": listed}))
-    beam_pipeline.build(
-        source, f"{folder}/out", label_file="labels.txt", **{"split": "train", "order": "labels", "shards": 4} | options
-    )
+    beam_pipeline.build(source, f"{folder}/out", **{"split": "train", "order": "labels", "shards": 4} | options)
     return f"{folder}/out"
 
 

@@ -83,7 +83,7 @@ def test_a_split_that_mixes_split_folders_stays_until_it_is_forced(tmp_path):
     source = photos.put(tmp_path / "data", photos.of_classes("train/", a=2, b=2) | photos.of_classes("val/", a=1, b=1))
     photos.build(source, output := tmp_path / "out", split_column="none", shards=128)
     plain = files.manifest(output) | {"output_revision": 3}  # As version 0.1 wrote it without those two options.
-    plain["identity"]["options"]["include"] = []
+    del plain["identity"]["options"]["split_column"]
     del plain["checksum"]
     files.put(
         output / "meta/validation.manifest.json", serial.seal(plain | {"fingerprint": serial.digest(plain["identity"])})
