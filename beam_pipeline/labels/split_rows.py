@@ -63,7 +63,12 @@ def divide(found: Lists, wanted: Mask, images: Images) -> Division:
     in_our_folder = np.array([split_names.split_of(split) in split_names.splits_in(x) for x in folders])
     undecided = wanted & ~in_our_folder[images.folders.indices.to_numpy()]
     every = parts(found.of_images, wanted, images)
-    faults = [*found.faults_of_splits, *(x.listed.fault for x in every if not isinstance(x.listed.fault, ListedTwice))]
+    empty = (x for x in found.others if not x.data.strip() and _meaning([names.base(x.member)], split))
+    faults = [
+        *(DataError(f"{file.name} is empty.") for file in empty),
+        *found.faults_of_splits,
+        *(x.listed.fault for x in every if not isinstance(x.listed.fault, ListedTwice)),
+    ]
     if (fault := next(filter(None, faults), None)) and undecided.any() and split_names.is_split(split):
         raise DataError(f"{fault} That list may divide the images. {_NO_DIVISION}") from fault
     present = sorted({part.split for part in every if (part.members & wanted).any()})
@@ -193,7 +198,7 @@ def _of_column(listed: ImageList, at: int, wanted: Mask) -> Iterator[Part]:
     if meanings := settings.split_codes or (_SPLIT_OF_FLAG if header == _TRAINING_FLAGS else {}):
         split_of = {value: _decoded(value, meanings) for value in values}
     elif settings.column_of_splits or has_names or _are_split_names(set(values) - {""}):
-        split_of = {value: value for value in values}
+        split_of = {x: gist if split_names.is_split(gist := text.gist(x)) else x for x in values}  # Without typos.
     elif len(uses) < 2 or settings.split_in_source == "all":
         return
     else:

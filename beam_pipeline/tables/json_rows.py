@@ -136,6 +136,7 @@ def _fiftyone_rows(class_names: Any, labels: _Object, file: str) -> Rows:
     classes = {str(at): Class(name=_cell(name, file, at + 1)) for at, name in enumerate(class_names)}
     index_of = {item.name: index for index, item in classes.items()} | {x: x for x in (*classes, _BLANK)}
     for number, row in enumerate(cells, 1):
+        row[1] = row[1] if row[1] in index_of else row[1].removesuffix(".0")
         if row[1] not in index_of:
             raise DataError(f"{file}, entry {number}: {shorten(row[1])} is not among its classes. Add it to them.")
         row[1] = index_of[row[1]]

@@ -181,3 +181,12 @@ def test_a_split_that_has_a_list_and_no_folder(pack):
     }
     notes = steps.build(source, "/nowhere", dry_run=True, split="train").notes
     assert any("For those of validation, build again with --split" in note for note in notes)
+
+
+def test_a_mistyped_split_loses_no_image(pack):
+    source = pack(*ROWS, others={"m.csv": table("file,label,split\n", ("train", "Train.", "test"))})
+    assert steps.labels(source, split="train") == of_split(0, 1)
+
+
+def test_an_empty_list_is_not_one_of_all_images(pack):
+    assert "test.txt is empty" in steps.refusal(pack(*ROWS, others={"test.txt": ""}), split="test")
