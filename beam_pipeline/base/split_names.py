@@ -9,10 +9,11 @@ USUAL = ("train", "validation", "test")
 
 # Each word, with the split that it stands for.
 SPLITS = {
-    **dict.fromkeys(("train", "training", "trnid"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
-    **dict.fromkeys(("test", "testing", "tstid"), "test"),
-    **{word: word for word in ("eval", "pred", "trainval", "unlabeled", "unlabelled")},
+    **dict.fromkeys(("train", "training", "trainset", "trnid"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "valset", "dev"), "validation"),
+    **dict.fromkeys(("test", "testing", "testset", "tstid"), "test"),
+    **dict.fromkeys(("eval", "evaluation"), "eval"),
+    **{word: word for word in ("pred", "trainval", "unlabeled", "unlabelled")},
 }
 # Beside one of those, these words leave no doubt that a split is meant.
 GENERAL_WORDS = {"data", "dataset", "image", "images", "img", "imgs", "set", "split"}

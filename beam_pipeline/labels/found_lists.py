@@ -20,8 +20,8 @@ from beam_pipeline.tables.files import ListFile
 from beam_pipeline.tables.table import Table
 
 _UNREAD_EXTENSIONS = ("xlsx", "xls", "ods", "mat", "npy")
-# A sample submission has a label header, and made-up answers below it.
-_IGNORED = re.compile(r"(?<![a-z])(?:sample)?submission[^/]*$", re.IGNORECASE)
+# Files with one of these words in their names are no tables. A sample submission has made-up answers.
+IGNORED_WORDS = ("readme", "license", "licence", "submission")
 _MAX_LISTS = 64
 _SAMPLE_CHARACTERS, _SAMPLE_LINES, _SAMPLE_WORDS = 200_000, 100, 64
 # How many more lines than images a table with a row for each may have.
@@ -116,7 +116,10 @@ def _tables(images: Images) -> list[int]:
         stems = {*bases, *map(names.without_image_extension, bases)}
         found = [at for at in found if names.base(every[at]).rpartition(".")[0] not in stems]
         found = [at for at in found if not names.is_hidden(every[at])] or found
-    return sorted((at for at in found if not _IGNORED.search(every[at])), key=lambda x: (every[x].count("/"), every[x]))
+    return sorted(
+        (at for at in found if set(split_names.words(names.base(every[at]))).isdisjoint(IGNORED_WORDS)),
+        key=lambda x: (every[x].count("/"), every[x]),
+    )
 
 
 def _names_images(file: ListFile, images: Images) -> bool:

@@ -142,7 +142,7 @@ def explain_no_images(settings: Settings, catalogue: Catalogue) -> str:
     if found := sorted(set(_split_folders(settings, catalogue).values())):
         return (
             f"{source} has folders for {listed(found)}, and none for {settings.split_in_source}. "
-            f"Pass one of those as --split, or --split all to mix them."
+            f"Pass one of those as --split, or --split all to mix them. If a column has it, pass --split-column."
         )
     for name in catalogue.names:
         if cause := lookalikes.cause_for(name):

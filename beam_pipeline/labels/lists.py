@@ -53,8 +53,7 @@ class ImageList:
     @property
     def split(self) -> str | None:
         """The split that the list, or else its folder, is named for."""
-        path = self.file.member or names.base(self.file.name)
-        return split_names.split_of(names.base(path)) or split_names.split_of(path)
+        return _named_for(self.file)
 
 
 def pair(whole: Table, file: ListFile, images: Images) -> ImageList:
@@ -95,14 +94,24 @@ def nothing_in_common(file: str, listed: Sequence[str], images: Images) -> Nothi
 
 def find_one(name: str, where: str, images: Images, file: ListFile) -> int | None:
     """The member that a listed name stands for, or None. Raises `DataError` if it may mean several."""
-    found, _ = images.matcher().find(name, file.beside, narrow=not file.discovered)
+    found, _ = images.matcher().find(name, file.beside, narrow=_may_narrow(file, images), split=_named_for(file))
     if len(found) > 1:
         raise _ambiguous(name, where, found, images, file)
     return found[0] if found else None
 
 
+def _named_for(file: ListFile) -> str | None:
+    path = file.member or names.base(file.name)
+    return split_names.split_of(names.base(path)) or split_names.split_of(path)
+
+
+def _may_narrow(file: ListFile, images: Images) -> bool:
+    """Whether a name means the one of its namesakes that this split takes. Only the user can say that a list is ours."""
+    return not file.discovered and not images.split_of
+
+
 def _ambiguous(name: str, where: str, found: Sequence[int], images: Images, file: ListFile) -> DataError:
-    narrow = "name the list with --label-file and narrow --include" if file.discovered else "narrow --include"
+    narrow = "narrow --include" + (", and name the list with --label-file" if file.discovered else "")
     return DataError(
         f"{where}: {shorten(name)} may mean any of {len(found):,} images: "
         f"{examples(images.names[number] for number in found)}. Write more of its path, or {narrow}."
@@ -114,8 +123,11 @@ def _by_name(rows: Table, name: int, file: ListFile, images: Images, titles: str
     listed, find = rows.columns[name], images.matcher().find
     members, absent, fault = np.full(len(rows), -1), [], None
     rules: Counter[str] = Counter()
+    # Each split may have a `0.jpg`. A row's split, or else the list's, tells which is meant.
+    cells = next((rows.columns[at] for at, x in enumerate(rows.header) if split_names.is_header(x)), [""] * len(rows))
+    split_of, narrow = {x: split_names.split_of(x) or _named_for(file) for x in set(cells)}, _may_narrow(file, images)
     for row, given in enumerate(listed):
-        found, rule = find(given, file.beside, narrow=not file.discovered) if given else ((), "")
+        found, rule = find(given, file.beside, narrow=narrow, split=split_of[cells[row]]) if given else ((), "")
         if len(found) == 1:
             members[row] = found[0]
             rules[rule] += bool(images.included[found[0]])

@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
+from beam_pipeline.base import split_names
 from beam_pipeline.sources import names
 
 # The rules of matching, as the summary words them.
@@ -16,6 +17,13 @@ _WNID_AT_THE_END = re.compile(r"(?<=[^/])_n\d{8}$", re.ASCII)
 
 # The numbers of members, and the rule by which they were found.
 _Found: TypeAlias = tuple[Sequence[int], str]
+
+
+class _Preference(NamedTuple):
+    """Which members a name means if it fits several."""
+
+    included: bool
+    split: str | None
 
 
 class Matcher:
@@ -32,24 +40,24 @@ class Matcher:
         # saves a million lists.
         self._by_suffix: dict[int, dict[str, int | list[int]]] = {}
         # Where class folders reuse file names, one name fits an image in each. Those are gone through only once.
-        self._cached: dict[tuple[str, str, bool, bool], _Found | None] = {}
+        self._cached: dict[tuple[str, str, _Preference, bool], _Found | None] = {}
 
-    def find(self, given: str, beside: str = "", *, narrow: bool = True) -> _Found:
+    def find(self, given: str, beside: str = "", *, narrow: bool = True, split: str | None = None) -> _Found:
         """The numbers of the members that fit `given` best, and the rule. More than one means that it is ambiguous.
 
         `beside` is a folder that the name may be relative to. With `narrow`, members that --include does not take
-        cannot make a name ambiguous.
+        cannot make a name ambiguous. Nor can those outside the folders of the `split` that the name is listed for.
         """
         name = names.clean(given)
         for path in (beside + name, name):
             if (number := self._by_path.get(path)) is not None:
                 return (number,), BY_PATH
-        if found := self._ending_in(name, beside, narrow, is_whole_path=False):
+        if found := self._ending_in(name, beside, _Preference(narrow, split), is_whole_path=False):
             return found
         # The list may hold longer paths than the source, such as those of the machine that it was made on.
         parts = name.split("/")
         for end in ("/".join(parts[-depth:]) for depth in self._depths if depth < len(parts)):
-            if found := self._ending_in(end, "", narrow, is_whole_path=True):
+            if found := self._ending_in(end, "", _Preference(narrow, split), is_whole_path=True):
                 return found
         return (), ""
 
@@ -57,20 +65,20 @@ class Matcher:
         """Whether a text is the name of an image, by any of the rules."""
         return bool(given) and any(names.is_image(self._names[number]) for number in self.find(given)[0][:9])
 
-    def _ending_in(self, name: str, beside: str, narrow: bool, is_whole_path: bool) -> _Found | None:
+    def _ending_in(self, name: str, beside: str, prefer: _Preference, is_whole_path: bool) -> _Found | None:
         """The best of the members whose paths end in `name`, or are all of it. None if there is no such member."""
-        key = name, beside, narrow, is_whole_path
+        key = name, beside, prefer, is_whole_path
         if key in self._cached:
             return self._cached[key]
         candidates = fitting = self._candidates(name.split("/"))
         if is_whole_path:
             fitting = [number for number in candidates if self._names[number].count("/") == name.count("/")]
-        found = self._best(fitting, name, beside, narrow) if fitting else None
+        found = self._best(fitting, name, beside, prefer) if fitting else None
         if len(candidates) > _MAX_SEARCHED:
             self._cached[key] = found
         return found
 
-    def _best(self, candidates: Sequence[int], name: str, beside: str, narrow: bool) -> _Found:
+    def _best(self, candidates: Sequence[int], name: str, beside: str, prefer: _Preference) -> _Found:
         """Those candidates that fit by the strictest rule that any of them meets, and that rule."""
         if len(candidates) == 1 and names.is_image(found := self._names[candidates[0]]) and "_n" not in name.lower():
             return candidates, BY_SUFFIX if f"/{found}".endswith(f"/{name}") else BY_STEM
@@ -82,16 +90,20 @@ class Matcher:
             fitting = [number for number, other in folded.items() if f"/{other}".endswith(f"/{fold(name)}")]
             if fitting:
                 whole_path = [number for number in fitting if folded[number] == fold(beside + name)]
-                return whole_path or self._narrowed(fitting, narrow), BY_SUFFIX if is_exact else BY_STEM
+                return whole_path or self._narrowed(fitting, prefer), BY_SUFFIX if is_exact else BY_STEM
         fitting = [x for x in images if f"/{_key(self._names[x])}".endswith(f"/{_caseless_stem(name)}")]
-        return (self._narrowed(fitting, narrow), BY_STEM) if fitting else ((), "")
+        return (self._narrowed(fitting, prefer), BY_STEM) if fitting else ((), "")
 
-    def _narrowed(self, fitting: list[int], narrow: bool) -> list[int]:
+    def _narrowed(self, fitting: list[int], prefer: _Preference) -> list[int]:
         """The members that fit and count. If --include takes none, it does not matter which is meant."""
+        if prefer.split:
+            fitting = [
+                x for x in fitting if prefer.split in split_names.splits_in(names.folder(self._names[x]))
+            ] or fitting
         included = [number for number in fitting if self._included(self._names[number])]
         if not included:
             return fitting[:1]
-        return included if narrow else fitting
+        return included if prefer.included else fitting
 
     def _candidates(self, parts: list[str]) -> Sequence[int]:
         """The members whose paths end in these parts, whatever their case, image extension and added wnid."""

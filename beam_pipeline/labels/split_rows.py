@@ -77,6 +77,9 @@ def divide(found: Lists, wanted: Mask, images: Images) -> Division:
     is_by_its_name = all(not part.listed.file.discovered and not split_columns(part.listed) for part in every)
     divides = bool(named or present[1:] or (present and (unlisted & undecided).any() and not is_by_its_name))
     ours = _meaning({part.split for part in every}, split)
+    if ours.isdisjoint(present) and present and unlisted.any() and not (named or (unlisted & undecided).any()):
+        note = f"Split: the images in its folder, without those of {examples(present)}. Build those with --split."
+        return Division(wanted & ~unlisted, nothing, notes=(note,))
     if ours.isdisjoint(present):
         return Division(nothing, nothing, notes=(_on_mixing(every, present, settings),) if divides else ())
     own, others = [x for x in every if x.split in ours], [x for x in every if x.split not in ours]
@@ -100,6 +103,23 @@ def divide(found: Lists, wanted: Mask, images: Images) -> Division:
         absent_elsewhere=frozenset({x.name for part in others for x in part.absent} - {x.name for x in missing}),
         notes=(note,) if divides else (),
     )
+
+
+def check_folders(taken: Mask, class_names: Collection[str], images: Images) -> None:
+    """Refuses a split such as `train` that takes a folder for a split together with other folders, unless told to."""
+    settings = images.settings
+    is_told = settings.select or settings.split_column or any(map(split_names.splits_in, settings.include))
+    if is_told or not split_names.is_split(settings.split_in_source):
+        return
+    by_split: dict[str | None, str] = {}
+    for folder in sorted(images.folders_of(taken)):
+        named = (x for x in folder.split("/") if x not in class_names and not split_names.may_be_a_class(x))
+        by_split.setdefault(next(filter(None, map(split_names.split_of, named)), None), folder or "./")
+    if len(by_split) > 1:
+        raise DataError(
+            f"{settings.split_in_source} would mix {examples(by_split.values())}, and not all are of one split. Name its "
+            f"folders with --include, as in --include train, and build the others by another --split. {_NO_DIVISION}"
+        )
 
 
 def _on_mixing(every: Sequence[Part], present: Sequence[str], settings: Settings) -> str:

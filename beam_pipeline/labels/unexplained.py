@@ -1,7 +1,7 @@
 """Class folders, or a bare list, are not enough while another table in the source may hold the labels."""
 
-import re
 from contextlib import suppress
+from dataclasses import replace
 
 from beam_pipeline.base.wording import choices, option
 from beam_pipeline.errors import DataError
@@ -14,7 +14,6 @@ from beam_pipeline.labels.menu import Question
 from beam_pipeline.tables import columns, table
 from beam_pipeline.tables.files import ListFile
 
-_PROSE = re.compile(r"(?:^|/)(?:readme|licen[cs]e)[^/]*$", re.IGNORECASE)
 _WITH_NAMES = "If it has the labels, write them into a list with the images' names, and pass that as --label-file."
 
 
@@ -50,8 +49,6 @@ def _unused(listed: ImageList, chosen: Candidate, question: Question) -> str | N
 
 def _about_the_images(file: ListFile, folders: Candidate, question: Question) -> str | None:
     """Says so if a table that names no image names most of the class folders, or has a row for each image."""
-    if _PROSE.search(file.member):
-        return None
     with suppress(DataError):  # What cannot be read as a table is none.
         rows, classes = table.parse(file, question.images.settings.limits), set(folders.labels)
         if len(rows.columns) == 1 and rows.columns[0][-len(classes) :] == sorted(classes):
@@ -62,8 +59,16 @@ def _about_the_images(file: ListFile, folders: Candidate, question: Question) ->
             return f"{file.name} has a row for each image, and nothing says what for. {_WITH_NAMES}"
         for cells in rows.columns:
             if 2 * len(named := classes.intersection(cells)) > len(classes):
+                as_classes = f"If it lists the classes, pass {option('--classes', file.member)}. "
                 return (
                     f"{file.name} names the folders {choices(sorted(named), 3)}, and nothing says what for. "
-                    f"If it only lists the classes, pass {option('--classes', file.member)}. {_WITH_NAMES}"
+                    f"{as_classes if _has_every_class(file, folders, question) else ''}{_WITH_NAMES}"
                 )
     return None
+
+
+def _has_every_class(file: ListFile, folders: Candidate, question: Question) -> bool:
+    """Whether the file would work as --classes."""
+    with suppress(DataError):
+        return bool(question.number(replace(folders, class_file=file)))
+    return False

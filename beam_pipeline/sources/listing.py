@@ -50,7 +50,7 @@ def wanted_fields(settings: Settings) -> WantedFields:
     """What listing takes from a record. With a --label-file, the options for columns mean that file's."""
     needs_label = settings.takes_labels_of_records
     return WantedFields(
-        split=settings.split_in_source,
+        split="all" if settings.column_of_splits else settings.split_in_source,
         needs_label=needs_label,
         label=settings.label_column if needs_label else None,
         name=None if settings.label_file else settings.name_column,

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from beam_pipeline.base import split_names
-from beam_pipeline.labels import folders
+from beam_pipeline.labels import folders, found_lists
 from beam_pipeline.tables import columns
 from tests.support import files, steps
 from tests.support.servers import REPOSITORY
@@ -69,6 +69,7 @@ def test_a_label_column_counts_beside_an_empty_one(pack, listed):
         {"images.txt": rows("{row} {name}")},
         {"sample_submission.csv": "id,label\n" + rows("{name},{odd}")},
         {"test.csv": "id,label\n" + rows("{name},0")},
+        {"LICENSE.txt": "By these photographers:\n" + rows("{name} CC-BY by someone {odd}")},
         {"files.txt": rows("{name}")},
         {"meta.csv": "file,species\n" + rows("{name},{word}")},
         {"classes.txt": "ant\nbee\ncat\n", "README.txt": "cat\nant\nbee\n"},
@@ -353,5 +354,11 @@ def test_rows_that_are_only_numbered_are_no_labels(pack, first, doubt):
 def test_the_manual_has_every_word_of_the_rule():
     rule = (REPOSITORY / "docs/labels.md").read_text().partition("## The rule")[2].partition("\n## ")[0]
     lists = (columns.LABEL_WORDS, columns.LABEL_ENDINGS, folders.SHARDS, folders.NO_CLASSES)
-    for words in (*lists, split_names.SPLITS, split_names.GENERAL_WORDS, split_names.DIVIDING_WORDS):
+    for words in (
+        *lists,
+        split_names.SPLITS,
+        split_names.GENERAL_WORDS,
+        split_names.DIVIDING_WORDS,
+        found_lists.IGNORED_WORDS,
+    ):
         assert [word for word in words if f"`{word}`" not in rule] == []

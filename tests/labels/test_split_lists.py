@@ -190,3 +190,46 @@ def test_a_mistyped_split_loses_no_image(pack):
 
 def test_an_empty_list_is_not_one_of_all_images(pack):
     assert "test.txt is empty" in steps.refusal(pack(*ROWS, others={"test.txt": ""}), split="test")
+
+
+@pytest.mark.parametrize(
+    ("others", "split"), [(["holdout"], "train"), (["holdout"], "validation"), (["val", "test"], "trainval")]
+)
+def test_a_splits_folder_is_never_mixed_with_others_unasked(pack, others, split):
+    source = pack(*(f"{folder}/{name}" for folder in ("train", *others) for name in ROWS))
+    assert f"{split} would mix" in steps.refusal(source, split=split, folder_level="last")
+    assert len(steps.labels(source, split=split, include="train")) == len(ROWS)
+
+
+def test_a_list_takes_its_images_out_of_another_splits_folder(pack):
+    source = pack(*(f"train/{x}" for x in ROWS), "test/ant/99.jpg", others={"val.txt": "\n".join(of_split(1))})
+    assert steps.labels(source, split="train") == {f"train/{x}": y for x, y in of_split(0, 2).items()}
+
+
+class TestNamesakes:
+    TRUTH = (("train", (0, 1, 1)), ("test", (1, 0, 0)))
+    IMAGES = tuple(f"{split}/{at}.jpg" for split, _ in TRUTH for at in range(3))
+
+    def rows(self, split, more=""):
+        return "".join(f"{at}.jpg,{label}{more}\n" for at, label in enumerate(dict(self.TRUTH)[split]))
+
+    @pytest.mark.parametrize("by_column", [False, True])
+    def test_a_row_means_the_image_of_its_split(self, pack, by_column):
+        lists = {f"{split}.csv": "file,label\n" + self.rows(split) for split, _ in self.TRUTH}
+        if by_column:
+            lists = {"a.csv": "file,label,split\n" + self.rows("train", ",train") + self.rows("test", ",test")}
+        for split, labels in self.TRUTH:
+            found = steps.labels(pack(*self.IMAGES, others=lists), split=split)
+            assert found == {f"{split}/{at}.jpg": label for at, label in enumerate(labels)}
+
+    @pytest.mark.parametrize(
+        ("name", "words"), [("Training_set.csv", "no name in common"), ("labels.csv", "may mean any")]
+    )
+    def test_one_splits_labels_never_go_to_another(self, pack, listed, name, words):
+        file = listed("file,label\n" + self.rows("train"), name)
+        assert words in steps.refusal(pack(*self.IMAGES), split="test", label_file=file)
+        assert list(steps.labels(pack(*self.IMAGES), split="train", label_file=file, include="train").values()) == [
+            0,
+            1,
+            1,
+        ]
