@@ -78,10 +78,7 @@ def label(
     else:
         labelled = _without_labels(images, ours & ~division.nowhere, named, tables)
     if not division.notes:
-        class_names = {*labelled.written.values(), *(item.name for item in labelled.numbering.classes)}
-        split_rows.check_folders(
-            images.mask(labelled.label_of), {x for name in class_names for x in name.split("/")}, images
-        )
+        split_rows.check_folders(labelled.label_of, images)
     missing = {x.name: x for x in labelled.missing if x.name not in division.absent_elsewhere}
     if not (missing or "only_classes" in given):
         missing = {x.name: x for x in division.missing}

@@ -106,7 +106,7 @@ def _named_for(file: ListFile) -> str | None:
 
 
 def _may_narrow(file: ListFile, images: Images) -> bool:
-    """Whether a name means the one of its namesakes that this split takes. Only the user can say that a list is ours."""
+    """Whether a name means the one of its namesakes that this split takes. Only the user can say that of a list."""
     return not file.discovered and not images.split_of
 
 

@@ -107,9 +107,10 @@ def no_labels(found: Found, question: Question) -> str:
         )
     if schema and schema.other_fields and images.settings.takes_labels_of_records:
         return f"{examples(schema.files)} has no field of labels. Its other fields are {choices(schema.other_fields)}."
+    wanted = (images.names[number] for number in images.numbers if question.wanted[number])
     others = examples(images.names[number] for number in images.other_files())
     return (
-        f"No labels were found for {examples(images.names[number] for number in images.numbers if question.wanted[number])}."
+        f"No labels were found for {examples(wanted)}."
         + (f" {flags({'label_pattern': pattern})} matches none." if (pattern := images.settings.label_pattern) else "")
         + (f" Besides images, the source holds {others}." if others else "")
     )

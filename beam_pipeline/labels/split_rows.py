@@ -1,6 +1,6 @@
 """Lists may divide the images into splits: by a column, or by their own names, as train.txt and val.txt do."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -105,20 +105,29 @@ def divide(found: Lists, wanted: Mask, images: Images) -> Division:
     )
 
 
-def check_folders(taken: Mask, class_names: Collection[str], images: Images) -> None:
-    """Refuses a split such as `train` that takes a folder for a split together with other folders, unless told to."""
+def check_folders(label_of: Mapping[int, int], images: Images) -> None:
+    """Refuses a split such as `train` that takes a split's folder together with others, unless an option says to.
+
+    `label_of` has the labels of its images, by member. A folder `train` that has just one of several is a class.
+    """
     settings = images.settings
     is_told = settings.select or settings.split_column or any(map(split_names.splits_in, settings.include))
     if is_told or not split_names.is_split(settings.split_in_source):
         return
-    by_split: dict[str | None, str] = {}
-    for folder in sorted(images.folders_of(taken)):
-        named = (x for x in folder.split("/") if x not in class_names and not split_names.may_be_a_class(x))
-        by_split.setdefault(next(filter(None, map(split_names.split_of, named)), None), folder or "./")
-    if len(by_split) > 1:
+    members, labels = (np.fromiter(column, np.int64) for column in (label_of, label_of.values()))
+    folders, codes = images.folders.dictionary.to_pylist(), images.folders.indices.to_numpy()[members]
+    by_split: dict[str | None, list[int]] = {}
+    for code in np.unique(codes).tolist():
+        named = (part for part in folders[code].split("/") if not split_names.may_be_a_class(part))
+        by_split.setdefault(next(filter(None, map(split_names.split_of, named)), None), []).append(code)
+    groups = {
+        split if np.ptp(labels[np.isin(codes, own)]) or not np.ptp(labels) else None: folders[own[0]] or "./"
+        for split, own in by_split.items()
+    }
+    if len(groups) > 1:
         raise DataError(
-            f"{settings.split_in_source} would mix {examples(by_split.values())}, and not all are of one split. Name its "
-            f"folders with --include, as in --include train, and build the others by another --split. {_NO_DIVISION}"
+            f"{settings.split_in_source} would mix {examples(groups.values())}, and not all are of one split. "
+            f"Name its folders, as in --include train, and build the others by another --split. {_NO_DIVISION}"
         )
 
 

@@ -18,6 +18,8 @@ from tests.support import files, make, steps
 LAYOUTS = int(os.environ.get("IMAGENET_BEAM_LAYOUTS", "60"))
 IMAGE = make.jpeg(size=(8, 8))
 WORDS = ["ant", "bee", "cat", "dog", "elk", "fox", "sea gull", "train"]
+# With labels that cut across it, a class folder called `train` looks like a split. That is a question of its own.
+ALL = {"split_column": "none"}
 FOLDERS = [
     "{word}",
     "{wnid}",
@@ -147,7 +149,7 @@ def follow_advice(source, output, split, refusals):
         if not choices:
             raise DataError(message)
         # Each choice must get past the refusal, whichever a user takes.
-        results = [steps.labels(source, **options | choice, numbering="zero") for choice in choices]
+        results = [steps.labels(source, **ALL | options | choice, numbering="zero") for choice in choices]
         right = [choice for choice, found in zip(choices, results, strict=True) if groups(found) == groups(split.truth)]
         assert right, message
         options |= right[0]
@@ -267,7 +269,7 @@ def outcome(source, rows):
         elif "has a row for each image" in message or "is several labels" in message:
             return "refused"
         else:
-            results = [(x, steps.labels(source, **options | x, numbering="zero")) for x in steps.advice(message)]
+            results = [(x, steps.labels(source, **ALL | options | x, numbering="zero")) for x in steps.advice(message)]
             options |= next(x for x, labels in results if groups(labels) == groups(truth))
 
 

@@ -196,7 +196,7 @@ def test_an_empty_list_is_not_one_of_all_images(pack):
     ("others", "split"), [(["holdout"], "train"), (["holdout"], "validation"), (["val", "test"], "trainval")]
 )
 def test_a_splits_folder_is_never_mixed_with_others_unasked(pack, others, split):
-    source = pack(*(f"{folder}/{name}" for folder in ("train", *others) for name in ROWS))
+    source = pack(*(f"{x}/{name}".replace(".", f"{x}.") for x in ("train", *others) for name in ROWS))
     assert f"{split} would mix" in steps.refusal(source, split=split, folder_level="last")
     assert len(steps.labels(source, split=split, include="train")) == len(ROWS)
 
