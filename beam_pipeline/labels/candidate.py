@@ -73,7 +73,8 @@ class Candidate:
     standing: Standing = Standing.PLAIN
     # The options that pick it. A menu has a line for each set of them.
     picked_by: tuple[Options, ...] = ()
-    # Why it is unlikely to be the labels, as in "it has one value".
+    # Why it is unlikely to be the labels, as in "it has one value". Then it is not taken by itself, though a
+    # plain one still contradicts others.
     doubt: str = ""
     # Why it cannot be used. That is an error only if the rule would take it.
     fault: DataError | None = None

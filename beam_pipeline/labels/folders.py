@@ -192,7 +192,7 @@ def _judged(found: Candidate, is_split_or_shard: Callable[[str], bool], images: 
     if len(used) < 2 or 2 * splits_and_shards > len(used) or repeat_the_files:
         return replace(found, standing=Standing.OFFERED, picked_by=())
     if 2 * splits_and_shards == len(used) or any(name.lower() in split_names.GENERAL_WORDS for name in used):
-        return replace(found, standing=Standing.OFFERED, doubt="not all are named like classes")
+        return replace(found, doubt="not all are named like classes")
     if found.has_a_label_per_image:
         return replace(found, standing=Standing.OFFERED, doubt="each holds one image")
     return found

@@ -7,7 +7,7 @@ from beam_pipeline.base.wording import choices, counted, examples, option
 from beam_pipeline.config.options import flag_of
 from beam_pipeline.errors import DataError
 from beam_pipeline.labels import folders, implied
-from beam_pipeline.labels.candidate import Candidate, Mask, Options, Standing
+from beam_pipeline.labels.candidate import Candidate, Mask, Options
 from beam_pipeline.labels.gather import Found
 from beam_pipeline.labels.images import Images
 from beam_pipeline.labels.numbering import InDoubt, Numbering
@@ -56,7 +56,7 @@ def in_order(candidates: Sequence[Candidate], question: Question) -> list[Candid
     """What a menu shows, the likeliest first. Where nothing else fits, the files' names may have the classes."""
     images = question.images
     parts = {part for folder in images.folders_of(images.is_taken) for part in folder.split("/")}
-    has_others = any(x.standing >= Standing.PLAIN for x in candidates) or any(map(folders.is_no_class, parts))
+    has_others = any(x.standing and not x.doubt for x in candidates) or any(map(folders.is_no_class, parts))
     patterns = [] if has_others or images.settings.names_its_labels else implied.usual_patterns(images)
     shown = [x for x in (*candidates, *patterns) if x.picked_by and x.count_among(question.wanted)]
     shown = [x for x in shown if len(x.labels) > 1] or shown

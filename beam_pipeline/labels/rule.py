@@ -24,9 +24,10 @@ def choose(found: Found, question: Question) -> Candidate:
     candidates = _candidates(relevant, question)
     # Stated labels beat plain ones.
     best = max((candidate.standing for candidate in candidates), default=Standing.OFFERED)
-    if best < Standing.PLAIN:
-        raise refusal(menu.no_labels(found, question))
     leaders = [candidate for candidate in candidates if candidate.standing == best]
+    is_sure = settings.names_its_labels or any(not x.doubt or question.is_known(x) for x in leaders)
+    if best < Standing.PLAIN or not is_sure:
+        raise refusal(menu.no_labels(found, question))
     if fault := next((leader.fault for leader in leaders if leader.fault), None):
         raise fault if settings.names_its_labels else refusal(fault)
     # Each is compared with the one of numbers or wnids, if there is one, since only those tell all classes apart.
@@ -43,7 +44,7 @@ def choose(found: Found, question: Question) -> Candidate:
     notes = [
         f"Note: by {other.title}, the images have other classes. {menu.flags(other.picked_by[0])} takes those."
         for other in candidates
-        if other.source == "folders" and other.picked_by and not agree(key, other)
+        if other.source == "folders" and other.picked_by and not other.doubt and not agree(key, other)
     ]
     return replace(chosen, notes=(*chosen.notes, *notes[:1]))
 

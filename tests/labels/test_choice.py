@@ -222,6 +222,11 @@ def test_a_class_is_a_whole_path(pack, listed):
     assert "--folder-level 4 is too deep" in steps.refusal(pack(*names), folder_level=4)
 
 
+def test_a_level_that_may_be_splits_still_contradicts_another(pack):
+    source = pack(*(f"{place}/{kind}/{place}{kind}.jpg" for place in ("east", "west") for kind in ("bus", "train")))
+    assert {"labels_from": "folders", "folder_level": "last"} in steps.advice(steps.refusal(source))
+
+
 def test_a_folder_inside_a_class_is_no_class_unasked(pack):
     source = pack("ant/1.jpg", "ant/extra/2.jpg", "bee/3.jpg")
     assert "ant, bee, extra" in steps.refusal(source, labels_from="folders")
