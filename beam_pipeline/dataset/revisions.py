@@ -6,7 +6,7 @@ from pathlib import Path
 
 # Goes up with each release that writes other bytes for some input. Manifests record it.
 #   2: a JPEG that only a lenient decoder takes is re-encoded.
-#   3: labels are chosen by evidence, and a split takes the class table of those beside it.
+#   3: labels are chosen among several sources, and a split takes the class table of those beside it.
 #   4: pictures are stored as they are seen, without their location, and without metadata that readers fail on.
 #   5: split folders and --holdout keep splits apart, labels follow one rule and stay, and shards follow the size.
 OUTPUT_REVISION = 5

@@ -134,7 +134,7 @@ def test_hidden_folders_are_counted_and_can_be_asked_for(pack, tmp_path):
     assert steps.labels(source, include=".old") == {".old/a/1.jpg": 0, ".old/b/2.jpg": 1}
 
 
-def test_the_user_may_name_an_implausible_source(pack):
+def test_the_user_may_name_a_list_with_one_value(pack):
     source = pack(*TRUTH, others={"test.csv": "id,label\n" + rows("{name},0")})
     message = steps.refusal(source)
     assert "test.csv, column 2 (label): 1 class (0), but it has one value" in message
