@@ -57,9 +57,9 @@ class Stretch:
 def views_of(manifest: Manifest, *, by_bytes: bool) -> list[View]:
     """Returns the split's views, best first: for comparing images by their bytes, or else by their pixels."""
     views = [View(SOURCE_HASHES, "source")] if by_bytes and manifest.source_hashes else []
-    for format in sorted(registry.FORMATS, key=lambda format: format.needs_tensors):
+    for format in sorted(registry.FORMATS, key=lambda format: format.applies_recipe):
         if format.read_images and manifest.of_kind(format.kind):
-            is_cropped = format.needs_tensors or manifest.identity.options.get("store", "original") != "original"
+            is_cropped = format.applies_recipe or manifest.identity.options.get("store", "original") != "original"
             key = _encoding(manifest, format, is_cropped) if by_bytes else _framing(manifest.recipe, is_cropped)
             views.append(View(format.name, key, is_cropped))
     return views
@@ -86,7 +86,7 @@ def stretches_of(split: Split, format: str, max_images: int) -> Iterator[Stretch
 
 
 def read(stretch: Stretch) -> Iterator[bytes]:
-    """Yields each image's file, or for the binary its tensor. Raises DataError once it meets damage."""
+    """Yields each image's file, or its tensor. Raises DataError once it meets damage."""
     read_images = registry.named(stretch.format).read_images
     assert read_images
     try:
@@ -118,8 +118,9 @@ def picture_of(stretch: Stretch, data: bytes, min_side: int) -> Image.Image:
 
 def _encoding(manifest: Manifest, format: OutputFormat, is_cropped: bool) -> str:
     """A hash of all that decides what this format stores of a given source file."""
-    names = ("exif", "background") if format.needs_tensors else ("exif", "background", "store", "shrink", "quality")
+    names = ("exif", "background") if format.applies_recipe else ("exif", "background", "store", "shrink", "quality")
     options = {name: manifest.identity.options.get(name) for name in names}
+    options |= {"format": format.name} if format.needs_crops else {}  # It encodes them in its own way.
     return digest((options, manifest.recipe if is_cropped else None))
 
 

@@ -106,14 +106,17 @@ def _overview(split: Split, root: str) -> Overview:
     manifest, sizes = split.manifest, split.manifest.class_sizes
     if manifest.is_labelled and sizes is None:
         sizes = class_sizes_of(Counter(row.label for row in split.rows()), manifest.class_count)
-    has_pixels = manifest.binary or manifest.identity.options.get("store", "original") != "original"
+    has_pixels = (
+        any(format.applies_recipe and manifest.of_kind(format.kind) for format in registry.FORMATS)
+        or manifest.identity.options.get("store", "original") != "original"
+    )
     outputs = []
     for format in registry.FORMATS:
         if files := manifest.of_kind(format.kind):
             offset = manifest.tfrecord_label_offset if "tfrecord_label_offset" in format.options else 0
-            python = format.python(Place(root, urls.join(split.folder, format.kind), manifest.split, len(files)))
-            size = sum(file.size for file in files)
-            outputs.append(OutputOverview(format.name, files[0].path, len(files), size, offset, python))
+            folder, has_empty = urls.join(split.folder, format.kind), bool(sizes and sizes.empty)
+            python = format.python(Place(root, folder, manifest.split, len(files), has_empty))
+            outputs.append(OutputOverview(format.name, files[0].path, *manifest.totals(format.kind), offset, python))
     return Overview(
         split=manifest.split,
         folder=split.folder,

@@ -16,12 +16,18 @@ from beam_pipeline.base.concurrency import batched, ordered_map
 from beam_pipeline.base.serial import digest
 from beam_pipeline.conversion import reuse, work_files
 from beam_pipeline.conversion.parts import span_of
-from beam_pipeline.conversion.placement import PlacedTask, count_examples, count_skipped, written_examples
+from beam_pipeline.conversion.placement import (
+    PlacedTask,
+    count_examples,
+    count_skipped,
+    written_examples,
+    written_labels,
+)
 from beam_pipeline.conversion.work_files import Conversion
-from beam_pipeline.dataset import index, layout
+from beam_pipeline.dataset import index, layout, listings
 from beam_pipeline.dataset.manifest import SIDE_FILE, Block, File, file_of
 from beam_pipeline.outputs import registry
-from beam_pipeline.outputs.format import OutputFormat
+from beam_pipeline.outputs.format import OutputFormat, Written
 from beam_pipeline.storage import Span, Writing
 
 # Names the job that writes the index, the rejects file and the files of hashes, which belong to no output format.
@@ -94,14 +100,18 @@ def _join_parts(conversion: Conversion, format: OutputFormat, placed: Sequence[P
     """Makes one file of a format from its header, these tasks' parts and its trailer. It copies only if it must."""
     path = format.path(conversion.settings, placed[0].task.shard, conversion.plan.shards)
     count = count_examples(placed)
-    header = format.header(count) if format.header else b""
-    trailer = format.trailer(_labels(placed)) if format.trailer else b""
+    header = format.header(conversion.settings.recipe, count) if format.header else b""
+    trailer = format.trailer(_written(conversion, format, placed)) if format.trailer else b""
     spans = [span_of(conversion, item.task, format, item.receipt.parts[format.name]) for item in placed]
     is_in_place = conversion.is_in_place(format)
     borrowed_from = [item.receipt.borrowed_from for item in placed]
     is_reused_whole = all(borrowed_from) and _is_all_of_one_file(spans, len(header), len(trailer))
     is_one_whole_part = len(spans) == 1 and not (is_in_place or header or trailer or any(borrowed_from))
-    if is_reused_whole or is_one_whole_part:
+    if format.loose_files:
+        url = work_files.listing_url(conversion, format)
+        listings.write_files(url, ((entry.path, b"") for entry in listings.parse(trailer, url)))
+        _concatenate(conversion, header, spans, trailer, url)
+    elif is_reused_whole or is_one_whole_part:
         url = spans[0].url
     elif is_in_place and count == conversion.plan.count:  # A skipped image leaves a gap, which only a copy closes.
         url = spans[0].url
@@ -110,8 +120,7 @@ def _join_parts(conversion: Conversion, format: OutputFormat, placed: Sequence[P
     else:
         # Two runs may reuse different parts of the previous version, so the file's name includes which.
         url = work_files.staged_url(conversion, f"{path}.{digest(borrowed_from)}" if any(borrowed_from) else path)
-        pieces = [_as_file(f"{url}.header", header), *spans, _as_file(f"{url}.trailer", trailer)]
-        conversion.space.store.concatenate([piece for piece in pieces if piece.size], url)
+        _concatenate(conversion, header, spans, trailer, url)
     blocks = [
         replace(block, first=item.first + block.first)
         for item in placed
@@ -130,8 +139,14 @@ def _is_all_of_one_file(spans: Sequence[Span], header_size: int, trailer_size: i
     return storage.store(url).require(url).size == end + trailer_size
 
 
-def _labels(placed: Sequence[PlacedTask]) -> list[int]:
-    return [label for examples in written_examples(placed) for _, label in examples]
+def _concatenate(conversion: Conversion, header: bytes, spans: Sequence[Span], trailer: bytes, url: str) -> None:
+    pieces = [_as_file(f"{url}.header", header), *spans, _as_file(f"{url}.trailer", trailer)]
+    conversion.space.store.concatenate([piece for piece in pieces if piece.size], url)
+
+
+def _written(conversion: Conversion, format: OutputFormat, placed: Sequence[PlacedTask]) -> Written:
+    notes = [note for item in placed for note in item.receipt.parts[format.name].notes]
+    return Written(conversion.settings, conversion.plan.schema, written_labels(placed), notes)
 
 
 def _write_at(url: str, offset: int, data: bytes) -> None:
@@ -173,7 +188,7 @@ def _index_rows(conversion: Conversion, placed: Sequence[PlacedTask]) -> Iterato
         shard, lengths = "", (0,) * len(examples)
         if indexed:
             shard = indexed.path(conversion.settings, item.task.shard, conversion.plan.shards)
-            lengths = item.receipt.parts[indexed.name].record_lengths
+            lengths = item.receipt.parts[indexed.name].notes
         offsets = accumulate(lengths, initial=shard_sizes[shard])
         shard_sizes[shard] += sum(lengths)
         yield [

@@ -6,7 +6,7 @@ from importlib import metadata
 
 from beam_pipeline.conversion import tally
 from beam_pipeline.conversion.assembly import StagedFile, stage_small_file
-from beam_pipeline.conversion.placement import PlacedTask, count_examples, count_labels, count_skipped
+from beam_pipeline.conversion.placement import PlacedTask, count_examples, count_labels, count_skipped, written_labels
 from beam_pipeline.conversion.work_files import Conversion
 from beam_pipeline.dataset.manifest import (
     FORMAT_VERSION,
@@ -47,7 +47,7 @@ def describe(
 ) -> StagedSplit:
     """Makes the manifest of the assembled files, and stages the formats' side files with them."""
     manifest = _manifest(conversion, origin, placed, staged)
-    files = [*staged, *_side_files(conversion, manifest)]
+    files = [*staged, *_side_files(conversion, manifest, placed)]
     manifest = replace(manifest, files=tuple(item.file for item in files))
     try:
         check(manifest, manifest.split)
@@ -108,13 +108,18 @@ def _manifest(
         input_stamps=origin.input_stamps,
         plan_digest=plan.digest,
         planned_shards=plan.planned_shards,
+        listed_bytes={
+            format.kind: sum(sum(item.receipt.parts[format.name].notes) for item in placed)
+            for format in conversion.formats
+            if format.loose_files
+        },
     )
 
 
-def _side_files(conversion: Conversion, manifest: Manifest) -> Iterator[StagedFile]:
+def _side_files(conversion: Conversion, manifest: Manifest, placed: Sequence[PlacedTask]) -> Iterator[StagedFile]:
     for format in conversion.formats:
         if format.side_files:
-            for path, data in format.side_files(manifest).items():
+            for path, data in format.side_files(manifest, written_labels(placed)).items():
                 yield stage_small_file(conversion, path, SIDE_FILE, data)
 
 

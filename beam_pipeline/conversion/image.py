@@ -32,6 +32,8 @@ class Needs:
     # The recipe's crop, for a tensor or to be stored as a file.
     crop: bool
     tensor: bool
+    # Whether a format takes the crop itself.
+    keeps_crop: bool
     file: bool
     # Whether any of their readers opens that file with Pillow, which fails on broken metadata.
     file_for_pillow: bool
@@ -47,6 +49,8 @@ class ConvertedImage:
     # Its EXIF orientation, whatever --exif says, and its width and height before any rotation.
     orientation: int
     size: tuple[int, int]
+    # As in `Example`.
+    crop: NDArray[np.uint32] | None = None
 
 
 def needs_of(settings: Settings) -> Needs:
@@ -55,6 +59,7 @@ def needs_of(settings: Settings) -> Needs:
     return Needs(
         crop=registry.needs_pixels(settings),
         tensor=any(format.needs_tensors for format in formats),
+        keeps_crop=any(format.needs_crops for format in formats),
         file=any(format.needs_files for format in formats),
         file_for_pillow=any(format.is_read_with_pillow for format in formats),
     )
@@ -120,7 +125,9 @@ def convert_image(
         if file is None:
             file, events["reencoded"] = _reencoded(settings, decoded, data, is_turned), True
     happened = {event for event, has_happened in events.items() if has_happened}
-    return ConvertedImage(file, totals, happened, source.orientation, (source.width, source.height))
+    return ConvertedImage(
+        file, totals, happened, source.orientation, (source.width, source.height), crop if needs.keeps_crop else None
+    )
 
 
 def _shrunk(settings: Settings, decoded: Decoded, treatment: Treatment) -> encode.Encoded:

@@ -11,6 +11,7 @@ from beam_pipeline.base.checksums import of_appended
 from beam_pipeline.conversion import work_files
 from beam_pipeline.conversion.plan import Task
 from beam_pipeline.conversion.work_files import Conversion
+from beam_pipeline.dataset import listings
 from beam_pipeline.dataset.manifest import Block
 from beam_pipeline.outputs.format import Batch, OutputFormat
 from beam_pipeline.storage import Sink, Span, urls
@@ -25,8 +26,8 @@ class Part:
     size: int
     # Their offsets and positions count from the start of the part.
     blocks: tuple[Block, ...]
-    # For the format that fills the index: the length of each example's record.
-    record_lengths: tuple[int, ...]
+    # What the format's `BatchWriter` returned.
+    notes: tuple[int, ...]
     # For a borrowed or published part: the path, within its version, of the file that holds it instead.
     path: str = ""
 
@@ -51,23 +52,27 @@ class PartWriter:
         self._write_batch = files.enter_context(
             format.write_part(conversion.settings, conversion.plan.schema, self._sink.write)
         )
+        self._listing = work_files.listing_url(conversion, format)
+        self._path_of = format.loose_files and format.loose_files.paths(conversion.settings, conversion.plan.schema)
         self._examples_per_block = format.examples_per_block or task.count
         self._count = 0
-        self._record_lengths: list[int] = []
+        self._notes: list[int] = []
 
     def add(self, batch: Batch) -> None:
         """Writes a batch, and starts a new block whenever one is full."""
+        if path_of := self._path_of:
+            listings.write_files(self._listing, ((path_of(example), example.file.data) for example in batch.examples))
         while len(batch):
             if self._count == self._marks[-1].examples + self._examples_per_block:
                 self._marks.append(self._mark())
             room = self._marks[-1].examples + self._examples_per_block - self._count
             in_this_block, batch = batch[:room], batch[room:]
-            self._record_lengths += self._write_batch(in_this_block) or ()
+            self._notes += self._write_batch(in_this_block) or ()
             self._count += len(in_this_block)
 
     def part(self) -> Part:
         """Returns what was written. Call it after `files` has closed."""
-        return Part(self._offset, self._sink.size, tuple(self._blocks()), tuple(self._record_lengths))
+        return Part(self._offset, self._sink.size, tuple(self._blocks()), tuple(self._notes))
 
     def _end_part(self, error_type: type[BaseException] | None, *_: object) -> None:
         """Runs between the format's last write and the closing of the file."""
@@ -104,7 +109,7 @@ def allocate_shared_files(conversion: Conversion) -> None:
 def _offset_of_part(conversion: Conversion, task: Task, format: OutputFormat) -> int:
     if not (conversion.is_in_place(format) and format.bytes_per_example):
         return 0
-    header = format.header(conversion.plan.count) if format.header else b""
+    header = format.header(conversion.settings.recipe, conversion.plan.count) if format.header else b""
     return len(header) + task.first * format.bytes_per_example(conversion.settings)
 
 

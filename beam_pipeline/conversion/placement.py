@@ -71,3 +71,8 @@ def written_examples(placed: Sequence[PlacedTask]) -> Iterator[list[tuple[str, i
         return [(name, label) for name, label in read_names_and_labels(item.task) if name not in skipped]
 
     return ordered_map(of_task, placed, width=1 if urls.is_local(placed[0].task.rows.url) else _REMOTE_READS_AHEAD)
+
+
+def written_labels(placed: Sequence[PlacedTask]) -> list[int]:
+    """The label of each example that these tasks wrote, in order."""
+    return [label for examples in written_examples(placed) for _, label in examples]

@@ -111,6 +111,10 @@ def write_plan(settings: Settings, catalogue: Catalogue, joined: Joined, url: st
     check_skipped(settings, skipped)
     numbering = joined.numbering
     schema = Schema(numbering.class_count, numbering.classes, joined.boxes is not None, joined.kept.columns)
+    for loose in filter(None, (format.loose_files for format in registry.written_by(settings))):
+        examples = zip(map(catalogue.names.__getitem__, joined.members), joined.labels, strict=True)
+        schema = replace(schema, crowded_labels=loose.crowded_labels(examples))
+        loose.paths(settings, schema)  # It refuses now what it cannot name.
     image_sizes = stored_sizes(settings, catalogue.table["length"].to_numpy()[joined.members])
     shards = shard_count(settings, int(image_sizes.sum()))
     shard_edges = _shard_edges(settings, shards, image_sizes, (catalogue.names[number] for number in joined.members))
@@ -172,7 +176,7 @@ def expected_output(settings: Settings, plan: Plan, format: OutputFormat) -> Out
     return Output(
         kind=format.kind,
         path=format.path(settings, 0, plan.shards),
-        files=plan.shards if format.is_sharded else 1,
+        files=plan.shards if format.is_sharded else plan.count if format.loose_files else 1,
         size=format.estimate_size(settings, plan.count, plan.image_bytes),
     )
 
@@ -248,7 +252,7 @@ def _max_task_size(settings: Settings, count: int) -> int:
     formats = registry.written_by(settings)
     if not all(format.can_join_parts for format in formats):
         return count
-    limit = _MAX_TASK_IMAGES_WITH_TENSORS if any(format.needs_tensors for format in formats) else _MAX_TASK_IMAGES
+    limit = _MAX_TASK_IMAGES_WITH_TENSORS if any(format.applies_recipe for format in formats) else _MAX_TASK_IMAGES
     # Under these two, a shard can stay as it is while the split grows. So must its tasks, to be reused.
     if settings.order == "hash":
         return limit

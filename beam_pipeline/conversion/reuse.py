@@ -1,7 +1,8 @@
 """Reuses what the previous version has already converted.
 
 Each version publishes the receipt of every task. A task borrows the parts of a receipt with the same outline, if its
-images also have the same SHA-256. Nothing is copied: a borrowed part is a byte range of the previous version's file.
+images also have the same SHA-256. A borrowed part is a byte range of the previous version's file.
+Only the files that a listing names are copied, or linked.
 """
 
 import json
@@ -14,12 +15,13 @@ from beam_pipeline import storage
 from beam_pipeline.base import serial
 from beam_pipeline.base.checksums import crc32c
 from beam_pipeline.base.concurrency import ordered_map
-from beam_pipeline.conversion import receipts
+from beam_pipeline.conversion import receipts, work_files
+from beam_pipeline.conversion.parts import span_of
 from beam_pipeline.conversion.placement import PlacedTask
 from beam_pipeline.conversion.plan import Plan, Task, read_members
 from beam_pipeline.conversion.receipts import Receipt
 from beam_pipeline.conversion.work_files import Conversion, PreviousVersion
-from beam_pipeline.dataset import layout, manifest
+from beam_pipeline.dataset import layout, listings, manifest
 from beam_pipeline.dataset.manifest import File
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.dataset.workspace import Workspace
@@ -64,10 +66,25 @@ def borrow(conversion: Conversion, task: Task, between_images: Callable[[], None
         return None
     receipts.store_hashes(conversion, task, members, hashes, published.rejects)
     receipt = replace(published, task_key=task.key, run_id=conversion.run_id, borrowed_from=conversion.space.previous)
-    if not receipts.is_usable(conversion, task, receipt):
+    if not (receipts.is_usable(conversion, task, receipt) and _link_loose_files(conversion, task, receipt)):
         return None
     receipts.store(conversion, task, receipt)
     return receipt
+
+
+def _link_loose_files(conversion: Conversion, task: Task, receipt: Receipt) -> bool:
+    """Stages the files that the borrowed parts list. Returns False if the previous version has lost any."""
+    with suppress(StorageError, ValueError):
+        for format in (format for format in conversion.formats if format.loose_files):
+            part = receipt.parts[format.name]
+            span = span_of(conversion, task, format, part)
+            blocks = (
+                storage.read_checked(Span(span.url, span.offset + x.offset, x.size), x.crc32c) for x in part.blocks
+            )
+            paths = [entry.path for entry in listings.parse(b"".join(blocks), span.url)]
+            listings.copy_files(span.url, work_files.listing_url(conversion, format), paths, durable=False)
+        return True
+    return False
 
 
 def deduplicated_url(conversion: Conversion, file: File, url: str) -> str:
@@ -78,7 +95,7 @@ def deduplicated_url(conversion: Conversion, file: File, url: str) -> str:
     """
     previous = conversion.previous
     path = previous.paths.get((file.size, file.crc32c)) if previous and urls.is_local(url) else None
-    if previous is None or path is None:
+    if previous is None or path is None or listings.is_listing(path):  # A listing must stay beside its files.
         return url
     other = urls.join(previous.folder, path)
     found = storage.stat(other)
@@ -129,7 +146,7 @@ def _receipts_to_publish(conversion: Conversion, placed: Sequence[PlacedTask]) -
             path = format.path(conversion.settings, item.task.shard, conversion.plan.shards)
             if path not in ends:
                 count = counts[item.task.shard] if format.is_sharded else counts.total()
-                ends[path] = len(format.header(count)) if format.header else 0
+                ends[path] = len(format.header(conversion.settings.recipe, count)) if format.header else 0
             parts[format.name] = replace(receipt.parts[format.name], path=path, offset=ends[path])
             ends[path] += parts[format.name].size
         yield replace(receipt, parts=parts, task_key="", run_id="", borrowed_from="")

@@ -72,7 +72,7 @@ def convert(conversion: Conversion, task: Task, between_batches: Callable[[], No
                     tally.add_image(member.name, image)
                     boxes = _boxes(settings, member, image, tally) if member.boxes else ()
                     columns = json.loads(member.columns) if member.columns else {}
-                    examples.append(Example(member.name, label, image.file, number, boxes, columns))
+                    examples.append(Example(member.name, label, image.file, number, boxes, columns, image.crop))
             for writer in writers.values():
                 writer.add(Batch(examples, tensors[: len(examples)]))
             count += len(examples)
@@ -95,7 +95,9 @@ def _check_libraries(conversion: Conversion) -> None:
 def _batch_memory(settings: Settings, needs: Needs, members: Sequence[Member]) -> NDArray[np.uint8]:
     """Allocates a batch's tensors. The number of rows is the batch size, which is lower for large images."""
     tensor_bytes = settings.recipe.image_bytes if needs.tensor else 0
-    largest = max(1, tensor_bytes, *(member.length for member in members))
+    largest = max(
+        1, tensor_bytes, 4 * settings.recipe.size**2 * needs.keeps_crop, *(member.length for member in members)
+    )
     batch_size = max(1, min(_MAX_BATCH_IMAGES, _MAX_BATCH_BYTES // largest))
     return np.empty((batch_size, tensor_bytes), np.uint8)
 

@@ -14,7 +14,7 @@ from beam_pipeline.dataset.revisions import code_revision
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.outputs import registry
 from beam_pipeline.outputs.format import OutputFormat
-from beam_pipeline.storage import Span
+from beam_pipeline.storage import Span, urls
 
 # The folders that a conversion fills, below the work folder.
 FOLDERS = ("plans", "parts", "receipts", "staged")
@@ -79,6 +79,11 @@ def in_place_url(conversion: Conversion, format: OutputFormat) -> str:
     return conversion.space.url("parts", f"{_in_place_stem(conversion)}.{format.name}")
 
 
+def listing_url(conversion: Conversion, format: OutputFormat) -> str:
+    """Where the listing of a format with loose files is staged. Tasks write the files beside it."""
+    return urls.join(in_place_url(conversion, format), urls.base_name(format.path(conversion.settings, 0, 1)))
+
+
 def hashes_url(conversion: Conversion, task: Task) -> str:
     return conversion.space.url("parts", f"{_task_stem(conversion, task)}.sha256")
 
@@ -99,8 +104,9 @@ def stems(conversion: Conversion) -> set[str]:
 
 
 def _task_stem(conversion: Conversion, task: Task) -> str:
-    # A part's place in a shared file depends on the whole plan.
-    plan_key = conversion.plan.key if any(map(conversion.is_in_place, conversion.formats)) else ""
+    # A part's place in a shared file or folder depends on the whole plan.
+    is_shared = any(conversion.is_in_place(format) or format.loose_files for format in conversion.formats)
+    plan_key = conversion.plan.key if is_shared else ""
     return f"{task.number:06d}-{digest((task.key, plan_key, conversion.libraries))}"
 
 

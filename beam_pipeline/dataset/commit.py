@@ -1,17 +1,22 @@
 """Committing a split to its folder: the checked files take their final names, and the manifest comes last."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from beam_pipeline import storage
 from beam_pipeline.base.concurrency import ordered_map
-from beam_pipeline.dataset import derived, layout, manifest, splits, workspace
+from beam_pipeline.base.wording import counted
+from beam_pipeline.dataset import derived, layout, listings, manifest, splits, workspace
 from beam_pipeline.dataset.differences import difference
 from beam_pipeline.dataset.manifest import DamagedManifest, File, Manifest, Origin
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import DataError, StorageError
 from beam_pipeline.storage import urls
+
+# What browsing a folder or a killed run leaves in it.
+_NOT_THE_USERS = re.compile(r"/(\.[^/]*|thumbs\.db|desktop\.ini)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -88,7 +93,7 @@ def refuse_other_kind_of_root(space: Workspace, *, versioned: bool) -> None:
         )
 
 
-def confirm(space: Workspace, new: Manifest, *, overwrite: bool) -> Manifest | None:
+def confirm(space: Workspace, new: Manifest, staged: Mapping[str, str], *, overwrite: bool) -> Manifest | None:
     """Makes sure that the split `new` may be published. Returns the manifest of a concurrent run that has done so.
 
     Raises DataError if another build has claimed or published the split, and StorageError if a file is in the way.
@@ -100,6 +105,10 @@ def confirm(space: Workspace, new: Manifest, *, overwrite: bool) -> Manifest | N
     if not space.version:
         refuse_other_kind_of_root(space, versioned=False)
     _refuse_unlisted_files(space, new, overwrite)
+    for path in filter(listings.is_listing, staged):
+        _refuse_strays(
+            urls.join(space.output, path), staged[path], overwrite or bool(space.store.stat(_manifest_url(space)))
+        )
     return None
 
 
@@ -144,12 +153,21 @@ def publish(
     describe_dataset(old.paths, None)
     # Noted first, so that a later run knows them for ours after a kill in the midst of publishing.
     storage.save(space.owned_url, replace(old, paths=tuple(sorted({*old.paths, *staged}))))
+    # A listing is the only note of its files. So it goes after them, and comes before them.
+    for path in filter(listings.is_listing, old.paths):
+        url = urls.join(space.output, path)
+        staying = listings.paths_as_found(staged[path]) if path in staged else set()
+        if path in staged or path not in dict(_files_of_other_splits(space)):
+            listings.delete_files(url, listings.paths_as_found(url) - staying)
     outdated = [] if space.version else _clear_old_split(space, old, set(staged), overwrite)
     list(
         ordered_map(
             lambda file: _give_final_name(staged[file.path], urls.join(space.output, file.path), file), new.files
         )
     )
+    for file in (file for file in new.files if listings.is_listing(file.path)):
+        source = staged[file.path]
+        listings.copy_files(source, urls.join(space.output, file.path), listings.checked_paths(source, file))
     describe_dataset(staged.keys(), new)
     if space.store.swap(_manifest_url(space), None, manifest.serialise(new)):
         return new, outdated
@@ -225,6 +243,21 @@ def _refuse_unlisted_files(space: Workspace, new: Manifest, overwrite: bool) -> 
                 f"{urls.join(space.output, file.path)} exists, and no manifest lists it. Move it away or pass "
                 "--overwrite, and run the command again: it carries on where it stopped."
             )
+
+
+def _refuse_strays(listing: str, staged: str, may_replace: bool) -> None:
+    """A reader takes whatever lies among a listing's files, and what we did not write is not ours to delete."""
+    there = listings.paths_on_storage(listing)
+    # Read second: a concurrent run publishes a listing before its files.
+    strays = there - listings.paths_as_found(listing) if there else there
+    if strays and may_replace:
+        strays -= listings.paths_as_found(staged)
+    if strays := {path for path in strays if not _NOT_THE_USERS.search(path)}:
+        first = listings.url_of(listing, min(strays))
+        raise StorageError(
+            f"{first} exists, and no manifest lists it ({counted(len(strays), 'such file')} in all). "
+            "Move it away, and run the command again: it carries on where it stopped."
+        )
 
 
 def _holds_other_bytes(url: str, file: File) -> bool:

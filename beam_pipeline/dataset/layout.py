@@ -16,6 +16,7 @@ DATASET_WORK = "_dataset"
 # What TFDS and timm know a dataset of ours by. A `dataset_info.json` or `_info.json` with another name is the user's.
 DATASET_NAME = "imagenet_beam"
 INDEX_SUFFIX = ".index.tsv"
+LISTING_SUFFIX = ".files.tsv"
 MANIFEST_SUFFIX = ".manifest.json"
 META = "meta"
 POINTER_PREFIX = "LATEST."

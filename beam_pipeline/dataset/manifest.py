@@ -164,6 +164,8 @@ class Manifest:
     planned_shards: int = 0
     # Whether its classes are in the order of the split that it replaced, and not in that of a first build.
     has_kept_labels: bool = False
+    # For each kind whose one file is a listing: the size of all the files that it lists.
+    listed_bytes: dict[str, int] = field(default_factory=dict)
 
     @property
     def is_labelled(self) -> bool:
@@ -179,6 +181,12 @@ class Manifest:
 
     def of_kind(self, kind: str) -> tuple[File, ...]:
         return tuple(file for file in self.files if file.kind == kind)
+
+    def totals(self, kind: str) -> tuple[int, int]:
+        """The number of files of a kind, and their bytes. A listing counts as the images that it lists."""
+        files = self.of_kind(kind)
+        count = self.count if kind in self.listed_bytes else len(files)
+        return count, sum(file.size for file in files) + self.listed_bytes.get(kind, 0)
 
     @property
     def shards(self) -> tuple[File, ...]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from beam_pipeline.conversion.plan import Plan, expected_output
+from beam_pipeline.conversion.plan import Plan
 from beam_pipeline.dataset import derived, layout, pointer, splits
 from beam_pipeline.dataset.versions import pruning
 from beam_pipeline.dataset.workspace import Workspace
@@ -22,7 +22,7 @@ def refuse_replacing(run: Run, plan: Plan, read: Iterable[str]) -> None:
     at_risk = {*stored, *layout.fixed_files(settings.split), *derived.paths(settings.output, settings.split, stored)}
     at_risk.update(dataset_files.paths_beside(settings.output, stored))
     for format in registry.written_by(settings):
-        count = expected_output(settings, plan, format).files
+        count = plan.shards if format.is_sharded else 1
         at_risk.update(format.path(settings, number, count) for number in range(count))
     if both := paths & at_risk:
         raise UsageError(

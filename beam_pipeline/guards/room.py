@@ -66,7 +66,8 @@ def _bytes_to_convert(conversion: Conversion) -> int:
         output = expected_output(conversion.settings, plan, format)
         needed += output.size * new_share
         parts_are_whole_files = len(plan.tasks) == output.files and not (format.header or format.trailer)
-        if not (conversion.is_in_place(format) or parts_are_whole_files):  # Joined, they are there twice for a while.
+        if not (conversion.is_in_place(format) or parts_are_whole_files or format.loose_files):
+            # Joined, they are there twice for a while.
             needed += output.size * (new_share if format.is_sharded else math.ceil(new_share))
     return round(needed)
 

@@ -9,9 +9,10 @@ from functools import partial
 from beam_pipeline import storage
 from beam_pipeline.base.checksums import crc32c
 from beam_pipeline.base.concurrency import batched, ordered_map
-from beam_pipeline.dataset import index
+from beam_pipeline.dataset import index, listings
 from beam_pipeline.dataset.manifest import Block, File, Identity, Manifest
 from beam_pipeline.errors import DataError, NotFound, ShortFile, StorageError
+from beam_pipeline.imaging.recipes import Recipe
 from beam_pipeline.outputs import registry
 from beam_pipeline.outputs.format import Fault, Region
 from beam_pipeline.storage import urls
@@ -28,6 +29,7 @@ class FilesJob:
 
     # Each file's URL, and its entry in the manifest with only those blocks.
     files: tuple[tuple[str, File], ...]
+    recipe: Recipe
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ def jobs(manifest: Manifest, locations: Mapping[str, str]) -> list[CheckJob]:
         for file in manifest.files
     )
     return [
-        *(FilesJob(tuple(files)) for files in batched(frames, _FILES_PER_JOB)),
+        *(FilesJob(tuple(files), manifest.recipe) for files in batched(frames, _FILES_PER_JOB)),
         *(ExamplesJob(brief, index_url, rows, tuple(found)) for rows, found in zip(index_blocks, regions, strict=True)),
     ]
 
@@ -64,7 +66,9 @@ def check(job: CheckJob) -> list[Fault]:
     """Reads a job's bytes, and returns what is wrong with them. It writes nothing."""
     if isinstance(job, ExamplesJob):
         return _check_examples(job)
-    return [fault for faults in ordered_map(_check_file, job.files, _FILES_AT_ONCE) for fault in faults]
+    return [
+        fault for faults in ordered_map(partial(_check_file, job.recipe), job.files, _FILES_AT_ONCE) for fault in faults
+    ]
 
 
 def md5_of(url: str, file: File) -> str:
@@ -109,12 +113,12 @@ def _without_lists(manifest: Manifest) -> Manifest:
     )
 
 
-def _check_file(located: tuple[str, File]) -> list[Fault]:
+def _check_file(recipe: Recipe, located: tuple[str, File]) -> list[Fault]:
     url, file = located
-    return _confirmed(url, partial(_check_size_and_frames, url, file))
+    return _confirmed(url, partial(_check_size_and_frames, recipe, url, file))
 
 
-def _check_size_and_frames(url: str, file: File) -> Iterator[Fault]:
+def _check_size_and_frames(recipe: Recipe, url: str, file: File) -> Iterator[Fault]:
     stat = storage.store(url).require(url)
     if stat.size != file.size:
         yield Fault(url, f"it has {stat.size:,} bytes, and should have {file.size:,}", explains_others=True)
@@ -126,8 +130,11 @@ def _check_size_and_frames(url: str, file: File) -> Iterator[Fault]:
         data = storage.store(url).read(url, block.offset, block.size)
         if crc32c(data) != block.crc32c:
             yield Fault(url, f"bytes {block.offset:,} to {block.offset + block.size - 1:,} fail their checksum")
-        elif format and format.header and block.offset == 0 and data != format.header(file.examples):
+        elif format and format.header and block.offset == 0 and data != format.header(recipe, file.examples):
             yield Fault(url, f"its header does not say {file.examples:,} images")
+        elif listings.is_listing(file.path):  # Such lines list the files that hold no example.
+            found = listings.read_files(url, listings.parse(data, url))
+            yield from (Fault(listed, cause) for listed, _, cause in found if cause)
 
 
 def _check_examples(job: ExamplesJob) -> list[Fault]:

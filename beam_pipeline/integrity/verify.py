@@ -7,7 +7,7 @@ from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.base.progress import Progress
 from beam_pipeline.base.resources import core_count
 from beam_pipeline.config.checking import checked_md5
-from beam_pipeline.dataset import class_table, layout, splits, workspace
+from beam_pipeline.dataset import class_table, layout, listings, splits, workspace
 from beam_pipeline.dataset.manifest import Manifest, load
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.dataset.workspace import Workspace
@@ -17,11 +17,13 @@ from beam_pipeline.integrity import read_back
 from beam_pipeline.outcome import Verdict
 from beam_pipeline.outputs import dataset_files
 from beam_pipeline.outputs.format import OutputFormat
+from beam_pipeline.sources import names
 from beam_pipeline.storage import urls
 
 _MEAN_TOLERANCE = 3.0
 
 _MAX_JOBS_AT_ONCE = 32
+_MAX_STRAYS_SHOWN = 20
 
 
 def verify_split(
@@ -45,6 +47,7 @@ def verify_split(
         done += job.rows.count if isinstance(job, read_back.ExamplesJob) else 0
         on_progress(Progress("verifying", done, manifest.count))
     problems, md5_taken = read_back.describe_faults(faults), None
+    problems += [] if any(listings.is_listing(fault.url) for fault in faults) else _strays(split)
     warnings = [*_class_warnings(split), *(_mean_warnings(manifest) if check_means else ())]
     for line, excuse in _outdated_dataset_files(split):
         if excuse:
@@ -55,8 +58,20 @@ def verify_split(
         md5_taken = read_back.md5_of(split.url(binary), binary)
         if expected not in (None, md5_taken):
             problems.append(f"{split.url(binary)}: its MD5 is {md5_taken}, and {expected} was expected.")
-    size = sum(file.size for file in manifest.files)
+    size = sum(file.size for file in manifest.files) + sum(manifest.listed_bytes.values())
     return Verdict(manifest.split, split.folder, manifest.count, size, tuple(problems), tuple(warnings), md5_taken)
+
+
+def _strays(split: Split) -> list[str]:
+    """A problem for each image that lies among a listing's files and is not one of them. A reader would train on it."""
+    strays = []
+    for file in (file for file in split.manifest.files if listings.is_listing(file.path)):
+        url = split.url(file)
+        others = listings.paths_on_storage(url).difference(listings.checked_paths(url, file))
+        strays += [listings.url_of(url, path) for path in sorted(filter(names.is_image, others))]
+    lines = [f"{url}: it is not of this split, and a reader would take it. Move it away." for url in strays]
+    more = len(lines) - _MAX_STRAYS_SHOWN
+    return lines[:_MAX_STRAYS_SHOWN] + ([f"There are {more:,} more such images."] if more > 0 else [])
 
 
 def _outdated_dataset_files(split: Split) -> Iterator[tuple[str, str | None]]:

@@ -35,6 +35,8 @@ class Schema:
     has_boxes: bool = False
     # From --keep-columns.
     columns: tuple[Column, ...] = ()
+    # For a format with `LooseFiles`: the labels under which two examples would have one file name.
+    crowded_labels: tuple[int, ...] = ()
 
     def class_of(self, label: int) -> Class:
         """The label's class. Its id and name are empty if they are not known."""
@@ -56,6 +58,8 @@ class Example:
     boxes: Sequence[Box] = ()
     # A value for each of `Schema.columns`, by name and of that column's type. A missing number is None.
     columns: Mapping[str, Any] = field(default_factory=dict)
+    # The recipe's crop, with one uint32 (RGBX) per pixel. None unless one of the build's formats `needs_crops`.
+    crop: NDArray[np.uint32] | None = None
 
     @property
     def file(self) -> Encoded:
@@ -81,9 +85,31 @@ class Batch:
 
 
 Write: TypeAlias = Callable[[Buffer], object]
-# Writes a batch. The format that `fills_index` returns the length of each example's record.
+# Writes a batch, and may return notes: numbers that are kept for its `trailer`. The format that `fills_index` returns
+# the length of each example's record, and one with `LooseFiles` that of each file.
 BatchWriter: TypeAlias = Callable[[Batch], Sequence[int] | None]
 WritePart: TypeAlias = Callable[[Settings, Schema, Write], AbstractContextManager[BatchWriter]]
+
+
+@dataclass(frozen=True)
+class Written:
+    """What a file's trailer is made from, once all its examples are written."""
+
+    settings: Settings
+    schema: Schema
+    labels: Sequence[int]
+    # All that its `BatchWriter` returned, in order.
+    notes: Sequence[int]
+
+
+@dataclass(frozen=True)
+class LooseFiles:
+    """For a format that stores each image as a file. Its one file lists them: see `dataset/listings.py`."""
+
+    # Returns a function that gives an example's path from the listing's folder. It may raise DataError.
+    paths: Callable[[Settings, Schema], Callable[[Example], str]]
+    # Given each example's name and label: `Schema.crowded_labels`.
+    crowded_labels: Callable[[Iterable[tuple[str, int]]], tuple[int, ...]]
 
 
 @dataclass(frozen=True)
@@ -120,6 +146,7 @@ class Place:
     split: str
     # The number of files.
     shards: int
+    has_empty_classes: bool = False
 
 
 @dataclass(frozen=True)
@@ -165,9 +192,12 @@ class OutputFormat:
     # For `info`: a line of Python that opens it, wherever it lies and whatever characters the folder's name has.
     python: Callable[[Place], str] = lambda place: ""
 
-    # Whether it stores the recipe's pixels, `Batch.tensors`, and whether it stores `Example.image`.
+    # Whether it stores `Batch.tensors`, `Example.crop` and `Example.image`; and with the last, boxes and kept columns.
     needs_tensors: bool = False
+    needs_crops: bool = False
     needs_files: bool = False
+    stores_features: bool = True
+    loose_files: LooseFiles | None = None
     # Whether its usual readers open those files with Pillow, and so fail on flawed metadata.
     is_read_with_pillow: bool = False
     # Whether it has --shards files, or one.
@@ -197,21 +227,26 @@ class OutputFormat:
     # For a single file whose examples all have the same size: that size. `estimate_size` must then be exact. On one
     # machine with a disk, tasks write straight into such a file.
     bytes_per_example: Callable[[Settings], int] | None = None
-    # What comes before a file's first part, from its number of examples; and after its last, from their labels.
-    header: Callable[[int], bytes] | None = None
-    trailer: Callable[[Sequence[int]], bytes] | None = None
+    # What comes before a file's first part, from the recipe and its number of examples; and what comes after its last.
+    header: Callable[[Recipe, int], bytes] | None = None
+    trailer: Callable[[Written], bytes] | None = None
     # What ends every shard. Unlike a trailer, a task writes it, so a shard of one task is not copied.
     end_marker: bytes = b""
-    # Small files that describe the split, by path, made from its manifest. They are then listed in the manifest, so
-    # they are checked, and replaced with the split. A path is `<folder>/<name>`, outside `meta`, and its name holds
-    # the split's.
-    side_files: Callable[[Manifest], Mapping[str, bytes]] | None = None
+    # Small files that describe the split, by path, made from its manifest and its examples' labels. They are then
+    # listed in the manifest, so they are checked, and replaced with the split. A path is `<folder>/<name>`, outside
+    # `meta`, and its name holds the split's.
+    side_files: Callable[[Manifest, Sequence[int]], Mapping[str, bytes]] | None = None
     # Small files that describe all of the folder's splits in this format, by their paths below `<kind>/`. Each is made
     # from those splits' manifests, and None stands for no file. `dataset_files.py` keeps them up to date.
     dataset_files: Mapping[str, Callable[[Sequence[Manifest]], str | None]] = field(default_factory=dict)
     # Those of `dataset_files` that may be missing, as they are in datasets of earlier releases. Another program's file
     # at such a path is left alone.
     optional_files: tuple[str, ...] = ()
+
+    @property
+    def applies_recipe(self) -> bool:
+        """Whether it stores the recipe's pixels, whatever --store says."""
+        return self.needs_tensors or self.needs_crops
 
     def __post_init__(self) -> None:
         if not self.is_sharded and not self.can_join_parts:

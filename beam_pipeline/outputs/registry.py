@@ -3,7 +3,11 @@
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.outputs.array_record.output import ARRAY_RECORD
 from beam_pipeline.outputs.binary.output import BINARY
+from beam_pipeline.outputs.edm2.output import EDM2
 from beam_pipeline.outputs.format import OutputFormat
+from beam_pipeline.outputs.imagefolder.output import IMAGEFOLDER
+from beam_pipeline.outputs.npy.output import NPY
+from beam_pipeline.outputs.npz.output import NPZ
 from beam_pipeline.outputs.parquet.output import PARQUET
 from beam_pipeline.outputs.tfds.output import TFDS
 from beam_pipeline.outputs.tfrecord.output import TFRECORD
@@ -17,6 +21,10 @@ FORMATS: list[OutputFormat] = [
     PARQUET,
     TFDS,
     ARRAY_RECORD,
+    IMAGEFOLDER,
+    NPY,
+    NPZ,
+    EDM2,
 ]
 
 
@@ -38,4 +46,4 @@ def written_by(settings: Settings) -> tuple[OutputFormat, ...]:
 def needs_pixels(settings: Settings) -> bool:
     """Whether a build applies its recipe. Otherwise an image is only checked, and stored as it is."""
     stores_crops = settings.store != "original"
-    return any(format.needs_tensors or (format.needs_files and stores_crops) for format in written_by(settings))
+    return any(format.applies_recipe or (format.needs_files and stores_crops) for format in written_by(settings))

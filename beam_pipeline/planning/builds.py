@@ -64,8 +64,8 @@ class Build:
 
     def finished(self, status: str, manifest: Manifest, reused: int = 0, files_reused: int = 0) -> Finished:
         """The end of this build, given the manifest that is published for it. The rest is as in `Outcome`."""
-        by_kind = map(manifest.of_kind, dict.fromkeys(file.kind for file in manifest.files))
-        outputs = (Output(files[0].kind, files[0].path, len(files), sum(x.size for x in files)) for files in by_kind)
+        kinds = dict.fromkeys(file.kind for file in manifest.files)
+        outputs = (Output(kind, manifest.of_kind(kind)[0].path, *manifest.totals(kind)) for kind in kinds)
         outcome = Outcome(
             status=status,
             split=manifest.split,

@@ -12,6 +12,7 @@ from beam_pipeline import storage
 from beam_pipeline.base import split_names
 from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.base.cursor import Cursor
+from beam_pipeline.dataset import layout
 from beam_pipeline.errors import DataError
 from beam_pipeline.sources import braces, loose, names
 from beam_pipeline.sources.containers import registry
@@ -122,7 +123,11 @@ def _expand(pattern: str) -> list[str]:
 
 
 def _in_output(files: Iterable[Stat], output: str) -> tuple[str, ...]:
-    return tuple(sorted(urls.paths_below(output, (file.url for file in files if not names.is_image(file.url)))))
+    """The paths of those files that lie in the output. An image goes by the listing that would name it."""
+    as_listed = (
+        file.url.rsplit("/", 2)[0] + layout.LISTING_SUFFIX if names.is_image(file.url) else file.url for file in files
+    )
+    return tuple(sorted(urls.paths_below(output, set(as_listed))))
 
 
 def _stamp(files: Iterable[Stat]) -> str:

@@ -54,12 +54,14 @@ def _guard(others: Sequence[Split], contents: list[leaks.Contents], split: Check
     md5 = take_md5(staged.manifest, staged.locations) if settings.md5 else None
     check_md5(settings, md5)
     if not settings.overwrite:
-        dataset_files.refuse_foreign(space.output, dataset_files.formats_among(staged.locations))
+        dataset_files.refuse_foreign(space.output, dataset_files.formats_among(staged.locations), staged.manifest)
     return Ready(split.build.noting(*notes), replace(staged, manifest=replace(staged.manifest, binary_md5=md5)))
 
 
 def _confirm(split: Ready) -> Ready | Finished:
-    found = commit.confirm(split.run.space, split.staged.manifest, overwrite=split.run.settings.overwrite)
+    found = commit.confirm(
+        split.run.space, split.staged.manifest, split.staged.locations, overwrite=split.run.settings.overwrite
+    )
     return split.build.finished("built", found, split.staged.reused, split.staged.files_reused) if found else split
 
 

@@ -1,7 +1,7 @@
 """`Store`, the interface that disks, GCS and S3 implement, and the values that it takes and returns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -151,6 +151,11 @@ class Store(ABC):
             for part in parts:
                 for chunk in self.stream(part.url, part.offset, part.size):
                     sink.write(chunk)
+
+    def copy_all(self, pairs: Iterable[tuple[str, str]], *, durable: bool = True) -> None:
+        """Like `copy`, for many small files, each given with its target. If `durable`, all are so once it returns."""
+        for _ in ordered_map(lambda pair: self.copy(*pair), pairs):
+            pass
 
     def names_in(self, folder: str) -> set[str]:
         """The names of the files and folders directly in `folder`."""

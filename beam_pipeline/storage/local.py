@@ -7,7 +7,7 @@ import shutil
 import stat as file_modes
 import sys
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import starmap
 
@@ -106,27 +106,28 @@ class LocalStore(Store):
         return True
 
     def copy(self, source: str, target: str) -> None:
-        # A second link moves no bytes and, unlike a rename, leaves the source for a concurrent run.
         with _translate_errors(target):
             _make_folder(os.path.dirname(target))
-            temporary = _temporary_beside(source)
-            try:
-                try:
-                    os.link(source, target)
-                except FileExistsError:
-                    if not os.path.samefile(source, target):
-                        os.link(source, temporary)
-                        os.replace(temporary, target)
-            except FileNotFoundError:
-                raise
-            except OSError:  # No hard links here, or the target is on another file system.
-                self.concatenate([Span(source, 0, os.path.getsize(source))], target)
-            else:
+            if _link(source, target):
                 # By its new name, since a concurrent run may have replaced the source. It may not have been synced yet.
                 _sync_file(target)
                 _sync_folder(os.path.dirname(target))
-            finally:
-                self.delete(temporary)
+            else:
+                self.concatenate([Span(source, 0, os.path.getsize(source))], target)
+
+    def copy_all(self, pairs: Iterable[tuple[str, str]], *, durable: bool = True) -> None:
+        made: set[str] = set()
+        for source, target in pairs:
+            with _translate_errors(target):
+                if (folder := os.path.dirname(target)) not in made:
+                    _make_folder(folder, durable=False)
+                    made.add(folder)
+                if not _link(source, target):
+                    with _replacing(target, durable=False) as path:
+                        shutil.copyfile(source, path)
+        if durable and made:
+            with _translate_errors(min(made)):
+                _sync_file_system(min(made))
 
     def sync(self, url: str) -> None:
         with _translate_errors(url), suppress(FileNotFoundError):
@@ -301,6 +302,43 @@ def _make_folder(folder: str, *, durable: bool = True) -> None:
                     raise
         if durable:
             _sync_folder(parent)
+
+
+def _link(source: str, target: str) -> bool:
+    """Gives a file a second name, and returns whether this file system can.
+
+    That moves no bytes and, unlike a rename, leaves the source for a concurrent run.
+    """
+    try:
+        try:
+            os.link(source, target)
+        except FileExistsError:
+            if not os.path.samefile(source, target):
+                temporary = _temporary_beside(source)
+                try:
+                    os.link(source, temporary)
+                    os.replace(temporary, target)
+                finally:
+                    with suppress(FileNotFoundError):
+                        os.remove(temporary)
+    except FileNotFoundError:
+        raise
+    except OSError:  # No hard links here, or the target is on another file system.
+        return False
+    return True
+
+
+def _sync_file_system(folder: str) -> None:
+    """Flushes all that was written to the folder's file system, in one call for any number of files."""
+    if sys.platform != "linux":
+        os.sync()
+        return
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    finally:
+        os.close(descriptor)
 
 
 def _sync_file(path: str) -> None:

@@ -10,7 +10,7 @@ from PIL import ExifTags, Image
 
 from beam_pipeline import DataError, UsageError
 from tests.support import files, make, outputs, pictures, steps
-from tests.support.outputs import EVERY_FORMAT, WITH_FILES
+from tests.support.outputs import EVERY_FORMAT, WITH_FEATURES
 
 CAT, DOG = "n02123045", "n02085620"
 MEMBERS = {f"{wnid}/{wnid}_{number}.JPEG": make.jpeg(number, (80, 40)) for wnid in (CAT, DOG) for number in (1, 2)}
@@ -64,7 +64,7 @@ def in_a_folder(place):
 
 def test_every_format_has_them_and_the_summary_counts_what_was_left_out(source, tmp_path):
     outcome = build(source, tmp_path, in_a_folder(tmp_path), write=EVERY_FORMAT, shrink=20)
-    assert all(boxes_in(tmp_path / "out", format) == EXPECTED for format in WITH_FILES)
+    assert all(boxes_in(tmp_path / "out", format) == EXPECTED for format in WITH_FEATURES)
     assert {
         "Stored 4 boxes, on 2 images.",
         "Left out 1 annotation of no image in the source.",

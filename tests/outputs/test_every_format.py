@@ -45,7 +45,10 @@ def paths_of(folder, name):
     """A format's last shard, and the files that describe every dataset in it."""
     last = outputs.shards(folder, name)[-1].removeprefix(f"{folder}/")
     format = registry.named(name)
-    return [last, *(path for path in format.dataset_files if path not in format.optional_files)]
+    return [
+        last,
+        *(path for path in format.dataset_files if path not in format.optional_files and (folder / path).exists()),
+    ]
 
 
 @pytest.mark.parametrize("name", WITH_FILES)
@@ -137,7 +140,9 @@ def test_the_report_shows_it(source, tmp_path, name):
     html = page.render([findings.SplitShown(split.manifest, verdict, found)], [verdict], "")
     assert html.count("data:image/jpeg") == 24 and f">{name}<" in html and paths_of(tmp_path, name)[0][:12] in html
     files.put(outputs.shards(tmp_path, name)[0], bytes(len(files.get(outputs.shards(tmp_path, name)[0]))))
-    assert [sample.jpeg is None for sample in findings.gather(split).samples] == [True] * 12 + [False] * 12
+    assert [sample.jpeg is None for sample in findings.gather(split).samples] == [True] * 12 + [
+        name == "imagefolder"
+    ] * 12
 
 
 def test_the_files_of_a_format_go_when_it_is_no_longer_written(source, split):
@@ -171,7 +176,10 @@ def test_a_dry_run_estimates_each_size(tmp_path):
         ({"write": "tfds", "split": "val.a"}, "TFDS opens no split named 'all' or with a dot"),
         ({"write": "array-record", "split": "all"}, "Choose another name for --write array-record"),
         ({"write": "tfds,tfrecord", "shards": 1, "shard_name": "tfds"}, "is the folder of --write tfds"),
-        ({"write": "wds"}, "--write takes any of array-record, binary, parquet, tfds, tfrecord, webdataset"),
+        (
+            {"write": "wds"},
+            "--write takes any of array-record, binary, edm2, imagefolder, npy, npz, parquet, tfds, tfrecord, webdataset",
+        ),
     ],
 )
 def test_names_that_a_reader_would_refuse_are_refused_at_once(options, words):
@@ -183,3 +191,15 @@ def test_array_record_names_its_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "array_record.python", None)
     with pytest.raises(UsageError, match="pip install array-record"):
         steps.build("in", "out", write="array-record")
+
+
+def test_parquet_has_a_card_that_names_no_input_and_that_a_user_may_take_over(tmp_path):
+    source = files.put(tmp_path / "secret.tar", make.tar({"<b>|a/1.jpg": make.jpeg(), "c/2.jpg": make.jpeg(1)}))
+    steps.build(source, tmp_path / "out", write="parquet")
+    card = (path := tmp_path / "out/parquet/README.md").read_text()
+    assert "- image-classification" in card and "| validation | 2 |" in card and "&#60;b&#62;&#124;a, c" in card
+    assert "secret" not in card
+    mine = "".join(line for line in card.splitlines(keepends=True) if "Delete this line" not in line) + "Mine.\n"
+    path.write_text(mine)
+    steps.build(source, tmp_path / "out", write="parquet", force=True)
+    assert path.read_text() == mine and beam_pipeline.verify(tmp_path / "out").sound

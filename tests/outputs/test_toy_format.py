@@ -49,7 +49,7 @@ LINES = OutputFormat(
     read_back=read_back,
     needs_files=True,
     is_sharded=True,
-    side_files=lambda manifest: {
+    side_files=lambda manifest, labels: {
         f"lines/{manifest.split}.classes": " ".join(x.name for x in manifest.classes).encode()
     },
 )
@@ -140,7 +140,7 @@ def test_wrong_labels_are_never_published(source, output, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"side_files": lambda manifest: {"info.json": b"{}"}}, "it lists the path 'info.json'"),
+        ({"side_files": lambda manifest, labels: {"info.json": b"{}"}}, "it lists the path 'info.json'"),
         ({"path": lambda settings, shard, shards: f"lines/../{shard}"}, "it lists the path 'lines/../0'"),
         ({"path": lambda settings, shard, shards: "lines/all"}, "it lists a path twice"),
     ],

@@ -11,6 +11,7 @@ from tests.support import files
 
 EVERY_FORMAT = ",".join(format.name for format in registry.FORMATS)
 WITH_FILES = [format.name for format in registry.FORMATS if format.needs_files]
+WITH_FEATURES = [format.name for format in registry.FORMATS if format.needs_files and format.stores_features]
 
 
 class Stored(NamedTuple):
@@ -28,7 +29,18 @@ def shards(folder, format, split="validation"):
 
 def read(folder, format, split="validation"):
     """A format without a reader here fails every test that runs over the registry."""
+    if format == "imagefolder":
+        return list(_imagefolder(*shards(folder, format, split)))
     return [example for url in shards(folder, format, split) for example in _READERS[format](files.get(url))]
+
+
+def _imagefolder(listing):
+    """In the listing's order. A label is its folder's place in sorted order, as for torchvision."""
+    lines = [line.split("\t") for line in files.get(listing).decode().splitlines()]
+    folders = sorted({path.split("/")[1] for path, *_ in lines})
+    for path, *_, name in (line for line in lines if line[-1]):
+        label = -1 if folders == ["unlabelled"] else folders.index(path.split("/")[1])
+        yield Stored(name, label, files.get(f"{listing.rpartition('/')[0]}/{path}"), None, {})
 
 
 def _webdataset(data):

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from beam_pipeline import storage
 from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.base.liveness import Owner
-from beam_pipeline.dataset import commit, derived, layout, splits, workspace
+from beam_pipeline.dataset import commit, derived, layout, listings, splits, workspace
 from beam_pipeline.dataset.commit import Owned
 from beam_pipeline.dataset.pointer import Pointer, dataset_fingerprint, fingerprint_of
 from beam_pipeline.dataset.versions import current, ledger
@@ -105,8 +105,10 @@ def delete_files(space: Workspace, dataset_files: DatasetFiles) -> None:
     storage.save(space.owned_url, Owned(tuple(paths)))
     # The manifests first, so that no reader takes what is left for a split.
     manifests = [path for path in paths if path.endswith(layout.MANIFEST_SUFFIX)]
-    for some in (manifests, [path for path in paths if path not in manifests]):
-        list(ordered_map(space.store.delete, [urls.join(space.output, path) for path in some]))
+    list(ordered_map(space.store.delete, [urls.join(space.output, path) for path in manifests]))
+    for url in (urls.join(space.output, path) for path in paths if listings.is_listing(path)):
+        listings.delete_files(url, listings.paths_as_found(url))
+    list(ordered_map(space.store.delete, [urls.join(space.output, path) for path in paths if path not in manifests]))
     folders = {urls.join(space.output, *folder.parts) for path in paths for folder in PurePosixPath(path).parents}
     for folder in sorted({space.output, *folders}, reverse=True):
         space.store.delete_unfinished(urls.join(folder, ""))

@@ -14,12 +14,15 @@ from beam_pipeline.dataset.manifest import Manifest
 from beam_pipeline.errors import UsageError
 from beam_pipeline.outputs.blocks import BlockReader, StoredExample, shard_format
 from beam_pipeline.outputs.format import BatchWriter, Place, Schema, Write
+from beam_pipeline.outputs.parquet.card import dataset_card
 from beam_pipeline.storage import urls
 
 # `datasets` has no escape for these: it cuts a path at `::`, expands `$NAME`, and matches no line feed.
 _NOT_FOR_DATASETS = re.compile(r"::|\$[\w{]|\n")
 
 _SPLIT_ORDER = "parquet/.huggingface.yaml"
+
+_CARD = "parquet/README.md"
 
 _READ_FIRST = {"train": 0, "validation": 1, "test": 2}
 
@@ -107,6 +110,6 @@ PARQUET = shard_format(
     has_one_schema=True,
     check_settings=_check_settings,
     libraries=lambda: {"pyarrow": metadata.version("pyarrow")},
-    dataset_files={_SPLIT_ORDER: _split_order},
-    optional_files=(_SPLIT_ORDER,),
+    dataset_files={_SPLIT_ORDER: _split_order, _CARD: dataset_card},
+    optional_files=(_SPLIT_ORDER, _CARD),
 )

@@ -1,0 +1,1 @@
+"""`--write imagefolder`: one folder for each class, as torchvision, timm and `datasets` read them."""

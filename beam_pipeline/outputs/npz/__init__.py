@@ -1,0 +1,1 @@
+"""`--write npz`: the tensors and the labels in one NumPy archive."""
