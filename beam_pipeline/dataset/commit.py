@@ -106,9 +106,9 @@ def confirm(space: Workspace, new: Manifest, staged: Mapping[str, str], *, overw
         refuse_other_kind_of_root(space, versioned=False)
     _refuse_unlisted_files(space, new, overwrite)
     for path in filter(listings.is_listing, staged):
-        _refuse_strays(
-            urls.join(space.output, path), staged[path], overwrite or bool(space.store.stat(_manifest_url(space)))
-        )
+        noted = owned(space)
+        is_ours = path in noted.paths or noted.unlisted or space.store.stat(_manifest_url(space)) is not None
+        _refuse_strays(urls.join(space.output, path), staged[path], may_replace=overwrite or is_ours)
     return None
 
 
@@ -245,7 +245,7 @@ def _refuse_unlisted_files(space: Workspace, new: Manifest, overwrite: bool) -> 
             )
 
 
-def _refuse_strays(listing: str, staged: str, may_replace: bool) -> None:
+def _refuse_strays(listing: str, staged: str, *, may_replace: bool) -> None:
     """A reader takes whatever lies among a listing's files, and what we did not write is not ours to delete."""
     there = listings.paths_on_storage(listing)
     # Read second: a concurrent run publishes a listing before its files.

@@ -16,6 +16,7 @@ from beam_pipeline.sources.containers import registry
 from beam_pipeline.storage import Stat, urls
 
 WILDCARD = re.compile(r"[*?\[]")
+_OWN_ZIP = re.compile(r"/edm2/[^/]+\.zip$")
 _OWN_TAR = re.compile(r"/webdataset/[^/]+-\d{6}\.tar$")
 
 
@@ -50,11 +51,22 @@ def find(location: str, output: str) -> LooseFiles:
             return False
         return urls.real(folder[:-1]) == written_by_build or is_written_by_build(names.folder(folder[:-1]))
 
+    @cache
+    def has_our_images(folder: str) -> bool:
+        """Whether it is a class folder of --write imagefolder, or lies in a work folder."""
+        listing = names.folder(folder[:-1])[:-1] + layout.LISTING_SUFFIX
+        return f"/{layout.WORK}/" in folder[len(root) - 1 :] or storage.stat(listing) is not None
+
+    def is_the_users(url: str) -> bool:
+        if names.is_image(url):
+            return not has_our_images(names.folder(url))
+        return registry.is_archive(url) and not (is_own_tar(url) or _OWN_ZIP.search(url))
+
     content = []
     for item in found:
         if not is_written_by_build(names.folder(item.url)):
             content.append(item)
-        elif names.is_image(item.url) or (registry.is_archive(item.url) and not is_own_tar(item.url)):
+        elif is_the_users(item.url):
             raise UsageError(f"{item.url} is part of the input, but lies in --output. Choose another folder for that.")
     empty = (url for url in _empty_folders(root, content) if not written_by_build.startswith(urls.real(url) + "/"))
     return LooseFiles(root, [item for item in content if not item.url.endswith("/")], tuple(empty))

@@ -176,10 +176,7 @@ def test_a_dry_run_estimates_each_size(tmp_path):
         ({"write": "tfds", "split": "val.a"}, "TFDS opens no split named 'all' or with a dot"),
         ({"write": "array-record", "split": "all"}, "Choose another name for --write array-record"),
         ({"write": "tfds,tfrecord", "shards": 1, "shard_name": "tfds"}, "is the folder of --write tfds"),
-        (
-            {"write": "wds"},
-            "--write takes any of array-record, binary, edm2, imagefolder, npy, npz, parquet, tfds, tfrecord, webdataset",
-        ),
+        ({"write": "wds"}, "--write takes any of array-record, binary, edm2, imagefolder, npy, npz, parquet, tfds,"),
     ],
 )
 def test_names_that_a_reader_would_refuse_are_refused_at_once(options, words):

@@ -6,6 +6,7 @@ import pytest
 
 import beam_pipeline
 from beam_pipeline import StorageError, UsageError
+from beam_pipeline.conversion import tasks
 from beam_pipeline.storage import local
 from tests.support import files, make, photos, steps
 
@@ -150,9 +151,11 @@ def test_its_images_are_not_replaced_while_they_are_read(tmp_path):
 
 
 @pytest.mark.parametrize("store", ["disk", "gcs"])
-def test_a_rebuild_reuses_images_and_prunes_them(request, store):
+def test_a_rebuild_reuses_images_and_prunes_them(request, store, monkeypatch):
     place, more = request.getfixturevalue(store), photos.of_classes("", ant=20, bee=20)
     first = build(place, more, versioned=True, keep=1)
+    converted, convert = [], tasks.convert_image
+    monkeypatch.setattr(tasks, "convert_image", lambda *given, **more: converted.append(1) or convert(*given, **more))
     second = build(place, more | {list(more)[-1]: photos.photo("new")}, versioned=True, keep=1)
-    assert 0 < second.reused < 40 and len(tree(second.folder)) == 40 and not files.listing(first.folder)
+    assert 0 < len(converted) <= 16 and len(tree(second.folder)) == 40 and not files.listing(first.folder)
     assert beam_pipeline.verify(f"{place}/out").sound
