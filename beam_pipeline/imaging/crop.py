@@ -10,7 +10,7 @@ from beam_pipeline.errors import BadImage
 from beam_pipeline.imaging import memory, metadata, orientation
 from beam_pipeline.imaging.decode import Decoded, array_of
 from beam_pipeline.imaging.recipes import KERNEL_FILTERS, OPENCV_FILTER, Recipe
-from beam_pipeline.imaging.resize import resize_window
+from beam_pipeline.imaging.resize import halve, resize_window
 
 _PREMULTIPLIED = {"RGBA": "RGBa", "LA": "La"}
 
@@ -28,17 +28,24 @@ def resize_and_crop(recipe: Recipe, decoded: Decoded, data: bytes | None, *, is_
     """
     if recipe.filter == OPENCV_FILTER:
         return _padded(_with_opencv(recipe, decoded, data, is_upright), recipe.size)
-    size = recipe.resized(decoded.width, decoded.height)
-    columns, rows = recipe.window(size[0]), recipe.window(size[1])
     if recipe.filter in KERNEL_FILTERS and (decoded.image is None or recipe.to_rgb == "before"):
         pixels = decoded.pixels if decoded.pixels is not None else array_of(decoded.to_pillow().convert("RGB"))
-        crop = resize_window(pixels, size, columns, rows, recipe.filter)
+        crop = _with_kernel(recipe, pixels)
     else:
+        size = recipe.resized(decoded.width, decoded.height)
+        columns, rows = recipe.window(size[0]), recipe.window(size[1])
         image = _with_pillow(recipe, decoded.to_pillow(), size)
         crop = array_of(image.crop((columns.start, rows.start, columns.stop, rows.stop)).convert("RGB"))
     if crop.dtype == np.uint8:
         crop = crop * np.uint32(0x010101)  # Copies grey into R, G and B.
     return _padded(crop, recipe.size)
+
+
+def _with_kernel(recipe: Recipe, pixels: NDArray[Any]) -> NDArray[Any]:
+    while recipe.halves(pixels.shape[1], pixels.shape[0]):
+        pixels = halve(pixels)
+    size = recipe.resized(pixels.shape[1], pixels.shape[0])
+    return resize_window(pixels, size, recipe.window(size[0]), recipe.window(size[1]), recipe.filter)
 
 
 def _with_pillow(recipe: Recipe, image: Image.Image, size: tuple[int, int]) -> Image.Image:

@@ -24,7 +24,7 @@ VALUE_MODES = {
     "none": ((0.0, 0.0, 0.0), (1.0, 1.0, 1.0)),
 }
 _CHOICES = {
-    "scaling": ("round", "truncate", "stretch", "none"),
+    "scaling": ("round", "truncate", "stretch", "none", "adm"),
     "filter": (*KERNEL_FILTERS, "nearest", OPENCV_FILTER),
     "crop": ("floor", "even"),
     "to_rgb": ("before", "after"),
@@ -70,15 +70,21 @@ class Recipe:
         """Which of R, G and B each stored channel holds."""
         return (2, 1, 0) if self.values == "caffe" else (0, 1, 2)
 
+    def halves(self, width: int, height: int) -> bool:
+        """Whether an image of this size is first halved with a box filter. Ask again for the result."""
+        return self.scaling == "adm" and min(width, height) >= 2 * self.resize
+
     def resized(self, width: int, height: int) -> tuple[int, int]:
-        """The width and height to which an image is resized before the crop."""
+        """The width and height to which an image is resized, after any halving and before the crop."""
         short = min(width, height)
         if self.scaling == "none":
             return width, height
         if self.scaling == "stretch":
             return self.resize, self.resize
+        scale = self.resize / short
+        if self.scaling == "adm":
+            return round(width * scale), round(height * scale)
         if self.scaling == "round":
-            scale = self.resize / short
             return math.floor(width * scale + 0.5), math.floor(height * scale + 0.5)
         return self.resize * width // short, self.resize * height // short
 
@@ -102,6 +108,7 @@ RECIPES = {
         Recipe("timm", filter="bicubic"),
         _with_value_mode(Recipe("mlperf", filter=OPENCV_FILTER, crop="floor"), "mlperf"),
         _with_value_mode(Recipe("cifar", size=32, resize=32, scaling="none", crop="floor"), "tf"),
+        _with_value_mode(Recipe("adm", size=256, resize=256, scaling="adm", filter="bicubic", crop="floor"), "tf"),
     )
 }
 
@@ -119,9 +126,7 @@ def make_recipe(given: str | Mapping[str, Any]) -> Recipe:
         key = spelling.replace("-", "_")
         changes[key] = _checked_value(key, value)
     name = changes.pop("name", "paddle")
-    if name not in RECIPES:
-        raise UsageError(f"There is no recipe named {name!r}. Choose from {', '.join(RECIPES)}.")
-    recipe = RECIPES[name]
+    recipe, crop_pct = _named(name)
     if "values" in changes or changes.get("dtype") == "uint8":
         recipe = _with_value_mode(recipe, changes.get("values", "none"))
     if "crop_pct" in changes and ("resize" in changes or not 0.1 <= changes["crop_pct"] <= 1):
@@ -129,10 +134,17 @@ def make_recipe(given: str | Mapping[str, Any]) -> Recipe:
     if "resize" not in changes and changes.keys() & {"size", "crop_pct"}:
         # Capped so that the division cannot overflow. `check_recipe` still refuses the size.
         size = min(changes.get("size", recipe.size), _MAX_SIDE + 1)
-        changes["resize"] = math.floor(size / changes.pop("crop_pct", _DEFAULT_CROP_PCT))
+        changes["resize"] = math.floor(size / changes.pop("crop_pct", crop_pct))
     recipe = replace(recipe, **changes)
     check_recipe(recipe)
     return recipe
+
+
+def _named(name: str) -> tuple[Recipe, float]:
+    """The recipe with this name, and the `crop_pct` that it has when only its size is changed."""
+    if name not in RECIPES:
+        raise UsageError(f"There is no recipe named {name!r}. Choose from {', '.join(RECIPES)}.")
+    return RECIPES[name], 1.0 if name == "adm" else _DEFAULT_CROP_PCT
 
 
 def check_recipe(recipe: Recipe) -> None:
@@ -144,6 +156,10 @@ def check_recipe(recipe: Recipe) -> None:
         raise UsageError(f"[recipe] size must be 1 to {_MAX_SIDE}, and resize 1 to {2 * _MAX_SIDE}.")
     if recipe.scaling != "none" and recipe.resize < recipe.size:
         raise UsageError(f"[recipe] resize ({recipe.resize}) must not be less than size ({recipe.size}).")
+    if recipe.scaling == "adm" and (recipe.filter not in KERNEL_FILTERS or recipe.to_rgb != "before"):
+        raise UsageError(
+            f'[recipe] scaling "adm" needs to_rgb = "before", and a filter of {", ".join(KERNEL_FILTERS)}.'
+        )
     numbers = (*recipe.mean, *recipe.std)
     if (len(recipe.mean), len(recipe.std)) != (3, 3) or not all(abs(number) < 1e4 for number in numbers):
         raise UsageError("[recipe] mean and std must each be three numbers, for R, G and B.")

@@ -30,6 +30,14 @@ def resize_window(pixels: Array, size: tuple[int, int], columns: range, rows: ra
     return _resize(pixels, *across, *down)
 
 
+def halve(pixels: Array) -> Array:
+    """All of `pixels` at half the width and height, rounded down, by Pillow's box filter."""
+    height, width = pixels.shape
+    # Not cached: these taps are quick to make, and grow with the image.
+    across, down = (_taps(side, side // 2, 0, side // 2, _BOX) for side in (width, height))
+    return _resize(pixels, *across, *down)
+
+
 @lru_cache(maxsize=1024)
 def _cached_taps(old: int, new: int, start: int, count: int, filter: str) -> tuple[Array, Array, Array]:
     # Pillow skips a pass that keeps the size. A box filter has the same effect, since it then copies each pixel.

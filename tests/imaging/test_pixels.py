@@ -12,9 +12,12 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import beam_pipeline
-from beam_pipeline.imaging.decode import array_of, pillow_of
+from beam_pipeline.base.limits import Limits
+from beam_pipeline.imaging.crop import resize_and_crop
+from beam_pipeline.imaging.decode import array_of, decode, pillow_of
 from beam_pipeline.imaging.recipes import KERNEL_FILTERS, make_recipe
 from beam_pipeline.imaging.resize import resize_window
+from beam_pipeline.imaging.tensors import write_tensor
 from beam_pipeline.imaging.values import to_pixels
 from tests.support import files, make, steps
 
@@ -60,11 +63,23 @@ def plain_mlperf(data):
     return (values - np.array([123.68, 116.78, 103.94], "float32")).transpose(2, 0, 1)
 
 
+def plain_adm(data, size=256):
+    image = Image.open(io.BytesIO(data)).convert("RGB")
+    while min(image.size) >= 2 * size:
+        image = two_passes(image, (image.width // 2, image.height // 2), Image.BOX)
+    scale = size / min(image.size)
+    image = two_passes(image, (round(image.width * scale), round(image.height * scale)), Image.BICUBIC)
+    left, top = ((side - size) // 2 for side in image.size)
+    values = np.array(image.crop((left, top, left + size, top + size))).astype("float32")
+    return (values / np.float32(127.5) - 1).transpose(2, 0, 1)
+
+
 PLAIN = {
     "paddle": plain_paddle,
     "torchvision": plain_torch,
     "timm": lambda data: plain_torch(data, filter=Image.BICUBIC),
     "mlperf": plain_mlperf,
+    "adm": plain_adm,
 }
 
 
@@ -134,6 +149,28 @@ def test_real_images_equal_the_plain_form(real_archive, real_data, expected, tmp
         assert tensor.tobytes() == PLAIN[recipe]((real_data / row["file"]).read_bytes()).tobytes(), row["file"]
 
 
+@pytest.mark.parametrize("size", [1, 16, 64])
+def test_adm_halves_large_images_first(tmp_path, size):
+    # Around the side at which halving starts; long sides that end in a half, which goes to even; and odd sides.
+    sides = [(127, 190), (128, 191), (129, 128), (96, 99), (96, 105), (256, 258), (256, 262), (515, 1031)]
+    members = variety() | {f"{width}x{height}.jpg": make.jpeg(width, (width, height)) for width, height in sides}
+    for name, tensor in tensors(tmp_path, members, {"name": "adm", "size": size}).items():
+        assert tensor.tobytes() == plain_adm(members[name], size).tobytes(), name
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [64, 256, 512])
+def test_real_images_equal_the_plain_adm_crop(real_data, size):
+    """Without a build, whose binary would take 2.2 GB at 512."""
+    recipe, paths = make_recipe({"name": "adm", "size": size}), sorted((real_data / "images").iterdir())
+    tensor = np.empty(recipe.image_bytes, np.uint8)
+    assert len(paths) == 700
+    for path in paths:
+        data = path.read_bytes()
+        write_tensor(recipe, resize_and_crop(recipe, decode(data, Limits()), data, is_upright=False), tensor)
+        assert tensor.tobytes() == plain_adm(data, size).tobytes(), path.name
+
+
 @pytest.mark.parametrize(
     ("table", "arithmetic"),
     [
@@ -190,6 +227,8 @@ def test_sixteen_bits_are_scaled_and_not_clipped(tmp_path):
         ({"mean": [123, 116, 103]}, "mean must be at most 1"),
         ({"std": [0, 1, 1]}, "std must be at least"),
         ({"dtype": "uint8", "values": "tf"}, "holds plain pixels"),
+        ({"name": "adm", "filter": "nearest"}, 'scaling "adm" needs'),
+        ({"name": "adm", "to_rgb": "after"}, 'scaling "adm" needs'),
     ],
 )
 def test_a_wrong_recipe_is_named(table, words):
