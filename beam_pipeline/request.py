@@ -174,9 +174,11 @@ def _notes_on_unused_options(settings: Settings, given: Collection[str], version
 
 def _needed_by(name: str, settings: Settings, versioned: bool) -> str | None:
     """What the option `name` needs in order to have an effect, if this split lacks it."""
-    if name == "recipe" and not registry.needs_pixels(settings):
+    if name in ("recipe", "size", "crop_pct") and not registry.needs_pixels(settings):
         with_tensors = [format for format in registry.FORMATS if format.needs_tensors]
         return f"{_write_flag(with_tensors)}, or --store png or jpeg"
+    if name == "crop_pct" and settings.recipe.scaling == "none":
+        return "a recipe that resizes"
     if name == "quality" and settings.store == "png":
         return "--store original or jpeg"
     if name == "seed" and settings.order not in ("shuffle", "hash") and not settings.holdout:
@@ -203,6 +205,8 @@ def _options_used_by(format: OutputFormat) -> set[str]:
     names = set(format.options)
     if format.is_sharded:
         names |= {"shards", "shard_size"}
+    if format.needs_tensors:
+        names |= {"dtype", "channels", "values"}
     if format.needs_files:
         names |= {"store", "shrink", "quality", "boxes", "boxes_on", "keep_columns"}
     return names

@@ -16,9 +16,9 @@ from PIL import ImageColor
 from beam_pipeline.base import wording
 from beam_pipeline.base.limits import Limits
 from beam_pipeline.config.options import ByteSize, Option, Share
-from beam_pipeline.config.settings import LIST_OPTIONS, OPTIONS, Settings, column_and_codes
+from beam_pipeline.config.settings import LIST_OPTIONS, OPTIONS, RECIPE_OPTIONS, Settings, column_and_codes
 from beam_pipeline.errors import UsageError
-from beam_pipeline.imaging.recipes import make_recipe
+from beam_pipeline.imaging.recipes import make_recipe, table_of
 from beam_pipeline.storage import urls
 
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
@@ -38,7 +38,8 @@ def checked_settings(given: Mapping[str, Any]) -> Settings:
 
     What depends on the output formats is left to the caller, `request.split_settings`.
     """
-    values = {name: check_option(name, value) for name, value in given.items() if value is not None}
+    given = _with_options_in_recipe({name: value for name, value in given.items() if value is not None})
+    values = {name: check_option(name, value) for name, value in given.items()}
     for required in ("input", "output"):
         if not values.get(required):
             raise UsageError(f"--{required} is required.")
@@ -129,6 +130,15 @@ def checked_holdout(given: Any) -> dict[str, float]:
     return dict(sorted(amounts.items()))
 
 
+def _with_options_in_recipe(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The options, with --size and its like moved into the recipe's table. They win over the keys that it has."""
+    changes = {name: check_option(name, given[name]) for name in RECIPE_OPTIONS if name in given}
+    table = table_of(given.get("recipe", {}))
+    if "crop_pct" in changes:
+        table.pop("resize", None)
+    return {name: value for name, value in given.items() if name not in changes} | {"recipe": table | changes}
+
+
 def _checked(option: Option, value: Any) -> Any:
     if option.kind is dict:
         return make_recipe(value)
@@ -176,7 +186,8 @@ def _checked_share(option: Option, value: Any) -> float:
         share = float(Decimal(found[1]) / (100 if found[2] else 1))
         if share <= 1:
             return share
-    raise UsageError(f"{option.flag} takes a share from 0 to 1, such as 0.05 or 5%, not {value!r}.")
+    example = "0.95 or 95%" if option.name == "crop_pct" else "0.05 or 5%"
+    raise UsageError(f"{option.flag} takes a share from 0 to 1, such as {example}, not {value!r}.")
 
 
 def _checked_columns(given: Iterable[str]) -> tuple[str, ...]:

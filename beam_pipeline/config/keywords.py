@@ -14,6 +14,7 @@ from beam_pipeline.config.settings import (
     Order,
     StoredImage,
 )
+from beam_pipeline.imaging.recipes import Channels, Dtype, ValueMode
 
 
 class BuildOptions(TypedDict, total=False):
@@ -55,6 +56,11 @@ class BuildOptions(TypedDict, total=False):
     split: str | None
     write: str | Sequence[str] | None
     recipe: str | Mapping[str, Any] | None
+    size: int | None
+    crop_pct: float | str | None
+    dtype: Dtype | None
+    channels: Channels | None
+    values: ValueMode | None
     exif: Exif | None
     background: str | None
     order: Order | None

@@ -9,8 +9,9 @@ from beam_pipeline.base import split_names
 from beam_pipeline.config.checking import check_option, checked_holdout, checked_split_codes
 from beam_pipeline.config.files import Config
 from beam_pipeline.config.options import flag_of
-from beam_pipeline.config.settings import LIST_OPTIONS, OPTIONS
+from beam_pipeline.config.settings import LIST_OPTIONS, OPTIONS, RECIPE_OPTIONS
 from beam_pipeline.errors import UsageError
+from beam_pipeline.imaging.recipes import table_of
 from beam_pipeline.storage import urls
 
 # In a split's input or list, it stands for the top-level input: the folder that the downloads are in.
@@ -78,7 +79,7 @@ def may_have_split_folders(config: Config, flags: Mapping[str, Any], *, versione
 
 def with_flags(options: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
     """The options with the flags on top. A recipe's name changes only the name in a `[recipe]` table."""
-    merged = {**options, **flags}
+    merged = _overlaid(options, flags)
     if isinstance(flags.get("recipe"), str) and isinstance(options.get("recipe"), Mapping):
         merged["recipe"] = {**options["recipe"], "name": flags["recipe"]}
     return merged
@@ -104,11 +105,19 @@ def layer(config: Config, flags: Mapping[str, Any]) -> Layered:
     for name in dict.fromkeys([*tables, *sources]):
         own, source = tables.get(name, {}), sources.get(name, "")
         shared = _without(tables[source], *_OWN_TO_A_HELD_OUT_SPLIT) if source else {}
-        given = with_flags(defaults | shared | own, flags) | {"split": name}
+        given = with_flags(_overlaid(defaults | shared, own), flags) | {"split": name}
         splits[name] = SplitOptions(given, frozenset(own), source)
     if picked is not None and picked not in splits:
         raise UsageError(f"{config.name} has no split {picked!r}. Its splits are {', '.join(splits)}.")
     return Layered(splits, picked)
+
+
+def _overlaid(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> dict[str, Any]:
+    """The options of both, where `upper` wins. So does a key of its recipe's table, over `size` or the like below."""
+    keys = set(table_of(upper.get("recipe", {})))
+    if "resize" in keys:
+        keys.add("crop_pct")
+    return _without(lower, *keys.intersection(RECIPE_OPTIONS)) | dict(upper)
 
 
 def _without(options: Mapping[str, Any], *names: str) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from typing import Literal, TypeAlias
 
 from beam_pipeline.base.limits import Limits
 from beam_pipeline.config.options import ByteSize, InFingerprint, Option, Share, option, options_of
-from beam_pipeline.imaging.recipes import RECIPES, Recipe
+from beam_pipeline.imaging.recipes import RECIPES, Channels, Dtype, Recipe, ValueMode
 
 LabelsFrom: TypeAlias = Literal["auto", "list", "folders", "names", "cls", "sidecars", "none"]
 Numbering: TypeAlias = Literal["zero", "one", "devkit"]
@@ -39,6 +39,19 @@ class Hashing:
     format: str
     # sha256 or phash.
     kind: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class _RecipeOptions:
+    """The options that set a key of the recipe. They end up in `Settings.recipe`, and so in the fingerprint."""
+
+    size: int | None = _output("the side of the recipe's crop", "N", default_text="the recipe's")
+    crop_pct: Share | None = _output(
+        "the crop's side over the resized short side, such as 0.95", "SHARE", default_text="the recipe's"
+    )
+    dtype: Dtype | None = _output("of the tensors; uint8 holds plain pixels", default_text="float32")
+    channels: Channels | None = _output("where the tensors have their channels", default_text="first")
+    values: ValueMode | None = _output("how pixels are scaled and normalised", default_text="the recipe's")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -263,8 +276,19 @@ def column_and_codes(split_column: str | None) -> tuple[str, dict[str, str]]:
     return column, {code.strip(): split.strip() for code, _, split in pairs}
 
 
-OPTIONS = options_of(Settings) | {
-    limit.name: Option("limits", typing.get_args(limit.type)[1], "N", name=limit.name, default=limit.default, kind=int)
-    for limit in fields(Limits)
-}
+def _all_options() -> dict[str, Option]:
+    """Every option by its name, in the order of `--help`."""
+    options = {}
+    for name, declared in options_of(Settings).items():
+        options[name] = declared
+        if name == "recipe":
+            options |= RECIPE_OPTIONS
+    for limit in fields(Limits):
+        help = typing.get_args(limit.type)[1]
+        options[limit.name] = Option("limits", help, "N", name=limit.name, default=limit.default, kind=int)
+    return options
+
+
+RECIPE_OPTIONS = options_of(_RecipeOptions)
+OPTIONS = _all_options()
 LIST_OPTIONS = tuple(name for name in OPTIONS if OPTIONS[name].in_fingerprint is _AS_INPUT)

@@ -3,10 +3,14 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, get_type_hints
+from typing import Any, Literal, TypeAlias, get_args, get_type_hints
 
 from beam_pipeline.base import serial
 from beam_pipeline.errors import UsageError
+
+Dtype: TypeAlias = Literal["float32", "float16", "uint8"]
+Channels: TypeAlias = Literal["first", "last"]
+ValueMode: TypeAlias = Literal["paddle", "torch", "caffe", "mlperf", "tf", "none"]
 
 IMAGENET_PIXEL_MEAN = (123.68, 116.779, 103.939)
 KERNEL_FILTERS = ("box", "bilinear", "hamming", "bicubic", "lanczos")
@@ -28,9 +32,9 @@ _CHOICES = {
     "filter": (*KERNEL_FILTERS, "nearest", OPENCV_FILTER),
     "crop": ("floor", "even"),
     "to_rgb": ("before", "after"),
-    "values": tuple(VALUE_MODES),
-    "channels": ("first", "last"),
-    "dtype": ("float32", "float16", "uint8"),
+    "values": get_args(ValueMode),
+    "channels": get_args(Channels),
+    "dtype": get_args(Dtype),
 }
 _ITEM_BYTES = {"float32": 4, "float16": 2, "uint8": 1}
 _MAX_SIDE = 4096
@@ -113,24 +117,25 @@ RECIPES = {
 }
 
 
+def table_of(given: str | Mapping[str, Any]) -> dict[str, Any]:
+    """A recipe's name or table as a table, with `_` for `-` in its keys. Raises UsageError for anything else."""
+    if not isinstance(given, str | Mapping):
+        raise UsageError(f"recipe must be a name or a table, not {given!r}.")
+    return {"name": given} if isinstance(given, str) else {key.replace("-", "_"): given[key] for key in given}
+
+
 def make_recipe(given: str | Mapping[str, Any]) -> Recipe:
     """A recipe from its name, or from a table of changes to the recipe that the table's `name` gives.
 
     For example, `make_recipe({"name": "timm", "size": 384})`. Raises UsageError for an unknown key or a wrong value.
     """
-    if not isinstance(given, str | Mapping):
-        raise UsageError(f"recipe must be a name or a table, not {given!r}.")
-    table = {"name": given} if isinstance(given, str) else dict(given)
-    changes = {}
-    for spelling, value in table.items():
-        key = spelling.replace("-", "_")
-        changes[key] = _checked_value(key, value)
+    changes = {key: _checked_value(key, value) for key, value in table_of(given).items()}
     name = changes.pop("name", "paddle")
     recipe, crop_pct = _named(name)
     if "values" in changes or changes.get("dtype") == "uint8":
         recipe = _with_value_mode(recipe, changes.get("values", "none"))
     if "crop_pct" in changes and ("resize" in changes or not 0.1 <= changes["crop_pct"] <= 1):
-        raise UsageError("[recipe] crop_pct must lie between 0.1 and 1, and takes the place of resize.")
+        raise UsageError("The recipe's crop_pct must lie between 0.1 and 1, and takes the place of resize.")
     if "resize" not in changes and changes.keys() & {"size", "crop_pct"}:
         # Capped so that the division cannot overflow. `check_recipe` still refuses the size.
         size = min(changes.get("size", recipe.size), _MAX_SIDE + 1)
@@ -151,38 +156,41 @@ def check_recipe(recipe: Recipe) -> None:
     """Raises UsageError unless every field is in range, and the fields agree with each other."""
     for key, choices in _CHOICES.items():
         if getattr(recipe, key) not in choices:
-            raise UsageError(f"[recipe] {key} must be one of {', '.join(choices)}.")
+            raise UsageError(f"The recipe's {key} must be one of {', '.join(choices)}.")
     if not (0 < recipe.size <= _MAX_SIDE and 0 < recipe.resize <= 2 * _MAX_SIDE):
-        raise UsageError(f"[recipe] size must be 1 to {_MAX_SIDE}, and resize 1 to {2 * _MAX_SIDE}.")
+        raise UsageError(f"The recipe's size must be 1 to {_MAX_SIDE}, and resize 1 to {2 * _MAX_SIDE}.")
     if recipe.scaling != "none" and recipe.resize < recipe.size:
-        raise UsageError(f"[recipe] resize ({recipe.resize}) must not be less than size ({recipe.size}).")
+        raise UsageError(
+            f"The recipe's resize ({recipe.resize}) must not be less than size ({recipe.size}). "
+            "Raise it, or pass --crop-pct in its place."
+        )
     if recipe.scaling == "adm" and (recipe.filter not in KERNEL_FILTERS or recipe.to_rgb != "before"):
         raise UsageError(
-            f'[recipe] scaling "adm" needs to_rgb = "before", and a filter of {", ".join(KERNEL_FILTERS)}.'
+            f"The recipe's scaling adm needs to_rgb before, and one of the filters {', '.join(KERNEL_FILTERS)}."
         )
     numbers = (*recipe.mean, *recipe.std)
     if (len(recipe.mean), len(recipe.std)) != (3, 3) or not all(abs(number) < 1e4 for number in numbers):
-        raise UsageError("[recipe] mean and std must each be three numbers, for R, G and B.")
+        raise UsageError("The recipe's mean and std must each be three numbers, for R, G and B.")
     if min(recipe.std) < 0.004:  # Less would overflow float16.
-        raise UsageError("[recipe] std must be at least 0.004.")
+        raise UsageError("The recipe's std must be at least 0.004.")
     if recipe.values in ("paddle", "torch") and max(recipe.mean) > 1:
         raise UsageError(
-            f'[recipe] values = "{recipe.values}" divides pixels by 255 first, so mean must be at most 1. '
+            f"The recipe's value mode {recipe.values} divides pixels by 255 first, so mean must be at most 1. "
             'For a mean on the scale of 0 to 255, set values = "none".'
         )
     if recipe.dtype == "uint8" and recipe != _with_value_mode(recipe, "none"):
-        raise UsageError('[recipe] dtype = "uint8" holds plain pixels: leave out values, mean and std.')
+        raise UsageError("The recipe's dtype uint8 holds plain pixels: leave out values, mean and std.")
 
 
 def _checked_value(key: str, value: Any) -> Any:
     kinds = {**get_type_hints(Recipe), "crop_pct": float}
     if key not in kinds:
-        raise UsageError(f"[recipe] has no key {key!r}. Its keys are {', '.join(kinds)}.")
+        raise UsageError(f"The recipe has no key {key!r}. Its keys are {', '.join(kinds)}.")
     try:
         value = serial.from_plain(kinds[key], value)
     except ValueError as error:
         expected = "a list of numbers" if key in ("mean", "std") else kinds[key].__name__
-        raise UsageError(f"[recipe] {key}: expected {expected}, found {value!r:.60}.") from error
+        raise UsageError(f"The recipe's {key}: expected {expected}, found {value!r:.60}.") from error
     if key in _CHOICES and value not in _CHOICES[key]:
-        raise UsageError(f"[recipe] {key} must be one of {', '.join(_CHOICES[key])}, not {value!r}.")
+        raise UsageError(f"The recipe's {key} must be one of {', '.join(_CHOICES[key])}, not {value!r}.")
     return value

@@ -227,8 +227,8 @@ def test_sixteen_bits_are_scaled_and_not_clipped(tmp_path):
         ({"mean": [123, 116, 103]}, "mean must be at most 1"),
         ({"std": [0, 1, 1]}, "std must be at least"),
         ({"dtype": "uint8", "values": "tf"}, "holds plain pixels"),
-        ({"name": "adm", "filter": "nearest"}, 'scaling "adm" needs'),
-        ({"name": "adm", "to_rgb": "after"}, 'scaling "adm" needs'),
+        ({"name": "adm", "filter": "nearest"}, "scaling adm needs"),
+        ({"name": "adm", "to_rgb": "after"}, "scaling adm needs"),
     ],
 )
 def test_a_wrong_recipe_is_named(table, words):
