@@ -123,7 +123,11 @@ class Settings:
         default_text="binary,tfrecord; tfrecord for train",
     )
     recipe: Recipe = _output(
-        f"the binary's pixels: {', '.join(RECIPES)}", "NAME", _ALWAYS, default=RECIPES["paddle"], default_text="paddle"
+        f"the binary's pixels: {', '.join(RECIPES)}, or timm:MODEL for that model's own settings",
+        "NAME",
+        _ALWAYS,
+        default=RECIPES["paddle"],
+        default_text="paddle",
     )
     exif: Exif | None = _output(
         "whether to turn images as their EXIF asks, and remove their location",

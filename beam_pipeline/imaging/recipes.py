@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias, get_args, get_type_hints
 
 from beam_pipeline.base import serial
 from beam_pipeline.errors import UsageError
+from beam_pipeline.imaging import timm_models
 
 Dtype: TypeAlias = Literal["float32", "float16", "uint8"]
 Channels: TypeAlias = Literal["first", "last"]
@@ -147,8 +148,12 @@ def make_recipe(given: str | Mapping[str, Any]) -> Recipe:
 
 def _named(name: str) -> tuple[Recipe, float]:
     """The recipe with this name, and the `crop_pct` that it has when only its size is changed."""
+    if name.startswith(timm_models.PREFIX):
+        keys = timm_models.recipe_keys(name.removeprefix(timm_models.PREFIX))
+        crop_pct = keys.pop("crop_pct")
+        return replace(RECIPES["timm"], **keys, resize=math.floor(keys["size"] / crop_pct)), crop_pct
     if name not in RECIPES:
-        raise UsageError(f"There is no recipe named {name!r}. Choose from {', '.join(RECIPES)}.")
+        raise UsageError(f"There is no recipe named {name!r}. Choose from {', '.join(RECIPES)} and timm:MODEL.")
     return RECIPES[name], 1.0 if name == "adm" else _DEFAULT_CROP_PCT
 
 
