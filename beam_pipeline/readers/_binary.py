@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,16 @@ from beam_pipeline.base.location import Location
 from beam_pipeline.dataset.splits import open_split
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.outputs.binary import framing as binary
-from beam_pipeline.readers._shared import check_number, check_size, class_names, digest_of, digest_of_files, limit_count
+from beam_pipeline.readers._records import Names
+from beam_pipeline.readers._shared import (
+    check_number,
+    check_size,
+    class_names,
+    digest_of,
+    digest_of_files,
+    limit_count,
+    wnids,
+)
 from beam_pipeline.storage import urls
 
 
@@ -28,13 +38,21 @@ class Binary:
             a length, which fetches what one index or one slice asks for.
         labels: An int64 array, counted from 0. All -1 if the split is unlabelled.
         class_names: The name of each label. Empty if no names are known.
+        wnids: The WordNet id of each label, or "" for a class that has none. Empty if no class has one.
     """
 
     def __init__(
-        self, url: str, shape: tuple[int, ...], dtype: np.dtype[Any], class_names: tuple[str, ...], digest: str = ""
+        self,
+        url: str,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        class_names: tuple[str, ...],
+        digest: str = "",
+        wnids: tuple[str, ...] = (),
+        folder_and_split: tuple[str, str] | None = None,
     ) -> None:
-        self._url, self._digest = url, digest
-        self.class_names = class_names
+        self._url, self._digest, self._folder_and_split = url, digest, folder_and_split
+        self.class_names, self.wnids = class_names, wnids
         self.images: NDArray[Any] | _RemoteImages = (
             np.memmap(url, dtype, "r", binary.HEADER_BYTES, shape)
             if urls.is_local(url)
@@ -60,7 +78,28 @@ class Binary:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A memory map would pickle all of its 30 GB.
-        return Binary, (self._url, self.images.shape, self.images.dtype, self.class_names, self._digest)
+        described = (self.class_names, self._digest, self.wnids, self._folder_and_split)
+        return Binary, (self._url, self.images.shape, self.images.dtype, *described)
+
+    def name(self, index: int) -> str:
+        """The image's path inside its source. The first call reads the split's index.
+
+        Raises:
+            UsageError: The binary was opened without a manifest.
+            DataError: The index is damaged, or the split was replaced since it was opened.
+        """
+        return self._names[range(len(self))[index]]
+
+    @cached_property
+    def _names(self) -> Names:
+        if self._folder_and_split is None:
+            raise UsageError(f"{self._url} holds no names. If `build` wrote it, pass its --output to open_binary.")
+        found, names = open_split(*self._folder_and_split), Names()
+        if digest_of_files(found.manifest.of_kind("binary")) != self._digest:
+            raise DataError(f"{self._url} was replaced since it was opened. Open it again.")
+        for row in found.rows():
+            names.append(row.name)
+        return names
 
     def batches(self, batch_size: int, *, first: int | None = None) -> Iterator[tuple[NDArray[Any], NDArray[np.int64]]]:
         """Iterates over the examples in order, in batches.
@@ -109,7 +148,8 @@ def open_binary(folder: Location, split: str | None = None) -> Binary:
         raise UsageError(f"{manifest.split} in {found.folder} has no binary. Build it with --write binary,tfrecord.")
     check_size(found, manifest.binary)
     shape, dtype = (manifest.count, *manifest.recipe.shape), np.dtype(manifest.recipe.dtype).newbyteorder("<")
-    return Binary(found.url(manifest.binary), shape, dtype, class_names(manifest), digest_of_files([manifest.binary]))
+    url, digest, place = found.url(manifest.binary), digest_of_files([manifest.binary]), (found.folder, manifest.split)
+    return Binary(url, shape, dtype, class_names(manifest), digest, wnids(manifest.classes), place)
 
 
 def open_bare_binary(file: Location, *, shape: Sequence[int] = (3, 224, 224), dtype: DTypeLike = "float32") -> Binary:

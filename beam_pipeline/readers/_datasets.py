@@ -4,7 +4,8 @@ import logging
 import random
 from abc import ABC, abstractmethod
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -15,17 +16,27 @@ from beam_pipeline import storage
 from beam_pipeline.base.limits import Limits
 from beam_pipeline.base.location import Location
 from beam_pipeline.base.wording import shorten
+from beam_pipeline.dataset.manifest import Column
 from beam_pipeline.dataset.splits import open_split
 from beam_pipeline.errors import BadImage, DataError, UsageError
 from beam_pipeline.imaging.appearance import Treatment, treated, treatment_of
 from beam_pipeline.imaging.decode import decode
 from beam_pipeline.readers._records import Names, Records
-from beam_pipeline.readers._shared import check_number, class_names, digest_of, digest_of_files
+from beam_pipeline.readers._shared import (
+    check_number,
+    class_names,
+    digest_of,
+    digest_of_files,
+    distinct_class_names,
+    wnids,
+)
 from beam_pipeline.storage import urls
 from beam_pipeline.tfrecords import keys, tf_example
 
 Transform = Callable[[Image.Image], Any]
 Policy = Literal["fail", "replace"]
+# An RGB image, and whatever follows the label in `dataset[i]`.
+_Example = tuple[Image.Image, tuple[Any, ...]]
 
 _log = logging.getLogger("beam_pipeline.readers")
 
@@ -39,17 +50,28 @@ class _Dataset(ABC):
     _names: Names
     _labels: "array[int]"
 
-    def __init__(self, transform: Transform | None, on_bad_image: Policy, max_tries: int) -> None:
+    def __init__(
+        self,
+        transform: Transform | None,
+        target_transform: Callable[[int], Any] | None,
+        on_bad_image: Policy,
+        max_tries: int,
+    ) -> None:
         if on_bad_image not in ("fail", "replace"):
             raise UsageError(f'on_bad_image must be "fail" or "replace", not {on_bad_image!r}.')
         check_number("max_tries", max_tries)
-        self.transform = transform
+        self.transform, self.target_transform = transform, target_transform
         self._replace_bad_images, self._max_tries = on_bad_image == "replace", max_tries
 
     @property
     def labels(self) -> NDArray[np.int64]:
         """Every example's label, read-only, as a sampler needs them."""
         return np.frombuffer(memoryview(self._labels).toreadonly(), np.int64)
+
+    @cached_property
+    def targets(self) -> list[int]:
+        """Every example's label in a list, as torchvision has them. Changing it does not change the examples."""
+        return self._labels.tolist()
 
     def name(self, index: int) -> str:
         """The example's path inside its source."""
@@ -58,35 +80,36 @@ class _Dataset(ABC):
     def __len__(self) -> int:
         return len(self._labels)
 
-    def __getitem__(self, index: int) -> tuple[Any, int]:
-        """An RGB Pillow image, or what the transform makes of it, and its label."""
+    def __getitem__(self, index: int) -> tuple[Any, ...]:
+        """An RGB Pillow image and its label, or what the transforms make of them; then any columns asked for."""
         position = self._position(index)
         if self._replace_bad_images:
-            image, position = self._first_good(position)
+            (image, extras), position = self._first_good(position)
         else:
-            image = self._image(position)
+            image, extras = self._read(position)
         if self.transform is not None:
             image = self.transform(image)
-        return image, self._labels[position]
+        label = self._labels[position]
+        return image, label if self.target_transform is None else self.target_transform(label), *extras
 
     @abstractmethod
-    def _image(self, position: int) -> Image.Image:
-        """Reads one image as RGB. Raises DataError if the example is bad, and StorageError if storage fails."""
+    def _read(self, position: int) -> _Example:
+        """Reads one example. Raises DataError if it is bad, and StorageError if storage fails."""
 
     def _position(self, index: int) -> int:
         if not -len(self) <= index < len(self):
             raise IndexError(f"There is no example {index} among {len(self):,}.")
         return int(index) % len(self)
 
-    def _first_good(self, position: int) -> tuple[Image.Image, int]:
-        """The image at `position`, or else a good one drawn at random, with the position that it came from."""
+    def _first_good(self, position: int) -> tuple[_Example, int]:
+        """The example at `position`, or else a good one drawn at random, with the position that it came from."""
         # Drawn from the position alone, so that every worker and every epoch makes the same choice.
         drawn = random.Random(position).sample(range(len(self)), min(self._max_tries, len(self)))
         candidates = [position, *(other for other in drawn if other != position)][: self._max_tries]
         faults = []
         for candidate in candidates:
             try:
-                return self._image(candidate), candidate
+                return self._read(candidate), candidate
             except DataError as fault:
                 _log.warning("Passing over a bad example: %s", fault)
                 faults.append(fault)
@@ -98,18 +121,26 @@ class ShardDataset(_Dataset):
 
     `dataset[i]` is `(image, label)`: an RGB Pillow image, or what `transform` makes of it, and an int counted from 0.
     In an unlabelled split the label is -1. It reads one record, and checks its checksum and name. The dataset works in
-    forked and in spawned workers.
+    forked and in spawned workers. With `classes`, `class_to_idx` and `targets`, it stands in for torchvision's
+    `ImageFolder`.
+
+    Attributes:
+        class_names: The name of each label, or its wnid if it has no name. Empty if only numbers are known.
+        wnids: The WordNet id of each label, or "" for a class that has none. Empty if no class has one.
+        column_names: The columns that the build stored with --keep-columns.
 
     Args:
         folder: The `--output` of `build` or `rebuild`: a path, gs:// or s3://.
         split: The split's name. By default the folder's only split, or else "validation".
         transform: A function to apply to each image.
+        target_transform: A function to apply to each label.
+        with_columns: Whether `dataset[i]` is `(image, label, columns)`, with a dict as from `columns`.
         on_bad_image: With "fail", a bad example raises DataError. With "replace", it is logged, and another example
             takes its place, with its own label.
         max_tries: With "replace", the most examples to read for one index before raising DataError.
 
     Raises:
-        UsageError: An argument is wrong, or the split was built without shards.
+        UsageError: An argument is wrong, or the split was built without shards, or without the columns asked for.
         DataError: The split is not finished, or its manifest or index is damaged.
         StorageError: The disk or the bucket cannot be read. "replace" never hides this.
 
@@ -124,25 +155,57 @@ class ShardDataset(_Dataset):
         split: str | None = None,
         *,
         transform: Transform | None = None,
+        target_transform: Callable[[int], Any] | None = None,
+        with_columns: bool = False,
         on_bad_image: Policy = "fail",
         max_tries: int = 10,
     ) -> None:
-        super().__init__(transform, on_bad_image, max_tries)
+        super().__init__(transform, target_transform, on_bad_image, max_tries)
         found = open_split(folder, split)
+        manifest = found.manifest
+        if with_columns and not manifest.columns:
+            raise UsageError(
+                f"{manifest.split} in {found.folder} has no kept columns. "
+                "Build it with --keep-columns, or leave out with_columns."
+            )
         self._folder, self._records = found.folder, Records(found)
         self._names, self._labels = self._records.names, self._records.labels
-        self.class_names = class_names(found.manifest)
-        self._split, self._digest = found.manifest.split, digest_of_files(found.manifest.shards)
+        self._split, self._digest = manifest.split, digest_of_files(manifest.shards)
+        self._class_table, self._class_count = manifest.classes, manifest.class_count
+        self._columns, self._with_columns = manifest.columns, with_columns
+        self.class_names, self.wnids = class_names(manifest), wnids(manifest.classes)
+        self.column_names = tuple(column.name for column in manifest.columns)
+
+    @cached_property
+    def classes(self) -> list[str]:
+        """For each label: its wnid, or else its name. If names are unknown or repeat, the labels as text."""
+        return distinct_class_names(self._class_table, self._class_count)
+
+    @cached_property
+    def class_to_idx(self) -> dict[str, int]:
+        """The label of each name in `classes`."""
+        return {name: label for label, name in enumerate(self.classes)}
+
+    def columns(self, index: int) -> dict[str, Any]:
+        """An example's kept columns by name, each an int, float or str, or a list of those. A missing number is NaN.
+
+        It reads the record, but does not decode its image. Raises DataError for a damaged one, even with "replace".
+        """
+        return _column_values(self._columns, self._payload(self._position(index)))
 
     def __repr__(self) -> str:
         return f"ShardDataset(split={self._split!r}, examples={len(self)}, digest={self._digest!r})"
 
-    def _image(self, position: int) -> Image.Image:
-        (payload,) = self._records.read(range(position, position + 1))
+    def _payload(self, position: int) -> bytes:
+        return self._records.read(range(position, position + 1))[0]
+
+    def _read(self, position: int) -> _Example:
+        payload = self._payload(position)
         data, height, width = tf_example.parse(payload, keys.ENCODED, keys.HEIGHT, keys.WIDTH)
         # The build accepted an image of this size, so the default limits must not refuse it.
         limits = Limits(max_pixels=height * width, max_aspect=max(height, width))
-        return _decode_rgb(data, limits, _AS_STORED, f"{self._folder}, example {position} ({self._names[position]})")
+        image = _decode_rgb(data, limits, _AS_STORED, f"{self._folder}, example {position} ({self._names[position]})")
+        return image, (_column_values(self._columns, payload),) if self._with_columns else ()
 
 
 class ListDataset(_Dataset):
@@ -155,6 +218,7 @@ class ListDataset(_Dataset):
         root: The folder that holds the images: a path, gs:// or s3://.
         label_file: A list in which each line has a path below `root`, and a label counted from 0.
         transform: A function to apply to each image.
+        target_transform: A function to apply to each label.
         on_bad_image: "fail" or "replace", as for `ShardDataset`.
         max_tries: With "replace", the most examples to read for one index before raising DataError.
 
@@ -173,10 +237,11 @@ class ListDataset(_Dataset):
         label_file: Location,
         *,
         transform: Transform | None = None,
+        target_transform: Callable[[int], Any] | None = None,
         on_bad_image: Policy = "fail",
         max_tries: int = 10,
     ) -> None:
-        super().__init__(transform, on_bad_image, max_tries)
+        super().__init__(transform, target_transform, on_bad_image, max_tries)
         self._root = urls.normalise(root)
         self._names, self._labels = _read_list(urls.normalise(label_file))
 
@@ -184,12 +249,20 @@ class ListDataset(_Dataset):
         digest = digest_of(*self._names.buffers(), self._labels)
         return f"ListDataset(root={self._root!r}, examples={len(self)}, digest={digest!r})"
 
-    def _image(self, position: int) -> Image.Image:
+    def _read(self, position: int) -> _Example:
         url = urls.join(self._root, self._names[position])
         data = storage.store(url).read_all(url)
         if data is None:
             raise DataError(f"{url} is listed, but does not exist. Check the root, or correct the list.")
-        return _decode_rgb(data, Limits(), treatment_of(url), url)
+        return _decode_rgb(data, Limits(), treatment_of(url), url), ()
+
+
+def _column_values(columns: Sequence[Column], payload: bytes) -> dict[str, Any]:
+    features, values = tf_example.parse_all(payload), {}
+    for column in columns:
+        items = [item.decode() if column.type == "text" else item for item in features[column.name]]
+        values[column.name] = items if column.is_list else items[0]
+    return values
 
 
 def _decode_rgb(data: bytes, limits: Limits, treatment: Treatment, place: str) -> Image.Image:

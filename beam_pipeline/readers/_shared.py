@@ -1,19 +1,22 @@
 """What the readers share: the current version, checks of arguments and files, digests for `repr`, and class names."""
 
 import hashlib
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from numbers import Integral
 from typing import Any
 
 from beam_pipeline import storage
 from beam_pipeline.base.location import Location
 from beam_pipeline.dataset import splits
-from beam_pipeline.dataset.manifest import File, Manifest
+from beam_pipeline.dataset.manifest import Class, File, Manifest
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.storage import urls
 
 VERIFY_ADVICE = "Run `imagenet-beam verify`."
+
+_WNID = re.compile(r"n\d{8}", re.ASCII)
 
 
 def current_folder(root: Location) -> str:
@@ -70,3 +73,18 @@ def digest_of_files(files: Iterable[File]) -> str:
 def class_names(manifest: Manifest) -> tuple[str, ...]:
     """The name of each label, or its wnid if it has no name. Empty if only numbers are known."""
     return tuple(known.name or known.id for known in manifest.classes)
+
+
+def wnids(classes: Sequence[Class]) -> tuple[str, ...]:
+    """The WordNet id of each label, or "" for a class that has none. Empty if no class has one."""
+    found = tuple(known.id if _WNID.fullmatch(known.id) else "" for known in classes)
+    return found if any(found) else ()
+
+
+def distinct_class_names(classes: Sequence[Class], count: int) -> list[str]:
+    """A different name for each of `count` labels: its wnid, or else its name, as a class's folder is called.
+
+    Where that would leave two classes with one name, all are named by their labels.
+    """
+    names = [known.id if _WNID.fullmatch(known.id) else known.name or known.id for known in classes]
+    return names if len(set(names) - {""}) == count else [str(label) for label in range(count)]
