@@ -63,7 +63,9 @@ def settings_from_keywords(
 
 def split_settings(given: Mapping[str, Any], *, versioned: bool = False) -> Settings:
     """Checks one split's options, also against its output formats. Raises UsageError for a wrong one."""
-    settings = checked_settings(given)
+    settings = checked_settings(
+        {**given, "recipe": _default_recipe(given.get("write")) if given.get("recipe") is None else given["recipe"]}
+    )
     # A version's folder holds nothing of the user's, so a rebuild needs no --overwrite.
     settings = replace(settings, write=_format_names(settings.write), overwrite=settings.overwrite or versioned)
     if settings.md5 and "binary" not in settings.write:
@@ -73,6 +75,13 @@ def split_settings(given: Mapping[str, Any], *, versioned: bool = False) -> Sett
         _check_names(settings, format)
     names_given = {name for name, value in given.items() if value is not None}
     return replace(settings, remarks=_notes_on_unused_options(settings, names_given, versioned))
+
+
+def _default_recipe(write: Any) -> str | None:
+    """The recipe that the readers of these formats expect, if all that apply one expect the same."""
+    formats = map(registry.named, _format_names(check_option("write", write))) if write else ()
+    recipes = {format.default_recipe for format in formats if format.applies_recipe}
+    return recipes.pop() if len(recipes) == 1 else None
 
 
 def _alone(split: Settings) -> DatasetSettings:
@@ -87,7 +96,7 @@ def _of_dataset(config: Config, flags: Mapping[str, Any], versioned: bool) -> Da
         check_option(name, value)
     layered = layering.layer(config, flags)
     splits = _with_own_md5s([_of_split(name, options, versioned) for name, options in layered.splits.items()])
-    _refuse_same_shard_names(splits)
+    _refuse_same_paths(splits)
     picked = next((split for split in splits if split.split == layered.picked), None)
     if picked and (picked.dry_run or not versioned):
         return _alone(picked)
@@ -127,14 +136,14 @@ def _with_own_md5s(splits: Sequence[Settings]) -> list[Settings]:
     ]
 
 
-def _refuse_same_shard_names(splits: Sequence[Settings]) -> None:
+def _refuse_same_paths(splits: Sequence[Settings]) -> None:
     owners: dict[str, str] = {}
     for split in splits:
-        name = split.name_of_shard(0, split.shards or 1)
-        if "tfrecord" in split.write and owners.setdefault(name, split.split) != split.split:
-            raise UsageError(
-                f"{owners[name]} and {split.split} would both write {name}. Put {{split}} in --shard-name."
-            )
+        for format in registry.written_by(split):
+            path = format.path(split, 0, split.shards or 1)
+            if owners.setdefault(path, split.split) != split.split:
+                way_out = "Put {split} in --shard-name" if "shard_name" in format.options else "Rename one"
+                raise UsageError(f"{owners[path]} and {split.split} would both write {path}. {way_out}.")
 
 
 def _format_names(given: Sequence[str]) -> tuple[str, ...]:
@@ -175,7 +184,7 @@ def _notes_on_unused_options(settings: Settings, given: Collection[str], version
 def _needed_by(name: str, settings: Settings, versioned: bool) -> str | None:
     """What the option `name` needs in order to have an effect, if this split lacks it."""
     if name in ("recipe", "size", "crop_pct") and not registry.needs_pixels(settings):
-        with_tensors = [format for format in registry.FORMATS if format.needs_tensors]
+        with_tensors = [format for format in registry.FORMATS if format.applies_recipe]
         return f"{_write_flag(with_tensors)}, or --store png or jpeg"
     if name == "crop_pct" and settings.recipe.scaling == "none":
         return "a recipe that resizes"
@@ -208,7 +217,9 @@ def _options_used_by(format: OutputFormat) -> set[str]:
     if format.needs_tensors:
         names |= {"dtype", "channels", "values"}
     if format.needs_files:
-        names |= {"store", "shrink", "quality", "boxes", "boxes_on", "keep_columns"}
+        names |= {"store", "shrink", "quality"}
+    if format.needs_files and format.stores_features:
+        names |= {"boxes", "boxes_on", "keep_columns"}
     return names
 
 

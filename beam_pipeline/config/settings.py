@@ -116,7 +116,7 @@ class Settings:
         default_text="the source's split folders, or else validation",
     )
     write: tuple[str, ...] = _output(
-        "any of binary, tfrecord, webdataset, parquet, tfds and array-record",
+        "any of binary, tfrecord, imagefolder, webdataset, parquet, tfds, array-record, npy, npz and edm2",
         "KIND,KIND",
         _ALWAYS,
         default=("binary", "tfrecord"),

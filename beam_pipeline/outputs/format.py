@@ -198,6 +198,8 @@ class OutputFormat:
     needs_files: bool = False
     stores_features: bool = True
     loose_files: LooseFiles | None = None
+    # The recipe that its readers expect, if that is not the usual default.
+    default_recipe: str | None = None
     # Whether its usual readers open those files with Pillow, and so fail on flawed metadata.
     is_read_with_pillow: bool = False
     # Whether it has --shards files, or one.

@@ -60,7 +60,9 @@ def test_the_same_images_from_another_archive_are_not_decoded(two_splits, tmp_pa
     config["splits"]["train"]["input"] = files.put(tmp_path / "train.zip", make.zip_of(dict(reversed(members.items()))))
     decoded = datasets.watch_decoding(monkeypatch)
     second = two_splits.rebuild(tmp_path / "root", config=config, write=EVERY_FORMAT)
-    assert (decoded, second.files_reused, len(linked(first.folder, second.folder))) == ([], 22, 22)
+    files_of_a_split, loose_images = 14, sum(map(len, two_splits.splits.values()))
+    assert (decoded, second.files_reused) == ([], 2 * files_of_a_split)
+    assert len(linked(first.folder, second.folder)) == second.files_reused + loose_images
 
 
 def test_a_file_that_comes_out_the_same_is_linked_although_another_format_needed_its_images(two_splits, tmp_path):

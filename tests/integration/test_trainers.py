@@ -105,6 +105,24 @@ def test_dali_reads_tfrecords_and_webdataset_on_the_cpu(run, built):
     assert run("with_dali", built) == {"tfrecord": EXPECTED, "webdataset": EXPECTED}
 
 
+def test_class_folders_give_our_labels_in_torchvision_timm_and_datasets(run, tmp_path):
+    classes = ["Zebra", "apple", "class 9", "class 10", "a/../b", "test tube", "train"]
+    labels = {"train": list(range(7)) * 2, "validation": [0, 2, 3, 5, 6]}
+    members, rows, expected = {}, ["file,label,split"], {"train": [], "validation": []}
+    for number, (split, label) in enumerate((split, label) for split in labels for label in labels[split]):
+        members[f"{number}/val_1.jpg"] = data = make.jpeg(number)
+        rows.append(f"{number}/val_1.jpg,{label},{split}")
+        expected[split].append([zlib.crc32(Image.open(io.BytesIO(data)).tobytes()), label])
+    source = files.put(tmp_path / "in.tar", make.tar(members | {"list.csv": "\n".join(rows).encode()}))
+    options = {"classes": files.put(tmp_path / "classes.json", json.dumps(classes)), "write": "imagefolder"}
+    graph.build(source, tmp_path / "out", split_column="split:train=train,validation=validation", **options)
+    found = run("with_class_folders", tmp_path / "out")
+    for split, examples in expected.items():
+        by_reader = {reader: sorted(given) for reader, given in found[split].items()}
+        assert by_reader == dict.fromkeys(("torchvision", "timm", "datasets"), sorted(examples))
+    assert found["losses"][1] < found["losses"][0]
+
+
 def test_every_reader_sees_the_same_upright_picture(run, tmp_path):
     turned = {
         f"turned-{x}.jpg": make.encoded(pictures.PHOTO, quality=98, subsampling=0, exif=pictures.exif(x, located=True))

@@ -114,6 +114,34 @@ def with_dali(out):
     }
 
 
+def with_class_folders(out):
+    """What each reader gives for the two splits, and the loss before and after a training step."""
+    import datasets
+    import timm.data
+    import torch
+    import torchvision
+
+    root, found = f"{out}/imagefolder", {}
+    loaded = datasets.load_dataset("imagefolder", data_dir=root)
+    for split, folder in (("train", f"{root}/train"), ("validation", f"{root}/val")):
+        options = {"class_map": f"{folder}.class_map.txt"} if split == "validation" else {}
+        found[split] = {
+            "torchvision": seen(torchvision.datasets.ImageFolder(folder, allow_empty=split == "validation")),
+            "timm": seen(timm.data.create_dataset("", root, split=split, **options)),
+            "datasets": seen((row["image"], row["label"]) for row in loaded[split]),
+        }
+    training = torchvision.datasets.ImageFolder(f"{root}/train", torchvision.transforms.ToTensor())
+    images, labels = next(iter(torch.utils.data.DataLoader(training, batch_size=len(training))))
+    torch.manual_seed(0)
+    model = torch.nn.Linear(images[0].numel(), len(training.classes))
+    optimiser, losses = torch.optim.SGD(model.parameters(), lr=1e-4), []
+    for _ in range(2):
+        losses.append(torch.nn.functional.cross_entropy(model(images.flatten(1)), labels))
+        losses[-1].backward()
+        optimiser.step()
+    return found | {"losses": [loss.item() for loss in losses]}
+
+
 def pictures_in_every_reader(out):
     """Each reader's images, as lists of RGB pixels."""
     sys.path.append(sys.argv[3])

@@ -56,6 +56,14 @@ def test_npy_can_be_mapped(tmp_path, dtype):
     assert (mapped.shape, mapped.dtype, mapped.tobytes()) == ((40, 3, 16, 16), dtype, binary.getvalue()[8:-320])
 
 
+def test_edm2_alone_takes_the_adm_crop():
+    def recipe(write, **options):
+        return split_settings({"input": "in", "output": "out", "write": write} | options).recipe
+
+    assert (recipe("edm2,tfrecord").name, recipe("edm2").size, recipe("edm2", size=64).size) == ("adm", 256, 64)
+    assert (recipe("edm2,binary").name, recipe("edm2", recipe="timm").name) == ("paddle", "timm")
+
+
 def test_edm2_without_labels(tmp_path):
     with zipfile.ZipFile(build(tmp_path, write="edm2", labels_from="none")("edm2/validation.zip")) as edm2:
         assert json.loads(edm2.read("dataset.json")) == {"labels": None}

@@ -159,3 +159,8 @@ def test_a_rebuild_reuses_images_and_prunes_them(request, store, monkeypatch):
     second = build(place, more | {list(more)[-1]: photos.photo("new")}, versioned=True, keep=1)
     assert 0 < len(converted) <= 16 and len(tree(second.folder)) == 40 and not files.listing(first.folder)
     assert beam_pipeline.verify(f"{place}/out").sound
+
+
+def test_two_splits_never_share_a_folder(tmp_path):
+    with pytest.raises(UsageError, match="val and validation would both write imagefolder/val"):
+        build(tmp_path, config={"splits": {"val": {}, "validation": {}}})

@@ -35,7 +35,7 @@ def test_it_verifies_and_the_same_command_leaves_it_unchanged(name):
         assert any("--force builds it" in note for note in split.notes) == (name != "imagenet-config")
 
 
-@pytest.mark.parametrize("format", outputs.WITH_FILES)
+@pytest.mark.parametrize("format", ["tfrecord", "webdataset", "parquet", "tfds", "array-record"])
 def test_every_format_of_a_version_opens(format):
     folder = readers.current_folder("photos")
     found = [example for split in ("train", "validation") for example in outputs.read(folder, format, split)]

@@ -91,8 +91,8 @@ def digests(folder):
 
 
 def without_hashes(folder):
-    """Like `digests`, without the files of hashes, which earlier releases did not always write."""
-    return {path: digest for path, digest in digests(folder).items() if not path.startswith("hashes/")}
+    """Like `digests`, without the files of hashes and the dataset card, which earlier releases did not always write."""
+    return {x: digest for x, digest in digests(folder).items() if not x.startswith(("hashes/", "parquet/README.md"))}
 
 
 def published(folder):

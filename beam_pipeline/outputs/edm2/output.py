@@ -126,6 +126,7 @@ EDM2 = OutputFormat(
         f"zipfile.ZipFile({f'{place.folder}/{place.split}.zip'!r})" if urls.is_local(place.folder) else ""
     ),
     needs_crops=True,
+    default_recipe="adm",
     depends_on_all_classes=False,
     examples_per_block=_IMAGES_PER_BLOCK,
     bytes_per_example=lambda settings: _member_bytes(settings.recipe.size),

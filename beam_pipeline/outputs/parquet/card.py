@@ -10,10 +10,13 @@ from beam_pipeline.dataset.manifest import Manifest
 # The Hub's names for numbers of examples.
 _SIZES = ("n<1K", "1K<n<10K", "10K<n<100K", "100K<n<1M", "1M<n<10M", "10M<n<100M", "100M<n<1B")
 _MAX_CLASSES_SHOWN = 20
+_FIRST_REVISION = 5
 
 
-def dataset_card(manifests: Sequence[Manifest]) -> str:
+def dataset_card(manifests: Sequence[Manifest]) -> str | None:
     """`README.md`. It names no input, since it is meant to be published, and no licence, which only the user knows."""
+    if all(item.output_revision < _FIRST_REVISION for item in manifests):  # A stored dataset stays as it is.
+        return None
     total, fullest = sum(item.count for item in manifests), max(manifests, key=lambda item: item.class_count)
     size = _SIZES[min(len(_SIZES) - 1, max(0, len(str(total)) - 3))]
     names = [_as_text(fullest.class_name(label)) for label in range(min(fullest.class_count, _MAX_CLASSES_SHOWN))]

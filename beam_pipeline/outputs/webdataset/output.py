@@ -93,7 +93,8 @@ def _python_line(place: Place) -> str:
         shards = f"[{start!r} + f'{{n:06d}}{end}' for n in range({place.shards})]"
     else:
         shards = repr(f"{start}{{000000..{place.shards - 1:06d}}}{end}")
-    return f"webdataset.WebDataset({shards}, shardshuffle=False).decode('pil').to_tuple('jpg;png', 'cls')"
+    options = "shardshuffle=False, nodesplitter=webdataset.split_by_node"
+    return f"webdataset.WebDataset({shards}, {options}).decode('pil').to_tuple('jpg;png', 'cls')"
 
 
 WEBDATASET = shard_format(
