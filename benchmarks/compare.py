@@ -28,7 +28,7 @@ from benchmarks.harness import (
 from benchmarks.on_dask import measure_on_dask
 
 IMAGE_BYTES = 602_112
-FORMATS = ("webdataset", "parquet", "tfds", "array-record")
+FORMATS = ("webdataset", "parquet", "tfds", "array-record", "imagefolder", "edm2")
 # The emulator holds in memory the input, the parts, and every stage of a composed binary.
 MOST_IMAGES_ON_GCS = 5000
 # Those that run unless --only names others.
@@ -99,6 +99,8 @@ def entrants(folder: Path, count: int) -> dict[str, Entrant]:
         ),
         "shards-dask": Entrant(dask, shards, on_dask("val.tar", "--write=tfrecord")),
         **{name: Entrant("imagenet-beam", f"{name}; checked", build("val.tar", f"--write={name}")) for name in FORMATS},
+        "serial-edm2": Entrant("Serial Pillow script", "edm2; no fsync", peer("serial-edm2")),
+        "untar": Entrant("tar x and sync", "the tar's files", peer("untar")),
         "from-parquet": Entrant("imagenet-beam from Parquet", shards, build("parquet", "--write=tfrecord")),
         "loose-shards": from_loose("tfrecord"),
         "litdata": Entrant("litdata's optimize", "its chunks", converter("litdata")),
@@ -175,6 +177,7 @@ def ratios(found: dict[str, Measurement]) -> Iterator[tuple[str, str]]:
         ("Both outputs, time on Dask over the local time", "dask", "both"),
         ("Shards, time on Dask over the local time", "shards-dask", "shards"),
         *((f"Time for {name} over that for tfrecord", name, "shards") for name in FORMATS),
+        ("edm2, times as fast as the serial script", "serial-edm2", "edm2"),
         ("Shards, time from Parquet over time from tar", "from-parquet", "shards"),
     ):
         if seconds.keys() >= {over, under}:

@@ -193,8 +193,39 @@ def write_floor(flags: int, tar: str, folder: str) -> None:
     os.fsync(output)
 
 
+def serial_edm2(tar: str, folder: str) -> None:
+    """The ADM crop at 256 with Pillow, as uncompressed PNGs in a zip."""
+    import json
+    import zipfile
+
+    from PIL import Image
+
+    source, labels = os.open(tar, os.O_RDONLY), []
+    with zipfile.ZipFile(f"{folder}/out.zip", "w") as archive:
+        for at, offset, size, label, _ in read_examples(tar):
+            image = Image.open(io.BytesIO(os.pread(source, size, offset))).convert("RGB")
+            while min(image.size) >= 512:
+                image = image.resize((image.width // 2, image.height // 2), Image.Resampling.BOX)
+            width, height = (round(side * (256 / min(image.size))) for side in image.size)
+            left, top = (width - 256) // 2, (height - 256) // 2
+            crop = image.resize((width, height), Image.Resampling.BICUBIC).crop((left, top, left + 256, top + 256))
+            crop.save(png := io.BytesIO(), "PNG", compress_level=0)
+            archive.writestr(name := f"{at // 1000:05d}/img{at:08d}.png", png.getvalue())
+            labels.append([name, label])
+        archive.writestr("dataset.json", json.dumps({"labels": labels}))
+
+
+def untar(tar: str, folder: str) -> None:
+    import subprocess
+
+    subprocess.run(["tar", "--extract", "--file", tar, "--directory", folder], check=True)
+    subprocess.run(["sync", "--file-system", folder], check=True)
+
+
 PROGRAMS: dict[str, Callable[[str, str], None]] = {
     "serial": serial,
+    "serial-edm2": serial_edm2,
+    "untar": untar,
     "pillow-pool": partial(pool, with_pillow),
     "opencv-pool": partial(pool, with_opencv),
     "tf-data": tf_data,

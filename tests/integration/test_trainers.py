@@ -109,7 +109,7 @@ def test_class_folders_give_our_labels_in_torchvision_timm_and_datasets(run, tmp
     classes = ["Zebra", "apple", "class 9", "class 10", "a/../b", "test tube", "train"]
     labels = {"train": list(range(7)) * 2, "validation": [0, 2, 3, 5, 6]}
     members, rows, expected = {}, ["file,label,split"], {"train": [], "validation": []}
-    for number, (split, label) in enumerate((split, label) for split in labels for label in labels[split]):
+    for number, (split, label) in enumerate((name, x) for name in labels for x in labels[name]):
         members[f"{number}/val_1.jpg"] = data = make.jpeg(number)
         rows.append(f"{number}/val_1.jpg,{label},{split}")
         expected[split].append([zlib.crc32(Image.open(io.BytesIO(data)).tobytes()), label])
