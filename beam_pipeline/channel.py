@@ -34,6 +34,8 @@ T = TypeVar("T")
 ACTIVITIES = ("comparing", "checking", "listing", "listing-inner", "converting", "assembling", "verifying", "hashing")
 # On a cluster, a job that is under way looks for the stop mark this often, since each look may be a request.
 STOP_CHECK_SECONDS = 1
+# A job that is under way says how far it has come at most this often. On a cluster, each time may be a request.
+_LOCAL_PROGRESS_SECONDS, _CLUSTER_PROGRESS_SECONDS = 1, 5
 
 
 class Stopped(Exception):
@@ -94,6 +96,26 @@ class Channel:
     def advance(self, stage: str, key: str, done: int) -> None:
         """Says how far the job `key` has come. Saying it twice does no harm."""
         self._mark(stage, f"job-{self.split_number}-{key}", done)
+
+    def advancing(self, stage: str, key: str, clock: Callable[[], float] = time.monotonic) -> Callable[[int], None]:
+        """`advance` for the inner loop of one job: a function of `done` that is cheap enough to call often.
+
+        Without it, progress could stay at 0 until the end: a worker's jobs take turns, so they all end together.
+        """
+        seconds = _LOCAL_PROGRESS_SECONDS if self.local else _CLUSTER_PROGRESS_SECONDS
+        due, said = clock() + seconds, 0
+
+        def advance_when_due(done: int) -> None:
+            nonlocal due, said
+            if done > said and clock() >= due:
+                self.advance(stage, key, done)
+                if said and self.folder:  # The driver lists all marks at each look, so they must not pile up.
+                    with suppress(OSError, Error):
+                        url = self._mark_url(stage, f"job-{self.split_number}-{key}", said)
+                        storage.store(url).delete(url)
+                due, said = clock() + seconds, done
+
+        return advance_when_due
 
     def progress(self) -> Progress | None:
         """For the driver: the latest activity that any worker has reached, and the sum of its jobs' progress."""
@@ -207,11 +229,14 @@ class Channel:
         assert self.folder
         return urls.join(self.folder, *names)
 
+    def _mark_url(self, stage: str, key: str, amount: int) -> str:
+        return self._url("progress", f"{stage}_{key}_{amount}")
+
     def _mark(self, stage: str, key: str, amount: int) -> None:
         """Progress is an empty file whose name says it all, so that the driver needs one listing and no read."""
         if not self.folder:
             return
-        url = self._url("progress", f"{stage}_{key}_{amount}")
+        url = self._mark_url(stage, key, amount)
         with suppress(OSError, Error):  # Progress is not worth a failed build, or an fsync.
             if urls.is_local(url):
                 with suppress(FileExistsError):

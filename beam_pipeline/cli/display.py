@@ -15,7 +15,7 @@ from beam_pipeline.base.progress import Progress
 from beam_pipeline.base.wording import byte_size
 from beam_pipeline.errors import printable
 
-_LOG_EVERY_SECONDS = 10
+_LOG_EVERY_SECONDS = 3
 _TITLES = {
     "comparing": "Comparing replaced input files",
     "checking": "Checking the published split",

@@ -29,15 +29,25 @@ _MAX_BATCH_IMAGES = 16
 _MAX_BATCH_BYTES = 32 << 20
 
 
-def convert_once(conversion: Conversion, task: Task, between_batches: Callable[[], None] = lambda: None) -> Receipt:
+def convert_once(
+    conversion: Conversion,
+    task: Task,
+    between_batches: Callable[[], None] = lambda: None,
+    on_progress: Callable[[int], None] = lambda done: None,
+) -> Receipt:
     """Returns the task's receipt: an earlier run's, one that reuses the previous version, or else `convert`'s."""
     receipt = receipts.stored_receipt(conversion, task)
     if receipt and receipts.is_usable(conversion, task, receipt):
         return receipt
-    return reuse.borrow(conversion, task, between_batches) or convert(conversion, task, between_batches)
+    return reuse.borrow(conversion, task, between_batches) or convert(conversion, task, between_batches, on_progress)
 
 
-def convert(conversion: Conversion, task: Task, between_batches: Callable[[], None] = lambda: None) -> Receipt:
+def convert(
+    conversion: Conversion,
+    task: Task,
+    between_batches: Callable[[], None] = lambda: None,
+    on_progress: Callable[[int], None] = lambda done: None,
+) -> Receipt:
     """Converts a task's members in batches, writes its parts, and then stores and returns its receipt.
 
     An interrupted task has no receipt, so it is done again. It may run twice at once, since both runs write the same
@@ -76,6 +86,7 @@ def convert(conversion: Conversion, task: Task, between_batches: Callable[[], No
             for writer in writers.values():
                 writer.add(Batch(examples, tensors[: len(examples)]))
             count += len(examples)
+            on_progress(count + len(rejects))
     parts = {name: writer.part() for name, writer in writers.items()}
     stored = receipts.store_hashes(conversion, task, members, hashes, rejects)
     receipt = Receipt(task.outline, count, tuple(rejects), parts, tally, stored, task.key, conversion.run_id)

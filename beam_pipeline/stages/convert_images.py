@@ -34,7 +34,8 @@ def work(run: Run, job: ConvertJob) -> Done[None]:
     """Leaves the task's receipt in the work folder, unless an earlier run has."""
     conversion = job.conversion.load_shared(run.space)
     task = conversion.plan.tasks[job.task_number]
-    receipt = tasks.convert_once(conversion, task, run.channel.stop_check())
+    on_progress = run.channel.advancing("converting", str(task.number))
+    receipt = tasks.convert_once(conversion, task, run.channel.stop_check(), on_progress)
     run.channel.advance("converting", str(task.number), task.count)
     counts = {
         "images_reused" if receipt.borrowed_from else "images_converted": receipt.count,
