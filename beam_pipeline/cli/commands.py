@@ -67,7 +67,8 @@ def report(arguments: argparse.Namespace) -> int:
     found, damaged = _open(arguments.folder, arguments.split)
     if not found:
         raise DataError(damaged[0].problems[0])
-    url = report_url(found, arguments.output)
+    names = [*(split.manifest.split for split in found), *(verdict.split for verdict in damaged)]
+    url = report_url(found[0].folder, names, arguments.output)
     verdicts = [*map(_verdict_on, found), *damaged]
     for verdict in verdicts:
         print_lines(summary.of_verdict(verdict), to_errors=not verdict.sound)

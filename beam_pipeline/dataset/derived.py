@@ -15,7 +15,8 @@ def paths(folder: str, split: str, shards: Iterable[str]) -> list[str]:
     """The paths that the exports and the report of this split have, if they were made."""
     is_exported = _info_that_lists(split, storage.store(folder).read_all(urls.join(folder, layout.TFDS_INFO)))
     for_tfds = (layout.TFDS_INFO, layout.TFDS_FEATURES, layout.TFDS_CLASS_NAMES) if is_exported else ()
-    return [layout.report(split), *for_tfds, *(layout.dali_index(shard) for shard in shards if "/" not in shard)]
+    reports = layout.report(split), layout.DATASET_REPORT
+    return [*reports, *for_tfds, *(layout.dali_index(shard) for shard in shards if "/" not in shard)]
 
 
 def remove(folder: str, split: str, shards: Iterable[str]) -> list[str]:
@@ -29,9 +30,11 @@ def remove(folder: str, split: str, shards: Iterable[str]) -> list[str]:
     list(ordered_map(store.delete, dali))
     if dali:
         store.remove_empty(urls.join(folder, layout.DALI))
-    if report := store.stat(urls.join(folder, layout.report(split))):
-        store.delete(report.url)
-    removed = {"export tfds": _remove_from_tfds_dataset(folder, split), "export dali": dali, "report": report}
+    reports = [
+        url for path in (layout.report(split), layout.DATASET_REPORT) if store.stat(url := urls.join(folder, path))
+    ]
+    list(ordered_map(store.delete, reports))
+    removed = {"export tfds": _remove_from_tfds_dataset(folder, split), "export dali": dali, "report": reports}
     return [command for command, found in removed.items() if found]
 
 

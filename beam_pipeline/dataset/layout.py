@@ -18,6 +18,7 @@ DATASET_NAME = "imagenet_beam"
 INDEX_SUFFIX = ".index.tsv"
 MANIFEST_SUFFIX = ".manifest.json"
 META = "meta"
+DATASET_REPORT = f"{META}/report.html"  # About several splits. `report` names the page about one.
 POINTER_PREFIX = "LATEST."
 TFDS_CLASS_NAMES = "image.class.label.labels.txt"
 TFDS_FEATURES = "features.json"

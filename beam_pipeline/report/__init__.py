@@ -8,18 +8,17 @@ from beam_pipeline.dataset import layout
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.errors import UsageError
 from beam_pipeline.outcome import Verdict
-from beam_pipeline.report import audit_section, findings, page
+from beam_pipeline.report import audit_section, banner, findings, page
 from beam_pipeline.storage import urls
 
 
-def report_url(splits: Sequence[Split], output: Location | None = None) -> str:
-    """Returns where the page goes: to `output`, or else beside the manifest of validation or of the first split.
+def report_url(folder: str, split_names: Sequence[str], output: Location | None = None) -> str:
+    """Returns where the page about these splits goes: to `output`, or else beside the manifests in `folder`.
 
     Raises `UsageError` unless `output` ends in .html.
     """
     if output is None:
-        split = next((split for split in splits if split.manifest.split == "validation"), splits[0])
-        return urls.join(split.folder, layout.report(split.manifest.split))
+        return urls.join(folder, layout.report(split_names[0]) if len(split_names) == 1 else layout.DATASET_REPORT)
     url = urls.normalise(output)
     # This also keeps a mistyped path from replacing a shard or a manifest.
     if not url.lower().endswith((".html", ".htm")):
@@ -35,5 +34,6 @@ def write_report(root: str, splits: Sequence[Split], verdicts: Sequence[Verdict]
     """
     pairs = zip(splits, verdicts, strict=False)
     shown = [findings.SplitShown(split.manifest, verdict, findings.gather(split)) for split, verdict in pairs]
-    html = page.render(shown, verdicts, audit_section.content(root))
+    audit = audit_section.last_audit(root)
+    html = page.render(shown, banner.render(verdicts, audit.findings), audit_section.content(audit))
     storage.write(url, html.encode(errors="replace"))

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
 from beam_pipeline.audit import result_files, summary
-from beam_pipeline.audit.results import Copies, Example
+from beam_pipeline.audit.results import Audit, Copies, Example
 from beam_pipeline.dataset import layout, splits
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.errors import DataError
@@ -18,22 +19,44 @@ _MAX_SUSPECTS = 24
 _Pictures = Mapping[tuple[str, int], bytes | None]
 
 
-def content(root: str) -> Iterator[Html]:
-    """Yields the section's content for the dataset in `root`.
+@dataclass(frozen=True)
+class LastAudit:
+    """A dataset's last audit, and the splits in which its examples lie."""
 
-    An audit from before the dataset changed is not shown, since its positions would name other images.
+    # None if there is no audit, or if it is out of date.
+    findings: Audit | None
+    splits: Sequence[Split] = ()
+    is_out_of_date: bool = False
+
+
+def last_audit(root: str) -> LastAudit:
+    """Loads the audit of the dataset in `root`.
+
+    An audit from before the dataset changed gives no findings, since its positions would name other images.
     """
     audit = result_files.load(urls.join(root, layout.AUDIT))
     found: list[Split] = []
     with suppress(DataError):
         found = splits.open_all(root) if audit else []
-    if audit is None or audit.content != result_files.content_of(found):
-        state = "The dataset has changed since its last audit." if audit else "This dataset has not been audited."
+    if audit and audit.content != result_files.content_of(found):
+        return LastAudit(None, is_out_of_date=True)
+    return LastAudit(audit, found)
+
+
+def content(last: LastAudit) -> Iterator[Html]:
+    """Yields the section's content."""
+    audit = last.findings
+    if audit is None:
+        state = (
+            "The dataset has changed since its last audit."
+            if last.is_out_of_date
+            else "This dataset has not been audited."
+        )
         yield tag("p", f"{state} “imagenet-beam audit” looks for leaks, duplicates and wrong labels.")
         return
     groups, suspects = summary.groups_by_title(audit), audit.suspects[:_MAX_SUSPECTS]
     in_pairs = [example for some in groups.values() for group in some for example in group.examples[:2]]
-    pictures = _pictures(found, [*in_pairs, *audit.blank, *(suspect.example for suspect in suspects)])
+    pictures = _pictures(last.splits, [*in_pairs, *audit.blank, *(suspect.example for suspect in suspects)])
     yield table((), ((title, "; ".join(lines)) for title, lines in summary.counts(audit).items()), "pairs")
     for agreement in audit.agreements:
         yield tag("p", " ".join(summary.of_agreement(agreement)))

@@ -11,6 +11,8 @@ from typing import TypeAlias
 from beam_pipeline.errors import printable
 
 _VOID_ELEMENTS = ("img", "meta")
+# How many characters of a long caption stay at its start and its end. Names mostly differ at the end.
+_KEPT_AT_START, _KEPT_AT_END = 24, 40
 
 
 class Html(str):
@@ -54,12 +56,18 @@ def section(title: str, content: Content, id_prefix: str = "") -> Html:
 
 def figure(jpeg: bytes | None, caption: str, *details: str, title: str = "") -> Html:
     """A picture with a bold caption and further lines in small print. `jpeg` is None for an unreadable one."""
-    small_print = [tag("small", line) for line in details]
+    small_print = [tag("small", _without_middle(line)) for line in details]
     if jpeg is None:
         return tag("figure", tag("div", "unreadable", class_="damaged"), tag("figcaption", small_print))
     picture = tag("img", src=f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}", alt=caption)
-    lines = tag("figcaption", tag("b", caption), small_print)
+    lines = tag("figcaption", tag("b", _without_middle(caption)), small_print)
     return tag("figure", picture, lines, title=title or "\n".join((caption, *details)))
+
+
+def _without_middle(text: str) -> str:
+    if len(text) <= _KEPT_AT_START + 1 + _KEPT_AT_END:
+        return text
+    return f"{text[:_KEPT_AT_START]}…{text[-_KEPT_AT_END:]}"
 
 
 def bar(share: float) -> Html:

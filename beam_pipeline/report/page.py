@@ -24,7 +24,7 @@ _MAX_NAMED_BARS = 20
 _MAX_COLUMNS = 250
 
 
-def render(splits: Sequence[SplitShown], verdicts: Sequence[Verdict], audit: Content) -> str:
+def render(splits: Sequence[SplitShown], banner: Html, audit: Content) -> str:
     """The whole page, as one HTML document that needs no other file. `audit` is the content of that section."""
     title = ", ".join(split.manifest.split for split in splits)
     head = tag(
@@ -43,7 +43,7 @@ def render(splits: Sequence[SplitShown], verdicts: Sequence[Verdict], audit: Con
         for split in splits:
             sections += [tag("h1", split.manifest.split), *_of_split(split, f"{split.manifest.split}-")]
     heading = tag("h1", title, " ", tag("small", "imagenet-beam report"))
-    body = tag("body", heading, tag("main", _verdict(verdicts), sections))
+    body = tag("body", heading, tag("main", banner, sections))
     return f"<!DOCTYPE html>\n{tag('html', head, body, lang='en')}\n"
 
 
@@ -61,15 +61,6 @@ def _of_split(split: SplitShown, id_prefix: str = "") -> list[Html]:
 
 def _side_by_side(*sections: Html) -> Html:
     return tag("div", sections, class_="pair")
-
-
-def _verdict(verdicts: Sequence[Verdict]) -> Html:
-    if all(verdict.sound for verdict in verdicts):
-        words = tag("b", "Sound"), " Every byte was read back, and matches the manifest."
-        return tag("div", words, id="verdict", class_="verdict sound")
-    words = tag("b", "Damaged"), " Running the command that built a split repairs it."
-    problems = tag("ul", (tag("li", problem) for verdict in verdicts for problem in verdict.problems))
-    return tag("div", words, problems, id="verdict", class_="verdict damaged")
 
 
 def _counts(manifest: Manifest, verdict: Verdict, id_prefix: str) -> Html:

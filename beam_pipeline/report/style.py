@@ -4,10 +4,12 @@ from beam_pipeline.report.markup import Html
 
 STYLE = Html("""
 :root { color-scheme: light dark; --page: #f5f6f8; --card: #fff; --ink: #1c2330; --faint: #5d6878; --line: #e2e6ec;
-  --bar: #4473c5; --good: #17703c; --good-fill: #e3f5e9; --bad: #b3261e; --bad-fill: #fdeceb; }
+  --bar: #4473c5; --good: #17703c; --good-fill: #e3f5e9; --bad: #b3261e; --bad-fill: #fdeceb;
+  --warn: #7a4d00; --warn-fill: #fff3d6; }
 @media (prefers-color-scheme: dark) {
   :root { --page: #14171c; --card: #1d222a; --ink: #e6e9ee; --faint: #9aa5b4; --line: #303743;
-    --bar: #6f9bea; --good: #7bd89d; --good-fill: #17301f; --bad: #ff9d94; --bad-fill: #3b1c1a; }
+    --bar: #6f9bea; --good: #7bd89d; --good-fill: #17301f; --bad: #ff9d94; --bad-fill: #3b1c1a;
+    --warn: #f2c56b; --warn-fill: #352a12; }
 }
 * { box-sizing: border-box; }
 body { max-width: 1180px; margin: 0 auto; padding: 28px 24px; background: var(--page); color: var(--ink);
@@ -24,14 +26,17 @@ main, .pair, .counts { display: grid; gap: 14px; }
 .counts { grid-template-columns: repeat(auto-fit, minmax(140px, 1fr)); color: var(--faint); }
 .counts b { display: block; color: var(--ink); font-size: 22px; }
 .verdict b { margin-right: 8px; font-size: 16px; }
+.verdict p { margin: 4px 0 0; }
 .verdict ul { margin: 8px 0 0; }
 .sound { color: var(--good); background: var(--good-fill); }
-.damaged { color: var(--bad); background: var(--bad-fill); }
+.unaudited { background: var(--line); }
+.flawed { color: var(--warn); background: var(--warn-fill); }
+.damaged, .faulty { color: var(--bad); background: var(--bad-fill); }
 .samples { display: grid; grid-template-columns: repeat(auto-fill, minmax(120px, 1fr)); gap: 12px; }
 figure { margin: 0; min-width: 0; }
 figure img, figure .damaged { display: grid; place-items: center; width: 100%; aspect-ratio: 1; border-radius: 6px;
   object-fit: contain; }
-figcaption * { display: block; overflow: hidden; text-overflow: ellipsis; white-space: nowrap; }
+figcaption * { display: block; }
 figcaption b { margin-top: 4px; }
 figcaption small { color: var(--faint); font-size: 11px; }
 table { width: 100%; border-collapse: collapse; font-variant-numeric: tabular-nums; }
@@ -52,7 +57,7 @@ h3 { margin: 14px 0 6px; font-size: 14px; }
 section ul { margin: 0; padding-left: 18px; color: var(--faint); }
 .balance { table-layout: fixed; }
 .balance :is(th, td) { padding-right: 6px; white-space: nowrap; }
-.balance td:first-child { overflow: hidden; text-overflow: ellipsis; }
+.balance td:first-child { white-space: normal; }
 .balance th:first-child { width: 26%; }
 .balance th:nth-child(even) { width: 4em; }
 .balance td:nth-child(even) { text-align: right; }

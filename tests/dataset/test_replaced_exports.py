@@ -20,7 +20,8 @@ def export_all(folder, split="validation"):
     for format in ("tfds", "dali"):
         export(format, folder)
     found = open_split(folder, split)
-    report.write_report(found.folder, [found], [verify_split(found)], report.report_url([found]))
+    url = report.report_url(found.folder, [found.manifest.split])
+    report.write_report(found.folder, [found], [verify_split(found)], url)
 
 
 @pytest.mark.slow

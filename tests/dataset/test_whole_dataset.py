@@ -241,7 +241,7 @@ def test_the_commands_follow_the_pointer(two_splits, tmp_path):
     assert "1 image relabelled." in said and "Reused 3 of 4 files" in said
     folder = datasets.current(root)
     assert [make.cli(*command, root).returncode for command in (["report"], ["export", "tfds"])] == [0, 0]
-    assert {"meta/validation.report.html", "dataset_info.json"} < set(files.listing(folder))
+    assert {"meta/report.html", "dataset_info.json"} < set(files.listing(folder))
     files.delete(f"{folder}/meta/train.manifest.json")
     verdicts = json.loads(make.cli("verify", root, "--json").stdout)["splits"]
     assert [(verdict["split"], bool(verdict["problems"])) for verdict in verdicts] == [

@@ -57,9 +57,9 @@ def build(folder, **options):
     return beam_pipeline.build(source, f"{folder}/out", **{"recipe": make.SMALL, "shards": 2} | options).folder
 
 
-def report(folder, code=0):
+def report(folder, code=0, name="validation.report.html"):
     assert commands.report(parse(["report", str(folder)])[0]) == code
-    return Page(f"{folder}/meta/validation.report.html")
+    return Page(f"{folder}/meta/{name}")
 
 
 def colour_of(figure):
@@ -199,9 +199,10 @@ def test_a_dataset_has_its_splits_side_by_side_and_the_last_audit_as_pictures(tm
     }
     splits = {"train": train, "validation": {"blue/0.png": plain("blue", 20), "red/<b>.png": train["red/0.png"]}}
     out = audits.build(tmp_path, splits)
-    assert "has not been audited" in report(out).text("audit")
+    assert "has not been audited" in report(out, name="report.html").text("audit")
     audits.audit(out)
-    page = report(out)
+    page = report(out, name="report.html")
+    assert [name for name in files.listing(f"{out}/meta") if name.endswith(".html")] == ["report.html"]
     assert page.rows("splits")[:2] == [["", "train", "validation"], ["images", "4", "2"]]
     assert [[cell for cell in row if cell] for row in page.rows("balance")[1:]] == [
         ["blue", "75.0%", "50.0%"],
@@ -212,6 +213,39 @@ def test_a_dataset_has_its_splits_side_by_side_and_the_last_audit_as_pictures(tm
     assert all(np.allclose(colour_of(figure), COLOURS["red"], atol=4) for figure in pair)
     assert len(list(page.part("train-samples").iter("img"))) == 4
     audits.build(tmp_path, splits, seed=1, overwrite=True)
+    assert "report.html" not in files.listing(f"{out}/meta")  # It described the replaced splits.
     files.flip(f"{out}/meta/train.manifest.json", 100)
-    page = report(out, code=1)
+    page = report(out, code=1, name="report.html")
     assert "has changed since its last audit" in page.text("audit") and "train.manifest.json" in page.text("verdict")
+
+
+@pytest.mark.parametrize(
+    ("further", "css_class", "start"),
+    [
+        ({}, "sound", "Sound Every byte"),
+        ({"red/x.jpg": 4}, "flawed", "Duplicates 1 extra image in validation."),
+        ({"red/x.jpg": 3}, "faulty", "Conflicts 1 picture under two labels."),
+        ({"red/x.jpg": 2, "red/y.jpg": 4}, "faulty", "Leaks 1 image of train (50%) also in validation."),
+    ],
+    ids=["nothing", "duplicate", "conflict and duplicate", "leak and duplicate"],
+)
+def test_the_banner_gives_the_worst_finding(tmp_path, further, css_class, start):
+    seeds = {"train": {"blue/a.jpg": 1, "red/b.jpg": 2}, "validation": {"blue/c.jpg": 3, "red/d.jpg": 4} | further}
+    out = audits.build(tmp_path, {x: {name: make.jpeg(seed) for name, seed in seeds[x].items()} for x in seeds})
+    assert report(out, name="report.html").part("verdict").get("class") == "verdict unaudited"
+    audits.audit(out)
+    page = report(out, name="report.html")
+    assert page.text("verdict").startswith(start) and page.part("verdict").get("class") == f"verdict {css_class}"
+    assert ("also found: duplicates" in page.text("verdict")) == (css_class == "faulty")
+    files.flip(f"{out}/meta/train.index.tsv", -2)
+    assert report(out, code=1, name="report.html").text("verdict").startswith("Damaged")
+
+
+def test_long_names_keep_their_ends(tmp_path):
+    names = [f"{label}/{'holiday_' * 12}{number}.jpg" for number, label in enumerate(("blue", "red"))]
+    source = files.put(tmp_path / "in.tar", make.tar({name: make.jpeg(at) for at, name in enumerate(names)}))
+    page = report(beam_pipeline.build(source, tmp_path / "out", recipe=make.SMALL).folder)
+    for at, (name, figure) in enumerate(zip(names, page.root.iter("figure"), strict=True)):
+        start, end = figure.findtext(".//small").split("…")
+        assert f"#{at} · {name}".startswith(start) and end == name[-40:] and name in figure.get("title")
+    assert "ellipsis" not in page.root.findtext(".//style")  # The browser would cut the ends off again.
