@@ -83,6 +83,8 @@ class Outcome:
     splits: tuple["Outcome", ...] = ()
     # For a split: how many of the classes have no image in it.
     empty_classes: int = 0
+    # For a split: what its `tfrecord` shards add to each label. In other outputs, labels count from 0.
+    tfrecord_label_offset: int = 0
 
     def noting(self, *notes: str) -> "Outcome":
         """The same outcome with further notes."""

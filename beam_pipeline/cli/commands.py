@@ -30,6 +30,7 @@ def build(arguments: argparse.Namespace, beam_args: Sequence[str]) -> int:
         print(json.dumps(serial.to_plain(outcome)))
     else:
         print_lines(summary.of_build(outcome, time.monotonic() - started))
+        print_lines(summary.next_step(outcome, settings.output))
     return 0
 
 

@@ -1,15 +1,18 @@
 """What a command says when it is done."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from beam_pipeline.base.wording import byte_size, counted, listed, shell_word
 from beam_pipeline.dataset.versions.changes import describe
-from beam_pipeline.outcome import Outcome, Output, Verdict
+from beam_pipeline.outcome import Outcome, Verdict
 from beam_pipeline.outputs import registry
+
+_COLUMNS = ("split", "images", "classes", "output", "labels", "size", "files")
+_RIGHT_ALIGNED = ("images", "classes", "size")
 
 
 def of_build(outcome: Outcome, seconds: float) -> Iterator[str]:
-    """The lines that end `build` and `rebuild`."""
+    """The lines that end `build` and `rebuild`: what happened, a table of splits and outputs, and then the notes."""
     if outcome.status == "submitted":
         what = f"{outcome.split} is finished once its manifest is" if outcome.split else "The dataset will be"
         yield f"Not waiting. {what} in {outcome.folder}."
@@ -28,24 +31,23 @@ def of_build(outcome: Outcome, seconds: float) -> Iterator[str]:
         picked = ["--split", outcome.split] if outcome.split else []
         arguments = " ".join(map(shell_word, [root, version, *picked]))
         yield f"To publish it all the same, run: imagenet-beam rollback {arguments}"
-    for split in outcome.splits:
-        yield f"{split.split}: {_counts(split)}{', up to date' if split.status == 'unchanged' else ''}."
-        yield from (f"  {line}" for line in (*_details(split), *_md5(split)))
-    yield from outcome.notes if outcome.splits else _details(outcome)
-    if outcome.splits and outcome.changes:
-        yield f"In all, since {outcome.changes.previous}: {describe(outcome.changes)}."
-    if outcome.files_reused:
-        files = sum(output.files for output in outcome.outputs if registry.of_kind(output.kind))
-        yield f"Reused {outcome.files_reused:,} of {counted(files, 'file')} from the version before."
+    splits = outcome.splits or (outcome,)
     yield f"{'It would write to' if outcome.status == 'dry-run' else 'In'} {outcome.folder}:"
-    for output in outcome.outputs:
-        noun = "more shard" if registry.of_kind(output.kind) else "more file"
-        others = f" and {counted(output.files - 1, noun)}" if output.files > 1 else ""
-        about = "about " if outcome.status == "dry-run" and not _has_exact_estimate(output) else ""
-        yield f"  {output.path}{others}, {about}{byte_size(output.size)}"
-    yield from _md5(outcome)
-    if outcome.pruned:
-        yield f"Pruned {', '.join(outcome.pruned)}."
+    yield from _table([row for split in splits for row in _rows(split)])
+    yield ""
+    yield from _each_once({split.split: list(_notes_of_split(split, outcome.status)) for split in splits})
+    yield from _totals(outcome)
+    for split in (split for split in splits if split.samples):
+        yield f"The first examples of {split.split}:"
+        yield from (f"  {sample.name}  {sample.label}  {sample.class_name}".rstrip() for sample in split.samples)
+
+
+def next_step(outcome: Outcome, output: str) -> Iterator[str]:
+    """The line that says what to run after a build into `output`, if there is something to run."""
+    if outcome.status == "dry-run":
+        yield "Next, if those labels are right, run the same command without --dry-run."
+    elif outcome.status in ("built", "unchanged"):
+        yield f"Next, for the Python that opens it: imagenet-beam info {shell_word(output)}"
 
 
 def of_verdict(verdict: Verdict) -> Iterator[str]:
@@ -74,11 +76,6 @@ def of_verdict(verdict: Verdict) -> Iterator[str]:
         yield from (f"  {line}" for line in verdict.unchecked)
 
 
-def _has_exact_estimate(output: Output) -> bool:
-    format = registry.of_kind(output.kind)
-    return bool(format and format.bytes_per_example)
-
-
 def _counts(outcome: Outcome) -> str:
     classes = counted(outcome.class_count, "class") if outcome.labelled else "no labels"
     if outcome.empty_classes:
@@ -86,23 +83,68 @@ def _counts(outcome: Outcome) -> str:
     return f"{counted(outcome.count, 'image')}, {classes}"
 
 
-def _details(outcome: Outcome) -> Iterator[str]:
-    """What there is to say of one split's images."""
-    yield from outcome.notes
+def _rows(split: Outcome) -> Iterator[tuple[str, ...]]:
+    """A row of `_COLUMNS` for each output format of one split. Only the first names the split."""
+    classes = f"{split.class_count:,}" if split.labelled else "-"
+    if split.empty_classes:
+        classes = f"{split.class_count - split.empty_classes:,} of {classes}"
+    start = (split.split, f"{split.count:,}", classes)
+    for output in split.outputs:
+        if format := registry.of_kind(output.kind):
+            first = split.tfrecord_label_offset if "tfrecord_label_offset" in format.options else 0
+            labels = f"{first} to {first + split.class_count - 1}" if split.labelled else "none"
+            about = "about " if split.status == "dry-run" and not format.bytes_per_example else ""
+            more = f" and {output.files - 1:,} more" if output.files > 1 else ""
+            yield *start, format.name, labels, about + byte_size(output.size), output.path + more
+            start = ("", "", "")
+
+
+def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """The rows below the header `_COLUMNS`, in aligned columns."""
+    widths = [max(map(len, column)) for column in zip(_COLUMNS, *rows, strict=True)]
+    for row in (_COLUMNS, *rows):
+        cells = zip(_COLUMNS, row, widths, strict=True)
+        padded = (cell.rjust(width) if title in _RIGHT_ALIGNED else cell.ljust(width) for title, cell, width in cells)
+        yield f"  {'  '.join(padded)}".rstrip()
+
+
+def _notes_of_split(split: Outcome, status_of_build: str) -> Iterator[str]:
+    if split.status == "unchanged" and status_of_build == "built":
+        yield "It was up to date."
+    yield from split.notes
+    if split.skipped:
+        causes = ", ".join(f"{count:,} {fault}" for fault, count in split.skipped.items())
+        where = "".join(f" See {output.path}." for output in split.outputs if output.kind == "rejects")
+        yield f"Skipped {counted(sum(split.skipped.values()), 'image')}: {causes}.{where}"
+    if split.changes:
+        yield f"Since {split.changes.previous}: {describe(split.changes)}."
+    if split.binary_md5:
+        yield f"MD5 of the binary: {split.binary_md5}"
+
+
+def _each_once(notes_by_split: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    """Each distinct note once, those of all splits first. With several splits, it starts with those that have it."""
+    splits_by_note: dict[str, list[str]] = {}
+    for split, notes in notes_by_split.items():
+        for note in dict.fromkeys(notes):
+            splits_by_note.setdefault(note, []).append(split)
+    for note, splits in sorted(splits_by_note.items(), key=lambda item: len(item[1]) < len(notes_by_split)):
+        whose = "each split" if len(splits) == len(notes_by_split) else ", ".join(splits)
+        yield f"[{whose}] {note}" if len(notes_by_split) > 1 else note
+
+
+def _totals(outcome: Outcome) -> Iterator[str]:
+    """What there is to say of all splits together."""
     if outcome.reused:
         yield f"Reused {counted(outcome.reused, 'image')} that an earlier run had converted."
     if outcome.reencoded:
         yield f"Re-encoded {counted(outcome.reencoded, 'image')} as RGB JPEG for the shards."
-    if outcome.skipped:
-        causes = ", ".join(f"{count:,} {fault}" for fault, count in outcome.skipped.items())
-        yield f"Skipped {counted(sum(outcome.skipped.values()), 'image')}: {causes}."
-    if outcome.changes:
-        yield f"Since {outcome.changes.previous}: {describe(outcome.changes)}."
-    if outcome.samples:
-        yield "The first examples:"
-        yield from (f"  {sample.name}  {sample.label}  {sample.class_name}".rstrip() for sample in outcome.samples)
-
-
-def _md5(outcome: Outcome) -> Iterator[str]:
-    if outcome.binary_md5:
-        yield f"MD5 of the binary: {outcome.binary_md5}"
+    if outcome.splits:  # Otherwise these are the one split's own.
+        yield from outcome.notes
+        if outcome.changes:
+            yield f"In all, since {outcome.changes.previous}: {describe(outcome.changes)}."
+    if outcome.files_reused:
+        files = sum(output.files for output in outcome.outputs if registry.of_kind(output.kind))
+        yield f"Reused {outcome.files_reused:,} of {counted(files, 'file')} from the version before."
+    if outcome.pruned:
+        yield f"Pruned {', '.join(outcome.pruned)}."

@@ -139,7 +139,7 @@ def _in_sorted_order(classes: Mapping[str, Class], candidate: Candidate) -> Numb
     description = f"{counted(len(index), 'class')} in {order}, labelled 0 to {len(index) - 1}"
     if by_id and not candidate.classes:
         description += "; the numbers are too sparse to be indexes, and --numbering zero keeps them"
-    elif not by_id and (candidate.kind is not Kind.WNID or len(index) != _IMAGENET_CLASSES):
+    elif candidate.kind is Kind.WNID and len(index) != _IMAGENET_CLASSES:
         description += "; for their indexes in a longer list, such as ImageNet's 1,000, pass it as --classes"
     index_of = {label: index[key] for label, key in keys.items()}
     return Numbering(index_of, len(index), tuple(map(class_of.__getitem__, index)), description)

@@ -201,7 +201,7 @@ def _notes(settings: Settings, labelled: Labelling, ours: Mapping[int, int], gro
         how += f" and {counted(len(groups), 'group')} ({examples(groups)})"
     elif len(groups) < len(every):
         how += f", with {counted(len(every) - len(groups), 'identical file')} on the side of the original"
-    yield f"Holdout: {len(ours):,} of {counted(len(every), 'image')} are in this split, by {how}."
+    yield f"Holdout: dealt {counted(len(every), 'image')} to the splits, by {how}."
     labels = sorted(set(every.values()) - {NO_LABEL})
     if lacking := [label for label in labels if not sizes[label]]:
         yield f"Note: --holdout leaves this split without any image of {named(lacking)}, for lack of distinct images."

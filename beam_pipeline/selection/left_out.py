@@ -12,7 +12,7 @@ from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset.index import Reject
 from beam_pipeline.errors import DataError
 from beam_pipeline.imaging import lookalikes
-from beam_pipeline.labels.candidate import Absent
+from beam_pipeline.labels.candidate import Absent, Mask
 from beam_pipeline.labels.images import Images
 from beam_pipeline.labels.labelling import Labelling
 from beam_pipeline.sources import names
@@ -92,21 +92,34 @@ def notes(
         images.names[number] for number in hidden if number not in label_of and names.is_hidden(images.names[number])
     ]
     counts = {
-        "outside --include or this split": int((is_image & ~images.included).sum()),
+        "outside --include or this split": int((is_image & ~images.included & ~_in_other_splits(images)).sum()),
         f"in hidden folders ({examples(hidden_names)})": len(hidden_names),
         **elsewhere,
     }
-    unused = {f"{counted(count, 'image')} {why}": count for why, count in counts.items()} | {
+    unused_images = {f"{counted(count, 'image')} {why}": count for why, count in counts.items()}
+    unused_files = {
         f"{counted(len(others), 'other file')} ({examples(others)})": len(others),
         counted(images.catalogue.junk, "macOS file"): images.catalogue.junk,
     }
-    if any(unused.values()):
-        yield f"Not converted: {'; '.join(compress(unused, unused.values()))}."
+    # The files have their own sentence. It is the same for all splits of a source, so the summary shows it once.
+    for unused in (unused_images, unused_files):
+        if any(unused.values()):
+            yield f"Not converted: {'; '.join(compress(unused, unused.values()))}."
     folders = {names.folder(images.names[number]) for number in members}
     splits = sorted({part for folder in folders for part in folder.split("/") if split_names.is_split(part)})
     if len(splits) > 1:
         yield f"Note: this split mixes the folders {' and '.join(splits)}. --split or --include picks one."
     yield from _on_unused_folders(images)
+
+
+def _in_other_splits(images: Images) -> Mask:
+    """The members in the split folders that this build takes. The split that takes one accounts for it."""
+    settings = images.settings
+    if not settings.is_from_split_folders:
+        return images.mask(())
+    taken = {split_names.split_of(name) for name in settings.siblings if name not in settings.holdout}
+    is_taken = [images.split_of.get(folder, "") in taken for folder in images.folders.dictionary.to_pylist()]
+    return np.array(is_taken, bool)[images.folders.indices.to_numpy()]
 
 
 def _on_unused_folders(images: Images) -> Iterator[str]:

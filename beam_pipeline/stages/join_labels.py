@@ -120,6 +120,7 @@ def _outcome_of_dry_run(build: Build, plan: Plan) -> Outcome:
         outputs=tuple(expected_output(settings, plan, format) for format in registry.written_by(settings)),
         samples=plan.samples,
         labelled=settings.is_labelled,
+        tfrecord_label_offset=settings.added_to_labels,
         notes=(*plan.notes, *build.notes),
     )
 

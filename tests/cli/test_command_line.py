@@ -53,8 +53,9 @@ def test_the_summary(source, tmp_path):
     done = make.cli("build", "--input", source, "--output", tmp_path, "--md5")
     assert done.returncode == 0
     assert done.stdout.startswith("Built and checked validation: 5 images, in 5 of 9 classes")
-    assert "validation-00000-of-00005 and 4 more shards" in done.stdout
-    assert "binary/validation.bin, 3.0 MB" in done.stdout
+    assert re.search(r"tfrecord +1 to 9 .* validation-00000-of-00005 and 4 more\n", done.stdout)
+    assert "binary    0 to 8  " in done.stdout and "3.0 MB  binary/validation.bin\n" in done.stdout
+    assert done.stdout.endswith(f"imagenet-beam info {tmp_path}\n")
     assert f"MD5 of the binary: {files.manifest(tmp_path)['binary_md5']}" in done.stdout
     assert "\x1b" not in done.stderr and "\r" not in done.stderr
     assert make.cli("build", "--input", source, "--output", tmp_path).stdout.startswith("Nothing to do")
@@ -64,7 +65,7 @@ def test_the_summary(source, tmp_path):
 @pytest.mark.parametrize("flag", ["--dry-run", "--dry_run", "--dry_run=true"])
 def test_a_dry_run_shows_the_plan_and_writes_nothing(source, tmp_path, flag):
     done = make.cli("build", "--input", source, "--output", tmp_path / "out", flag)
-    assert "  img_0001.JPEG  7\n" in done.stdout and "binary/validation.bin, 3.0 MB" in done.stdout
+    assert "  img_0001.JPEG  7\n" in done.stdout and " 3.0 MB  binary/validation.bin" in done.stdout
     assert (done.returncode, os.listdir(tmp_path)) == (0, [])
 
 
