@@ -17,6 +17,25 @@ RUNNING_A_JOB = ("build", "rebuild", "audit")
 # The options of `build` that `inspect` takes too.
 INSPECT_OPTIONS = ("include", "encoding", "label_file", "name_column", "split_column", "classes")
 
+# What `--help` shows of `build` and `rebuild`. `--help-all` shows every option.
+_USUAL_FLAGS = (
+    *("--input", "--output", "--dataset", "--config", "--split", "--write", "--recipe", "--shrink", "--holdout"),
+    *("--label-file", "--on-bad-image", "--overwrite", "--dry-run", "--keep", "--help-all"),
+)
+_BUILD_EXAMPLES = """\
+examples:
+  %(prog)s --input photos --holdout validation=0.1 --output out
+  %(prog)s --dataset imagenet2012 --input downloads --output out
+  %(prog)s --input val.tar --label-file val.txt --output out
+"""
+_FIRST_STEPS = """\
+examples:
+  imagenet-beam demo             try it on generated pictures
+  imagenet-beam inspect photos   see how your own images would be labelled
+  imagenet-beam build --input photos --holdout validation=0.1 --output out
+
+`imagenet-beam COMMAND --help` shows a command's options.
+"""
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _BEAM_NOTE = (
     "Other options go to Apache Beam, such as --runner and --direct_num_workers. Exit codes: 0 done; 1 the data "
@@ -33,7 +52,8 @@ class _Parser(argparse.ArgumentParser):
         super().__init__(**settings, allow_abbrev=False)
 
     def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+        flag = "--help-all" if "--help-all" in self._option_string_actions else "--help"
+        raise UsageError(f"{message[0].upper()}{message[1:]}. See `{self.prog} {flag}`.")
 
 
 class _Version(argparse.Action):
@@ -42,12 +62,31 @@ class _Version(argparse.Action):
         parser.exit()
 
 
+class _ShortHelp(argparse.Action):
+    """Prints examples and the usual options, on one screen."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:
+        actions = parser._option_string_actions
+        page = argparse.RawDescriptionHelpFormatter(parser.prog, max_help_position=24)
+        page.add_usage("%(prog)s --input SRC --output DIR [options]", [], [])
+        page.add_text(parser.description)
+        page.add_text(_BUILD_EXAMPLES)
+        page.start_section("usual options")
+        page.add_arguments(actions[flag] for flag in _USUAL_FLAGS if flag in actions)
+        page.end_section()
+        print(page.format_help(), end="")
+        parser.exit()
+
+
 def parse(given: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
-    """Splits a command line into our options and the rest, which is Beam's. Raises `UsageError`."""
+    """Splits a command line into our options and the rest, which is Beam's.
+
+    Raises `UsageError`; or `SystemExit` once it has printed help, as it does for an empty command line.
+    """
     parser, commands = make_parser()
     command = commands.get(given[0]) if given else None
     if command is None:
-        parser.parse_args(given[:1])
+        parser.parse_args(given[:1] or ["--help"])
         raise UsageError("Name a command. See `imagenet-beam --help`.")
     spelled, switched_off = _respelled(given[1:], command)
     if given[0] in RUNNING_A_JOB:
@@ -63,7 +102,10 @@ def parse(given: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
 def make_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
     """The parser of the whole command line, and that of each command by its name."""
     parser = _Parser(
-        prog="imagenet-beam", description="Labelled image archives to TFRecord shards and one ordered binary."
+        prog="imagenet-beam",
+        description="Turns labelled images into the files that your trainer reads, and checks them.",
+        epilog=_FIRST_STEPS,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
@@ -72,9 +114,9 @@ def make_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentP
         return commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", **settings)
 
     usage = "%(prog)s [--config FILE.toml | --dataset NAME] [--input SRC ...] --output DIR [options] [Beam options]"
-    build = command("build", "convert one split or a whole dataset, and check it", usage=usage, epilog=_BEAM_NOTE)
-    _add_build_options(build)
-    rebuild = command("rebuild", "build a new version if needed, then move the pointer", usage=usage, epilog=_BEAM_NOTE)
+    building = {"usage": usage, "epilog": _BEAM_NOTE, "add_help": False}
+    _add_build_options(command("build", "convert one split or a whole dataset, and check it", **building))
+    rebuild = command("rebuild", "build a new version if needed, then move the pointer", **building)
     rebuild.add_argument(
         "--keep", type=int, metavar="N", help="delete all but the newest N versions (default: keep all)"
     )
@@ -110,7 +152,9 @@ def make_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentP
 
     report = command("report", "check a dataset, and write one HTML page about it")
     _add_split(report)
-    report.add_argument("--output", metavar="FILE", help="(default: meta/<split>.report.html in the split's folder)")
+    report.add_argument(
+        "--output", metavar="FILE", help="(default: meta/report.html; meta/<split>.report.html for one split)"
+    )
 
     export = command("export", "write the side files that TensorFlow Datasets or NVIDIA DALI need")
     export.add_argument("format", choices=("tfds", "dali"))
@@ -150,6 +194,8 @@ def _add_split(parser: argparse.ArgumentParser, alternatives: str = "") -> None:
 
 
 def _add_build_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-h", "--help", action=_ShortHelp, nargs=0, help="show examples and the usual options")
+    parser.add_argument("--help-all", action="help", help="show every option, and the exit codes")
     for title, options in groupby(OPTIONS.values(), lambda option: option.group):
         group = parser.add_argument_group(title)
         for option in options:

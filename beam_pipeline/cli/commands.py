@@ -24,6 +24,10 @@ from beam_pipeline.storage import urls
 def build(arguments: argparse.Namespace, beam_args: Sequence[str]) -> int:
     """`build` and `rebuild`."""
     started = time.monotonic()
+    if beam_args:  # Checked first, so that `--ouput DIR` is told as a typo, and not as a missing --output.
+        from beam_pipeline.runners import beam_options
+
+        beam_options.parse(beam_args)
     settings = settings_of(arguments)
     outcome = _launch(settings, beam_args, waits=not arguments.no_wait, shared_paths=arguments.shared_paths)
     if arguments.json:

@@ -18,6 +18,9 @@ from beam_pipeline.errors import UsageError
 _LOCAL_RUNNERS = ("", "direct", "fnapi", "switchingdirect", "bundlebaseddirect")
 PORTABLE_RUNNERS = ("flink", "spark", "portable", "prism")
 
+# The flags of `build` that are not in OPTIONS, since they say how the command runs and not what it builds.
+_RUNNING_FLAGS = ("--config", "--dataset", "--json", "--no-wait", "--shared-paths", "--verbose", "--help", "--help-all")
+
 _NAMES_DASK = re.compile(r"--dask[-_].*|(--runner=)?([\w.]+\.)?dask(runner)?", re.IGNORECASE)
 
 
@@ -80,19 +83,32 @@ def _load_dask_options() -> None:
 
 def _flags_to_pass_on(unknown: list[str], beam_flags: list[str], allows_unknown: bool) -> list[str]:
     """The unknown flags to pass on. A typo in one of ours is refused, since ignoring it changes the output."""
-    ours, flags = [option.flag for option in OPTIONS.values()], []
+    ours, flags = [*(option.flag for option in OPTIONS.values()), *_RUNNING_FLAGS], []
     for previous, argument in pairwise(["", *unknown]):
         flag = argument.partition("=")[0]
         problem = f"{flag} is not an option of imagenet-beam or of Beam."
         if flag.startswith("--"):
-            typo = difflib.get_close_matches(flag.replace("_", "-"), ours, 1, 0.85)
-            if typo or not allows_unknown:
-                close = typo or difflib.get_close_matches(flag, ours + beam_flags, 1)
-                raise UsageError(f"{problem} Did you mean {close[0]}?" if close else f"{problem} See --help.")
+            is_typo = difflib.get_close_matches(flag.replace("_", "-"), ours, 1, 0.85)
+            if is_typo or not allows_unknown:
+                # Beam has hundreds of flags, and one of them resembles almost any word. So it must be very close.
+                meant = _closest(flag, ours, 0.8) or _closest(flag, beam_flags, 0.8) or _closest(flag, ours, 0.55)
+                advice = f"Did you mean {meant}?" if meant else "See --help."
+                raise UsageError(f"{problem} {advice}")
             flags.append(flag)
         elif not previous.startswith("--") or "=" in previous:  # Nor is it the value of an unknown flag.
             raise UsageError(f"{problem} Quote a glob, and repeat --input for each path.")
     return flags
+
+
+def _closest(flag: str, known: Sequence[str], least_similarity: float) -> str | None:
+    """The other flag in `known` that is most like `flag`. The leading dashes do not count, and `_` counts as `-`."""
+
+    def word(flag: str) -> str:
+        return flag.lstrip("-").replace("_", "-")
+
+    by_word = {word(other): other for other in known if other != flag}
+    close = difflib.get_close_matches(word(flag), by_word, 1, least_similarity)
+    return by_word[close[0]] if close else None
 
 
 def _spelled_for_beam(argument: str, actions: dict[str, argparse.Action]) -> str | None:

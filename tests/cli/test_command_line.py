@@ -14,6 +14,7 @@ from beam_pipeline import UsageError
 from beam_pipeline.base.progress import Progress
 from beam_pipeline.cli import arguments, commands
 from beam_pipeline.cli.display import Meter
+from beam_pipeline.cli.main import main
 from tests.support import files, graph, make
 from tests.support.servers import REPOSITORY
 
@@ -40,6 +41,50 @@ def test_help_imports_nothing_heavy():
     loaded = modules_after("from beam_pipeline.cli.main import main; main(['build', '--help'])")
     assert "--label-file" in loaded
     assert not loaded & {"apache_beam", "numpy", "numba", "pyarrow", "PIL"}
+
+
+@pytest.fixture
+def help_of(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+
+    def printed(*given):
+        with pytest.raises(SystemExit) as ending:
+            main(given)
+        assert ending.value.code == 0
+        return capsys.readouterr().out
+
+    return printed
+
+
+@pytest.mark.parametrize("command", ["build", "rebuild"])
+def test_help_is_one_screen_and_help_all_has_the_rest(help_of, command):
+    short, whole = help_of(command, "--help"), help_of(command, "--help-all")
+    assert len(short.splitlines()) <= 40 and short == help_of(command, "-h")
+    assert "--help-all" in short and "--max-pixels" not in short and ("--keep" in short) == (command == "rebuild")
+    assert set(arguments.make_parser()[1][command]._option_string_actions) <= set(re.findall(r"-[\w-]+", whole))
+
+
+def test_the_examples_in_help_are_valid(help_of):
+    examples = re.findall(r"^  imagenet-beam (build .+)", help_of("build", "--help") + help_of(), re.MULTILINE)
+    assert len(examples) == 4
+    for example in examples:
+        given, for_beam = arguments.parse(example.split())
+        assert commands.settings_of(given).splits and not for_beam
+
+
+def test_the_bare_command_shows_help(help_of):
+    assert help_of() == help_of("--help") and "imagenet-beam demo" in help_of()
+
+
+def test_a_misspelt_option_is_named_before_the_one_that_is_then_missing(capsys):
+    assert main(["build", "--input", "in.tar", "--ouput", "out"]) == 2
+    assert "Did you mean --output?" in capsys.readouterr().err
+
+
+def test_every_flag_of_build_can_be_suggested(capsys):
+    for flag in set(arguments.make_parser()[1]["build"]._option_string_actions) - {"-h"}:
+        assert main(["build", flag + flag[-1]]) == 2
+        assert f"Did you mean {flag}?" in capsys.readouterr().err
 
 
 @pytest.mark.slow
