@@ -24,12 +24,17 @@ from beam_pipeline.storage import urls
 def build(arguments: argparse.Namespace, beam_args: Sequence[str]) -> int:
     """`build` and `rebuild`."""
     started = time.monotonic()
+    if beam_args:  # Checked first, so that `--ouput DIR` is told as a typo, and not as a missing --output.
+        from beam_pipeline.runners import beam_options
+
+        beam_options.parse(beam_args)
     settings = settings_of(arguments)
     outcome = _launch(settings, beam_args, waits=not arguments.no_wait, shared_paths=arguments.shared_paths)
     if arguments.json:
         print(json.dumps(serial.to_plain(outcome)))
     else:
         print_lines(summary.of_build(outcome, time.monotonic() - started))
+        print_lines(summary.next_step(outcome, settings.output))
     return 0
 
 
@@ -67,7 +72,8 @@ def report(arguments: argparse.Namespace) -> int:
     found, damaged = _open(arguments.folder, arguments.split)
     if not found:
         raise DataError(damaged[0].problems[0])
-    url = report_url(found, arguments.output)
+    names = [*(split.manifest.split for split in found), *(verdict.split for verdict in damaged)]
+    url = report_url(found[0].folder, names, arguments.output)
     verdicts = [*map(_verdict_on, found), *damaged]
     for verdict in verdicts:
         print_lines(summary.of_verdict(verdict), to_errors=not verdict.sound)

@@ -14,6 +14,7 @@ from beam_pipeline import UsageError
 from beam_pipeline.base.progress import Progress
 from beam_pipeline.cli import arguments, commands
 from beam_pipeline.cli.display import Meter
+from beam_pipeline.cli.main import main
 from tests.support import files, graph, make
 from tests.support.servers import REPOSITORY
 
@@ -42,6 +43,50 @@ def test_help_imports_nothing_heavy():
     assert not loaded & {"apache_beam", "numpy", "numba", "pyarrow", "PIL"}
 
 
+@pytest.fixture
+def help_of(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+
+    def printed(*given):
+        with pytest.raises(SystemExit) as ending:
+            main(given)
+        assert ending.value.code == 0
+        return capsys.readouterr().out
+
+    return printed
+
+
+@pytest.mark.parametrize("command", ["build", "rebuild"])
+def test_help_is_one_screen_and_help_all_has_the_rest(help_of, command):
+    short, whole = help_of(command, "--help"), help_of(command, "--help-all")
+    assert len(short.splitlines()) <= 40 and short == help_of(command, "-h")
+    assert "--help-all" in short and "--max-pixels" not in short and ("--keep" in short) == (command == "rebuild")
+    assert set(arguments.make_parser()[1][command]._option_string_actions) <= set(re.findall(r"-[\w-]+", whole))
+
+
+def test_the_examples_in_help_are_valid(help_of):
+    examples = re.findall(r"^  imagenet-beam (build .+)", help_of("build", "--help") + help_of(), re.MULTILINE)
+    assert len(examples) == 4
+    for example in examples:
+        given, for_beam = arguments.parse(example.split())
+        assert commands.settings_of(given).splits and not for_beam
+
+
+def test_the_bare_command_shows_help(help_of):
+    assert help_of() == help_of("--help") and "imagenet-beam demo" in help_of()
+
+
+def test_a_misspelt_option_is_named_before_the_one_that_is_then_missing(capsys):
+    assert main(["build", "--input", "in.tar", "--ouput", "out"]) == 2
+    assert "Did you mean --output?" in capsys.readouterr().err
+
+
+def test_every_flag_of_build_can_be_suggested(capsys):
+    for flag in set(arguments.make_parser()[1]["build"]._option_string_actions) - {"-h"}:
+        assert main(["build", flag + flag[-1]]) == 2
+        assert f"Did you mean {flag}?" in capsys.readouterr().err
+
+
 @pytest.mark.slow
 def test_a_build_never_imports_tensorflow(source, tmp_path):
     loaded = modules_after(f"import beam_pipeline; beam_pipeline.build({str(source)!r}, {str(tmp_path)!r})")
@@ -53,8 +98,9 @@ def test_the_summary(source, tmp_path):
     done = make.cli("build", "--input", source, "--output", tmp_path, "--md5")
     assert done.returncode == 0
     assert done.stdout.startswith("Built and checked validation: 5 images, in 5 of 9 classes")
-    assert "validation-00000-of-00005 and 4 more shards" in done.stdout
-    assert "binary/validation.bin, 3.0 MB" in done.stdout
+    assert re.search(r"tfrecord +1 to 9 .* validation-00000-of-00005 and 4 more\n", done.stdout)
+    assert "binary    0 to 8  " in done.stdout and "3.0 MB  binary/validation.bin\n" in done.stdout
+    assert done.stdout.endswith(f"imagenet-beam info {tmp_path}\n")
     assert f"MD5 of the binary: {files.manifest(tmp_path)['binary_md5']}" in done.stdout
     assert "\x1b" not in done.stderr and "\r" not in done.stderr
     assert make.cli("build", "--input", source, "--output", tmp_path).stdout.startswith("Nothing to do")
@@ -64,7 +110,7 @@ def test_the_summary(source, tmp_path):
 @pytest.mark.parametrize("flag", ["--dry-run", "--dry_run", "--dry_run=true"])
 def test_a_dry_run_shows_the_plan_and_writes_nothing(source, tmp_path, flag):
     done = make.cli("build", "--input", source, "--output", tmp_path / "out", flag)
-    assert "  img_0001.JPEG  7\n" in done.stdout and "binary/validation.bin, 3.0 MB" in done.stdout
+    assert "  img_0001.JPEG  7\n" in done.stdout and " 3.0 MB  binary/validation.bin" in done.stdout
     assert (done.returncode, os.listdir(tmp_path)) == (0, [])
 
 
