@@ -20,7 +20,7 @@ INSPECT_OPTIONS = ("include", "encoding", "label_file", "name_column", "split_co
 # What `--help` shows of `build` and `rebuild`. `--help-all` shows every option.
 _USUAL_FLAGS = (
     *("--input", "--output", "--dataset", "--config", "--split", "--write", "--recipe", "--shrink", "--holdout"),
-    *("--label-file", "--on-bad-image", "--overwrite", "--dry-run", "--keep", "--help-all"),
+    *("--size", "--label-file", "--on-bad-image", "--overwrite", "--dry-run", "--keep", "--help-all"),
 )
 _BUILD_EXAMPLES = """\
 examples:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from beam_pipeline.base import serial
 from beam_pipeline.base.wording import byte_size, counted, shorten
 from beam_pipeline.cli.display import print_lines
-from beam_pipeline.dataset import class_table, splits
+from beam_pipeline.dataset import class_table, listings, splits
 from beam_pipeline.dataset.class_table import ASSUMED_ZERO
 from beam_pipeline.dataset.manifest import ClassSizes, Manifest, class_sizes_of
 from beam_pipeline.dataset.splits import Split
@@ -96,6 +96,7 @@ def _facts(manifest: Manifest, shown: Overview) -> Iterator[tuple[str, str]]:
     for output in shown.outputs:
         labels = f", labels from {output.label_offset}" if sizes else ""
         paths = output.path + (", ..." if output.files > 1 else "")
+        paths = f"{listings.folder_of(output.path)}/" if listings.is_listing(output.path) else paths
         yield output.format, f"{counted(output.files, 'file')} ({paths}), {byte_size(output.size)}{labels}"
         if output.python:
             yield "", output.python

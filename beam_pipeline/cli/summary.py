@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from beam_pipeline.base.wording import byte_size, counted, listed, shell_word
+from beam_pipeline.dataset import listings
 from beam_pipeline.dataset.versions.changes import describe
 from beam_pipeline.outcome import Outcome, Verdict
 from beam_pipeline.outputs import registry
@@ -95,7 +96,8 @@ def _rows(split: Outcome) -> Iterator[tuple[str, ...]]:
             labels = f"{first} to {first + split.class_count - 1}" if split.labelled else "none"
             about = "about " if split.status == "dry-run" and not format.bytes_per_example else ""
             more = f" and {output.files - 1:,} more" if output.files > 1 else ""
-            yield *start, format.name, labels, about + byte_size(output.size), output.path + more
+            path = f"{listings.folder_of(output.path)}/" if format.loose_files else output.path + more
+            yield *start, format.name, labels, about + byte_size(output.size), path
             start = ("", "", "")
 
 

@@ -15,10 +15,11 @@ import numpy as np
 from PIL import Image
 
 from beam_pipeline import storage
+from beam_pipeline.audit import stored_images
 from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.base.limits import Limits
 from beam_pipeline.dataset import index
-from beam_pipeline.dataset.manifest import Manifest
+from beam_pipeline.dataset.manifest import Block, File, Manifest
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.errors import DataError, NotFound, ShortFile
 from beam_pipeline.imaging.decode import decode
@@ -27,7 +28,7 @@ from beam_pipeline.outcome import Verdict
 from beam_pipeline.outputs import registry
 from beam_pipeline.outputs.binary import framing as binary
 from beam_pipeline.outputs.binary.output import BINARY
-from beam_pipeline.outputs.format import OutputFormat
+from beam_pipeline.outputs.format import Encoding, OutputFormat
 from beam_pipeline.readers._records import Records
 from beam_pipeline.tfrecords import keys, tf_example
 
@@ -151,8 +152,24 @@ def _from_other_format(split: Split, format: OutputFormat, position: int) -> tup
     )
     try:
         if format.read_example is None:
-            raise ValueError("its format gives no single examples")
+            return _from_whole_block(split, format, file, block, position)
         data, label = format.read_example(split.url(file), block, position)
     except ValueError as error:
         raise DataError(f"{split.url(file)}: {error}.") from error
     return decode(data, Limits()).to_pillow(), label
+
+
+def _from_whole_block(
+    split: Split, format: OutputFormat, file: File, block: Block, position: int
+) -> tuple[Image.Image, int]:
+    """For a format that keeps its labels apart from its images. The label is the index's."""
+    manifest = split.manifest
+    if format.read_images is None:
+        raise ValueError("its format gives no images")
+    stretch = stored_images.Stretch(
+        split.url(file), format.name, Encoding(manifest.compression, manifest.recipe), (block,)
+    )
+    data = list(stored_images.read(stretch))[position - block.first]
+    rows = next(x for x in manifest.index.blocks if x.first <= position < x.first + x.count)
+    label = index.parse_rows(split.read_block(manifest.index, rows))[position - rows.first].label
+    return stored_images.picture_of(stretch, data, manifest.recipe.size), label

@@ -200,3 +200,10 @@ def test_parquet_has_a_card_that_names_no_input_and_that_a_user_may_take_over(tm
     path.write_text(mine)
     steps.build(source, tmp_path / "out", write="parquet", force=True)
     assert path.read_text() == mine and beam_pipeline.verify(tmp_path / "out").sound
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if name not in WITH_FILES])
+def test_the_report_shows_the_recipes_pixels(source, tmp_path, name):
+    steps.build(source, tmp_path, write=name, first=24)
+    samples = findings.gather(open_split(tmp_path)).samples
+    assert [(x.name, x.label, x.jpeg is not None) for x in samples] == [(*item[:2], True) for item in EXPECTED[:24]]
