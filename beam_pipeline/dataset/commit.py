@@ -1,6 +1,5 @@
 """Committing a split to its folder: the checked files take their final names, and the manifest comes last."""
 
-import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -14,9 +13,6 @@ from beam_pipeline.dataset.manifest import DamagedManifest, File, Manifest, Orig
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import DataError, StorageError
 from beam_pipeline.storage import urls
-
-# What browsing a folder or a killed run leaves in it.
-_NOT_THE_USERS = re.compile(r"/(\.[^/]*|thumbs\.db|desktop\.ini)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -153,18 +149,14 @@ def publish(
     describe_dataset(old.paths, None)
     # Noted first, so that a later run knows them for ours after a kill in the midst of publishing.
     storage.save(space.owned_url, replace(old, paths=tuple(sorted({*old.paths, *staged}))))
-    # A listing is the only note of its files. So it goes after them, and comes before them.
-    for path in filter(listings.is_listing, old.paths):
-        url = urls.join(space.output, path)
-        staying = listings.paths_as_found(staged[path]) if path in staged else set()
-        if path in staged or path not in dict(_files_of_other_splits(space)):
-            listings.delete_files(url, listings.paths_as_found(url) - staying)
+    _delete_listed_files(space, old, staged)
     outdated = [] if space.version else _clear_old_split(space, old, set(staged), overwrite)
     list(
         ordered_map(
             lambda file: _give_final_name(staged[file.path], urls.join(space.output, file.path), file), new.files
         )
     )
+    # A listing is the only note of its files, so they are written after it.
     for file in (file for file in new.files if listings.is_listing(file.path)):
         source = staged[file.path]
         listings.copy_files(source, urls.join(space.output, file.path), listings.checked_paths(source, file))
@@ -185,6 +177,17 @@ def clean_up(space: Workspace) -> bool:
 def owned(space: Workspace) -> Owned:
     """What a run has noted before it withdrew, published or deleted this split or version."""
     return storage.load(space.owned_url, Owned) or Owned()
+
+
+def _delete_listed_files(space: Workspace, old: Owned, staged: Mapping[str, str]) -> None:
+    """Deletes the files of the withdrawn split's listings that the staged ones lack, while those listings are there."""
+    for path in filter(listings.is_listing, old.paths):
+        if path not in dict(_files_of_other_splits(space)):  # Another split may have taken the name since.
+            url, staying = (
+                urls.join(space.output, path),
+                listings.paths_as_found(staged[path]) if path in staged else (),
+            )
+            listings.delete_files(url, listings.paths_as_found(url).difference(staying))
 
 
 def _clear_old_split(space: Workspace, old: Owned, paths: set[str], overwrite: bool) -> list[str]:
@@ -228,9 +231,8 @@ def _refuse_unlisted_files(space: Workspace, new: Manifest, overwrite: bool) -> 
     paths = {file.path for file in new.files}
     for path, split in _files_of_other_splits(space):
         if path in paths:
-            raise DataError(
-                f"{urls.join(space.output, path)} belongs to the split {split}. Put {{split}} in --shard-name."
-            )
+            way_out = "Give this one another name" if "/" in path else "Put {split} in --shard-name"
+            raise DataError(f"{urls.join(space.output, path)} belongs to the split {split}. {way_out}.")
     noted = owned(space)
     if overwrite or noted.unlisted or space.store.stat(_manifest_url(space)):
         return
@@ -249,10 +251,11 @@ def _refuse_strays(listing: str, staged: str, *, may_replace: bool) -> None:
     """A reader takes whatever lies among a listing's files, and what we did not write is not ours to delete."""
     there = listings.paths_on_storage(listing)
     # Read second: a concurrent run publishes a listing before its files.
-    strays = there - listings.paths_as_found(listing) if there else there
-    if strays and may_replace:
-        strays -= listings.paths_as_found(staged)
-    if strays := {path for path in strays if not _NOT_THE_USERS.search(path)}:
+    strays = listings.not_among(there, listings.paths_as_found(listing)) if there else there
+    if strays:  # Our own folders may be there. A file at one of our names is replaced only with consent.
+        ours = listings.paths_as_found(staged)
+        strays = listings.not_among(strays, ours) | (set() if may_replace else strays & ours)
+    if strays:
         first = listings.url_of(listing, min(strays))
         raise StorageError(
             f"{first} exists, and no manifest lists it ({counted(len(strays), 'such file')} in all). "

@@ -5,6 +5,7 @@ folder, its size, its CRC32C in hex, and its example's label and name. The files
 they are staged, checked, published and deleted with it.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -15,6 +16,9 @@ from beam_pipeline.base.concurrency import REQUESTS_IN_FLIGHT, ordered_map
 from beam_pipeline.dataset import index, layout
 from beam_pipeline.dataset.manifest import File
 from beam_pipeline.storage import Span, urls
+
+# What browsing a folder, or a killed run, leaves in it.
+_NOT_READ = re.compile(r"/(\.DS_Store|thumbs\.db|desktop\.ini|\.imagenet-beam-tmp-[^/]*)$", re.IGNORECASE)
 
 
 class Entry(NamedTuple):
@@ -73,9 +77,17 @@ def paths_as_found(url: str) -> set[str]:
 
 
 def paths_on_storage(url: str) -> set[str]:
-    """The paths of the files that do lie in the folder of the listing at `url`."""
-    start = len(url_of(url, ""))
-    return {file.url[start:] for file in storage.store(url).walk(folder_of(url))}
+    """The paths of the files and folders that a reader finds beside the listing at `url`. A folder's ends in a slash."""
+    start, found = len(url_of(url, "")), storage.store(url).walk_with_folders(folder_of(url))
+    return {x.url[start:] for x in found if x.url != f"{folder_of(url)}/" and not _NOT_READ.search(x.url)}
+
+
+def not_among(found: set[str], listed: Iterable[str]) -> set[str]:
+    """Those of the `found` paths that are neither listed nor a listed file's folder."""
+    others = set(found)
+    for path in listed if others else ():
+        others -= {path, path[: path.rfind("/") + 1]}
+    return others
 
 
 def read_files(url: str, entries: Sequence[Entry]) -> Iterator[tuple[str, bytes, str]]:

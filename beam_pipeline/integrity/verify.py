@@ -17,7 +17,6 @@ from beam_pipeline.integrity import read_back
 from beam_pipeline.outcome import Verdict
 from beam_pipeline.outputs import dataset_files
 from beam_pipeline.outputs.format import OutputFormat
-from beam_pipeline.sources import names
 from beam_pipeline.storage import urls
 
 _MEAN_TOLERANCE = 3.0
@@ -47,7 +46,7 @@ def verify_split(
         done += job.rows.count if isinstance(job, read_back.ExamplesJob) else 0
         on_progress(Progress("verifying", done, manifest.count))
     problems, md5_taken = read_back.describe_faults(faults), None
-    problems += [] if any(listings.is_listing(fault.url) for fault in faults) else _strays(split)
+    problems += [] if any(listings.is_listing(fault.url) for fault in faults) else strays_in(split)
     warnings = [*_class_warnings(split), *(_mean_warnings(manifest) if check_means else ())]
     for line, excuse in _outdated_dataset_files(split):
         if excuse:
@@ -62,16 +61,16 @@ def verify_split(
     return Verdict(manifest.split, split.folder, manifest.count, size, tuple(problems), tuple(warnings), md5_taken)
 
 
-def _strays(split: Split) -> list[str]:
-    """A problem for each image that lies among a listing's files and is not one of them. A reader would train on it."""
+def strays_in(split: Split) -> list[str]:
+    """A problem for each file or folder among a listing's that it does not list. The listing must be intact."""
     strays = []
     for file in (file for file in split.manifest.files if listings.is_listing(file.path)):
         url = split.url(file)
-        others = listings.paths_on_storage(url).difference(listings.checked_paths(url, file))
-        strays += [listings.url_of(url, path) for path in sorted(filter(names.is_image, others))]
+        others = listings.not_among(listings.paths_on_storage(url), listings.checked_paths(url, file))
+        strays += [listings.url_of(url, path) for path in sorted(others)]
     lines = [f"{url}: it is not of this split, and a reader would take it. Move it away." for url in strays]
     more = len(lines) - _MAX_STRAYS_SHOWN
-    return lines[:_MAX_STRAYS_SHOWN] + ([f"There are {more:,} more such images."] if more > 0 else [])
+    return lines[:_MAX_STRAYS_SHOWN] + ([f"There are {more:,} more such files."] if more > 0 else [])
 
 
 def _outdated_dataset_files(split: Split) -> Iterator[tuple[str, str | None]]:

@@ -67,7 +67,10 @@ def from_class_folders(images: Images, is_class: Callable[[str], bool]) -> list[
             f"--folder-level {level} is too deep. Below what all images share, the folders are {examples(there)}."
         )
     if not depth:  # Nothing tells the images apart, so only the user can mean these folders.
-        paths, level = {folder: [len(folder) - 1] for folder in chosen - classless if folder}, None
+        of_splits = {
+            x for x in chosen if x and split_names.split_of(x[-1]) == images.split_of.get("/".join([*x, ""]), "")
+        }
+        paths, level = {folder: [len(folder) - 1] for folder in chosen - classless - of_splits if folder}, None
     found: list[Candidate] = []
     for each in [level] if level else ["last", *map(str, range(1, depth)), "path"] if depth > 1 else [""]:
         for candidate in _at_level(each, paths, chosen, empty, images):

@@ -87,14 +87,12 @@ def update(folder: str, formats: Sequence[OutputFormat], pending: Manifest | Non
     raise retries.out_of_rounds(files[0].url)
 
 
-def refuse_foreign(folder: str, formats: Sequence[OutputFormat], pending: Manifest) -> None:
-    """Raises StorageError if another program's file lies at a path that a format of the `pending` split needs."""
+def refuse_foreign(folder: str, formats: Sequence[OutputFormat]) -> None:
+    """Raises StorageError if another program's file lies at a path that one of the formats needs."""
     for format in formats:
         needed = (path for path in format.dataset_files if path not in format.optional_files)
         for path in (path for path in needed if layout.DATASET_NAME not in path):  # A path with our name is ours.
-            found = storage.store(folder).read_all(urls.join(folder, path))
-            # One that has just what we would write is ours too, as after a run that was cut off.
-            is_foreign = layout.is_foreign(found) and found != (format.dataset_files[path]([pending]) or "").encode()
+            is_foreign = layout.is_foreign(storage.store(folder).read_all(urls.join(folder, path)))
             if is_foreign and not any(manifest.of_kind(format.kind) for manifest in splits.manifests_in(folder)):
                 raise StorageError(
                     f"{urls.join(folder, path)} exists, and describes another program's files. Move it away or pass "

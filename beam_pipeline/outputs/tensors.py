@@ -18,6 +18,7 @@ IMAGES_PER_BLOCK = 16
 LABEL_BYTES = 8
 # NumPy's header is padded to this size, whatever the count, so that a skipped image moves no other.
 NPY_HEADER_BYTES = 128
+_NPY_SIGNATURE = b"\x93NUMPY\x01\x00"
 
 
 @contextmanager
@@ -75,5 +76,6 @@ def labels_as_npy(labels: Sequence[int]) -> bytes:
 def _npy_header(dtype: str, shape: tuple[int, ...]) -> bytes:
     """In version 1.0 of the format: a signature, the length of the rest, and a Python dict padded with spaces."""
     fields = {"descr": np.dtype(dtype).newbyteorder("<").str, "fortran_order": False, "shape": shape}
-    rest = f"{fields!r:<{NPY_HEADER_BYTES - 11}}\n".encode()
-    return b"\x93NUMPY\x01\x00" + len(rest).to_bytes(2, "little") + rest
+    # The length takes two bytes, and the line feed one.
+    rest = f"{fields!r:<{NPY_HEADER_BYTES - len(_NPY_SIGNATURE) - 3}}\n".encode()
+    return _NPY_SIGNATURE + len(rest).to_bytes(2, "little") + rest

@@ -107,7 +107,7 @@ def notes(
             yield f"Not converted: {'; '.join(compress(unused, unused.values()))}."
     folders = {names.folder(images.names[number]) for number in members}
     splits = sorted({part for folder in folders for part in folder.split("/") if split_names.is_split(part)})
-    if len(splits) > 1:
+    if len(splits) > 1 and not split_names.is_split(images.settings.split_in_source):  # Those never mix unasked.
         yield f"Note: this split mixes the folders {' and '.join(splits)}. --split or --include picks one."
     yield from _on_unused_folders(images)
 

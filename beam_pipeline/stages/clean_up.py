@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from beam_pipeline.dataset import commit, workspace
-from beam_pipeline.dataset.splits import Split
-from beam_pipeline.errors import Error, StorageError
+from beam_pipeline.dataset import commit, listings, workspace
+from beam_pipeline.dataset.splits import Split, open_split
+from beam_pipeline.errors import DataError, Error, StorageError
 from beam_pipeline.guards.md5 import check_md5, take_md5
+from beam_pipeline.integrity.verify import strays_in
 from beam_pipeline.outcome import Outcome
 from beam_pipeline.outputs import dataset_files
 from beam_pipeline.planning.builds import Finished
@@ -61,7 +62,15 @@ def _completed(split: Finished) -> Outcome:
     if split.run.settings.dry_run:
         return split.outcome
     with split.run.naming_errors():
+        _refuse_strays(split.outcome)
         return _with_dataset_files(_with_md5(split.run, split.outcome))
+
+
+def _refuse_strays(outcome: Outcome) -> None:
+    """A split that is left as it is has not passed while its class folders hold something else."""
+    may_have_strays = outcome.status == "unchanged" and any(listings.is_listing(x.path) for x in outcome.outputs)
+    if may_have_strays and (problems := strays_in(open_split(outcome.folder, outcome.split))):
+        raise DataError(*problems)
 
 
 def _with_md5(run: Run, outcome: Outcome) -> Outcome:

@@ -54,7 +54,7 @@ def _guard(others: Sequence[Split], contents: list[leaks.Contents], split: Check
     md5 = take_md5(staged.manifest, staged.locations) if settings.md5 else None
     check_md5(settings, md5)
     if not settings.overwrite:
-        dataset_files.refuse_foreign(space.output, dataset_files.formats_among(staged.locations), staged.manifest)
+        dataset_files.refuse_foreign(space.output, dataset_files.formats_among(staged.locations))
     return Ready(split.build.noting(*notes), replace(staged, manifest=replace(staged.manifest, binary_md5=md5)))
 
 

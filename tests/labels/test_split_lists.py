@@ -233,3 +233,8 @@ class TestNamesakes:
             1,
             1,
         ]
+
+
+def test_the_folder_of_a_split_is_not_a_class_of_its_name(pack):
+    source = pack(*(f"train/{kind}/{kind}.jpg" for kind in ("ant", "bee", "cat", "test")), "test/1.jpg")
+    assert "No labels were found for test/1.jpg" in steps.refusal(source)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import beam_pipeline
-from beam_pipeline import StorageError, UsageError
+from beam_pipeline import DataError, StorageError, UsageError
 from beam_pipeline.conversion import tasks
 from beam_pipeline.storage import local
 from tests.support import files, make, photos, steps
@@ -42,6 +42,7 @@ def with_classes(place, classes, labels):
         (["__a", ".b"], ["a", "b"]),
         (["a/b", "a:b"], ["0_a_b", "1_a_b"]),
         (["test tube", "train"], ["test~ tube", "train~"]),
+        (["बिल्ली", "हिन्दी"], ["बिल्ली", "हिन्दी"]),
         ([], ["0", "1"]),
     ],
     ids=str,
@@ -65,7 +66,10 @@ def test_imagenets_files_keep_their_names(tmp_path):
         tmp_path, members, split="train", classes=files.put(tmp_path / "c", "n01440764 tench, fish\nn01443537 carp\n")
     )
     assert {name: files.get(tmp_path / "out/imagefolder/train" / name) for name in members} == members
-    assert files.get(tmp_path / "out/imagefolder/labels.txt") == b'n01440764,"tench, fish"\nn01443537,carp\n'
+    assert (
+        files.get(tmp_path / "out/imagefolder/labels.txt")
+        == b'n01440764,"tench, fish"\nn01443537,carp\n' + b"imagenet_beam,delete this row to keep your edits\n"
+    )
 
 
 def test_files_get_names_that_are_safe_unique_and_true(tmp_path):
@@ -122,6 +126,8 @@ def test_a_stray_image_is_named_and_never_deleted(tmp_path):
     files.put(tmp_path / "out/imagefolder/val/ant/.DS_Store", b"")
     (problem,) = beam_pipeline.verify(tmp_path / "out").problems
     assert problem.startswith(f"{stray}: it is not of this split")
+    with pytest.raises(DataError, match=r"mine\.png: it is not of this split"):
+        steps.build(tmp_path / "in.tar", tmp_path / "out", write="imagefolder")
     with pytest.raises(StorageError, match=r"mine\.png exists, and no manifest lists it \(1 such file"):
         build(tmp_path, first=2, overwrite=True)
     assert files.get(stray) == b"mine" and files.manifest(tmp_path / "out")["count"] == 6
@@ -164,3 +170,18 @@ def test_a_rebuild_reuses_images_and_prunes_them(request, store, monkeypatch):
 def test_two_splits_never_share_a_folder(tmp_path):
     with pytest.raises(UsageError, match="val and validation would both write imagefolder/val"):
         build(tmp_path, config={"splits": {"val": {}, "validation": {}}})
+
+
+def test_a_stray_folder_is_named_since_it_would_shift_the_labels(tmp_path):
+    build(tmp_path)
+    (stray := tmp_path / "out/imagefolder/val/.ipynb_checkpoints").mkdir()
+    (problem,) = beam_pipeline.verify(tmp_path / "out").problems
+    assert problem.startswith(f"{stray}/: it is not of this split")
+
+
+def test_a_users_own_list_of_labels_stays(tmp_path):
+    build(tmp_path)
+    mine = files.put(tmp_path / "out/imagefolder/labels.txt", b"mine")
+    assert beam_pipeline.verify(tmp_path / "out").sound
+    build(tmp_path, force=True)
+    assert files.get(mine) == b"mine"

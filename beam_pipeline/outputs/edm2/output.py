@@ -45,7 +45,8 @@ def _entry(number: int, label: int) -> str:
 
 _HEADER_BYTES = len(zips.local_header(zips.Member(_name(0), 0, 0)))
 _JSON_START, _JSON_END, _NO_LABELS = '{"labels": [\n', "\n]}\n", '{"labels": null}\n'
-_LINE_BYTES = len(_entry(0, 0) + ",\n")
+_SEPARATOR = ",\n"
+_LINE_BYTES = len(_entry(0, 0) + _SEPARATOR)
 
 
 @cache
@@ -57,6 +58,7 @@ def _member_bytes(size: int) -> int:
 @contextmanager
 def _write_part(settings: Settings, schema: Schema, write: Write) -> Iterator[BatchWriter]:
     def write_members(batch: Batch) -> list[int]:
+        """Returns each example's number and CRC-32, in turn."""
         notes, pieces = [], []
         for example in batch.examples:
             assert example.crop is not None
@@ -76,7 +78,7 @@ def _trailer(written: Written) -> bytes:
         zips.Member(_name(number), step - _HEADER_BYTES, checksum, position * step)
         for position, (number, checksum) in enumerate(zip(numbers, written.notes[1::2], strict=True))
     ]
-    lines = ",\n".join(map(_entry, numbers, written.labels))
+    lines = _SEPARATOR.join(map(_entry, numbers, written.labels))
     data = (_JSON_START + lines + _JSON_END if written.settings.is_labelled else _NO_LABELS).encode()
     labels = _LABELS._replace(size=len(data), crc32=crc32(data), offset=len(members) * step)
     member = zips.local_header(labels) + data
@@ -86,7 +88,11 @@ def _trailer(written: Written) -> bytes:
 def _size(settings: Settings, count: int, image_bytes: int) -> int:
     end = len(zips.directory([_LABELS], 0))
     in_directory = len(zips.directory([_LABELS, zips.Member(_name(0), 0, 0)], 0)) - end
-    labels = len(_JSON_START + _JSON_END) + count * _LINE_BYTES - 2 if settings.is_labelled else len(_NO_LABELS)
+    labels = (
+        len(_JSON_START + _JSON_END) + count * _LINE_BYTES - len(_SEPARATOR)
+        if settings.is_labelled
+        else len(_NO_LABELS)
+    )
     return count * (_member_bytes(settings.recipe.size) + in_directory) + len(zips.local_header(_LABELS)) + labels + end
 
 
@@ -106,9 +112,13 @@ def _read_back(manifest: Manifest, region: Region) -> Iterator[Fault]:
         start = (
             manifest.count * _member_bytes(manifest.recipe.size) + len(zips.local_header(_LABELS)) + len(_JSON_START)
         )
-        data = storage.store(url).read(url, start + rows[0].position * _LINE_BYTES, len(rows) * _LINE_BYTES - 2)
+        data = storage.store(url).read(
+            url, start + rows[0].position * _LINE_BYTES, len(rows) * _LINE_BYTES - len(_SEPARATOR)
+        )
         for row, line in zip(
-            rows, (data[at : at + _LINE_BYTES - 2] for at in range(0, len(data), _LINE_BYTES)), strict=True
+            rows,
+            (data[at : at + _LINE_BYTES - len(_SEPARATOR)] for at in range(0, len(data), _LINE_BYTES)),
+            strict=True,
         ):
             if not line.endswith(f", {row.label:10d}]".encode()):
                 yield Fault(url, f"a label in dataset.json is not {row.label}, which the index gives", row.position, 1)

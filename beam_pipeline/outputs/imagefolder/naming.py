@@ -10,7 +10,8 @@ from beam_pipeline.outputs.format import Example, Schema
 
 UNLABELLED = "unlabelled"
 
-_UNSAFE = re.compile(r"[^\w .,()+'&=-]")
+# What a file system refuses, or a glob, a URL or a reader acts on.
+_UNSAFE = re.compile(r'[/\\:*?"<>|%#$~\[\]{}]')
 # Readers skip what starts with a dot or two underscores, and Windows drops a dot or a space at the end.
 _AT_THE_ENDS = re.compile(r"^[._ -]+|[. ]+$")
 _MAX_NAME_BYTES = 150
@@ -62,6 +63,7 @@ def _stem_and_extension(name: str) -> tuple[str, str]:
 
 def _safe(name: str) -> str:
     plain = _UNSAFE.sub("_", unicodedata.normalize("NFC", name))
+    plain = plain if plain.isprintable() else "".join(x if x.isprintable() else "_" for x in plain)
     return _AT_THE_ENDS.sub("", plain.encode()[:_MAX_NAME_BYTES].decode(errors="ignore"))
 
 

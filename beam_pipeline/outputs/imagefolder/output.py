@@ -34,6 +34,7 @@ from beam_pipeline.storage import urls
 _KIND = "imagefolder"
 # A bucket has no empty folders, and without its folder a class would shift the labels of the next.
 _PLACEHOLDER = ".empty"
+_LABELS = f"{_KIND}/labels.txt"
 _LINE_BYTES = 70
 _IMAGES_PER_BLOCK = 256
 
@@ -128,7 +129,12 @@ def _wnids_and_names(manifests: Sequence[Manifest]) -> str | None:
     if not ids or ids != naming.class_folders(Schema(fullest.class_count, fullest.classes)):
         return None
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows((item.id, item.name or item.id) for item in fullest.classes)
+    # The last row marks the file as ours. DINOv2 looks rows up by label or wnid, so it never meets that one.
+    rows = [
+        *((x.id, x.name or x.id) for x in fullest.classes),
+        (layout.DATASET_NAME, "delete this row to keep your edits"),
+    ]
+    csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue()
 
 
@@ -162,5 +168,6 @@ IMAGEFOLDER = OutputFormat(
     trailer=_trailer,
     loose_files=LooseFiles(_paths, naming.labels_with_namesakes),
     side_files=_class_map,
-    dataset_files={f"{_KIND}/labels.txt": _wnids_and_names},
+    dataset_files={_LABELS: _wnids_and_names},
+    optional_files=(_LABELS,),
 )
