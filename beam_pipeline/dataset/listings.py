@@ -77,7 +77,7 @@ def paths_as_found(url: str) -> set[str]:
 
 
 def paths_on_storage(url: str) -> set[str]:
-    """The paths of the files and folders that a reader finds beside the listing at `url`. A folder's ends in a slash."""
+    """The files and folders that a reader finds beside the listing at `url`. A folder's path ends in a slash."""
     start, found = len(url_of(url, "")), storage.store(url).walk_with_folders(folder_of(url))
     return {x.url[start:] for x in found if x.url != f"{folder_of(url)}/" and not _NOT_READ.search(x.url)}
 

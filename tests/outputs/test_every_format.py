@@ -13,6 +13,7 @@ from beam_pipeline.dataset.splits import open_split
 from beam_pipeline.outputs import registry
 from beam_pipeline.outputs.format import Example
 from beam_pipeline.report import findings, page
+from beam_pipeline.report.markup import Html
 from tests.support import files, graph, make, outputs, steps
 from tests.support.outputs import EVERY_FORMAT, WITH_FILES
 
@@ -137,7 +138,7 @@ def test_the_report_shows_it(source, tmp_path, name):
     found = findings.gather(split)
     assert [(sample.name, sample.label) for sample in found.samples] == [item[:2] for item in EXPECTED[:24]]
     verdict = beam_pipeline.verify(tmp_path)
-    html = page.render([findings.SplitShown(split.manifest, verdict, found)], [verdict], "")
+    html = page.render([findings.SplitShown(split.manifest, verdict, found)], Html(""), "")
     assert html.count("data:image/jpeg") == 24 and f">{name}<" in html and paths_of(tmp_path, name)[0][:12] in html
     files.put(outputs.shards(tmp_path, name)[0], bytes(len(files.get(outputs.shards(tmp_path, name)[0]))))
     assert [sample.jpeg is None for sample in findings.gather(split).samples] == [True] * 12 + [
