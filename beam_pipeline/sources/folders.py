@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from beam_pipeline import storage
-from beam_pipeline.dataset import layout
+from beam_pipeline.dataset import layout, listings
 from beam_pipeline.errors import SourceChanged
 from beam_pipeline.sources import archives, inputs, loose, members, names, series
 from beam_pipeline.sources.archives import Archive
@@ -31,8 +31,10 @@ def list_files(lister: Lister, source: Source, number: int) -> None:
         raise SourceChanged(source.name)
     files = [(names.decode(content.path_of(file.url)), file) for file in content.files]
     lister.folders += [names.decode(content.path_of(url)) for url in content.empty_folders]
+    without_copies = _without_our_other_outputs(files)
+    if shards := _shards_of_split(without_copies, content.root, lister.context.wanted.split):
+        files = without_copies
     archive_names = {file.url: name for name, file in files if registry.is_archive(inputs.whole_name(name))}
-    shards = _shards_of_split(files, content.root, lister.context.wanted.split)
     inner = [
         Archive(file.url, (Extent(file.url, file.version, 0, file.size),), source=number, source_offset=None)
         for file in shards.values()
@@ -50,6 +52,12 @@ def list_files(lister: Lister, source: Source, number: int) -> None:
     contents = zip(label_files, fetch(label_files), strict=True)
     labels = {member.name: names.decode(data) for member, data in contents if isinstance(data, bytes)}
     lister.tables.append(members.to_table(member._replace(label=labels.get(member.name, "")) for member in found))
+
+
+def _without_our_other_outputs(files: list[tuple[str, Stat]]) -> list[tuple[str, Stat]]:
+    """The files without those of --write imagefolder and edm2. Beside shards, those are the same images again."""
+    ours = tuple(f"{listings.folder_of(file.url)}/" for _, file in files if listings.is_listing(file.url))
+    return [(name, file) for name, file in files if not (file.url.startswith(ours) or loose.is_own_zip(file.url))]
 
 
 def _shards_of_split(files: Sequence[tuple[str, Stat]], root: str, split: str) -> dict[str, Stat]:

@@ -60,7 +60,7 @@ def find(location: str, output: str) -> LooseFiles:
     def is_the_users(url: str) -> bool:
         if names.is_image(url):
             return not has_our_images(names.folder(url))
-        return registry.is_archive(url) and not (is_own_tar(url) or _OWN_ZIP.search(url))
+        return registry.is_archive(url) and not (is_own_tar(url) or is_own_zip(url))
 
     content = []
     for item in found:
@@ -80,6 +80,11 @@ def files_at(location: str) -> list[Stat]:
 def is_own_tar(url: str) -> bool:
     """Whether a file is named as --write webdataset names its shards."""
     return bool(_OWN_TAR.search(url))
+
+
+def is_own_zip(url: str) -> bool:
+    """Whether a file is named as --write edm2 names its zip."""
+    return bool(_OWN_ZIP.search(url))
 
 
 def _root_and_content(location: str) -> tuple[str, Iterable[Stat]]:
