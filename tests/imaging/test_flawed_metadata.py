@@ -31,7 +31,7 @@ def test_each_file_does_fail_a_reader(name):
 @pytest.mark.parametrize("prefix", ["", "n01440764_"])
 @pytest.mark.parametrize("format", ["parquet", "webdataset", "array-record"])
 def test_the_flaw_is_dropped_and_counted_and_the_pixels_stay(tmp_path, format, prefix):
-    outcome = build(tmp_path, {prefix + name: data for name, data in FLAWED.items()}, write=format)
+    outcome = build(tmp_path, {prefix + name: data for name, data in FLAWED.items()}, labels_from="list", write=format)
     for example in outputs.read(tmp_path / "out", format):
         wanted = PHOTO if example.name.endswith(".png") else opened(JPEG)
         assert np.array_equal(as_readers_do(example.image), wanted), example.name
@@ -88,7 +88,7 @@ def test_no_damage_to_metadata_reaches_a_reader(tmp_path):
         name = f"{draw.choice(['', 'n01440764_'])}{number}"
         members[f"{name}.jpg"] = with_segment(bytes(block), jpeg=make.encoded(PHOTO, dpi=(72, 72)))
         members[f"{name}.png"] = pictures.with_chunk(b"eXIf", bytes(block[6:]))
-    build(tmp_path, members, write="parquet")
+    build(tmp_path, members, write="parquet", labels_from="list")
     for example in outputs.read(tmp_path / "out", "parquet"):
         image = as_readers_do(example.image)
         if not example.name.startswith("n"):

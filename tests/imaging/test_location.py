@@ -77,7 +77,7 @@ def test_the_other_values_stay(tmp_path):
     assert stored["elements.jpg"].info["xmp"] == stored["xmp.png"].info["xmp"] == b"<x><dc:rights>mine</dc:rights></x>"
 
 
-@pytest.mark.parametrize(("prefix", "options"), [("", {"exif": "ignore"}), ("n01440764_", {})])
+@pytest.mark.parametrize(("prefix", "options"), [("", {"exif": "ignore"}), ("n01440764_", {"labels_from": "list"})])
 def test_ignore_and_imagenets_files_keep_their_bytes(tmp_path, prefix, options):
     members = {prefix + name: data for name, data in LOCATED.items()}
     assert not any("GPS" in note for note in build(tmp_path, members, **options).notes)

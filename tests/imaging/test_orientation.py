@@ -46,9 +46,7 @@ TIFF = {"a.tif": make.encoded(PHOTO, "TIFF", exif=exif(6))}
 
 def build(folder, members, **options):
     labels = {"labels.txt": make.label_list(make.labels_for(members))}
-    return steps.build(
-        files.put(folder / "in.tar", make.tar(members | labels)), folder / "out", label_file="labels.txt", **options
-    )
+    return steps.build(files.put(folder / "in.tar", make.tar(members | labels)), folder / "out", **options)
 
 
 def transposed(data):
