@@ -33,7 +33,7 @@ from beam_pipeline.sources.members import Member
 from beam_pipeline.storage import Span
 
 # Enough tasks to keep a machine's cores busy, within these bounds on a task's number of images.
-_WANTED_TASKS = 64
+_WANTED_TASKS, _ENOUGH_TASKS = 64, 16
 _MIN_TASK_IMAGES = 16
 _MAX_TASK_IMAGES = 2048
 _MAX_TASK_IMAGES_WITH_TENSORS = 512
@@ -242,13 +242,13 @@ def _shard_edges(settings: Settings, shards: int, image_sizes: NDArray[np.int64]
 
 def _cuts(settings: Settings, shard_edges: Sequence[int]) -> Iterator[tuple[int, int, int]]:
     """Each task's shard, its first position, and the position after its last."""
-    task_size = _max_task_size(settings, shard_edges[-1])
+    task_size = _max_task_size(settings, shard_edges[-1], len(shard_edges) - 1)
     for shard, (first, end) in enumerate(pairwise(shard_edges)):
         for start, stop in pairwise(_even_edges(first, end, math.ceil((end - first) / task_size))):
             yield shard, start, stop
 
 
-def _max_task_size(settings: Settings, count: int) -> int:
+def _max_task_size(settings: Settings, count: int, shards: int) -> int:
     formats = registry.written_by(settings)
     if not all(format.can_join_parts for format in formats):
         return count
@@ -258,6 +258,8 @@ def _max_task_size(settings: Settings, count: int) -> int:
         return limit
     if settings.shard_size and settings.order != "shuffle":
         return _TASK_IMAGES_WITH_SHARD_SIZE
+    if not (settings.shards or settings.shard_size) and shards >= _ENOUGH_TASKS:
+        return limit  # A shard of one task is not copied to join its parts.
     return min(limit, max(_MIN_TASK_IMAGES, math.ceil(count / _WANTED_TASKS)))
 
 

@@ -132,3 +132,11 @@ def test_options_for_stored_images_have_no_effect_on_the_binary_alone(source, tm
     notes = steps.build(source, tmp_path / "out", write="binary", shrink=8, shards=None).notes
     assert any(note.startswith("Note: --shrink has no effect without --write tfrecord or webdataset") for note in notes)
     assert not any(note.startswith("Shrank") for note in notes)
+
+
+def test_a_default_shard_is_one_task_where_there_are_enough(tmp_path, monkeypatch):
+    members = make.in_class_folders(400, 2, size=(8, 8))
+    monkeypatch.setattr("beam_pipeline.conversion.plan._SHARD_BYTES", sum(map(len, members.values())) // 20)
+    source = files.put(tmp_path / "in.tar", make.tar(members))
+    ((plan, _),) = steps.Stepper(source, "/nowhere", dry_run=True, shards=None).plans().values()
+    assert len(plan.tasks) == plan.shards == 20
