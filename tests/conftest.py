@@ -56,9 +56,9 @@ def expected(real_data):
 
 @pytest.fixture(scope="session")
 def real_archive(real_data, expected, tmp_path_factory):
-    """All the real images as a tar.gz, in random order, with the list last."""
+    """All the real images as a tar.gz, in random order, with the list last. Its header beats the two folders."""
     members = {row["file"]: (real_data / row["file"]).read_bytes() for row in random.Random(0).sample(expected, 720)}
-    members["list.txt"] = make.label_list((row["file"], row["label"]) for row in expected)
+    members["list.txt"] = b"file label\n" + make.label_list((row["file"], row["label"]) for row in expected)
     return files.put(tmp_path_factory.mktemp("real") / "real.tar.gz", gzip.compress(make.tar(members), 1))
 
 

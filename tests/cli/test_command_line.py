@@ -260,7 +260,7 @@ def test_options_that_have_no_effect(flags, idle):
 @pytest.mark.slow
 def test_the_summary_names_a_recipe_that_has_no_effect(source, tmp_path):
     done = make.cli("build", "--input", source, "--output", tmp_path, "--write=tfrecord", "--recipe=timm")
-    assert "Note: --recipe has no effect without --write binary, or --store png or jpeg." in done.stdout
+    assert "Note: --recipe has no effect without --write binary or npy or npz or edm2, or --store png" in done.stdout
 
 
 @pytest.mark.slow

@@ -164,7 +164,7 @@ def test_the_lines_of_info_open_every_format_whatever_the_folders_name(run, buil
         shutil.copytree(built, tmp_path / name)
         assert main(["info", str(tmp_path / name), "--split", "train", "--json"]) == 0
         lines += [output["python"] for output in json.loads(capsys.readouterr().out)["splits"][0]["outputs"]]
-    assert run("with_lines_of_info", files.put(tmp_path / "lines.json", json.dumps(lines))) == [5] * 6 * 6
+    assert run("with_lines_of_info", files.put(tmp_path / "lines.json", json.dumps(lines))) == [5] * 10 * 6
 
 
 def test_datasets_names_the_classes_beside_an_unlabelled_split_and_where_names_collide(run, tmp_path):

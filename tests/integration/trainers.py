@@ -5,6 +5,7 @@ It runs in PyTorch's environment: `python trainers.py NAME FOLDER`. An image is 
 
 import json
 import sys
+import zipfile
 import zlib
 from pathlib import Path
 
@@ -192,12 +193,22 @@ def with_lines_of_info(file):
     sys.path.append(sys.argv[3])  # TensorFlow and TFDS come from the main environment.
     import datasets
     import tensorflow_datasets as tfds
+    import torchvision
     import webdataset
 
     import beam_pipeline.readers
 
-    names = {"beam_pipeline": beam_pipeline, "datasets": datasets, "tfds": tfds, "webdataset": webdataset}
-    return [len(list(eval(line, names))) for line in json.loads(Path(file).read_text())]
+    names = {module.__name__: module for module in (beam_pipeline, datasets, np, torchvision, webdataset, zipfile)}
+    names["tfds"] = tfds
+    return [len(list(_examples_in(eval(line, names)))) for line in json.loads(Path(file).read_text())]
+
+
+def _examples_in(opened):
+    if isinstance(opened, zipfile.ZipFile):
+        return json.loads(opened.read("dataset.json"))["labels"]
+    if isinstance(opened, np.lib.npyio.NpzFile):
+        opened = tuple(opened.values())
+    return zip(*opened, strict=True) if isinstance(opened, tuple) else opened
 
 
 def splits_by_datasets(parent):
