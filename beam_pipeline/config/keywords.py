@@ -44,6 +44,7 @@ class BuildOptions(TypedDict, total=False):
     name_column: str | int | None
     labels_from: LabelsFrom | None
     label_pattern: str | None
+    multi_label: bool | None
     split_column: str | int | None
     folder_level: str | int | None
     classes: Location | None

@@ -85,6 +85,7 @@ class Settings:
     name_column: str | None = _labels("the column of image names, by header or by number from 1", "COLUMN", _ALWAYS)
     labels_from: LabelsFrom = _labels("which source gives the labels", None, _ALWAYS, default="auto")
     label_pattern: str | None = _labels("its one group, searched in an image's path, is the class", "REGEX", _WHEN_SET)
+    multi_label: bool = _labels("store a list `labels`, since an image may have any number", None, _WHEN_SET, default=False)
     split_column: str | None = _labels(
         "the column that divides the images, and what its codes mean; or none", "COLUMN[:0=train,...]", _WHEN_SET
     )
@@ -238,6 +239,11 @@ class Settings:
         return self.labels_from != "none"
 
     @property
+    def has_one_label(self) -> bool:
+        """Whether each example has one class. With --multi-label, `label` is -1 and the column `labels` has them."""
+        return self.is_labelled and not self.multi_label
+
+    @property
     def takes_labels_of_records(self) -> bool:
         """Whether the labels that are stored with the images count, as in Parquet files and `.cls` members."""
         is_open = self.labels_from == "auto" and not (self.label_file or self.folder_level or self.label_pattern)
@@ -266,8 +272,8 @@ class Settings:
 
     @property
     def added_to_labels(self) -> int:
-        """What the shards add to each label. Nothing in an unlabelled split, where -1 would turn into a class."""
-        return self.tfrecord_label_offset if self.is_labelled else 0
+        """What the shards add to each label. Nothing where it is -1, which would turn into a class."""
+        return self.tfrecord_label_offset if self.has_one_label else 0
 
     def name_of_shard(self, index: int, count: int) -> str:
         return self.shard_name.format(split=self.split, index=index, count=count)

@@ -103,7 +103,7 @@ def _manifest(
         edition=conversion.space.edition,
         has_boxes=plan.schema.has_boxes,
         columns=plan.schema.columns,
-        class_sizes=class_sizes if settings.is_labelled else None,
+        class_sizes=class_sizes if settings.has_one_label else None,
         has_picture_defaults=not (settings.exif and settings.background),
         input_stamps=origin.input_stamps,
         plan_digest=plan.digest,

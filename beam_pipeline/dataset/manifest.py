@@ -88,6 +88,10 @@ class Column:
     is_list: bool = False
 
 
+# With --multi-label: each example's class indices, counted from 0, in ascending order.
+LABELS = Column("labels", "int", is_list=True)
+
+
 @dataclass(frozen=True)
 class Statistics:
     """Figures over all of a split's tensors, one for each channel."""
@@ -171,6 +175,15 @@ class Manifest:
     def is_labelled(self) -> bool:
         """False for a split built with --labels-from none. Its labels are all -1, though it may have a class table."""
         return self.identity.options.get("labels_from") != "none"
+
+    @property
+    def is_multi_label(self) -> bool:
+        """True for a split built with --multi-label. Its labels are all -1, and the column `LABELS` has the classes."""
+        return bool(self.identity.options.get("multi_label"))
+
+    @property
+    def has_one_label(self) -> bool:
+        return self.is_labelled and not self.is_multi_label
 
     def class_name(self, label: int) -> str:
         """How a message or a page names the class."""

@@ -106,8 +106,8 @@ def _regions_by_index_block(
 
 
 def _without_lists(manifest: Manifest) -> Manifest:
-    # This one option stays, since `is_labelled` reads it.
-    identity = Identity({"labels_from": manifest.identity.options.get("labels_from")}, {})
+    # These options stay, since `has_one_label` reads them.
+    identity = Identity({name: manifest.identity.options.get(name) for name in ("labels_from", "multi_label")}, {})
     return replace(
         manifest, identity=identity, files=(), classes=(), notes=(), reencoded_examples=(), content_samples={}
     )
@@ -158,9 +158,9 @@ def _read_rows(job: ExamplesJob, rows: list[index.Row]) -> Iterator[Fault]:
         parsed = index.parse_rows(data)
         if len(parsed) != block.count or any(row.position != at for at, row in enumerate(parsed, block.first)):
             raise ValueError("its rows are not those that the manifest counts")
-        if not manifest.is_labelled and any(row.label != index.NO_LABEL for row in parsed):
-            raise ValueError(f"a label is not {index.NO_LABEL}, although the split is unlabelled")
-        if manifest.is_labelled and not all(0 <= row.label < manifest.class_count for row in parsed):
+        if not manifest.has_one_label and any(row.label != index.NO_LABEL for row in parsed):
+            raise ValueError(f"a label is not {index.NO_LABEL}, although the split is unlabelled or multi-label")
+        if manifest.has_one_label and not all(0 <= row.label < manifest.class_count for row in parsed):
             raise ValueError(f"a label is not one of the {manifest.class_count:,} classes")
         rows += parsed
     except ValueError as error:
