@@ -1,4 +1,4 @@
-"""From a config and the flags on top of it to the checked settings of a build. Nothing is read but the config."""
+"""From a config and the flags on top of it to the checked settings of a build. It reads the config and any steps."""
 
 import fnmatch
 import shlex
@@ -9,7 +9,7 @@ from typing import Any
 
 from beam_pipeline.base import split_names
 from beam_pipeline.config import files, layering
-from beam_pipeline.config.checking import check_keep, check_name, check_option, checked_settings
+from beam_pipeline.config.checking import check_keep, check_name, check_option, checked_settings, with_loaded_steps
 from beam_pipeline.config.files import Config
 from beam_pipeline.config.jobs import DatasetSettings
 from beam_pipeline.config.layering import SplitOptions
@@ -31,6 +31,11 @@ def dataset_settings(
     Raises UsageError for an option that is unknown, has a wrong value, or does not fit another.
     """
     config, flags = config or Config(), {name: value for name, value in flags.items() if value is not None}
+    tables = {name: with_loaded_steps(own) for name, own in config.splits.items()}
+    config, flags = (
+        replace(config, defaults=with_loaded_steps(config.defaults), splits=tables),
+        with_loaded_steps(flags),
+    )
     config = layering.with_coded_splits(config, flags, versioned=versioned)
     if layering.is_dataset(config, flags):
         settings = _of_dataset(config, flags, versioned)
@@ -73,6 +78,7 @@ def split_settings(given: Mapping[str, Any], *, versioned: bool = False) -> Sett
     for format in registry.written_by(settings):
         format.check_settings(settings)
         _check_names(settings, format)
+    _check_content_fits(settings)
     names_given = {name for name, value in given.items() if value is not None}
     return replace(settings, remarks=_notes_on_unused_options(settings, names_given, versioned))
 
@@ -155,6 +161,23 @@ def _format_names(given: Sequence[str]) -> tuple[str, ...]:
     return tuple(sorted(names))
 
 
+def _check_content_fits(settings: Settings) -> None:
+    """Refuses a format that cannot hold the examples' labels or would be empty, and arrays that none would store."""
+    formats = registry.written_by(settings)
+    for_lists = [format for format in registry.FORMATS if format.stores_label_lists]
+    for_arrays = [format for format in registry.FORMATS if format.stores_arrays]
+    for format in formats:
+        if settings.multi_label and format not in for_lists:
+            raise UsageError(
+                f"--write {format.name} has one label per image, so it excludes --multi-label. "
+                f"Pass {_write_flag(for_lists)}."
+            )
+        if settings.store == "none" and format not in for_arrays:
+            raise UsageError(f"--write {format.name} holds only images, so it excludes --store none. Leave one out.")
+    if settings.compute and not any(format.stores_arrays for format in formats):
+        raise UsageError(f"No format in --write can hold the arrays of --compute. Add {_write_flag(for_arrays)}.")
+
+
 def _check_names(settings: Settings, format: OutputFormat) -> None:
     """Refuses names that the user has chosen, and the format needs for itself."""
     for feature, column in settings.kept_columns.items():
@@ -186,6 +209,12 @@ def _needed_by(name: str, settings: Settings, versioned: bool) -> str | None:
     if name in ("recipe", "size", "crop_pct") and not registry.needs_pixels(settings):
         with_tensors = [format for format in registry.FORMATS if format.applies_recipe]
         return f"{_write_flag(with_tensors)}, or --store png or jpeg"
+    if name in ("dtype", "channels", "values") and settings.compute:
+        return None
+    if name in ("compute_arg", "batch_size") and not settings.compute:
+        return "--compute"
+    if name == "store" and settings.store == "none":
+        return None
     if name == "crop_pct" and settings.recipe.scaling == "none":
         return "a recipe that resizes"
     if name == "quality" and settings.store == "png":
@@ -200,8 +229,8 @@ def _needed_by(name: str, settings: Settings, versioned: bool) -> str | None:
         return "--keep-columns, since the labels come from elsewhere"
     if name == "holdout_by" and not settings.holdout:
         return "--holdout"
-    if name == "tfrecord_label_offset" and not settings.is_labelled:
-        return "labels"
+    if name == "tfrecord_label_offset" and not settings.has_one_label:
+        return "labels" if not settings.is_labelled else "one label per image"
     if name == "max_bad_images" and settings.on_bad_image != "skip":
         return "--on-bad-image skip"
     users = [format for format in registry.FORMATS if name in _options_used_by(format)]
@@ -218,7 +247,7 @@ def _options_used_by(format: OutputFormat) -> set[str]:
         names |= {"dtype", "channels", "values"}
     if format.needs_files:
         names |= {"store", "shrink", "quality"}
-    if format.needs_files and format.stores_features:
+    if format.stores_columns:
         names |= {"boxes", "boxes_on", "keep_columns"}
     return names
 

@@ -20,6 +20,9 @@ from beam_pipeline.config.settings import LIST_OPTIONS, OPTIONS, RECIPE_OPTIONS,
 from beam_pipeline.errors import UsageError
 from beam_pipeline.imaging.recipes import make_recipe, table_of
 from beam_pipeline.storage import urls
+from beam_pipeline.user_code import step
+from beam_pipeline.user_code.arguments import checked_arguments
+from beam_pipeline.user_code.step import UserStep
 
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 _MD5 = re.compile(r"[0-9a-fA-F]{32}")
@@ -30,6 +33,8 @@ _MAX_NUMBER = 2**60
 _MIN_SIZE = 1000
 _MAX_QUALITY = 100
 _DEFAULTS_FOR_TRAIN = {"write": ("tfrecord",), "order": "shuffle"}
+_DEFAULTS_FOR_COMPUTE = {"write": ("npy",), "store": "none"}
+_MAX_BATCH_SIZE = 4096
 _KEEP = Option("", "", name="keep", kind=int)
 
 
@@ -39,12 +44,17 @@ def checked_settings(given: Mapping[str, Any]) -> Settings:
     What depends on the output formats is left to the caller, `request.split_settings`.
     """
     given = _with_options_in_recipe({name: value for name, value in given.items() if value is not None})
-    values = {name: check_option(name, value) for name, value in given.items()}
+    values = with_loaded_steps({name: check_option(name, value) for name, value in given.items()})
     for required in ("input", "output"):
         if not values.get(required):
             raise UsageError(f"--{required} is required.")
+    if "compute" in values:
+        values["compute_arg"] = checked_arguments(values["compute"], values.get("compute_arg", {}))
+        values = values if "write" in values else _DEFAULTS_FOR_COMPUTE | values
     if values.get("split") == "train":
         values = _DEFAULTS_FOR_TRAIN | values
+    if values.get("multi_label"):
+        values.setdefault("write", ("tfrecord",))
     values["input"] = tuple(map(urls.normalise, values["input"]))
     values["output"] = urls.normalise(values["output"])
     values["input_md5"] = dict(map(_name_and_md5, _without_commas(values.get("input_md5", ()))))
@@ -66,6 +76,16 @@ def checked_settings(given: Mapping[str, Any]) -> Settings:
     settings = Settings(**values, limits=limits)
     _check_together(settings)
     return settings
+
+
+def with_loaded_steps(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options with a `UserStep` for --map and --compute. This runs the steps' files, so do it once per build."""
+    return {
+        name: step.resolve(OPTIONS[name].flag, check_option(name, value))
+        if name in OPTIONS and OPTIONS[name].kind is UserStep
+        else value
+        for name, value in options.items()
+    }
 
 
 def check_option(name: str, value: Any) -> Any:
@@ -142,6 +162,12 @@ def _with_options_in_recipe(given: Mapping[str, Any]) -> dict[str, Any]:
 def _checked(option: Option, value: Any) -> Any:
     if option.kind is dict:
         return make_recipe(value)
+    if option.kind is UserStep:
+        if not (isinstance(value, str | UserStep) or callable(value)):
+            raise UsageError(f"{option.flag} takes FILE.py:NAME, or in Python the code itself, not {value!r}.")
+        return value
+    if option.name == "compute_arg":
+        return _checked_keywords(option, value)
     if option.kind is ByteSize:
         return _checked_size(option, value)
     if option.kind is Share:
@@ -166,6 +192,19 @@ def _checked(option: Option, value: Any) -> Any:
     if option.kind is int and not option.minimum <= value <= _MAX_NUMBER:
         raise UsageError(f"{option.flag} must be {option.minimum} or more, and below 2^60, not {value}.")
     return value
+
+
+def _checked_keywords(option: Option, given: Any) -> dict[str, Any]:
+    """A table as it is, or the KEY=VALUE texts as one."""
+    if isinstance(given, Mapping):
+        return {str(key): value for key, value in given.items()}
+    keywords: dict[str, Any] = {}
+    for item in given if isinstance(given, list | tuple) else [given]:
+        key, equals, value = str(item).partition("=")
+        if not (equals and key.isidentifier()) or key in keywords:
+            raise UsageError(f"{option.flag} {item!r}: name each keyword once, with its value, as in model=resnet18.")
+        keywords[key] = value
+    return keywords
 
 
 def _checked_size(option: Option, value: Any) -> int:
@@ -266,7 +305,14 @@ def _check_together(settings: Settings) -> None:
         raise UsageError(f"--quality must be from 1 to {_MAX_QUALITY}, not {settings.quality}.")
     for flag, value in (("--shrink", settings.shrink), ("--boxes", settings.boxes)):
         if value and settings.store != "original":
-            raise UsageError(f"{flag} is for whole images, and --store {settings.store} stores crops. Leave one out.")
+            stored = "crops" if settings.stores_crops else "none"
+            raise UsageError(
+                f"{flag} is for whole images, and --store {settings.store} stores {stored}. Leave one out."
+            )
+    if settings.store == "none" and not settings.compute:
+        raise UsageError("--store none keeps the arrays of --compute without their images, so it needs --compute.")
+    if settings.batch_size > _MAX_BATCH_SIZE:
+        raise UsageError(f"--batch-size must be from 1 to {_MAX_BATCH_SIZE:,}, not {settings.batch_size}.")
     if settings.order == "hash" and settings.shard_size:
         raise UsageError("--order hash deals the images to a fixed number of --shards, so it excludes --shard-size.")
     if urls.real(settings.output) in map(urls.real, settings.input):

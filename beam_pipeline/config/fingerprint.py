@@ -5,6 +5,7 @@ from typing import Any
 from beam_pipeline.base import serial
 from beam_pipeline.config.options import InFingerprint, Option, options_of
 from beam_pipeline.config.settings import Settings
+from beam_pipeline.user_code.step import UserStep
 
 # With --on-bad-image skip, these decide which images are left out. Otherwise they only decide whether a build fails.
 _LIMITS_ON_AN_IMAGE = ("max_pixels", "max_aspect", "max_member_bytes")
@@ -19,7 +20,7 @@ _ARRANGING = frozenset(
 def deciding_options(settings: Settings) -> dict[str, Any]:
     """The options that decide the split's bytes, by name, as JSON values."""
     deciding = {
-        name: serial.to_plain(getattr(settings, name))
+        name: _recorded(getattr(settings, name))
         for name, option in options_of(type(settings)).items()
         if _counts(option, getattr(settings, name))
     }
@@ -33,6 +34,10 @@ def deciding_options(settings: Settings) -> dict[str, Any]:
 def options_for_an_example(settings: Settings) -> dict[str, Any]:
     """Those of the `deciding_options` that may change what is written of a given image with a given label."""
     return {name: value for name, value in deciding_options(settings).items() if name not in _ARRANGING}
+
+
+def _recorded(value: Any) -> Any:
+    return value.identity if isinstance(value, UserStep) else serial.to_plain(value)
 
 
 def _counts(option: Option, value: Any) -> bool:

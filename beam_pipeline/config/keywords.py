@@ -1,6 +1,6 @@
 """The options as keyword arguments, for editors and type checkers. A test holds them to `settings.py`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypedDict
 
 from beam_pipeline.base.location import Location
@@ -31,6 +31,7 @@ class BuildOptions(TypedDict, total=False):
     exclude: Location | None
     first: int | None
     per_class: int | None
+    min_size: int | None
     only_classes: Location | None
     encoding: str | None
     holdout: Mapping[str, float | str] | str | Sequence[str] | None
@@ -79,6 +80,12 @@ class BuildOptions(TypedDict, total=False):
     overwrite: bool | None
     force: bool | None
     dry_run: bool | None
+
+    # Your own code
+    map: str | Callable[[dict[str, Any]], Mapping[str, Any] | None] | None
+    compute: str | Callable[..., Any] | None
+    compute_arg: Mapping[str, Any] | str | Sequence[str] | None
+    batch_size: int | None
 
     # Faults in the input
     on_bad_image: FaultPolicy | None

@@ -8,6 +8,8 @@ from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from beam_pipeline.user_code.step import UserStep
+
 
 class InFingerprint(enum.Enum):
     """Whether an option decides a split's bytes, and so whether a change to it makes another split."""
@@ -45,7 +47,7 @@ class Option:
     default: Any = None
     # `options_of` takes the rest from the option's field.
     name: str = ""
-    # str, int, bool, ByteSize or Share; list for an option that may be repeated; dict for the recipe.
+    # str, int, bool, ByteSize, Share or UserStep; list for an option that may be repeated; dict for the recipe.
     kind: type[Any] = str
     choices: tuple[str, ...] = ()
 
@@ -95,6 +97,6 @@ def _kind_and_choices(annotation: Any) -> tuple[type[Any], tuple[str, ...]]:
         return str, arguments
     if origin in (tuple, dict):
         return list, ()
-    if dataclasses.is_dataclass(annotation):
+    if dataclasses.is_dataclass(annotation) and annotation is not UserStep:
         return dict, ()
     return annotation, ()

@@ -8,17 +8,18 @@ import re
 import typing
 from dataclasses import dataclass, field, fields
 from functools import partial
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from beam_pipeline.base.limits import Limits
 from beam_pipeline.config.options import ByteSize, InFingerprint, Option, Share, option, options_of
 from beam_pipeline.imaging.recipes import RECIPES, Channels, Dtype, Recipe, ValueMode
+from beam_pipeline.user_code.step import UserStep
 
 LabelsFrom: TypeAlias = Literal["auto", "list", "folders", "names", "cls", "sidecars", "none"]
 Numbering: TypeAlias = Literal["zero", "one", "devkit"]
 Order: TypeAlias = Literal["labels", "source", "shuffle", "hash"]
 Compression: TypeAlias = Literal["none", "gzip"]
-StoredImage: TypeAlias = Literal["original", "png", "jpeg"]
+StoredImage: TypeAlias = Literal["original", "png", "jpeg", "none"]
 Exif: TypeAlias = Literal["ignore", "apply"]
 BoxesOn: TypeAlias = Literal["upright", "stored"]
 FaultPolicy: TypeAlias = Literal["fail", "skip"]
@@ -26,6 +27,7 @@ FaultPolicy: TypeAlias = Literal["fail", "skip"]
 # Each declares an option under one heading of `--help`.
 _input, _labels, _output = (partial(option, group) for group in ("input", "labels", "output"))
 _faults, _replacing = partial(option, "faults in the input"), partial(option, "replacing a split")
+_own_code = partial(option, "your own code")
 _ALWAYS, _WHEN_SET, _AS_INPUT = InFingerprint.ALWAYS, InFingerprint.WHEN_SET, InFingerprint.AS_INPUT
 _TABLE_NAME = re.compile(r"\.(csv|tsv|txt)(\.(gz|bz2|xz|zst))?(\?|$)", re.IGNORECASE)
 
@@ -65,6 +67,7 @@ class Settings:
     exclude: str | None = _input("leave out the images that this list names", "FILE", _AS_INPUT)
     first: int | None = _input("keep the first N images of the chosen order", "N", _ALWAYS)
     per_class: int | None = _input("keep the first N images of each class", "N", _ALWAYS)
+    min_size: int | None = _input("drop images whose short side is under N pixels", "N", _WHEN_SET)
     only_classes: str | None = _input(
         "keep only the classes that this list names, numbered in its order", "FILE", _AS_INPUT
     )
@@ -85,7 +88,9 @@ class Settings:
     name_column: str | None = _labels("the column of image names, by header or by number from 1", "COLUMN", _ALWAYS)
     labels_from: LabelsFrom = _labels("which source gives the labels", None, _ALWAYS, default="auto")
     label_pattern: str | None = _labels("its one group, searched in an image's path, is the class", "REGEX", _WHEN_SET)
-    multi_label: bool = _labels("store a list `labels`, since an image may have any number", None, _WHEN_SET, default=False)
+    multi_label: bool = _labels(
+        "store a list `labels`, since an image may have any number", None, _WHEN_SET, default=False
+    )
     split_column: str | None = _labels(
         "the column that divides the images, and what its codes mean; or none", "COLUMN[:0=train,...]", _WHEN_SET
     )
@@ -121,7 +126,7 @@ class Settings:
         "KIND,KIND",
         _ALWAYS,
         default=("binary", "tfrecord"),
-        default_text="binary,tfrecord; tfrecord for train",
+        default_text="binary,tfrecord; tfrecord for train and --multi-label; npy for --compute",
     )
     recipe: Recipe = _output(
         f"the binary's pixels: {', '.join(RECIPES)}, or timm:MODEL for that model's own settings",
@@ -152,7 +157,7 @@ class Settings:
     compression: Compression = _output("of the shards", None, _ALWAYS, default="none")
     tfrecord_label_offset: int = _output("added to labels in TFRecords only", "N", _ALWAYS, default=1, minimum=0)
     store: StoredImage = _output(
-        "what a record holds: the original file, or the recipe's crop", None, _ALWAYS, default="original"
+        "what a record holds: the original file, the recipe's crop, or no image", None, _ALWAYS, default="original"
     )
     shrink: int | None = _output("store larger images as JPEGs with a short side of N", "N", _WHEN_SET)
     quality: int | None = _output(
@@ -163,6 +168,17 @@ class Settings:
     overwrite: bool = _output("replace a split that was built with other options or inputs", default=False)
     force: bool = _output("build even if the split is up to date; implies --overwrite", default=False)
     dry_run: bool = _output("match images with labels, show the result, and convert nothing", default=False)
+
+    map: UserStep | None = _own_code(
+        "a function that changes, describes or drops each image", "FILE.py:NAME", _WHEN_SET
+    )
+    compute: UserStep | None = _own_code(
+        "a class that makes arrays of each batch of tensors", "FILE.py:NAME", _WHEN_SET
+    )
+    compute_arg: dict[str, Any] = _own_code(
+        "a keyword for that class; may be repeated", "KEY=VALUE", _WHEN_SET, default={}
+    )
+    batch_size: int = _own_code("the most images that it gets at once", "N", _WHEN_SET, default=32)
 
     on_bad_image: FaultPolicy = _faults("an image does not decode", None, _ALWAYS, default="fail")
     on_missing_image: FaultPolicy = _faults("a listed image is not in the source", None, _ALWAYS, default="fail")
@@ -228,6 +244,16 @@ class Settings:
         return tuple(
             dict.fromkeys(filter(None, (*self.kept_columns.values(), self.holdout_column, self.column_of_splits)))
         )
+
+    @property
+    def user_steps(self) -> dict[str, UserStep]:
+        """The user's own code that the build runs, by its flag."""
+        return {flag: step for flag, step in (("--map", self.map), ("--compute", self.compute)) if step}
+
+    @property
+    def stores_crops(self) -> bool:
+        """Whether an image that is stored as a file is the recipe's crop, and not the whole picture."""
+        return self.store in ("png", "jpeg")
 
     @property
     def jpeg_quality(self) -> int:

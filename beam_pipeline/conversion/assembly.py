@@ -20,13 +20,13 @@ from beam_pipeline.conversion.placement import (
     PlacedTask,
     count_examples,
     count_skipped,
+    with_attempts,
     written_examples,
     written_labels,
 )
 from beam_pipeline.conversion.work_files import Conversion
 from beam_pipeline.dataset import index, layout, listings
 from beam_pipeline.dataset.manifest import SIDE_FILE, Block, File, file_of
-from beam_pipeline.outputs import registry
 from beam_pipeline.outputs.format import OutputFormat, Written
 from beam_pipeline.storage import Span, Writing
 
@@ -65,13 +65,16 @@ def jobs(conversion: Conversion, placed: Sequence[PlacedTask]) -> list[AssemblyJ
 
 def assemble(conversion: Conversion, placed: Sequence[PlacedTask], job: AssemblyJob) -> list[StagedFile]:
     """Makes and returns one job's files. It leaves the parts unchanged, so it may be interrupted or run twice."""
+    conversion = with_attempts(conversion, placed)
     if job.output == INDEX:
         staged = [_write_index(conversion, placed)]
         if count_skipped(conversion, placed):
             staged.append(_write_rejects(conversion, placed))
         staged += (_write_side_file(conversion, *file) for file in reuse.files_for_reuse(conversion, placed).items())
     else:
-        join = partial(_join_parts, conversion, registry.named(job.output))
+        join = partial(
+            _join_parts, conversion, next(format for format in conversion.formats if format.name == job.output)
+        )
         staged = list(ordered_map(join, (placed[tasks] for tasks in job.files), _FILES_AT_ONCE))
     return [StagedFile(item.file, reuse.deduplicated_url(conversion, item.file, item.url)) for item in staged]
 
@@ -215,6 +218,6 @@ def _write_side_file(conversion: Conversion, path: str, pieces: Iterable[bytes])
 def _write_rejects(conversion: Conversion, placed: Sequence[PlacedTask]) -> StagedFile:
     plan = conversion.plan
     left_out_by_the_join = storage.read_checked(plan.rejects, plan.rejects_crc32c)
-    bad_images = index.format_rejects(reject for item in placed for reject in item.receipt.rejects)
-    data = index.REJECTS_HEADER + left_out_by_the_join + bad_images
+    left_out_by_tasks = index.format_rejects(reject for item in placed for reject in item.receipt.rejects)
+    data = index.REJECTS_HEADER + left_out_by_the_join + left_out_by_tasks
     return stage_small_file(conversion, layout.rejects(conversion.settings.split), "rejects", data)

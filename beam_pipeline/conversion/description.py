@@ -6,7 +6,14 @@ from importlib import metadata
 
 from beam_pipeline.conversion import tally
 from beam_pipeline.conversion.assembly import StagedFile, stage_small_file
-from beam_pipeline.conversion.placement import PlacedTask, count_examples, count_labels, count_skipped, written_labels
+from beam_pipeline.conversion.placement import (
+    PlacedTask,
+    count_examples,
+    count_labels,
+    count_skipped,
+    with_attempts,
+    written_labels,
+)
 from beam_pipeline.conversion.work_files import Conversion
 from beam_pipeline.dataset.manifest import (
     FORMAT_VERSION,
@@ -46,6 +53,7 @@ def describe(
     conversion: Conversion, origin: Origin, placed: Sequence[PlacedTask], staged: Sequence[StagedFile]
 ) -> StagedSplit:
     """Makes the manifest of the assembled files, and stages the formats' side files with them."""
+    conversion = with_attempts(conversion, placed)
     manifest = _manifest(conversion, origin, placed, staged)
     files = [*staged, *_side_files(conversion, manifest, placed)]
     manifest = replace(manifest, files=tuple(item.file for item in files))
@@ -108,6 +116,7 @@ def _manifest(
         input_stamps=origin.input_stamps,
         plan_digest=plan.digest,
         planned_shards=plan.planned_shards,
+        devices=tuple(sorted({item.device for item in tallies} - {""})),
         listed_bytes={
             format.kind: sum(sum(item.receipt.parts[format.name].notes) for item in placed)
             for format in conversion.formats

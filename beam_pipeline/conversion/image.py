@@ -1,8 +1,8 @@
 """Turns one image file into what the outputs store of it. It is decoded once for all of them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import PIL
@@ -10,9 +10,11 @@ import simplejpeg
 from numpy.typing import NDArray
 
 from beam_pipeline.config.settings import Settings
+from beam_pipeline.conversion import mapping
+from beam_pipeline.conversion.mapping import Facts
 from beam_pipeline.errors import BadImage, UnsupportedImage
 from beam_pipeline.imaging import cleaning, encode, heif, lookalikes, orientation
-from beam_pipeline.imaging.appearance import Treatment, treated, treatment_of
+from beam_pipeline.imaging.appearance import treated, treatment_of
 from beam_pipeline.imaging.decode import Decoded, are_whole_jpegs, blocks_of, decode, pillow_of
 from beam_pipeline.imaging.orientation import UPRIGHT
 from beam_pipeline.imaging.recipes import OPENCV_FILTER
@@ -21,8 +23,11 @@ from beam_pipeline.outputs import registry
 from beam_pipeline.sources import names
 
 # What the summary counts. `location` and `flaw` mean that such metadata was removed. An image is `reencoded` if readers
-# would refuse the original or show it wrongly. One that is `shrunk` does not also count as `reencoded`.
-Event: TypeAlias = Literal["turned", "not turned", "on background", "location", "flaw", "reencoded", "shrunk"]
+# would refuse the original or show it wrongly. One that is `shrunk` or `changed` by --map does not also count as
+# `reencoded`. One that --map has given another size is also `resized`.
+Event: TypeAlias = Literal[
+    "turned", "not turned", "on background", "location", "flaw", "reencoded", "shrunk", "changed", "resized"
+]
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,8 @@ class ConvertedImage:
     # Its EXIF orientation, whatever --exif says, and its width and height before any rotation.
     orientation: int
     size: tuple[int, int]
+    # Its kept columns, and those that --map has added.
+    columns: Mapping[str, Any]
     # As in `Example`.
     crop: NDArray[np.uint32] | None = None
 
@@ -58,9 +65,9 @@ def needs_of(settings: Settings) -> Needs:
     formats = registry.written_by(settings)
     return Needs(
         crop=registry.needs_pixels(settings),
-        tensor=any(format.needs_tensors for format in formats),
+        tensor=bool(settings.compute) or any(format.needs_tensors for format in formats),
         keeps_crop=any(format.needs_crops for format in formats),
-        file=any(format.needs_files for format in formats),
+        file=settings.store != "none" and any(format.needs_files for format in formats),
         file_for_pillow=any(format.is_read_with_pillow for format in formats),
     )
 
@@ -84,40 +91,51 @@ def which_are_whole(settings: Settings, needs: Needs, contents: Sequence[bytes |
 
 
 def convert_image(
-    settings: Settings, needs: Needs, name: str, data: bytes, tensor: NDArray[np.uint8], *, known_whole: bool = False
+    settings: Settings, needs: Needs, facts: Facts, data: bytes, tensor: NDArray[np.uint8], *, known_whole: bool = False
 ) -> ConvertedImage:
-    """Decodes the file `data`, and returns what the outputs store of it. Raises BadImage if it cannot be used.
+    """Decodes the file `data`, runs --map on it, and returns what the outputs store of it.
 
     If `needs` has a tensor, it is written into `tensor`. With `known_whole`, the file is not checked for truncation
-    again.
+    again. Raises BadImage if it cannot be used, and Dropped if --map or --min-size leaves it out.
     """
+    name = facts.name
     treatment = treatment_of(name, settings.exif, settings.background)
     check_only = not _needs_pixels(settings, needs)
     source = _decode_member(settings, name, data, check_only=check_only, known_whole=known_whole)
     is_turned = source.orientation != UPRIGHT and treatment.applies_exif
     is_on_background = bool(source.alpha and treatment.background)
     loses_location = needs.file and treatment.applies_exif and cleaning.has_location(source, data)
-    decoded = treated(_with_pixels(settings, source, data) if is_turned else source, treatment)
+    as_seen = treated(_with_pixels(settings, source, data) if is_turned else source, treatment)
+    decoded, columns = mapping.apply(settings, facts, as_seen)
+    is_changed = decoded is not as_seen
     events: dict[Event, bool] = {
         "turned": is_turned,
         "not turned": source.orientation != UPRIGHT and not is_turned,
         "on background": is_on_background,
         "location": loses_location,
+        "changed": is_changed,
+        "resized": (decoded.width, decoded.height) != (as_seen.width, as_seen.height),
     }
+    # Under --exif ignore a new file keeps its orientation, so that readers treat it like those that keep their bytes.
+    stored_orientation = UPRIGHT if treatment.applies_exif else source.orientation
     totals, file = PixelTotals(), None
     if needs.crop:
         # Imported here: Numba is slow to load, and a driver or a dry run does not need it.
         from beam_pipeline.imaging.crop import resize_and_crop
         from beam_pipeline.imaging.tensors import write_tensor
 
-        for_opencv = None if is_on_background else data
+        for_opencv = None if is_on_background or is_changed else data
         crop = resize_and_crop(settings.recipe, decoded, for_opencv, is_upright=treatment.applies_exif)
         if needs.tensor:
             totals = write_tensor(settings.recipe, crop, tensor)
-    if needs.file and settings.store != "original":
+    if needs.file and settings.stores_crops:
         file = encode.encode(pillow_of(crop), settings.store.upper(), settings.jpeg_quality)
-    elif needs.file and settings.shrink and min(source.width, source.height) > settings.shrink:
-        file, events["shrunk"] = _shrunk(settings, decoded, treatment), True
+    elif needs.file and settings.shrink and min(decoded.width, decoded.height) > settings.shrink:
+        smaller = encode.shrunk(decoded.to_pillow(), settings.shrink)
+        file, events["shrunk"] = encode.encode(smaller, "JPEG", settings.jpeg_quality, stored_orientation), True
+    elif needs.file and is_changed:
+        format = "PNG" if source.format == "PNG" else "JPEG"
+        file = encode.encode(decoded.to_pillow(), format, settings.jpeg_quality, stored_orientation)
     elif needs.file:
         file = encode.original_if_usable(decoded, data, names.IMAGE_FORMATS.get(names.extension(name)))
         if file:
@@ -126,16 +144,13 @@ def convert_image(
             file, events["reencoded"] = _reencoded(settings, decoded, data, is_turned), True
     happened = {event for event, has_happened in events.items() if has_happened}
     return ConvertedImage(
-        file, totals, happened, source.orientation, (source.width, source.height), crop if needs.keeps_crop else None
-    )
-
-
-def _shrunk(settings: Settings, decoded: Decoded, treatment: Treatment) -> encode.Encoded:
-    """Under --exif ignore it keeps its orientation, so that readers treat it like the files that are not shrunk."""
-    assert settings.shrink
-    smaller = encode.shrunk(decoded.to_pillow(), settings.shrink)
-    return encode.encode(
-        smaller, "JPEG", settings.jpeg_quality, UPRIGHT if treatment.applies_exif else decoded.orientation
+        file,
+        totals,
+        happened,
+        source.orientation,
+        (source.width, source.height),
+        columns,
+        crop if needs.keeps_crop else None,
     )
 
 
@@ -167,7 +182,7 @@ def _with_pixels(settings: Settings, decoded: Decoded, data: bytes) -> Decoded:
 
 
 def _needs_pixels(settings: Settings, needs: Needs) -> bool:
-    return needs.crop or bool(settings.shrink)
+    return needs.crop or bool(settings.shrink or settings.map)
 
 
 def _decode_member(settings: Settings, name: str, data: bytes, *, check_only: bool, known_whole: bool) -> Decoded:

@@ -30,6 +30,8 @@ class Part:
     notes: tuple[int, ...]
     # For a borrowed or published part: the path, within its version, of the file that holds it instead.
     path: str = ""
+    # With a user's step, until it is published: what tells this run of the task from any other.
+    attempt: str = ""
 
 
 class _Mark(NamedTuple):
@@ -43,9 +45,12 @@ class _Mark(NamedTuple):
 class PartWriter:
     """Writes a task's batches in one format. The part is on storage once `files` has closed without an error."""
 
-    def __init__(self, conversion: Conversion, task: Task, format: OutputFormat, files: ExitStack) -> None:
-        self._offset = _offset_of_part(conversion, task, format)
-        self._sink = files.enter_context(_open_sink(conversion, task, format, self._offset))
+    def __init__(
+        self, conversion: Conversion, task: Task, format: OutputFormat, files: ExitStack, attempt: str
+    ) -> None:
+        self._offset, self._attempt = _offset_of_part(conversion, task, format), attempt
+        url = work_files.part_url(conversion, task, format, attempt)
+        self._sink = files.enter_context(_open_sink(conversion, format, url, self._offset))
         self._end_marker = format.end_marker if task.ends_shard else b""
         self._marks = [_Mark(0, 0, 0)]
         files.push(self._end_part)
@@ -72,7 +77,7 @@ class PartWriter:
 
     def part(self) -> Part:
         """Returns what was written. Call it after `files` has closed."""
-        return Part(self._offset, self._sink.size, tuple(self._blocks()), tuple(self._notes))
+        return Part(self._offset, self._sink.size, tuple(self._blocks()), tuple(self._notes), attempt=self._attempt)
 
     def _end_part(self, error_type: type[BaseException] | None, *_: object) -> None:
         """Runs between the format's last write and the closing of the file."""
@@ -95,7 +100,7 @@ def span_of(conversion: Conversion, task: Task, format: OutputFormat, part: Part
     if part.path:
         assert conversion.previous
         return Span(urls.join(conversion.previous.folder, part.path), part.offset, part.size)
-    return Span(work_files.part_url(conversion, task, format), part.offset, part.size)
+    return Span(work_files.part_url(conversion, task, format, part.attempt), part.offset, part.size)
 
 
 def allocate_shared_files(conversion: Conversion) -> None:
@@ -113,8 +118,7 @@ def _offset_of_part(conversion: Conversion, task: Task, format: OutputFormat) ->
     return len(header) + task.first * format.bytes_per_example(conversion.settings)
 
 
-def _open_sink(conversion: Conversion, task: Task, format: OutputFormat, offset: int) -> AbstractContextManager[Sink]:
-    url = work_files.part_url(conversion, task, format)
+def _open_sink(conversion: Conversion, format: OutputFormat, url: str, offset: int) -> AbstractContextManager[Sink]:
     if conversion.is_in_place(format):
         return storage.DISK.fill(url, offset)
     return conversion.space.store.create(url, storage.Writing.UNSYNCED)  # It is synced once it is whole.

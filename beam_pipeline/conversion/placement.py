@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from beam_pipeline.base.concurrency import ordered_map
+from beam_pipeline.base.serial import digest
 from beam_pipeline.conversion.plan import Task, check_skipped, read_names_and_labels
 from beam_pipeline.conversion.receipts import Receipt
 from beam_pipeline.conversion.work_files import Conversion
+from beam_pipeline.dataset.index import DROPPED
 from beam_pipeline.errors import DataError, RunnerError
 from beam_pipeline.storage import urls
 
@@ -39,8 +41,15 @@ def place(conversion: Conversion, receipts: Sequence[Receipt]) -> tuple[PlacedTa
         example = f", such as {reject.name} ({reject.cause})"
         check_skipped(conversion.settings, count_skipped(conversion, placed), example)
         if not count_examples(placed):
-            raise DataError(f"Every image is bad{example}. Check the input.")
+            what = "bad or dropped" if DROPPED in count_skipped(conversion, placed) else "bad"
+            raise DataError(f"Every image is {what}{example}. Check the input.")
     return tuple(placed)
+
+
+def with_attempts(conversion: Conversion, placed: Sequence[PlacedTask]) -> Conversion:
+    """The conversion with names of its own for the files that are staged from exactly these parts."""
+    attempts = sorted({part.attempt for item in placed for part in item.receipt.parts.values()} - {""})
+    return replace(conversion, attempts=digest(attempts) if attempts else "")
 
 
 def count_examples(placed: Sequence[PlacedTask]) -> int:
@@ -50,8 +59,8 @@ def count_examples(placed: Sequence[PlacedTask]) -> int:
 
 def count_skipped(conversion: Conversion, placed: Sequence[PlacedTask]) -> dict[str, int]:
     """The number of images left out, by the join or by the tasks, for each fault."""
-    bad_images = Counter(reject.fault for item in placed for reject in item.receipt.rejects)
-    return dict(Counter(conversion.plan.skipped) + bad_images)
+    by_tasks = Counter(reject.fault for item in placed for reject in item.receipt.rejects)
+    return dict(Counter(conversion.plan.skipped) + by_tasks)
 
 
 def count_labels(conversion: Conversion, placed: Sequence[PlacedTask]) -> Counter[int]:

@@ -22,6 +22,7 @@ from beam_pipeline.base.wording import byte_size
 from beam_pipeline.config.fingerprint import deciding_options, options_for_an_example
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset import index
+from beam_pipeline.dataset.manifest import Column
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.outcome import Output, Sample
 from beam_pipeline.outputs import registry
@@ -93,7 +94,7 @@ class Plan:
     has_kept_labels: bool
     # Whether the source is Parquet files or TFRecords.
     has_records: bool
-    # About how many bytes its images take as the outputs store them.
+    # About how many bytes its images and arrays take as the outputs store them.
     image_bytes: int
     # The number of members with each label.
     label_counts: dict[int, int]
@@ -105,17 +106,23 @@ class Plan:
     rejects_crc32c: int
 
 
-def write_plan(settings: Settings, catalogue: Catalogue, joined: Joined, url: str) -> Plan:
-    """Cuts the joined members into tasks, and stores one Arrow stream for each at `url`, followed by the rejects."""
+def write_plan(
+    settings: Settings, catalogue: Catalogue, joined: Joined, url: str, added: Sequence[Column] = ()
+) -> Plan:
+    """Cuts the joined members into tasks, and stores one Arrow stream for each at `url`, followed by the rejects.
+
+    `added` are the columns that the user's steps give.
+    """
     skipped = dict(Counter(reject.fault for reject in joined.rejects))
     check_skipped(settings, skipped)
     numbering = joined.numbering
-    schema = Schema(numbering.class_count, numbering.classes, joined.boxes is not None, joined.kept.columns)
+    schema = Schema(numbering.class_count, numbering.classes, joined.boxes is not None, (*joined.kept.columns, *added))
     for loose in filter(None, (format.loose_files for format in registry.written_by(settings))):
         examples = zip(map(catalogue.names.__getitem__, joined.members), joined.labels, strict=True)
         schema = replace(schema, crowded_labels=loose.crowded_labels(examples))
         loose.paths(settings, schema)  # It refuses now what it cannot name.
     image_sizes = stored_sizes(settings, catalogue.table["length"].to_numpy()[joined.members])
+    image_sizes = image_sizes + sum(column.array_bytes for column in added)
     shards = shard_count(settings, int(image_sizes.sum()))
     shard_edges = _shard_edges(settings, shards, image_sizes, (catalogue.names[number] for number in joined.members))
     tasks: list[Task] = []
@@ -215,7 +222,7 @@ def _rows(catalogue: Catalogue, joined: Joined, first: int, end: int) -> pa.Tabl
 
 def _outline(settings: Settings, schema: Schema, cells: dict[str, list[Any]], first: int, ends_shard: bool) -> str:
     """`Task.outline`. It leaves out where the members lie, so it is the same when they come from another archive."""
-    formats = registry.written_by(settings)
+    formats = registry.stored_by(settings, schema)
     surroundings = (
         options_for_an_example(replace(settings, on_bad_image="skip")),
         [schema.class_of(label) for label in sorted(set(cells["class"]))],
@@ -244,7 +251,11 @@ def _cuts(settings: Settings, shard_edges: Sequence[int]) -> Iterator[tuple[int,
     """Each task's shard, its first position, and the position after its last."""
     task_size = _max_task_size(settings, shard_edges[-1], len(shard_edges) - 1)
     for shard, (first, end) in enumerate(pairwise(shard_edges)):
-        for start, stop in pairwise(_even_edges(first, end, math.ceil((end - first) / task_size))):
+        if settings.compute:  # Whole batches, so that only a shard's last is short.
+            edges = [*range(first, end, math.ceil(task_size / settings.batch_size) * settings.batch_size), end]
+        else:
+            edges = _even_edges(first, end, math.ceil((end - first) / task_size))
+        for start, stop in pairwise(edges):
             yield shard, start, stop
 
 
@@ -252,7 +263,8 @@ def _max_task_size(settings: Settings, count: int, shards: int) -> int:
     formats = registry.written_by(settings)
     if not all(format.can_join_parts for format in formats):
         return count
-    limit = _MAX_TASK_IMAGES_WITH_TENSORS if any(format.applies_recipe for format in formats) else _MAX_TASK_IMAGES
+    has_tensors = settings.compute or any(format.applies_recipe for format in formats)
+    limit = _MAX_TASK_IMAGES_WITH_TENSORS if has_tensors else _MAX_TASK_IMAGES
     # Under these two, a shard can stay as it is while the split grows. So must its tasks, to be reused.
     if settings.order == "hash":
         return limit
@@ -270,7 +282,9 @@ def _even_edges(first: int, end: int, pieces: int) -> list[int]:
 
 def stored_sizes(settings: Settings, file_sizes: NDArray[np.int64]) -> NDArray[np.int64]:
     """About how many bytes the outputs store for each image, given the sizes of the source's files."""
-    if settings.store != "original":
+    if settings.store == "none":
+        return np.zeros_like(file_sizes)
+    if settings.stores_crops:
         return np.full_like(file_sizes, int(settings.recipe.size**2 * _BYTES_PER_CROP_PIXEL))
     if settings.shrink:
         return np.minimum(file_sizes, min(int(settings.shrink**2 * _BYTES_PER_SHRUNK_PIXEL), int(file_sizes.max())))

@@ -7,16 +7,18 @@ that version knows that an image is unchanged.
 
 import hashlib
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from beam_pipeline import storage
+from beam_pipeline.base import serial
 from beam_pipeline.base.checksums import crc32c
 from beam_pipeline.conversion import work_files
 from beam_pipeline.conversion.parts import Part, span_of
 from beam_pipeline.conversion.plan import Task
 from beam_pipeline.conversion.tally import Tally
 from beam_pipeline.conversion.work_files import Conversion
-from beam_pipeline.dataset.index import Reject
+from beam_pipeline.dataset.index import DROPPED, Reject
 from beam_pipeline.errors import BadImage
 from beam_pipeline.sources.members import Member
 from beam_pipeline.storage import Span
@@ -53,9 +55,24 @@ class Receipt:
     borrowed_from: str = ""
 
 
-def store(conversion: Conversion, task: Task, receipt: Receipt) -> None:
-    """Stores a receipt without syncing. If a power cut loses its parts, they fail the check and are made again."""
-    storage.save(work_files.receipt_url(conversion, task), receipt, storage.Writing.CACHED)
+def store(conversion: Conversion, task: Task, receipt: Receipt, outdated: Receipt | None) -> Receipt:
+    """Stores a receipt in place of the `outdated` one, if the task had any, and returns the one that counts.
+
+    With a user's step, two runs of a task may write other bytes. The first receipt then stays, so that every stage and
+    every concurrent run goes on with the same parts. Parts that a power cut loses are made again.
+    """
+    url = work_files.receipt_url(conversion, task)
+    if not conversion.settings.user_steps:
+        storage.save(url, receipt, storage.Writing.CACHED)
+        return receipt
+
+    def first(data: bytes | None) -> bytes | None:
+        with suppress(ValueError):
+            if (other := serial.unseal(Receipt, data or b"")) != outdated and _is_allowed(conversion, other):
+                return data
+        return serial.seal(receipt)
+
+    return serial.unseal(Receipt, storage.update(url, first) or b"")
 
 
 def stored_receipt(conversion: Conversion, task: Task) -> Receipt | None:
@@ -78,7 +95,7 @@ def is_usable(conversion: Conversion, task: Task, receipt: Receipt) -> bool:
 
 def _is_allowed(conversion: Conversion, receipt: Receipt) -> bool:
     """False if it skipped images that this build may not skip, or borrows from a version that may be pruned."""
-    if receipt.rejects and conversion.settings.on_bad_image == "fail":
+    if conversion.settings.on_bad_image == "fail" and any(reject.fault != DROPPED for reject in receipt.rejects):
         return False
     return not receipt.borrowed_from or bool(conversion.previous and receipt.borrowed_from == conversion.space.previous)
 

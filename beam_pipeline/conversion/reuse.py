@@ -50,10 +50,13 @@ def find_previous(space: Workspace, plan: Plan, libraries: dict[str, str]) -> Pr
     )
 
 
-def borrow(conversion: Conversion, task: Task, between_images: Callable[[], None]) -> Receipt | None:
+def borrow(
+    conversion: Conversion, task: Task, between_images: Callable[[], None], outdated: Receipt | None
+) -> Receipt | None:
     """Stores and returns a receipt that points into the previous version, or returns None if that has no such parts.
 
-    It reads and hashes the task's images, and decodes none. `between_images` may raise to stop it.
+    It reads and hashes the task's images, and decodes none. `between_images` may raise to stop it. `outdated` is as for
+    `receipts.store`.
     """
     published = _published_receipt(conversion, task)
     if published is None:
@@ -68,8 +71,7 @@ def borrow(conversion: Conversion, task: Task, between_images: Callable[[], None
     receipt = replace(published, task_key=task.key, run_id=conversion.run_id, borrowed_from=conversion.space.previous)
     if not (receipts.is_usable(conversion, task, receipt) and _link_loose_files(conversion, task, receipt)):
         return None
-    receipts.store(conversion, task, receipt)
-    return receipt
+    return receipts.store(conversion, task, receipt, outdated)
 
 
 def _link_loose_files(conversion: Conversion, task: Task, receipt: Receipt) -> bool:
@@ -147,6 +149,6 @@ def _receipts_to_publish(conversion: Conversion, placed: Sequence[PlacedTask]) -
             if path not in ends:
                 count = counts[item.task.shard] if format.is_sharded else counts.total()
                 ends[path] = len(format.header(conversion.settings.recipe, count)) if format.header else 0
-            parts[format.name] = replace(receipt.parts[format.name], path=path, offset=ends[path])
+            parts[format.name] = replace(receipt.parts[format.name], path=path, offset=ends[path], attempt="")
             ends[path] += parts[format.name].size
         yield replace(receipt, parts=parts, task_key="", run_id="", borrowed_from="")

@@ -23,6 +23,8 @@ class Tally:
     boxes: int = 0
     images_with_boxes: int = 0
     boxes_without_area: int = 0
+    # The one that the model of --compute ran on.
+    device: str = ""
 
     def add_image(self, name: str, image: ConvertedImage) -> None:
         if image.totals.count:
@@ -71,5 +73,6 @@ def _sentences(settings: Settings) -> dict[Event, str]:
         "not turned": f"Note: EXIF asks to turn {{}}, {heeded}. Pass --exif apply to have every output upright.",
         "location": "Removed the GPS location from {}, by --exif apply.",
         "on background": f"Laid {{}} with transparent parts on --background {settings.background or 'white'}.",
+        "changed": "--map changed the pixels of {}.",
         "flaw": "Dropped metadata that readers fail on from {}.",
     }

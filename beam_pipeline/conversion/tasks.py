@@ -1,29 +1,33 @@
 """Runs one task: fetches its members, converts each, and writes a part for each format and a receipt."""
 
-import json
 import platform
+import uuid
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from beam_pipeline.base.concurrency import batched, cpu_turn
 from beam_pipeline.config.settings import Settings
-from beam_pipeline.conversion import receipts, reuse, work_files
+from beam_pipeline.conversion import computing, mapping, receipts, reuse, work_files
 from beam_pipeline.conversion.image import ConvertedImage, Needs, convert_image, needs_of, which_are_whole
+from beam_pipeline.conversion.mapping import Dropped, Facts
 from beam_pipeline.conversion.parts import PartWriter
 from beam_pipeline.conversion.plan import Task, check_skipped, read_members
 from beam_pipeline.conversion.receipts import Receipt
 from beam_pipeline.conversion.tally import Tally
 from beam_pipeline.conversion.work_files import Conversion
-from beam_pipeline.dataset.index import Reject
+from beam_pipeline.dataset.index import DROPPED, Reject
 from beam_pipeline.errors import BadImage, DataError, RunnerError, UnsupportedImage
 from beam_pipeline.imaging.boxes import Box, StatedBoxes, normalised, turned
 from beam_pipeline.imaging.orientation import swaps_sides
 from beam_pipeline.outputs.format import Batch, Example
 from beam_pipeline.sources.fetch import fetch
 from beam_pipeline.sources.members import Member
+from beam_pipeline.user_code.devices import own_device
 
 _MAX_BATCH_IMAGES = 16
 _MAX_BATCH_BYTES = 32 << 20
@@ -39,7 +43,8 @@ def convert_once(
     receipt = receipts.stored_receipt(conversion, task)
     if receipt and receipts.is_usable(conversion, task, receipt):
         return receipt
-    return reuse.borrow(conversion, task, between_batches) or convert(conversion, task, between_batches, on_progress)
+    borrowed = reuse.borrow(conversion, task, between_batches, outdated=receipt)
+    return borrowed or convert(conversion, task, between_batches, on_progress, outdated=receipt)
 
 
 def convert(
@@ -47,22 +52,25 @@ def convert(
     task: Task,
     between_batches: Callable[[], None] = lambda: None,
     on_progress: Callable[[int], None] = lambda done: None,
+    outdated: Receipt | None = None,
 ) -> Receipt:
     """Converts a task's members in batches, writes its parts, and then stores and returns its receipt.
 
-    An interrupted task has no receipt, so it is done again. It may run twice at once, since both runs write the same
-    bytes under the same names. `between_batches` may raise to stop it. Raises DataError for a bad image that may not be
-    skipped, and RunnerError if this worker has other libraries than the plan.
+    An interrupted task has no receipt, so it is done again. It may run twice at once: see `receipts.store`, which also
+    takes `outdated`. `between_batches` may raise to stop it. Raises DataError for a bad image that may not be skipped
+    or a user's step that fails, and RunnerError if this worker has other libraries than the plan.
     """
     settings, needs = conversion.settings, needs_of(conversion.settings)
     _check_libraries(conversion)
     members, labels = read_members(task)
     tensors = _batch_memory(settings, needs, members)
-    count, tally = 0, Tally()
+    attempt = uuid.uuid4().hex[:16] if settings.user_steps else ""
+    from_map = [column for column in conversion.plan.schema.columns if not column.is_array]
+    count, tally = 0, Tally(device=own_device() if settings.compute else "")
     rejects: list[Reject] = []
     hashes: list[str] = []
     with ExitStack() as files:
-        writers = {format.name: PartWriter(conversion, task, format, files) for format in conversion.formats}
+        writers = {format.name: PartWriter(conversion, task, format, files, attempt) for format in conversion.formats}
         numbers = range(task.first, task.first + task.count)
         for fetched in batched(zip(numbers, members, labels, fetch(members), strict=True), len(tensors)):
             between_batches()
@@ -74,24 +82,41 @@ def convert(
                     try:
                         if isinstance(data, BadImage):
                             raise data
-                        tensor = tensors[len(examples)]
-                        image = convert_image(settings, needs, member.name, data, tensor, known_whole=is_whole)
+                        facts, tensor = Facts.of(member.name, label, member.columns), tensors[len(examples)]
+                        image = convert_image(settings, needs, facts, data, tensor, known_whole=is_whole)
                     except BadImage as cause:
                         _reject(settings, member, cause, rejects)
                         continue
+                    except Dropped as cause:
+                        rejects.append(Reject(member.name, DROPPED, str(cause)))
+                        continue
                     tally.add_image(member.name, image)
                     boxes = _boxes(settings, member, image, tally) if member.boxes else ()
-                    columns = json.loads(member.columns) if member.columns else {}
+                    columns = mapping.as_stored(member.name, image.columns, from_map) if settings.map else image.columns
                     examples.append(Example(member.name, label, image.file, number, boxes, columns, image.crop))
+            batch = Batch(examples, tensors[: len(examples)])
+            if settings.compute and examples:  # Outside this task's turn, so that others decode meanwhile.
+                batch = _with_arrays(conversion, batch)
             for writer in writers.values():
-                writer.add(Batch(examples, tensors[: len(examples)]))
+                writer.add(batch)
             count += len(examples)
             on_progress(count + len(rejects))
     parts = {name: writer.part() for name, writer in writers.items()}
     stored = receipts.store_hashes(conversion, task, members, hashes, rejects)
     receipt = Receipt(task.outline, count, tuple(rejects), parts, tally, stored, task.key, conversion.run_id)
-    receipts.store(conversion, task, receipt)
-    return receipt
+    return receipts.store(conversion, task, receipt, outdated)
+
+
+def _with_arrays(conversion: Conversion, batch: Batch) -> Batch:
+    """The batch with each example's rows of the model's arrays among its columns."""
+    names = [example.name for example in batch.examples]
+    arrays = computing.arrays_of(conversion.settings, names, batch.tensors)
+    computing.check_columns(names, arrays, conversion.plan.schema.arrays)
+    examples = [
+        replace(example, columns={**example.columns, **{key: array[row, ...] for key, array in arrays.items()}})
+        for row, example in enumerate(batch.examples)
+    ]
+    return Batch(examples, batch.tensors)
 
 
 def _check_libraries(conversion: Conversion) -> None:
@@ -104,13 +129,16 @@ def _check_libraries(conversion: Conversion) -> None:
 
 
 def _batch_memory(settings: Settings, needs: Needs, members: Sequence[Member]) -> NDArray[np.uint8]:
-    """Allocates a batch's tensors. The number of rows is the batch size, which is lower for large images."""
+    """Allocates a batch's tensors. The number of rows is the batch size, which is --batch-size for a model.
+
+    Otherwise it is lower for large images.
+    """
     tensor_bytes = settings.recipe.image_bytes if needs.tensor else 0
     largest = max(
         1, tensor_bytes, 4 * settings.recipe.size**2 * needs.keeps_crop, *(member.length for member in members)
     )
     batch_size = max(1, min(_MAX_BATCH_IMAGES, _MAX_BATCH_BYTES // largest))
-    return np.empty((batch_size, tensor_bytes), np.uint8)
+    return np.empty((settings.batch_size if settings.compute else batch_size, tensor_bytes), np.uint8)
 
 
 def _boxes(settings: Settings, member: Member, image: ConvertedImage, tally: Tally) -> list[Box]:
@@ -119,6 +147,10 @@ def _boxes(settings: Settings, member: Member, image: ConvertedImage, tally: Tal
     Raises DataError if the image was rotated, and nothing shows whether the boxes were drawn before or after that.
     """
     stated = StatedBoxes.from_json(member.boxes)
+    if "resized" in image.events and stated.corners:
+        raise DataError(
+            f"{member.place}: --map changed its size, and its boxes cannot follow. Keep the size, and use --shrink."
+        )
     boxes = normalised(stated.corners, *(stated.size or image.size))
     if "turned" in image.events and stated.corners:
         drawn_on = settings.boxes_on or stated.drawn_on(image.size, image.orientation)
@@ -144,4 +176,4 @@ def _reject(settings: Settings, member: Member, cause: BadImage, rejects: list[R
             advice = "Or pass --on-bad-image skip to leave such images out."
         raise DataError(f"{member.place}: {cause}. {advice}") from cause
     rejects.append(Reject(member.name, "bad-image", str(cause)))
-    check_skipped(settings, {"bad-image": len(rejects)}, f", such as {member.name} ({cause})")
+    check_skipped(settings, Counter(reject.fault for reject in rejects), f", such as {member.name} ({cause})")

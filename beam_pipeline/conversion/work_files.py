@@ -1,7 +1,8 @@
 """One build's conversion, and the names of its files in the work folder.
 
 Each name has a hash of all that the file is made from. So whoever writes a name writes the same bytes, and a build
-never takes another's work for its own.
+never takes another's work for its own. A user's step may give other bytes each time, as a model on a GPU does. So with
+one, each attempt at a task has names of its own.
 """
 
 from dataclasses import dataclass
@@ -45,15 +46,18 @@ class Conversion:
     # Whether the output is on a disk where all workers may write into one file at once.
     shares_a_disk: bool
     previous: PreviousVersion | None = None
+    # With a user's step, once the tasks are done: a hash of the attempts whose parts are to be joined.
+    attempts: str = ""
 
     @property
     def formats(self) -> tuple[OutputFormat, ...]:
-        return registry.written_by(self.settings)
+        return registry.stored_by(self.settings, self.plan.schema)
 
     def is_in_place(self, format: OutputFormat) -> bool:
         """Whether tasks write at their offsets in the format's one file, so that no parts need joining."""
         may_borrow_parts = bool(self.previous and self.previous.receipts)
-        return self.shares_a_disk and not may_borrow_parts and format.bytes_per_example is not None
+        may_differ = bool(self.settings.user_steps)
+        return self.shares_a_disk and not (may_borrow_parts or may_differ) and format.bytes_per_example is not None
 
 
 def code_versions(settings: Settings) -> dict[str, str]:
@@ -68,11 +72,11 @@ def plan_url(space: Workspace) -> str:
     return space.url("plans", space.build_key, "plan.arrows")
 
 
-def part_url(conversion: Conversion, task: Task, format: OutputFormat) -> str:
+def part_url(conversion: Conversion, task: Task, format: OutputFormat, attempt: str = "") -> str:
     """The file that holds a task's part. All tasks share the file of a format that is written in place."""
     if conversion.is_in_place(format):
         return in_place_url(conversion, format)
-    return conversion.space.url("parts", f"{_task_stem(conversion, task)}.{format.name}")
+    return conversion.space.url("parts", ".".join(filter(None, (_task_stem(conversion, task), attempt, format.name))))
 
 
 def in_place_url(conversion: Conversion, format: OutputFormat) -> str:
@@ -94,8 +98,8 @@ def receipt_url(conversion: Conversion, task: Task) -> str:
 
 def staged_url(conversion: Conversion, name: str) -> str:
     """Where a finished file waits to be checked and published."""
-    space = conversion.space
-    return space.url("staged", f"{space.build_key}-{digest((conversion.plan.key, conversion.libraries))}", name)
+    space, made_from = conversion.space, digest((conversion.plan.key, conversion.libraries))
+    return space.url("staged", f"{space.build_key}-{made_from}{conversion.attempts}", name)
 
 
 def stems(conversion: Conversion) -> set[str]:

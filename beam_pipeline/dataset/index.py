@@ -12,6 +12,8 @@ HEADER = b"position\tname\tlabel\tshard\toffset\tlength\n"
 REJECTS_HEADER = b"name\tfault\tcause\n"
 # The label of every example of an unlabelled split, in every output.
 NO_LABEL = -1
+# The fault of an image that --map or --min-size has left out.
+DROPPED = "dropped"
 
 # What would end a field or a line, open a quote, or start a formula in a spreadsheet.
 _UNSAFE = re.compile('[\x00-\x1f\x7f-\x9f\\\\\u2028\u2029]|^["=+@-]')
@@ -35,7 +37,7 @@ class Reject:
     """An image that was left out of the split, and why."""
 
     name: str
-    fault: str  # bad-image, missing-image or unlabelled
+    fault: str  # bad-image, missing-image, unlabelled or DROPPED
     cause: str
 
 

@@ -1,11 +1,14 @@
 """The manifest: what a split holds and how it was made. A split exists when, and only when, its manifest does."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from operator import itemgetter
 from typing import Any, Literal
+
+import numpy as np
 
 from beam_pipeline import storage
 from beam_pipeline.base import serial
@@ -80,12 +83,24 @@ class ClassSizes:
 
 @dataclass(frozen=True)
 class Column:
-    """A further feature of every example, from --keep-columns."""
+    """A further feature of every example, from --keep-columns, --multi-label, --map or --compute."""
 
     name: str
     type: Literal["int", "float", "text"]
     # Whether an example has any number of such values, or one.
     is_list: bool = False
+    # For an array from --compute: NumPy's name for its type, and the shape of one example's. Else both are empty.
+    dtype: str = ""
+    shape: tuple[int, ...] = ()
+
+    @property
+    def is_array(self) -> bool:
+        return bool(self.dtype)
+
+    @property
+    def array_bytes(self) -> int:
+        """The size of one example's array, or 0 for another kind of column."""
+        return np.dtype(self.dtype).itemsize * math.prod(self.shape) if self.is_array else 0
 
 
 # With --multi-label: each example's class indices, counted from 0, in ascending order.
@@ -170,6 +185,13 @@ class Manifest:
     has_kept_labels: bool = False
     # For each kind whose one file is a listing: the size of all the files that it lists.
     listed_bytes: dict[str, int] = field(default_factory=dict)
+    # Those that the model of --compute ran on, such as cpu or cuda:0.
+    devices: tuple[str, ...] = ()
+
+    @property
+    def has_images(self) -> bool:
+        """False for a split built with --store none."""
+        return self.identity.options.get("store") != "none"
 
     @property
     def is_labelled(self) -> bool:
@@ -284,7 +306,10 @@ def check(manifest: Manifest, split: str) -> None:
 
 
 def _is_allowed_path(file: File, split: str) -> bool:
-    """Shards lie at the top, side files in any folder but `meta`, and each other kind below a folder of its name."""
+    """Shards lie at the top, side files in any folder but `meta`, and each other kind below a folder of its name.
+
+    A kind such as `npy.embedding` shares the folder `npy`.
+    """
     fixed = {"binary": layout.binary(split), "index": layout.index(split), "rejects": layout.rejects(split)}
     if file.kind in fixed:
         return file.path == fixed[file.kind]
@@ -292,7 +317,7 @@ def _is_allowed_path(file: File, split: str) -> bool:
         return bool(_FILE_NAME.fullmatch(file.path))
     folder, *below = file.path.split("/")
     is_plain = bool(below) and all(map(_FILE_NAME.fullmatch, (folder, *below)))
-    return is_plain and folder != layout.META and file.kind in (folder, SIDE_FILE)
+    return is_plain and folder != layout.META and (file.kind == SIDE_FILE or file.kind.partition(".")[0] == folder)
 
 
 def _is_possible(block: Block) -> bool:

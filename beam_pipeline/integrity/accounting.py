@@ -26,7 +26,7 @@ def check_against_plan(plan: Plan, manifest: Manifest, locations: Mapping[str, s
     rejects = index.parse_rejects(data.removeprefix(index.REJECTS_HEADER))
     if Counter(reject.fault for reject in rejects) != Counter(manifest.skipped):
         raise _mismatch(f"{skipped:,} images were skipped, and the rejects file lists {len(rejects):,}")
-    bad = {reject.name for reject in rejects if reject.fault == "bad-image"}
+    bad = {reject.name for reject in rejects if reject.fault in ("bad-image", index.DROPPED)}
     url = locations[manifest.index.path]
     width = 1 if urls.is_local(url) else 16  # Reading ahead pays only over a network.
     in_the_plan = chain.from_iterable(ordered_map(read_names_and_labels, plan.tasks, width))

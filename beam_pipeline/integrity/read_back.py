@@ -40,7 +40,7 @@ class ExamplesJob:
     manifest: Manifest
     index_url: str
     rows: Block
-    # Each region with its format's name.
+    # Each region with its file's kind.
     regions: tuple[tuple[str, Region], ...]
 
 
@@ -101,13 +101,13 @@ def _regions_by_index_block(
             if block.count:
                 groups.setdefault(bisect_right(firsts, block.first) - 1, []).append(block)
         for number, blocks in groups.items():
-            regions[number].append((format.name, Region(url, file.path, tuple(blocks))))
+            regions[number].append((file.kind, Region(url, file.path, tuple(blocks))))
     return regions
 
 
 def _without_lists(manifest: Manifest) -> Manifest:
-    # These options stay, since `has_one_label` reads them.
-    identity = Identity({name: manifest.identity.options.get(name) for name in ("labels_from", "multi_label")}, {})
+    # These options stay, since the manifest's properties read them.
+    identity = Identity({x: manifest.identity.options.get(x) for x in ("labels_from", "multi_label", "store")}, {})
     return replace(
         manifest, identity=identity, files=(), classes=(), notes=(), reencoded_examples=(), content_samples={}
     )
@@ -140,10 +140,12 @@ def _check_size_and_frames(recipe: Recipe, url: str, file: File) -> Iterator[Fau
 def _check_examples(job: ExamplesJob) -> list[Fault]:
     rows: list[index.Row] = []
     faults = _confirmed(job.index_url, partial(_read_rows, job, rows), job.rows)
-    for name, region in job.regions:
+    for kind, region in job.regions:
+        format = registry.of_kind(kind)
+        assert format
         first, count = region.blocks[0].first, sum(block.count for block in region.blocks)
         start = first - job.rows.first
-        read_back = partial(registry.named(name).read_back, job.manifest, replace(region, rows=rows[start:][:count]))
+        read_back = partial(format.read_back, job.manifest, replace(region, rows=rows[start:][:count]))
         faults += _confirmed(region.url, read_back, job.rows)
     return [_with_names(fault, rows) for fault in faults]
 

@@ -1,15 +1,16 @@
 """Reading an output file back block by block, and what the formats whose shards hold image files share."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice, zip_longest
+from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
 
 from beam_pipeline import storage
 from beam_pipeline.base.checksums import Buffer, crc32c
 from beam_pipeline.base.cursor import Cursor
 from beam_pipeline.dataset.index import Row
-from beam_pipeline.dataset.manifest import Block, Manifest
+from beam_pipeline.dataset.manifest import Block, Column, Manifest
 from beam_pipeline.outputs.format import Encoding, Fault, OutputFormat, Region
 
 _COPY_BYTES = 1 << 20
@@ -22,13 +23,15 @@ class StoredExample(NamedTuple):
     label: int
     # The image file. A format may leave it empty unless `BlockReader.with_images`.
     image: bytes
+    # Its values for `BlockReader.columns`.
+    columns: Mapping[str, Any] = MappingProxyType({})
 
 
 class BlockReader:
     """Streams one block of a file, and computes its checksum on the way."""
 
-    def __init__(self, url: str, block: Block, *, with_images: bool = False) -> None:
-        self.url, self.block, self.with_images = url, block, with_images
+    def __init__(self, url: str, block: Block, *, with_images: bool = False, columns: Sequence[Column] = ()) -> None:
+        self.url, self.block, self.with_images, self.columns = url, block, with_images, columns
         self._checksum = 0
         # The block's bytes. A chunk is valid only until the next is asked for.
         self.chunks = self._read_and_sum()
@@ -71,10 +74,18 @@ def shard_format(name: str, list_examples: ListExamples, overhead: int, **fields
         read_back=partial(_read_back, list_examples),
         read_example=partial(_read_example, list_examples),
         read_images=partial(_read_images, list_examples),
+        read_examples=partial(_read_examples, list_examples),
         needs_files=True,
         is_sharded=True,
         **fields,
     )
+
+
+def check_blocks(manifest: Manifest, region: Region) -> Iterator[Fault]:
+    """An `OutputFormat.read_back` for bytes of which only their checksums are known."""
+    for block in region.blocks:
+        if not BlockReader(region.url, block).is_intact():
+            yield Fault(region.url, "its examples fail the manifest's checksum", block.first, block.count)
 
 
 def _read_back(list_examples: ListExamples, manifest: Manifest, region: Region) -> Iterator[Fault]:
@@ -95,8 +106,14 @@ def _read_example(list_examples: ListExamples, url: str, block: Block, position:
 
 
 def _read_images(list_examples: ListExamples, encoding: Encoding, url: str, block: Block) -> Iterator[bytes]:
-    reader = BlockReader(url, block, with_images=True)
-    yield from (example.image for example in list_examples(reader))
+    return (image for image, _ in _read_examples(list_examples, encoding, url, block))
+
+
+def _read_examples(
+    list_examples: ListExamples, encoding: Encoding, url: str, block: Block
+) -> Iterator[tuple[bytes, dict[str, Any]]]:
+    reader = BlockReader(url, block, with_images=True, columns=encoding.columns)
+    yield from ((example.image, dict(example.columns)) for example in list_examples(reader))
     reader.require_intact()
 
 

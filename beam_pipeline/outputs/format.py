@@ -33,10 +33,15 @@ class Schema:
     classes: tuple[Class, ...] = ()
     # Whether examples have boxes. Any one of them may still have none.
     has_boxes: bool = False
-    # From --keep-columns.
+    # From --keep-columns, --multi-label and the user's steps.
     columns: tuple[Column, ...] = ()
     # For a format with `LooseFiles`: the labels under which two examples would have one file name.
     crowded_labels: tuple[int, ...] = ()
+
+    @property
+    def arrays(self) -> tuple[Column, ...]:
+        """The columns from --compute."""
+        return tuple(column for column in self.columns if column.is_array)
 
     def class_of(self, label: int) -> Class:
         """The label's class. Its id and name are empty if they are not known."""
@@ -51,12 +56,13 @@ class Example:
     name: str
     # The class's index, from 0. In an unlabelled split it is -1.
     label: int
-    # The image as a file, as --store chose it. None unless one of the build's formats `needs_files`.
+    # The image as a file, as --store chose it. None with --store none, and unless a format `needs_files`.
     image: Encoded | None
     # Its place in the plan. That is its position in the split, unless an image before it is skipped.
     number: int
     boxes: Sequence[Box] = ()
-    # A value for each of `Schema.columns`, by name and of that column's type. A missing number is None.
+    # A value for each of `Schema.columns`, by name and of that column's type. A missing number is None, and
+    # an array is NumPy's.
     columns: Mapping[str, Any] = field(default_factory=dict)
     # The recipe's crop, with one uint32 (RGBX) per pixel. None unless one of the build's formats `needs_crops`.
     crop: NDArray[np.uint32] | None = None
@@ -133,6 +139,8 @@ class Encoding:
 
     compression: str
     recipe: Recipe
+    # Those that `read_examples` is to give.
+    columns: tuple[Column, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -147,6 +155,8 @@ class Place:
     # The number of files.
     shards: int
     has_empty_classes: bool = False
+    # Whether an example is an image with one label, and has no arrays.
+    has_pairs: bool = True
 
 
 @dataclass(frozen=True)
@@ -189,6 +199,8 @@ class OutputFormat:
     # For `audit`: the image files or tensors in a block, in order. Raises ValueError for damage, at the latest after
     # the last. `blocks.py` makes this too.
     read_images: Callable[[Encoding, str, Block], Iterable[bytes]] | None = None
+    # For `ReadExamples`: the same with each image's columns, if the format has any. The image is b"" if none is stored.
+    read_examples: Callable[[Encoding, str, Block], Iterable[tuple[bytes, dict[str, Any]]]] | None = None
     # For `info`: a line of Python that opens it, wherever it lies and whatever characters the folder's name has.
     python: Callable[[Place], str] = lambda place: ""
 
@@ -197,7 +209,11 @@ class OutputFormat:
     needs_crops: bool = False
     needs_files: bool = False
     stores_features: bool = True
+    # Whether it stores a column's floats with 32 bits.
+    rounds_floats: bool = False
     loose_files: LooseFiles | None = None
+    # For a format without columns that stores arrays in files of their own.
+    array_files: "ArrayFiles | None" = None
     # The recipe that its readers expect, if that is not the usual default.
     default_recipe: str | None = None
     # Whether its usual readers open those files with Pillow, and so fail on flawed metadata.
@@ -250,8 +266,34 @@ class OutputFormat:
         """Whether it stores the recipe's pixels, whatever --store says."""
         return self.needs_tensors or self.needs_crops
 
+    @property
+    def stores_columns(self) -> bool:
+        return self.needs_files and self.stores_features
+
+    @property
+    def stores_arrays(self) -> bool:
+        """Whether it can store the arrays of --compute."""
+        return self.stores_columns or bool(self.array_files)
+
+    @property
+    def stores_label_lists(self) -> bool:
+        """Whether it can store the labels of --multi-label."""
+        return self.stores_columns or bool(self.array_files and self.array_files.has_multi_hot)
+
     def __post_init__(self) -> None:
         if not self.is_sharded and not self.can_join_parts:
             raise ValueError(f"{self.name}: one file is written by many tasks, so its parts must join")
         if self.is_sharded and self.bytes_per_example:
             raise ValueError(f"{self.name}: only a format with one file can be written in place")
+
+
+@dataclass(frozen=True)
+class ArrayFiles:
+    """How a format stores arrays: each through a format of its own, whose name and kind are `<kind>.<key>`."""
+
+    # The formats that a split is written in, given the usual one. Raises DataError for arrays that it cannot hold.
+    for_writing: Callable[[OutputFormat, Settings, Schema], Iterable[OutputFormat]]
+    # The format of the array with this key. It serves only to check and describe its file.
+    for_reading: Callable[[str], OutputFormat]
+    # Whether it stores the labels of --multi-label as such an array.
+    has_multi_hot: bool = False

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from beam_pipeline import storage
 from beam_pipeline.base.chunks import in_multiples
@@ -63,17 +65,22 @@ def check_labels(region: Region, start: int) -> Iterator[Fault]:
                 yield Fault(url, f"a label is {label}, and the index gives {row.label}", row.position, 1)
 
 
-def npy_header(recipe: Recipe, count: int) -> bytes:
+def tensors_header(recipe: Recipe, count: int) -> bytes:
     """The start of a `.npy` file of `count` tensors."""
-    return _npy_header(recipe.dtype, (count, *recipe.shape))
+    return npy_header(recipe.dtype, (count, *recipe.shape))
 
 
 def labels_as_npy(labels: Sequence[int]) -> bytes:
     """A whole `.npy` file of int64 labels."""
-    return _npy_header("int64", (len(labels),)) + np.array(labels, "<i8").tobytes()
+    return npy_header("int64", (len(labels),)) + np.array(labels, "<i8").tobytes()
 
 
-def _npy_header(dtype: str, shape: tuple[int, ...]) -> bytes:
+def as_npy(array: NDArray[Any]) -> bytes:
+    """A whole `.npy` file. NumPy's own writer pads the header differently from version to version."""
+    return npy_header(array.dtype.name, array.shape) + array.tobytes()
+
+
+def npy_header(dtype: str, shape: tuple[int, ...]) -> bytes:
     """In version 1.0 of the format: a signature, the length of the rest, and a Python dict padded with spaces."""
     fields = {"descr": np.dtype(dtype).newbyteorder("<").str, "fortran_order": False, "shape": shape}
     # The length takes two bytes, and the line feed one.

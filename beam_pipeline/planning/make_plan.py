@@ -9,6 +9,7 @@ from beam_pipeline.conversion.plan import Plan, write_plan
 from beam_pipeline.errors import DataError
 from beam_pipeline.planning import box_files
 from beam_pipeline.planning.builds import Build
+from beam_pipeline.planning.sample import columns_of_steps
 from beam_pipeline.selection.holdout import KnownHashes
 from beam_pipeline.selection.join import JoinInputs, join
 from beam_pipeline.sources import catalogue
@@ -20,7 +21,7 @@ def make_plan(build: Build, scans: Sequence[Scan], hashes: KnownHashes | None = 
     """Joins the members in `scans` with their labels, and stores the plan in the work folder.
 
     The splits of one --holdout may share their `hashes`.
-    Raises DataError for any fault that the names and the lists show.
+    Raises DataError for any fault that the names and the lists show, or a sample under the user's steps.
     """
     inputs, members = build.inputs, catalogue.load(scans)
     settings, versions = replace(build.run.settings, input=inputs.given), inputs.origin.identity.inputs
@@ -41,4 +42,5 @@ def make_plan(build: Build, scans: Sequence[Scan], hashes: KnownHashes | None = 
                 "To build the splits one by one, pass --split.",
             )
         raise
-    return write_plan(settings, members, joined, work_files.plan_url(build.run.space))
+    added = columns_of_steps(settings, members, joined)
+    return write_plan(settings, members, joined, work_files.plan_url(build.run.space), added)

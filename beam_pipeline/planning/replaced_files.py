@@ -16,8 +16,10 @@ from beam_pipeline.base.resources import core_count
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.conversion import receipts
 from beam_pipeline.conversion.image import convert_image, needs_of
+from beam_pipeline.conversion.mapping import Dropped, Facts
 from beam_pipeline.conversion.plan import Plan, Task, read_members
 from beam_pipeline.dataset import class_table, workspace
+from beam_pipeline.dataset.index import DROPPED
 from beam_pipeline.dataset.manifest import CLASS_TABLE_INPUT
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.errors import BadImage
@@ -62,13 +64,13 @@ def _first_changed_image(run: Run, plan: Plan, published: Split) -> Member | Non
     needed = filter(None, (published.manifest.source_hashes, *published.manifest.of_kind("rejects")))
     if not all(storage.holds(published.url(file), file.size, file.crc32c) for file in needed):
         return None  # The check of the split finds this damage, and builds it again.
-    skipped = {reject.name for reject in published.rejects() if reject.fault == "bad-image"}
+    skipped = {reject.name for reject in published.rejects() if reject.fault in ("bad-image", DROPPED)}
     stored = map(bytes.decode, published.source_hashes())
     stop_if_failed = run.channel.stop_check()
 
     def hashes_of(task: Task) -> list[tuple[Member, str | None]]:
         stop_if_failed()
-        found = list(_hashes(run.settings, read_members(task)[0], skipped))
+        found = list(_hashes(run.settings, *read_members(task), skipped))
         run.channel.advance("comparing", task.key, task.count)
         return found
 
@@ -79,17 +81,19 @@ def _first_changed_image(run: Run, plan: Plan, published: Split) -> Member | Non
     return None
 
 
-def _hashes(settings: Settings, members: list[Member], skipped: set[str]) -> Iterator[tuple[Member, str | None]]:
+def _hashes(
+    settings: Settings, members: list[Member], labels: list[int], skipped: set[str]
+) -> Iterator[tuple[Member, str | None]]:
     """Yields each member with its image's hash.
 
-    The split keeps no hash of a bad image that it `skipped`. Such a member is left out while it is still bad, and comes
-    with None once it converts.
+    The split keeps no hash of a bad or dropped image that it `skipped`. Such a member is left out while it is still so,
+    and comes with None once it converts.
     """
     tensor = np.empty(settings.recipe.image_bytes, np.uint8)
-    for member, data in zip(members, fetch(members), strict=True):
+    for member, label, data in zip(members, labels, fetch(members), strict=True):
         if member.name not in skipped:
             yield member, receipts.hash_of(data)
         elif isinstance(data, bytes):
-            with suppress(BadImage):
-                convert_image(settings, needs_of(settings), member.name, data, tensor)
+            with suppress(BadImage, Dropped):
+                convert_image(settings, needs_of(settings), Facts.of(member.name, label, member.columns), data, tensor)
                 yield member, None

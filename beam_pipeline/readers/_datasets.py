@@ -16,11 +16,12 @@ from beam_pipeline import storage
 from beam_pipeline.base.limits import Limits
 from beam_pipeline.base.location import Location
 from beam_pipeline.base.wording import shorten
-from beam_pipeline.dataset.manifest import Column
+from beam_pipeline.dataset.manifest import LABELS, Column
 from beam_pipeline.dataset.splits import open_split
 from beam_pipeline.errors import BadImage, DataError, UsageError
 from beam_pipeline.imaging.appearance import Treatment, treated, treatment_of
 from beam_pipeline.imaging.decode import decode
+from beam_pipeline.outputs.tfrecord.columns import from_features
 from beam_pipeline.readers._records import Names, Records
 from beam_pipeline.readers._shared import (
     check_number,
@@ -35,8 +36,8 @@ from beam_pipeline.tfrecords import keys, tf_example
 
 Transform = Callable[[Image.Image], Any]
 Policy = Literal["fail", "replace"]
-# An RGB image, and whatever follows the label in `dataset[i]`.
-_Example = tuple[Image.Image, tuple[Any, ...]]
+# An RGB image, its label, and whatever follows that in `dataset[i]`.
+_Example = tuple[Image.Image, Any, tuple[Any, ...]]
 
 _log = logging.getLogger("beam_pipeline.readers")
 
@@ -83,13 +84,9 @@ class _Dataset(ABC):
     def __getitem__(self, index: int) -> tuple[Any, ...]:
         """An RGB Pillow image and its label, or what the transforms make of them; then any columns asked for."""
         position = self._position(index)
-        if self._replace_bad_images:
-            (image, extras), position = self._first_good(position)
-        else:
-            image, extras = self._read(position)
+        image, label, extras = self._first_good(position) if self._replace_bad_images else self._read(position)
         if self.transform is not None:
             image = self.transform(image)
-        label = self._labels[position]
         return image, label if self.target_transform is None else self.target_transform(label), *extras
 
     @abstractmethod
@@ -101,15 +98,15 @@ class _Dataset(ABC):
             raise IndexError(f"There is no example {index} among {len(self):,}.")
         return int(index) % len(self)
 
-    def _first_good(self, position: int) -> tuple[_Example, int]:
-        """The example at `position`, or else a good one drawn at random, with the position that it came from."""
+    def _first_good(self, position: int) -> _Example:
+        """The example at `position`, or else a good one drawn at random."""
         # Drawn from the position alone, so that every worker and every epoch makes the same choice.
         drawn = random.Random(position).sample(range(len(self)), min(self._max_tries, len(self)))
         candidates = [position, *(other for other in drawn if other != position)][: self._max_tries]
         faults = []
         for candidate in candidates:
             try:
-                return self._read(candidate), candidate
+                return self._read(candidate)
             except DataError as fault:
                 _log.warning("Passing over a bad example: %s", fault)
                 faults.append(fault)
@@ -120,14 +117,14 @@ class ShardDataset(_Dataset):
     """The examples in a split's shards, in their order, as a dataset for PyTorch or Grain.
 
     `dataset[i]` is `(image, label)`: an RGB Pillow image, or what `transform` makes of it, and an int counted from 0.
-    In an unlabelled split the label is -1. It reads one record, and checks its checksum and name. The dataset works in
-    forked and in spawned workers. With `classes`, `class_to_idx` and `targets`, it stands in for torchvision's
-    `ImageFolder`.
+    In an unlabelled split the label is -1, and after --multi-label it is a multi-hot float32 array. It reads one
+    record, and checks its checksum and name. The dataset works in forked and in spawned workers. With
+    `classes`, `class_to_idx` and `targets`, it stands in for torchvision's `ImageFolder`.
 
     Attributes:
         class_names: The name of each label, or its wnid if it has no name. Empty if only numbers are known.
         wnids: The WordNet id of each label, or "" for a class that has none. Empty if no class has one.
-        column_names: The columns that the build stored with --keep-columns.
+        column_names: The columns that the build stored: from --keep-columns, --multi-label, --map and --compute.
 
     Args:
         folder: The `--output` of `build` or `rebuild`: a path, gs:// or s3://.
@@ -173,6 +170,7 @@ class ShardDataset(_Dataset):
         self._split, self._digest = manifest.split, digest_of_files(manifest.shards)
         self._class_table, self._class_count = manifest.classes, manifest.class_count
         self._columns, self._with_columns = manifest.columns, with_columns
+        self._has_images, self._is_multi_label = manifest.has_images, manifest.is_multi_label
         self.class_names, self.wnids = class_names(manifest), wnids(manifest.classes)
         self.column_names = tuple(column.name for column in manifest.columns)
 
@@ -187,9 +185,10 @@ class ShardDataset(_Dataset):
         return {name: label for label, name in enumerate(self.classes)}
 
     def columns(self, index: int) -> dict[str, Any]:
-        """An example's kept columns by name, each an int, float or str, or a list of those. A missing number is NaN.
+        """An example's columns by name, each an int, float or str, a list of those, or a NumPy array.
 
-        It reads the record, but does not decode its image. Raises DataError for a damaged one, even with "replace".
+        A missing number is NaN. It reads the record, but does not decode its image, so it also serves after --store
+        none. Raises DataError for a damaged record, even with "replace".
         """
         return _column_values(self._columns, self._payload(self._position(index)))
 
@@ -200,12 +199,21 @@ class ShardDataset(_Dataset):
         return self._records.read(range(position, position + 1))[0]
 
     def _read(self, position: int) -> _Example:
+        if not self._has_images:
+            raise UsageError(f"{self._split} in {self._folder} was built with --store none. Use `dataset.columns(i)`.")
         payload = self._payload(position)
         data, height, width = tf_example.parse(payload, keys.ENCODED, keys.HEIGHT, keys.WIDTH)
         # The build accepted an image of this size, so the default limits must not refuse it.
         limits = Limits(max_pixels=height * width, max_aspect=max(height, width))
         image = _decode_rgb(data, limits, _AS_STORED, f"{self._folder}, example {position} ({self._names[position]})")
-        return image, (_column_values(self._columns, payload),) if self._with_columns else ()
+        columns = _column_values(self._columns, payload) if self._with_columns or self._is_multi_label else {}
+        label = self._multi_hot(columns[LABELS.name]) if self._is_multi_label else self._labels[position]
+        return image, label, (columns,) if self._with_columns else ()
+
+    def _multi_hot(self, labels: list[int]) -> NDArray[np.float32]:
+        target = np.zeros(self._class_count, np.float32)
+        target[labels] = 1
+        return target
 
 
 class ListDataset(_Dataset):
@@ -254,15 +262,11 @@ class ListDataset(_Dataset):
         data = storage.store(url).read_all(url)
         if data is None:
             raise DataError(f"{url} is listed, but does not exist. Check the root, or correct the list.")
-        return _decode_rgb(data, Limits(), treatment_of(url), url), ()
+        return _decode_rgb(data, Limits(), treatment_of(url), url), self._labels[position], ()
 
 
 def _column_values(columns: Sequence[Column], payload: bytes) -> dict[str, Any]:
-    features, values = tf_example.parse_all(payload), {}
-    for column in columns:
-        items = [item.decode() if column.type == "text" else item for item in features[column.name]]
-        values[column.name] = items if column.is_list else items[0]
-    return values
+    return from_features(columns, tf_example.parse_all(payload))
 
 
 def _decode_rgb(data: bytes, limits: Limits, treatment: Treatment, place: str) -> Image.Image:

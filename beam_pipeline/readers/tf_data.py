@@ -196,6 +196,11 @@ def _examples(
     found = open_split(folder, split)
     positions = _positions_for_host(found.manifest.count, first, host, hosts)
     check_has_shards(found)
+    if found.manifest.is_multi_label or not found.manifest.has_images:
+        raise UsageError(
+            f"{found.manifest.split} in {found.folder} was built with --multi-label or --store none, and this reader "
+            "gives an image with one label. Build it with --write tfds, and use tfds.load."
+        )
     bounds = accumulate((shard.examples for shard in found.manifest.shards), initial=0)
     stored = [range(start, stop) for start, stop in pairwise(bounds)]
     wanted = [range(max(run.start, positions.start), min(run.stop, positions.stop)) for run in stored]

@@ -14,6 +14,7 @@ from beam_pipeline.base.progress import Progress
 from beam_pipeline.base.resources import default_workers, require_descriptors, require_threads
 from beam_pipeline.channel import Channel, local_channel
 from beam_pipeline.config.jobs import JobSettings
+from beam_pipeline.conversion.computing import forget_model
 from beam_pipeline.errors import RunnerError, UsageError
 from beam_pipeline.outcome import Outcome
 from beam_pipeline.outputs.registry import needs_pixels
@@ -22,6 +23,7 @@ from beam_pipeline.pipeline.transforms import RunGraph, reported_outcome
 from beam_pipeline.runners import worker
 from beam_pipeline.runners.beam_options import BeamOptions
 from beam_pipeline.runners.job import Ending, Failed, Succeeded, in_background, outcome_of, watch
+from beam_pipeline.user_code.devices import gpu_count
 
 # Above these, waiting for the GIL costs more than starting processes. docs/performance.md has the measurements.
 _MAX_THREADS = 2
@@ -36,6 +38,8 @@ _GRACE_SECONDS = 5
 
 def prefers_processes(settings: JobSettings, workers: int) -> bool:
     """Whether this build is quicker with its workers as processes than as threads."""
+    if any(split.map for split in settings.to_build) and not settings.dry_run:  # It runs one call at a time.
+        return workers > 1
     if workers != _MAX_THREADS or any(map(needs_pixels, settings.to_build)) or settings.dry_run:
         return workers > _MAX_THREADS
     # Only files on a disk tell their size before they are listed.
@@ -51,6 +55,11 @@ def run_locally(settings: JobSettings, given: BeamOptions, on_progress: Callable
         raise UsageError("--direct_num_workers must be 1 or more, or 0 for one a core.")
     if "--direct_running_mode" in named:
         mode, cores_per_worker = given.values["direct_running_mode"], 1
+    elif any(split.compute for split in settings.to_build):
+        # Each process loads the model, so there is one for each GPU. On a CPU, a framework uses every core by itself.
+        processes = 1 if settings.dry_run else min(workers, gpu_count() or 1)
+        mode, cores_per_worker = "multi_processing" if processes > 1 else "in_memory", workers // processes
+        workers = processes
     elif prefers_processes(settings, workers):
         mode, cores_per_worker = "multi_processing", 1
     else:
@@ -65,6 +74,7 @@ def run_locally(settings: JobSettings, given: BeamOptions, on_progress: Callable
     transforms.turn_off_flush_timer()
     with local_channel() as channel, ExitStack() as afterwards:
         assert channel.folder
+        afterwards.callback(forget_model)
         environment, check_workers = None, lambda: None
         if mode == "multi_processing":
             # Beam's own worker command breaks on a path with a space, and hangs when a worker is killed.

@@ -53,7 +53,7 @@ def _nodes(settings: JobSettings) -> list[str]:
 
 
 def _node_of(job: SplitJob) -> str:
-    return job.job.job.output if isinstance(job.job, FilesToAssemble) else assembly.INDEX
+    return job.job.job.output.partition(".")[0] if isinstance(job.job, FilesToAssemble) else assembly.INDEX
 
 
 ASSEMBLE_FILES = replace(for_each_split("AssembleFiles", make_jobs, work, gather), nodes=_nodes, node_of=_node_of)

@@ -94,7 +94,7 @@ def _convert_again(
         part_urls = (parts.span_of(conversion, item.task, x, item.receipt.parts[x.name]).url for x in with_own_files)
         if positions and positions_at_fault.isdisjoint(positions) and urls_at_fault.isdisjoint(part_urls):
             return item.receipt
-        return tasks.convert(conversion, item.task, run.channel.stop_check())
+        return tasks.convert(conversion, item.task, run.channel.stop_check(), outdated=item.receipt)
 
     return placement.place(conversion, list(ordered_map(receipt_of, placed, core_count())))
 

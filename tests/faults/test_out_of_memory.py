@@ -16,6 +16,7 @@ from PIL import Image, ImageFile, features
 
 from beam_pipeline.base.limits import Limits
 from beam_pipeline.conversion.image import convert_image, needs_of
+from beam_pipeline.conversion.mapping import Facts
 from beam_pipeline.errors import BadImage
 from beam_pipeline.imaging.decode import decode
 from beam_pipeline.request import split_settings
@@ -50,7 +51,7 @@ def limit_memory(spare_bytes):
 def outcome(settings, data):
     tensor = np.zeros(settings.recipe.image_bytes, np.uint8)
     try:
-        made = convert_image(settings, needs_of(settings), "image", data, tensor)
+        made = convert_image(settings, needs_of(settings), Facts.of("image"), data, tensor)
     except MemoryError:
         return "out of memory"
     except BadImage as cause:

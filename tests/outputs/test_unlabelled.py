@@ -106,8 +106,8 @@ def test_tfds_and_dali_take_it(tmp_path, class_names, beside_train):
 def test_a_label_of_the_other_kind_is_never_published(tmp_path, monkeypatch, run, label, cause):
     write_plan = make_plan.write_plan
 
-    def with_wrong_label(settings, catalogue, joined, url):
-        return write_plan(settings, catalogue, replace(joined, labels=[label, *joined.labels[1:]]), url)
+    def with_wrong_label(settings, catalogue, joined, *rest):
+        return write_plan(settings, catalogue, replace(joined, labels=[label, *joined.labels[1:]]), *rest)
 
     monkeypatch.setattr(make_plan, "write_plan", with_wrong_label)
     with pytest.raises(beam_pipeline.Error, match=cause):

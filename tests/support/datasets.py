@@ -91,9 +91,9 @@ def watch_decoding(monkeypatch):
     """A list that gets the name of each image that is decoded from now on."""
     names, convert_image = [], tasks.convert_image
 
-    def watched(settings, needs, name, *rest, **named):
-        names.append(name)
-        return convert_image(settings, needs, name, *rest, **named)
+    def watched(settings, needs, facts, *rest, **named):
+        names.append(facts.name)
+        return convert_image(settings, needs, facts, *rest, **named)
 
     monkeypatch.setattr(tasks, "convert_image", watched)
     return names

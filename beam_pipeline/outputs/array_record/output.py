@@ -87,7 +87,8 @@ def _list_examples(reader: BlockReader) -> Iterator[StoredExample]:
             with closing(_library().ArrayRecordReader(path, _READER_OPTIONS)) as records:
                 count = records.num_records()
                 for start in range(0, count, _RECORDS_PER_READ):
-                    yield from map(tfds.parse, records.read(start, min(count, start + _RECORDS_PER_READ)))
+                    payloads = records.read(start, min(count, start + _RECORDS_PER_READ))
+                    yield from (tfds.parse(reader, payload) for payload in payloads)
         except RuntimeError as error:
             raise ValueError(f"ArrayRecord cannot read it ({error})") from error
 

@@ -28,7 +28,7 @@ def _write_part(settings: Settings, schema: Schema, write: Write) -> Iterator[Ba
 
 
 def _header(recipe: Recipe, count: int) -> bytes:
-    return zips.local_header(_IMAGES) + tensors.npy_header(recipe, count)
+    return zips.local_header(_IMAGES) + tensors.tensors_header(recipe, count)
 
 
 def _end_of_images(recipe: Recipe, count: int) -> int:
@@ -37,7 +37,7 @@ def _end_of_images(recipe: Recipe, count: int) -> int:
 
 def _trailer(written: Written) -> bytes:
     recipe, count = written.settings.recipe, len(written.labels)
-    start, data = tensors.npy_header(recipe, count), tensors.labels_as_npy(written.labels)
+    start, data = tensors.tensors_header(recipe, count), tensors.labels_as_npy(written.labels)
     checksum = _joined_crc32(crc32(start), written.notes, recipe.image_bytes)
     images = _IMAGES._replace(size=len(start) + count * recipe.image_bytes, crc32=checksum)
     offset = _end_of_images(recipe, count) + len(zips.descriptor(images))

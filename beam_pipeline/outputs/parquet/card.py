@@ -21,11 +21,15 @@ def dataset_card(manifests: Sequence[Manifest]) -> str | None:
     size = _SIZES[min(len(_SIZES) - 1, max(0, len(str(total)) - 3))]
     names = [_as_text(fullest.class_name(label)) for label in range(min(fullest.class_count, _MAX_CLASSES_SHOWN))]
     more = ", ..." if fullest.class_count > len(names) else ""
+    images = " in the column `image`." if fullest.has_images else ", each named in the column `name` and not stored."
+    labels = "`label` counts from 0, and is -1 without a label."
+    if fullest.is_multi_label:
+        labels = "`labels` lists each one's classes, counted from 0."
     lines = [
         *("---", "task_categories:", "- image-classification", "size_categories:", f"- {size}", "---", ""),
         f"<!-- {layout.DATASET_NAME} writes this card again with each build. Delete this line to keep your edits. -->",
         *("", "# Image classification dataset", ""),
-        f"{counted(total, 'image')} in the column `image`. `label` counts from 0, and is -1 without a label.",
+        f"{counted(total, 'image')}{images} {labels}",
         *(("", f"{counted(fullest.class_count, 'class')}, in that order: {', '.join(names)}{more}") if names else ()),
         *("", "| Split | Images | Size |", "|---|---:|---:|"),
         *(

@@ -5,15 +5,18 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from beam_pipeline import storage
 from beam_pipeline.base.ranges import RangeFile
+from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset import layout
+from beam_pipeline.dataset.manifest import LABELS, Column
 from beam_pipeline.imaging.boxes import Box
 from beam_pipeline.outputs.blocks import BlockReader, StoredExample
 from beam_pipeline.outputs.format import MAX_NUMBERED_CLASSES, Batch, Example, Schema, Write
@@ -31,8 +34,8 @@ _COLUMN_TYPES = {"int": pa.int64(), "float": pa.float64(), "text": pa.string()}
 class Writer:
     """Turns batches of examples into a Parquet file, which goes to `write`. It is complete after `close`."""
 
-    def __init__(self, schema: Schema, write: Write) -> None:
-        self._output = _Output(write)
+    def __init__(self, settings: Settings, schema: Schema, write: Write) -> None:
+        self._output, self._array_bytes = _Output(write), sum(array.array_bytes for array in schema.arrays)
         # The row group so far: what Arrow has a copy of, and the few examples since.
         self._chunks: list[pa.RecordBatch] = []
         self._examples: list[Example] = []
@@ -40,7 +43,7 @@ class Writer:
         with self._output.open():
             self._writer = pq.ParquetWriter(
                 self._output,
-                _arrow_schema(schema),
+                _arrow_schema(settings, schema),
                 # Images do not compress, and are never equal or searched for.
                 compression="none",
                 use_dictionary=False,
@@ -52,7 +55,8 @@ class Writer:
     def add(self, batch: Batch) -> None:
         for example in batch.examples:
             self._examples.append(example)
-            self._rows, self._bytes = self._rows + 1, self._bytes + len(example.file.data)
+            self._rows += 1
+            self._bytes += self._array_bytes + (len(example.image.data) if example.image else 0)
             if self._rows == _ROWS_PER_GROUP or self._bytes >= _MAX_GROUP_BYTES:
                 self._end_row_group()
             elif len(self._examples) == _ROWS_PER_CHUNK:
@@ -68,7 +72,7 @@ class Writer:
         if self._examples:
             rows = [_row(example) for example in self._examples]
             fields = self._writer.schema
-            arrays = [pa.array([row[field.name] for row in rows], field.type, memory_pool=_MEMORY) for field in fields]
+            arrays = [_as_arrow([row[field.name] for row in rows], field.type) for field in fields]
             self._chunks.append(pa.RecordBatch.from_arrays(arrays, schema=fields))
             self._examples = []
 
@@ -114,28 +118,57 @@ class _Output(io.RawIOBase):
 def list_examples(reader: BlockReader) -> Iterator[StoredExample]:
     """The examples in the reader's block, which is a whole file. Raises ValueError unless `Writer` wrote it."""
     file = RangeFile(partial(storage.store(reader.url).read, reader.url), reader.block.size)
-    columns = ["image" if reader.with_images else "image.path", "label"]
     try:
         parquet = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False)
+        image = "name" if "image" not in parquet.schema_arrow.names else "image" if reader.with_images else "image.path"
+        wanted = [image, "label", *(column.name for column in reader.columns)]
         for group in range(parquet.num_row_groups):
-            for row in parquet.read_row_group(group, columns, use_threads=False).to_pylist():
-                yield StoredExample(row["image"]["path"], row["label"], row["image"].get("bytes", b""))
+            for row in parquet.read_row_group(group, wanted, use_threads=False).to_pylist():
+                stored = row.get("image") or {"path": row["name"]}
+                columns = {
+                    x.name: np.array(row[x.name], x.dtype) if x.is_array else row[x.name] for x in reader.columns
+                }
+                yield StoredExample(stored["path"], row["label"], stored.get("bytes", b""), columns)
     except MemoryError:
         raise
     except (pa.ArrowException, OSError, KeyError, TypeError) as error:
         raise ValueError(f"it is not a table of images and labels ({error})") from error
 
 
-def _arrow_schema(schema: Schema) -> pa.Schema:
-    fields = {"image": pa.struct({"bytes": pa.binary(), "path": pa.string()}), "label": pa.int64()}
+def _as_arrow(values: list[Any], kind: pa.DataType) -> pa.Array:
+    """One column of a chunk. The arrays of --compute become lists of a fixed size, nested once for each axis."""
+    if not isinstance(values[0], np.ndarray):
+        return pa.array(values, kind, memory_pool=_MEMORY)
+    nested = pa.array(np.stack(values).reshape(-1), memory_pool=_MEMORY)
+    for size in reversed(values[0].shape):
+        nested = pa.FixedSizeListArray.from_arrays(nested, size)
+    return nested
+
+
+def _type_of(column: Column) -> pa.DataType:
+    if column.is_array:
+        return reduce(pa.list_, reversed(column.shape), pa.from_numpy_dtype(np.dtype(column.dtype)))
+    return pa.list_(_COLUMN_TYPES[column.type]) if column.is_list else _COLUMN_TYPES[column.type]
+
+
+def _arrow_schema(settings: Settings, schema: Schema) -> pa.Schema:
+    # `datasets` takes the features of the other columns from their types.
+    features: dict[str, object] = {}
+    if settings.store == "none":
+        fields = {"name": pa.string()}
+    else:
+        fields, features["image"] = (
+            {"image": pa.struct({"bytes": pa.binary(), "path": pa.string()})},
+            {"_type": "Image"},
+        )
+    fields["label"] = pa.int64()
     if schema.has_boxes:
         fields["boxes"] = pa.list_(pa.struct(dict.fromkeys(Box._fields, pa.float32())))
-    for column in schema.columns:
-        fields[column.name] = pa.list_(_COLUMN_TYPES[column.type]) if column.is_list else _COLUMN_TYPES[column.type]
-    # `datasets` takes the features of the other columns from their types.
-    features: dict[str, object] = {"image": {"_type": "Image"}}
+    fields |= {column.name: _type_of(column) for column in schema.columns}
     if schema.classes or schema.class_count <= MAX_NUMBERED_CLASSES:
         features["label"] = {"_type": "ClassLabel", "names": _class_names(schema)}
+        if settings.multi_label:
+            features[LABELS.name] = {"_type": "Sequence", "feature": features["label"]}
     return pa.schema(fields, {"huggingface": json.dumps({"info": {"features": features}}), layout.DATASET_NAME: ""})
 
 
@@ -160,5 +193,6 @@ def _class_names(schema: Schema) -> list[str]:
 
 
 def _row(example: Example) -> dict[str, object]:
-    image, boxes = {"bytes": example.file.data, "path": example.name}, [box._asdict() for box in example.boxes]
-    return {"image": image, "label": example.label, "boxes": boxes, **example.columns}
+    image = {"bytes": example.image.data, "path": example.name} if example.image else None
+    boxes = [box._asdict() for box in example.boxes]
+    return {"image": image, "name": example.name, "label": example.label, "boxes": boxes, **example.columns}

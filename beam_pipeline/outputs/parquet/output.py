@@ -28,6 +28,8 @@ _READ_FIRST = {"train": 0, "validation": 1, "test": 2}
 
 
 def _check_settings(settings: Settings) -> None:
+    if settings.store == "none" and "name" in settings.kept_columns:
+        raise UsageError("With --store none, Parquet has a column `name` of its own. Rename yours, as in NEW=name.")
     if not re.fullmatch(r"\w+(\.\w+)*", settings.split) or settings.split.lower() == "all":
         raise UsageError(
             f"--split {settings.split}: Hugging Face opens no split named 'all' or with a hyphen. "
@@ -40,7 +42,7 @@ def _check_settings(settings: Settings) -> None:
 def _write_part(settings: Settings, schema: Schema, write: Write) -> Iterator[BatchWriter]:
     from beam_pipeline.outputs.parquet.files import Writer
 
-    writer = Writer(schema, write)
+    writer = Writer(settings, schema, write)
     yield writer.add
     writer.close()
 

@@ -85,7 +85,8 @@ def boxes() -> dict[str, Any]:
 def of_column(column: Column) -> dict[str, Any]:
     item = text()
     if column.type in _DTYPES:
-        tensor = {"shape": {}, "dtype": _DTYPES[column.type], "encoding": "none"}
+        shape = {"dimensions": list(map(str, column.shape))} if column.shape else {}
+        tensor = {"shape": shape, "dtype": column.dtype or _DTYPES[column.type], "encoding": "none"}
         item = _feature("tensor_feature.Tensor", tensor=tensor)
     return _sequence(item) if column.is_list else item
 

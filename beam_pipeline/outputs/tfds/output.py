@@ -9,12 +9,13 @@ from beam_pipeline.base.serial import digest
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset import layout
 from beam_pipeline.dataset.derived import tfds_json
-from beam_pipeline.dataset.manifest import Manifest
+from beam_pipeline.dataset.manifest import LABELS, Manifest
 from beam_pipeline.errors import UsageError
 from beam_pipeline.outputs.blocks import BlockReader, ListExamples, StoredExample, shard_format
 from beam_pipeline.outputs.format import Batch, BatchWriter, Example, OutputFormat, Place, Schema, Write
 from beam_pipeline.outputs.tfds import metadata
-from beam_pipeline.outputs.tfrecord.output import column_features, write_records
+from beam_pipeline.outputs.tfrecord import columns
+from beam_pipeline.outputs.tfrecord.output import write_records
 from beam_pipeline.storage import urls
 from beam_pipeline.tfrecords import framing, tf_example
 from beam_pipeline.tfrecords.tf_example import Values
@@ -35,20 +36,21 @@ def check_split(name: str, settings: Settings) -> None:
 
 def serialise(schema: Schema, example: Example) -> bytes:
     """An example as the payload of a record."""
-    features = column_features(schema, example)
+    features = columns.to_features(schema.columns, example.columns)
     # Even in a split without boxes: another split may have some, and TFDS's data source fails on a missing feature.
     features[_BOXES] = Values("float", [x for box in example.boxes for x in (box.ymin, box.xmin, box.ymax, box.xmax)])
-    return tf_example.serialise(
-        {**features, _IMAGE: example.file.data, _LABEL: example.label, _FILE_NAME: example.name}
-    )
+    image = {_IMAGE: example.image.data} if example.image else {}
+    return tf_example.serialise({**features, **image, _LABEL: example.label, _FILE_NAME: example.name})
 
 
-def parse(payload: bytes) -> StoredExample:
-    """What `serialise` stored. Raises ValueError for anything else."""
-    name, label, image = tf_example.parse(payload, _FILE_NAME, _LABEL, _IMAGE)
+def parse(reader: BlockReader, payload: bytes) -> StoredExample:
+    """What `serialise` stored, as far as `reader` wants it. Raises ValueError for anything else."""
+    name, label = tf_example.parse(payload, _FILE_NAME, _LABEL)
     if not isinstance(name, bytes):
         raise ValueError(f"its {_FILE_NAME} is not text")
-    return StoredExample(name.decode(), label, image)
+    features = tf_example.parse_all(payload) if reader.with_images else {}
+    image = features.get(_IMAGE, [b""])[0]
+    return StoredExample(name.decode(), label, image, columns.from_features(reader.columns, features))
 
 
 def _python_line(function: str, place: Place) -> str:
@@ -67,14 +69,15 @@ def _python_line(function: str, place: Place) -> str:
 
 def _info(kind: str, file_format: str, manifests: Sequence[Manifest]) -> str:
     splits = [metadata.split_info(item.split, item.of_kind(kind), _TEMPLATE) for item in manifests]
-    supervised = {"tuple": {"items": [{"featureKey": _IMAGE}, {"featureKey": _LABEL}]}}
-    return tfds_json({**metadata.info(file_format, splits), "supervisedKeys": supervised})
+    target = LABELS.name if all(item.is_multi_label for item in manifests) else _LABEL
+    supervised = {"supervisedKeys": {"tuple": {"items": [{"featureKey": _IMAGE}, {"featureKey": target}]}}}
+    return tfds_json(metadata.info(file_format, splits) | (supervised if all(x.has_images for x in manifests) else {}))
 
 
 def _features(manifests: Sequence[Manifest]) -> str:
     """TFDS has one set of features for all splits. It fails on a record that lacks a column."""
     features = {
-        _IMAGE: metadata.image(),
+        **({_IMAGE: metadata.image()} if all(manifest.has_images for manifest in manifests) else {}),
         _LABEL: metadata.class_label(metadata.widest(manifests).class_count),
         _FILE_NAME: metadata.text(),
     }
@@ -98,7 +101,7 @@ def _list_examples(reader: BlockReader) -> Iterator[StoredExample]:
     cursor = reader.cursor()
     try:
         while (payload := framing.read(cursor, reader.block.size)) is not None:
-            yield parse(payload)
+            yield parse(reader, payload)
     except ValueError as error:
         raise ValueError(f"a record is damaged: {error}") from error
 
@@ -120,6 +123,7 @@ def dataset_format(
         ),
         python=partial(_python_line, opened_with),
         reserved_names=_KEYS,
+        rounds_floats=True,
         depends_on_position=False,
         depends_on_all_classes=False,
         has_one_schema=True,

@@ -70,6 +70,8 @@ def _tfds_files(splits: Sequence[Split]) -> Iterator[tuple[str, str]]:
         url = urls.join(folder, layout.TFDS_INFO)
         if layout.is_foreign(storage.store(folder).read_all(url)):
             raise UsageError(f"{url} describes another program's files, and this would replace it. Move it away.")
+        if odd := next((x for x in together if x.manifest.is_multi_label or not x.manifest.has_images), None):
+            raise UsageError(f"{_named(odd)} has no images, or several labels for each. Build it with --write tfds.")
         manifest = _widest_labels(together)
         offset = manifest.tfrecord_label_offset
         features = {

@@ -3,9 +3,9 @@
 Beam's `WriteToTFRecord` orders records differently on every run, and shuffles the images to get a fixed shard count.
 """
 
-import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from beam_pipeline.base.checksums import Buffer
 from beam_pipeline.base.chunks import cut
@@ -15,7 +15,7 @@ from beam_pipeline.dataset.index import Row
 from beam_pipeline.dataset.manifest import Block, Manifest
 from beam_pipeline.outputs.blocks import BlockReader
 from beam_pipeline.outputs.format import BatchWriter, Encoding, Example, Fault, OutputFormat, Region, Schema, Write
-from beam_pipeline.outputs.tfrecord import gzip_member
+from beam_pipeline.outputs.tfrecord import columns, gzip_member
 from beam_pipeline.tfrecords import framing, keys, tf_example
 from beam_pipeline.tfrecords.tf_example import Values
 
@@ -34,19 +34,22 @@ def _write_part(settings: Settings, schema: Schema, write: Write) -> Iterator[Ba
 
 
 def _serialise(schema: Schema, example: Example, label_offset: int) -> bytes:
-    image, known, label = example.file, schema.class_of(example.label), example.label + label_offset
+    known, label = schema.class_of(example.label), example.label + label_offset
     features: dict[str, bytes | str | int | Values] = {
-        **column_features(schema, example),
-        keys.ENCODED: image.data,
-        keys.FORMAT: image.format,
-        keys.HEIGHT: image.height,
-        keys.WIDTH: image.width,
-        keys.CHANNELS: image.channels,
-        keys.COLORSPACE: "RGB" if image.channels == 3 else "GRAY",
+        **columns.to_features(schema.columns, example.columns),
         keys.FILE_NAME: example.name.rpartition("/")[2],
         keys.FULL_PATH: example.name,
         keys.LABEL: label,
     }
+    if image := example.image:
+        features |= {
+            keys.ENCODED: image.data,
+            keys.FORMAT: image.format,
+            keys.HEIGHT: image.height,
+            keys.WIDTH: image.width,
+            keys.CHANNELS: image.channels,
+            keys.COLORSPACE: "RGB" if image.channels == 3 else "GRAY",
+        }
     if known.id:
         features[keys.SYNSET] = known.id
     if known.name:
@@ -59,12 +62,17 @@ def _serialise(schema: Schema, example: Example, label_offset: int) -> bytes:
 
 
 def _read_images(encoding: Encoding, url: str, block: Block) -> Iterator[bytes]:
+    return (image for image, _ in _read_examples(encoding, url, block))
+
+
+def _read_examples(encoding: Encoding, url: str, block: Block) -> Iterator[tuple[bytes, dict[str, Any]]]:
     reader = BlockReader(url, block)
     cursor = (
         Cursor(filter(None, gzip_member.unpack(reader.chunks))) if encoding.compression == "gzip" else reader.cursor()
     )
     while (payload := framing.read(cursor, block.size)) is not None:
-        yield tf_example.parse(payload, keys.ENCODED)[0]
+        features = tf_example.parse_all(payload)
+        yield features.get(keys.ENCODED, [b""])[0], columns.from_features(encoding.columns, features)
     reader.require_intact()
 
 
@@ -97,16 +105,6 @@ def _check_record(record: Buffer, row: Row, place: tuple[str, int], label_offset
         raise ValueError(f"its label is {label}, and the index gives {row.label + label_offset}")
 
 
-def column_features(schema: Schema, example: Example) -> dict[str, Values]:
-    """A feature for each kept column. A missing number is NaN, since an Example has no null."""
-    features = {}
-    for column in schema.columns:
-        value = example.columns[column.name]
-        items = value if column.is_list else [value]
-        features[column.name] = Values(column.type, [math.nan if item is None else item for item in items])
-    return features
-
-
 def write_records(payloads: Iterable[bytes], write: Write) -> list[int]:
     """Writes each payload as a TFRecord, and returns the records' lengths."""
     pieces: list[Buffer] = []
@@ -123,8 +121,10 @@ TFRECORD = OutputFormat(
     write_part=_write_part,
     read_back=_read_back,
     read_images=_read_images,
+    read_examples=_read_examples,
     python=lambda place: f"beam_pipeline.readers.ShardDataset({place.root!r}, {place.split!r})",
     needs_files=True,
+    rounds_floats=True,
     is_sharded=True,
     options=("compression", "tfrecord_label_offset", "shard_name"),
     reserved_names=(

@@ -1,6 +1,7 @@
 """WebDataset as an output format: writing a task's samples, listing them again, and the `_info.json` of timm."""
 
 import glob
+import io
 import json
 import re
 import shlex
@@ -8,10 +9,13 @@ import tarfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+import numpy as np
+
 from beam_pipeline.base.cursor import Cursor
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset import layout
 from beam_pipeline.dataset.manifest import Manifest
+from beam_pipeline.outputs import tensors
 from beam_pipeline.outputs.blocks import BlockReader, StoredExample, shard_format
 from beam_pipeline.outputs.format import Batch, BatchWriter, Example, Place, Schema, Write
 from beam_pipeline.storage import urls
@@ -35,12 +39,14 @@ def _write_part(settings: Settings, schema: Schema, write: Write) -> Iterator[Ba
 
 
 def _sample(schema: Schema, example: Example) -> Iterator[bytes]:
-    """The sample's three tar members. Its key is a number, since a name may hold dots, which would end the key."""
+    """The sample's tar members, with its JSON last. Its key is a number, since a dot in a name would end the key."""
     boxes = {"boxes": [box._asdict() for box in example.boxes]} if schema.has_boxes else {}
+    values = dict(example.columns)
     files = {
-        _EXTENSIONS[example.file.format]: example.file.data,
+        **({_EXTENSIONS[example.image.format]: example.image.data} if example.image else {}),
         "cls": str(example.label).encode(),
-        "json": json.dumps({"name": example.name, **example.columns, **boxes}).encode(),
+        **{f"{array.name}.npy": tensors.as_npy(values.pop(array.name)) for array in schema.arrays},
+        "json": json.dumps({"name": example.name, **values, **boxes}).encode(),
     }
     for extension, data in files.items():
         header = tarfile.TarInfo(f"{example.number:09d}.{extension}")
@@ -52,19 +58,28 @@ def _list_examples(reader: BlockReader) -> Iterator[StoredExample]:
     cursor = reader.cursor()
     while cursor.position < reader.block.size:
         try:
-            image, label, metadata = (_next_file(cursor) for _ in range(3))
-            yield StoredExample(json.loads(metadata)["name"], int(label), image)
+            files: dict[str, bytes] = {}
+            while "json" not in files:
+                files.update([_next_file(cursor)])
+            values = json.loads(files["json"])
+            columns = {
+                x.name: np.load(io.BytesIO(files[f"{x.name}.npy"])) if x.is_array else values[x.name]
+                for x in reader.columns
+            }
+            yield StoredExample(values["name"], int(files["cls"]), files.get("jpg") or files.get("png", b""), columns)
         except (tarfile.HeaderError, ValueError, KeyError, TypeError) as error:
             raise ValueError("a sample is not an image with its label and name") from error
 
 
-def _next_file(cursor: Cursor) -> bytes:
-    size = tarfile.TarInfo.frombuf(cursor.read(tarfile.BLOCKSIZE), "ascii", "strict").size
+def _next_file(cursor: Cursor) -> tuple[str, bytes]:
+    """The next member's name after its key, and its content."""
+    header = tarfile.TarInfo.frombuf(cursor.read(tarfile.BLOCKSIZE), "ascii", "strict")
+    size = header.size
     if size < 0:
         raise ValueError("its size is negative")
     data = cursor.read(size)
     cursor.skip(-size % tarfile.BLOCKSIZE)
-    return data
+    return header.name.partition(".")[2], data
 
 
 def _info(manifests: Sequence[Manifest]) -> str:
@@ -94,7 +109,8 @@ def _python_line(place: Place) -> str:
     else:
         shards = repr(f"{start}{{000000..{place.shards - 1:06d}}}{end}")
     options = "shardshuffle=False, nodesplitter=webdataset.split_by_node"
-    return f"webdataset.WebDataset({shards}, {options}).decode('pil').to_tuple('jpg;png', 'cls')"
+    samples = f"webdataset.WebDataset({shards}, {options}).decode('pil')"
+    return f"{samples}.to_tuple('jpg;png', 'cls')" if place.has_pairs else samples
 
 
 WEBDATASET = shard_format(

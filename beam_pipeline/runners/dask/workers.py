@@ -1,4 +1,4 @@
-"""Checking that Dask's workers have the driver's code and can see its paths."""
+"""Checking that Dask's workers have the driver's code, can load the user's, and can see the driver's paths."""
 
 import asyncio
 import os
@@ -15,6 +15,7 @@ from beam_pipeline.conversion.work_files import code_versions
 from beam_pipeline.errors import Error
 from beam_pipeline.pipeline.failures import summary
 from beam_pipeline.storage import mounts, urls
+from beam_pipeline.user_code import step
 
 _SAME_ENVIRONMENT = "Start Dask from the environment that runs this command."
 
@@ -27,16 +28,18 @@ class Survey:
     # Whether it may write into one file of the output while other machines do.
     has_coherent_disk: bool
     problems_with_paths: tuple[str, ...]
+    problems_with_steps: tuple[str, ...] = ()
 
 
 def survey(settings: JobSettings, paths: Sequence[str] = ()) -> Survey:
-    """Surveys this process. `paths` are ones that the driver can see."""
+    """Surveys this process. `paths` are ones that the driver can see. The scheduler gets none, and runs no step."""
     python = f"{sys.version_info.major}.{sys.version_info.minor}"
     versions = {"Python": python, "apache-beam": metadata.version("apache-beam")}
     for split in settings.to_build:
         versions |= code_versions(split)
     has_coherent_disk = urls.is_local(settings.output) and mounts.is_coherent(settings.output)
-    return Survey(versions, has_coherent_disk, tuple(filter(None, map(_problem_with, paths))))
+    with_steps = tuple(_problems_with_steps(settings)) if paths else ()
+    return Survey(versions, has_coherent_disk, tuple(filter(None, map(_problem_with, paths))), with_steps)
 
 
 async def survey_on_a_thread(settings: JobSettings, paths: Sequence[str]) -> Survey:
@@ -74,6 +77,18 @@ def _faults(ours: Survey, theirs: Survey | BaseException) -> Iterator[str]:
     if differences:
         yield f"has {', '.join(differences)}. {_SAME_ENVIRONMENT}"
     yield from theirs.problems_with_paths[:1]
+    yield from theirs.problems_with_steps[:1]
+
+
+def _problems_with_steps(settings: JobSettings) -> Iterator[str]:
+    for flag, user_step in (item for split in settings.to_build for item in split.user_steps.items()):
+        try:
+            step.load(user_step)
+        except (Exception, SystemExit) as error:
+            yield (
+                f"cannot load {flag} {user_step.name}: {type(error).__name__}: {summary(error)} "
+                "Give it the packages and files that the step imports."
+            )
 
 
 def _problem_with(path: str) -> str | None:
