@@ -40,9 +40,9 @@ def _die_early():
 
     real, converted, one_at_a_time = tasks.convert, [], threading.Lock()
 
-    def counted(*arguments):
+    def counted(*arguments, **named):
         with one_at_a_time:
-            converted.append(real(*arguments))
+            converted.append(real(*arguments, **named))
             if len(converted) == 3:
                 os._exit(_INTERRUPTED)
             return converted[-1]
