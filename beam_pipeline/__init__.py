@@ -12,6 +12,7 @@ from beam_pipeline.outcome import Changes, Outcome, Output, Sample, Verdict
 
 if TYPE_CHECKING:
     from beam_pipeline.pipeline.build_dataset import BuildDataset
+    from beam_pipeline.pipeline.write_examples import WriteExamples
 
 __all__ = [
     "BuildDataset",
@@ -26,6 +27,7 @@ __all__ = [
     "StorageError",
     "UsageError",
     "Verdict",
+    "WriteExamples",
     "build",
     "rebuild",
     "verify",
@@ -39,4 +41,8 @@ if not TYPE_CHECKING:  # Else a type checker would take any misspelt name for on
             from beam_pipeline.pipeline.build_dataset import BuildDataset
 
             return BuildDataset
+        if name == "WriteExamples":
+            from beam_pipeline.pipeline.write_examples import WriteExamples
+
+            return WriteExamples
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

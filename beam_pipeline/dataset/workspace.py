@@ -24,6 +24,9 @@ from beam_pipeline.errors import DataError
 from beam_pipeline.storage import Store, urls
 
 _CHANNEL_FOLDER = re.compile(r"run-(\d+)-[0-9a-f]{32}")
+_STAGING_FOLDER = re.compile(r"staged-[0-9a-f]{32}")
+# It is searched for, since a file that is being written to a disk has a longer name.
+_STAGED_FILE = re.compile(r"(\d{19})-[0-9a-f]{32}\.")
 _MAX_RUN_SECONDS = 7 * 24 * 3600
 _WORK_FOLDER = re.compile(r"[0-9a-f]{16}-[0-9a-f]{8}")
 _CLAIM_FILE = re.compile(rf"claim(?:-({pointer.VERSION.pattern}))?\.json")
@@ -98,6 +101,10 @@ class Workspace:
     def new_channel(self) -> str:
         """A folder for a cluster's workers to reach their driver. Its name tells `sweep` its age."""
         return self.shared(f"run-{int(time.time())}-{uuid.uuid4().hex}")
+
+    def new_staging_folder(self) -> str:
+        """A folder for the elements of one `WriteExamples`. No claim covers it: they decide the fingerprint."""
+        return self.shared(f"staged-{uuid.uuid4().hex}")
 
 
 @dataclass(frozen=True)
@@ -216,9 +223,26 @@ def drop_stale(space: Workspace, folders: tuple[str, ...], is_current: Callable[
 
 
 def delete_run_folder(space: Workspace, folder: str) -> None:
-    """Deletes a folder that `new_channel` has named, and those above it in `_work` if that empties them."""
+    """Deletes a channel's folder or a staging folder, and those above it in `_work` if that empties them."""
     space.store.delete_tree(folder)
     space.store.remove_empty(space.shared(), urls.join(space.root, layout.WORK))
+
+
+def new_staged_file(folder: str, extension: str) -> str:
+    """A new URL in a staging folder. Its name tells `sweep_staged` its age."""
+    return urls.join(folder, f"{time.time_ns():019d}-{uuid.uuid4().hex}{extension}")
+
+
+def is_staged_file(url: str) -> bool:
+    """Whether `new_staged_file` has given this URL."""
+    folder, _, name = url.rpartition("/")
+    return bool(_STAGING_FOLDER.fullmatch(urls.base_name(folder)) and _STAGED_FILE.match(name))
+
+
+def sweep_staged(space: Workspace, before_ns: int) -> None:
+    """Deletes the split's staging folders that were last written to before this time."""
+    for name in filter(_STAGING_FOLDER.fullmatch, space.store.names_in(space.shared())):
+        _delete_if_idle(space, space.shared(name), before_ns)
 
 
 def sweep(space: Workspace) -> None:
@@ -234,6 +258,8 @@ def sweep(space: Workspace) -> None:
         forgotten = channel and int(channel[1]) < time.time() - _MAX_RUN_SECONDS
         if forgotten or (_WORK_FOLDER.fullmatch(folder) and folder not in covered):
             space.store.delete_tree(space.shared(folder))
+        elif _STAGING_FOLDER.fullmatch(folder):
+            _delete_if_idle(space, space.shared(folder), time.time_ns() - _MAX_RUN_SECONDS * 10**9)
 
 
 def tidy(space: Workspace) -> None:
@@ -249,9 +275,16 @@ def tidy(space: Workspace) -> None:
     sweep(space)
     _abort_uploads_to_published_files(space)
     # What else lies here may belong to a run that is writing just now.
-    if all(name.startswith((".", "run-")) for name in space.store.names_in(space.shared())):
+    if all(name.startswith((".", "run-", "staged-")) for name in space.store.names_in(space.shared())):
         space.store.delete_unfinished(space.shared(""))
     space.store.remove_empty(space.shared(), urls.join(space.root, layout.WORK))
+
+
+def _delete_if_idle(space: Workspace, staging_folder: str, since_ns: int) -> None:
+    """An empty folder stays, since a run may be about to write its first file."""
+    times = [int(found[1]) for found in map(_STAGED_FILE.search, space.store.names_in(staging_folder)) if found]
+    if times and max(times) < since_ns:
+        space.store.delete_tree(staging_folder)
 
 
 def _abort_uploads_to_published_files(space: Workspace) -> None:

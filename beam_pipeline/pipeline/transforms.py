@@ -27,7 +27,7 @@ from beam_pipeline.pipeline.execution import JobResult, NumberedJob
 from beam_pipeline.pipeline.failures import marking_errors
 from beam_pipeline.pipeline.graph import graph_for, stage_named
 from beam_pipeline.stages.edges import request
-from beam_pipeline.stages.stage import Step
+from beam_pipeline.stages.stage import Stage, Step
 
 T = TypeVar("T")
 _Keyed = tuple[int, Any]
@@ -67,15 +67,25 @@ class RunGraph(beam.PTransform):
 
     def expand(self, before: Any) -> Any:
         edge = before | "Start" >> Start(request(self._settings, self._channel))
-        graph, for_a_driver = graph_for(self._settings), bool(self._channel.folder)
-        for stage in graph.stages:
-            call = _StageCall(stage.name, for_a_driver)
-            if isinstance(stage, Step):
-                edge = edge | stage.name >> beam.Map(_apply, call)
-            else:
-                nodes = stage.nodes(self._settings)
-                edge = edge | stage.name >> _FanOut(call, nodes, self._channel.local, self._cores_per_worker)
-        return edge | graph.last.name >> _Finish(_StageCall(graph.last.name, for_a_driver))
+        graph = graph_for(self._settings)
+        edge = run_stages(edge, graph.stages, self._settings, self._channel, self._cores_per_worker)
+        return run_last_step(edge, graph.last, self._channel)
+
+
+def run_stages(edge: Any, stages: Iterable[Stage], settings: JobSettings, channel: Channel, cores: int = 1) -> Any:
+    """Applies some of a graph's stages to a PCollection with one edge, and returns that with the edge after them."""
+    for stage in stages:
+        call = _StageCall(stage.name, for_a_driver=bool(channel.folder))
+        if isinstance(stage, Step):
+            edge = edge | stage.name >> beam.Map(_apply, call)
+        else:
+            edge = edge | stage.name >> _FanOut(call, stage.nodes(settings), channel.local, cores)
+    return edge
+
+
+def run_last_step(edge: Any, last: Step[Any, Outcome], channel: Channel) -> Any:
+    """Applies a graph's last step, and returns the PCollection with the `Outcome`."""
+    return edge | last.name >> _Finish(_StageCall(last.name, for_a_driver=bool(channel.folder)))
 
 
 class Start(beam.PTransform):

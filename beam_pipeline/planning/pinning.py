@@ -20,6 +20,7 @@ from beam_pipeline.planning.builds import Build, Inputs
 from beam_pipeline.run import Run
 from beam_pipeline.sources import inputs
 from beam_pipeline.sources.inputs import Source
+from beam_pipeline.staging import listing
 from beam_pipeline.storage import urls
 from beam_pipeline.tables import files
 
@@ -32,6 +33,8 @@ def pin(run: Run, sources: tuple[Source, ...], add_classes: Callable[[Run, Input
     `add_classes` adds the class tables that the split follows, since they are part of the fingerprint.
     Raises DataError if a list or a box file that the options name is missing.
     """
+    if is_staged := any(map(listing.is_listing, sources)):
+        sources = tuple(map(listing.known_by_content, sources))
     stored = None if run.settings.force else commit.last_published(run.space)
     settings, box_sources = earlier_splits.with_stored_shards(run.settings, stored), box_files.sources_of(run.settings)
     identity = earlier_splits.as_stored(_identity(settings, sources, box_sources), stored, sources, settings.output)
@@ -41,7 +44,11 @@ def pin(run: Run, sources: tuple[Source, ...], add_classes: Callable[[Run, Input
     origin = Origin(identity, samples, local_stamps)
     lists_in_output = urls.paths_below(settings.output, filter(files.is_url, settings.named_lists.values()))
     in_output = tuple(sorted(lists_in_output.union(*(source.in_output for source in every))))
-    pinned = add_classes(run, Inputs(settings.input, sources, origin, in_output=in_output))
+    if is_staged:
+        # The elements' labels are final, so they follow no other split. Nor does the manifest record the staged files.
+        pinned = Inputs((listing.SOURCE_NAME,), sources, Origin(identity, samples))
+    else:
+        pinned = add_classes(run, Inputs(settings.input, sources, origin, in_output=in_output))
     stamps = [(source.name, source.stamp, source.sample) for source in sources]
     space = replace(
         run.space,

@@ -127,6 +127,17 @@ def test_two_workers_share_a_job_and_write_the_same_bytes(archive, local_digests
     assert files.digests(f"{bucket}/out") == local_digests
 
 
+def test_write_examples_on_prism_gives_the_bytes_of_a_local_run(bucket, prism, pool, tmp_path):
+    given = [{"name": f"{at}.jpg", "image": make.jpeg(at), "label": at % 3, "id": f"{at:03d}"} for at in range(24)]
+    options = {"classes": ["a", "b", "c"], "write": "parquet,tfrecord", "shards": 2}
+    with beam.Pipeline(argv=on(prism, pool)) as pipeline:
+        pipeline | beam.Create(given) | beam_pipeline.WriteExamples(f"{bucket}/out", **options)
+    with beam.Pipeline("FnApiRunner", argv=[]) as pipeline:
+        pipeline | beam.Create(given[::-1]) | beam_pipeline.WriteExamples(tmp_path / "local", **options)
+    assert files.digests(f"{bucket}/out") == files.digests(tmp_path / "local")
+    assert files.manifest(f"{bucket}/out") == files.manifest(tmp_path / "local")
+
+
 def test_after_a_killed_worker_another_pool_resumes_to_the_same_bytes(
     archive, local_digests, bucket, prism, pool, tmp_path
 ):

@@ -2,6 +2,8 @@
 
 import pkgutil
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -27,3 +29,8 @@ def names_in_the_manual():
 @pytest.mark.parametrize("name", names_in_the_manual())
 def test_a_name_in_the_manual_exists(name):
     pkgutil.resolve_name(name)
+
+
+def test_beam_is_imported_only_for_a_transform():
+    script = "import sys, beam_pipeline; assert 'apache_beam' not in sys.modules; beam_pipeline.WriteExamples"
+    subprocess.run([sys.executable, "-c", script], cwd=REPOSITORY, check=True)
