@@ -10,7 +10,7 @@ PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
 
 export NO_GCE_CHECK := true
 
-.PHONY: setup demo test lint tools integration pins faults large-builds benchmark benchmark-full benchmark-timeline benchmark-rebuild benchmark-audit benchmark-scale
+.PHONY: setup demo test lint tools integration pins faults large-builds benchmark benchmark-full benchmark-timeline benchmark-rebuild benchmark-audit benchmark-scale benchmark-steps
 
 demo: $(VENV)/.package
 	$(BIN)/imagenet-beam demo --output demo-output
@@ -49,6 +49,9 @@ benchmark-timeline: $(VENV)/.dev
 
 benchmark-rebuild: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.rebuild --runs $(RUNS)
+
+benchmark-steps: $(VENV)/.dev .tools/torch/.ready
+	$(BIN)/python -m benchmarks.own_code --runs $(RUNS)
 
 benchmark-audit: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.audit

@@ -1,7 +1,8 @@
 """An embedding of each image from a timm model, as a step for --compute.
 
     pip install timm
-    imagenet-beam build --input photos --output out --recipe timm:resnet18.a1_in1k --compute examples/embeddings.py:Embed
+    imagenet-beam build --input photos --output out \\
+        --recipe timm:resnet18.a1_in1k --compute examples/embeddings.py:Embed
 
 That writes `out/npy/<split>.embedding.npy`. For another model, name it in --recipe and in `--compute-arg model=NAME`.
 """

@@ -96,7 +96,7 @@ def delete_staged(outcome: Outcome, build: StagedBuild, folder: str, began_ns: i
 
 def _for_listing(split: Settings, found: Listing) -> Settings:
     split = replace(split, input=(found.url,), keep_columns=found.columns)
-    if found.columns and not any(x.needs_files and x.stores_features for x in registry.written_by(split)):
+    if found.columns and not any(x.stores_columns for x in registry.written_by(split)):
         warning = (
             f"Warning: the columns {examples(found.columns, 8)} are not stored, since {', '.join(split.write)} has no "
             "place for them. Add parquet or tfrecord to `write`."

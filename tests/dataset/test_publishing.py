@@ -207,8 +207,8 @@ def test_damaged_work_is_done_again(source, place, tmp_path_factory, shards):
 def test_work_that_keeps_failing_its_check_is_an_error(source, tmp_path, monkeypatch):
     tries, sound = [], tasks.convert
 
-    def faulty(conversion, task, *rest):
-        receipt = sound(conversion, task, *rest)
+    def faulty(conversion, task, *rest, **named):
+        receipt = sound(conversion, task, *rest, **named)
         if task.number == 1:
             tries.append(task)
             files.flip(work_files.part_url(conversion, task, TFRECORD), 100)

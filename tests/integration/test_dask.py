@@ -99,6 +99,41 @@ def test_a_rebuild_that_loses_workers_moves_the_pointer_and_leaves_no_hold(clust
     assert beam_pipeline.verify(f"{disk}/out").sound
 
 
+STEPS = """
+import numpy as np
+def tidy(example):
+    return example | {"red": np.asarray(example["image"])[..., 0].mean()} if example["label"] else None
+class Model:
+    def __init__(self, device, scale=1): self.scale = scale
+    def __call__(self, batch): return {"mean": batch.mean(axis=(2, 3)) * self.scale}
+"""
+
+
+def test_the_users_steps_give_the_bytes_of_a_local_run_and_an_edit_reaches_the_workers(cluster, disk, tmp_path_factory):
+    local = tmp_path_factory.mktemp("local")
+    options = {
+        "map": f"{local}/steps.py:tidy",
+        "compute": f"{local}/steps.py:Model",
+        "write": "npy,parquet",
+        "shards": 6,
+    }
+    for scale in "23":
+        files.put(local / "steps.py", STEPS.replace("scale=1", f"scale={scale}"))
+        cluster.kill_in("ConvertImages")
+        assert on(cluster, disk, overwrite=True, **options).skipped == {"dropped": 20}
+        steps.build(f"{disk}/in.tar", local / scale, **options)
+        assert files.digests(f"{disk}/out") == files.digests(local / scale)
+    assert files.digests(local / "2") != files.digests(local / "3")
+
+
+def test_a_worker_that_cannot_import_the_step_is_named_before_converting(cluster, disk, monkeypatch):
+    monkeypatch.setitem(sys.modules, "only_on_the_driver", os)
+    path, before = files.put(f"{disk}/steps.py", "import only_on_the_driver" + STEPS), cluster.converted()
+    with pytest.raises(RunnerError, match=r"The worker tcp://.*cannot load --map steps.py:tidy: .*only_on_the_driver"):
+        on(cluster, disk, map=f"{path}:tidy")
+    assert cluster.converted() == before and not files.listing(f"{disk}/out")
+
+
 def test_a_bad_image_gives_the_message_of_a_local_run(cluster, disk):
     members = make.images(20)
     members["img_0007.JPEG"] = members["img_0007.JPEG"][:700]

@@ -125,7 +125,9 @@ def test_by_default_only_the_arrays_and_the_labels_are_stored(source, place, mod
 
 
 def test_latents_take_the_place_of_the_images_in_edm2s_zip(source, tmp_path, write_step, model):
-    path = write_step(MODEL + "class Latents(Model):\n  __call__ = lambda self, x: {'z': x[:, :, ::8, ::8] / 2}", "z.py")
+    path = write_step(
+        MODEL + "class Latents(Model):\n  __call__ = lambda self, x: {'z': x[:, :, ::8, ::8] / 2}", "z.py"
+    )
     options = {"write": "edm2", "recipe": "adm", "size": 16, "dtype": "uint8", "min_size": 40}
     photos.build(source, tmp_path / "out", compute=path + ":Latents", **options)
     photos.build(source, tmp_path / "plain", **options | {"write": "npy"})
@@ -306,7 +308,9 @@ def test_a_machines_processes_take_its_gpus_in_turn(tmp_path):
 
     def start():
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        started.append(subprocess.Popen([sys.executable, "-uc", script], cwd=REPOSITORY, env={"TMPDIR": tmp_path}, **pipes))
+        started.append(
+            subprocess.Popen([sys.executable, "-uc", script], cwd=REPOSITORY, env={"TMPDIR": tmp_path}, **pipes)
+        )
         return started[-1].stdout.readline().strip()
 
     found = [start() for _ in range(3)]

@@ -50,7 +50,7 @@ def test_a_module_in_a_package_may_import_its_neighbours(source, tmp_path, write
 
 def test_build_names_the_step_as_what_has_changed(source, tmp_path, write_step):
     photos.build(source, tmp_path / "out", map=write_step(CONSTANT.format(1)) + ":tidy")
-    with pytest.raises((DataError, UsageError), match="--map source was .*--overwrite"):
+    with pytest.raises((DataError, UsageError), match=r"--map source was .*--overwrite"):
         photos.build(source, tmp_path / "out", map=write_step(CONSTANT.format(2)) + ":tidy")
 
 
@@ -100,7 +100,9 @@ def test_a_version_is_asked_for_where_a_change_would_go_unseen(source, tmp_path)
         assert [photos.rebuild(source, tmp_path / "out", map=function).status for _ in "12"] == ["built", "unchanged"]
 
 
-@pytest.mark.parametrize(("held", "cause"), [(threading.Lock(), "cannot be sent"), (bytes(2 << 20), "over 1 MB")], ids=type)
+@pytest.mark.parametrize(
+    ("held", "cause"), [(threading.Lock(), "cannot be sent"), (bytes(2 << 20), "over 1 MB")], ids=type
+)
 def test_a_function_that_cannot_travel_is_refused_with_a_way_out(held, cause):
     def tidy(example):
         return held and example

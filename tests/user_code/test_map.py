@@ -22,8 +22,8 @@ def tidy(example):
     image = example["image"]
     if min(image.size) < 32:
         return None
-    sides = list(image.size)
-    return example | {"mean": np.asarray(image).mean(), "wide": image.width > 50, "sides": sides, "id": example["name"][3:6]}
+    sides, number = list(image.size), example["name"][3:6]
+    return example | {"mean": np.asarray(image).mean(), "wide": image.width > 50, "sides": sides, "id": number}
 """
 
 
@@ -60,7 +60,9 @@ def test_a_function_that_does_nothing_changes_no_byte(tmp_path):
     source = files.put(tmp_path / "in.tar", make.tar(odd))
     photos.build(source, tmp_path / "plain", write=outputs.EVERY_FORMAT)
     # Arithmetic leaves another value in each pixel's unused fourth byte.
-    photos.build(source, tmp_path / "same", write=outputs.EVERY_FORMAT, map=lambda x: x | {"image": x["image"].point(int)})
+    photos.build(
+        source, tmp_path / "same", write=outputs.EVERY_FORMAT, map=lambda x: x | {"image": x["image"].point(int)}
+    )
     assert files.without_hashes(tmp_path / "same") == files.without_hashes(tmp_path / "plain")
 
 
@@ -71,7 +73,9 @@ def test_a_change_in_place_reaches_every_output(tmp_path, recipe):
             example["image"].paste((0, 0, 0), (0, 0, 24, 40))
         return example
 
-    members = {f"{label}/{at}.png": make.encoded(make.picture(label * 9 + at), "PNG") for label in (0, 1) for at in (0, 1)}
+    members = {
+        f"{label}/{at}.png": make.encoded(make.picture(label * 9 + at), "PNG") for label in (0, 1) for at in (0, 1)
+    }
     edited = {
         name: make.encoded(blacken({"label": 1, "image": Image.open(io.BytesIO(data))})["image"], "PNG")
         for name, data in members.items()
@@ -107,7 +111,7 @@ def test_min_size_drops_small_images_and_counts_towards_max_skipped_alone(source
     outcome = photos.build(source, tmp_path / "out", min_size=40, max_bad_images=0)
     assert [name for name, _ in files.examples(outcome.folder)] == LARGE
     assert files.table(outcome.folder, kind="rejects")[0]["cause"] == "it is 20 × 16, under --min-size 40"
-    with pytest.raises(DataError, match="--max-skipped allows .*20 dropped"):
+    with pytest.raises(DataError, match=r"--max-skipped allows .*20 dropped"):
         photos.build(source, tmp_path / "few", min_size=40, max_skipped=19)
     with pytest.raises(DataError, match="Every image is bad or dropped"):
         photos.build(source, tmp_path / "none", min_size=100)
@@ -163,8 +167,10 @@ def test_new_keys_are_refused_if_no_output_would_hold_them(source, tmp_path):
 
 def test_another_size_is_refused_for_an_image_with_boxes(tmp_path):
     boxes = files.put(tmp_path / "boxes.csv", "ImageId,PredictionString\n1,n00000001 1 1 9 9\n")
-    source = files.put(tmp_path / "in.tar", make.tar({"n00000001/1.jpg": make.jpeg(1), "n00000002/2.jpg": make.jpeg(2)}))
-    with pytest.raises(DataError, match="1.jpg: --map changed its size, and its boxes cannot follow"):
+    source = files.put(
+        tmp_path / "in.tar", make.tar({"n00000001/1.jpg": make.jpeg(1), "n00000002/2.jpg": make.jpeg(2)})
+    )
+    with pytest.raises(DataError, match=r"1.jpg: --map changed its size, and its boxes cannot follow"):
         photos.build(source, tmp_path / "out", boxes=boxes, map=lambda x: x | {"image": x["image"].reduce(2)})
 
 
