@@ -20,6 +20,8 @@ class Sample:
     name: str
     label: int
     class_name: str
+    # With --multi-label. `label` is then -1, and `class_name` has the names of all of these.
+    labels: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,8 @@ class Outcome:
     empty_classes: int = 0
     # For a split: what its `tfrecord` shards add to each label. In other outputs, labels count from 0.
     tfrecord_label_offset: int = 0
+    # True with --multi-label. `empty_classes` and `changes.relabelled` then do not count by the lists of labels.
+    multi_label: bool = False
 
     def noting(self, *notes: str) -> "Outcome":
         """The same outcome with further notes."""

@@ -152,6 +152,8 @@ def _not_checked(request: Request, found: Sequence[Split], views: dict[str, list
         yield "Cropped or rotated copies, which --near misses."
     else:
         yield "Resized, recompressed, grey or mirrored copies. Pass --near."
+    if several := [split.manifest.split for split in found if split.manifest.is_multi_label]:
+        yield f"Any question of labels in {wording.listed(several)}, since the lists of --multi-label are not read."
     if not request.model:
         yield "Whether the labels fit the pictures. For ImageNet's classes, pass --model."
     yield "Damage to the files, which `verify` finds."

@@ -44,7 +44,7 @@ def check(
     agreements, not_checked = [], []
     right: dict[int, Numbering] = {}
     for number, split in enumerate(listing.splits):
-        if not split.manifest.is_labelled:
+        if not split.manifest.has_one_label:
             continue
         try:
             numberings = model_classes.candidates(split.manifest, known)

@@ -80,7 +80,7 @@ def small_classes(listing: Listing) -> dict[str, SmallClasses]:
     found = {}
     for number, split in enumerate(listing.splits):
         manifest = split.manifest
-        if manifest.is_labelled:
+        if manifest.has_one_label:
             sizes = Counter(listing.labels_of(number).tolist())
             median = statistics.median(sizes.values())
             limit = max(1, median * _TINY_SHARE) if median >= _MIN_MEDIAN else 0

@@ -11,7 +11,7 @@ from beam_pipeline.base.wording import byte_size, counted, shorten
 from beam_pipeline.cli.display import print_lines
 from beam_pipeline.dataset import class_table, listings, splits
 from beam_pipeline.dataset.class_table import ASSUMED_ZERO
-from beam_pipeline.dataset.manifest import ClassSizes, Manifest, class_sizes_of
+from beam_pipeline.dataset.manifest import LABELS, ClassSizes, Manifest, class_sizes_of
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.imaging.recipes import Recipe
 from beam_pipeline.outputs import registry
@@ -50,7 +50,7 @@ class Overview:
     folder: str
     count: int
     class_count: int
-    # None for a split without labels.
+    # None for a split without labels, and with --multi-label.
     class_sizes: ClassSizes | None
     # How integer labels were read: zero, one, devkit or assumed-zero. None if the labels were names.
     numbering: str | None
@@ -59,6 +59,7 @@ class Overview:
     binary_shape: tuple[int, ...] | None
     outputs: tuple[OutputOverview, ...]
     skipped: dict[str, int]
+    multi_label: bool
 
 
 def info(arguments: argparse.Namespace) -> int:
@@ -70,7 +71,7 @@ def info(arguments: argparse.Namespace) -> int:
         print(json.dumps({"splits": serial.to_plain(overviews)}))
         return 0
     for split, shown in zip(found, overviews, strict=True):
-        classes = counted(shown.class_count, "class") if shown.class_sizes else "no labels"
+        classes = counted(shown.class_count, "class") if split.manifest.is_labelled else "no labels"
         print_lines([f"{shown.split}: {counted(shown.count, 'image')}, {classes}, in {shown.folder}"])
         print_lines(f"  {title:<14}{text}" for title, text in _facts(split.manifest, shown))
     return 0
@@ -85,6 +86,9 @@ def _facts(manifest: Manifest, shown: Overview) -> Iterator[tuple[str, str]]:
         if sizes.smallest[1] == sizes.largest[1]:
             spread = f"{counted(sizes.largest[1], 'image')} each"
         yield "Classes", spread + (f", {sizes.empty:,} empty" if sizes.empty else "")
+    elif manifest.is_labelled:
+        yield "Classes", f"any number per image, in the list `{LABELS.name}`; `label` is -1"
+    if manifest.is_labelled:
         yield "Numbering", _NUMBERINGS.get(shown.numbering, str(shown.numbering))
     if recipe := shown.recipe:
         shape = " × ".join(map(str, shown.binary_shape or recipe.shape))
@@ -94,7 +98,7 @@ def _facts(manifest: Manifest, shown: Overview) -> Iterator[tuple[str, str]]:
         yield "Recipe", "none: whole images" + (f", with a short side of up to {shrink}" if shrink else "")
     yield "Skipped", ", ".join(f"{count:,} {fault}" for fault, count in shown.skipped.items()) or "none"
     for output in shown.outputs:
-        labels = f", labels from {output.label_offset}" if sizes else ""
+        labels = f", labels from {output.label_offset}" if manifest.is_labelled else ""
         paths = output.path + (", ..." if output.files > 1 else "")
         paths = f"{listings.folder_of(output.path)}/" if listings.is_listing(output.path) else paths
         yield output.format, f"{counted(output.files, 'file')} ({paths}), {byte_size(output.size)}{labels}"
@@ -105,7 +109,7 @@ def _facts(manifest: Manifest, shown: Overview) -> Iterator[tuple[str, str]]:
 def _overview(split: Split, root: str) -> Overview:
     """Describes a split of the dataset in `root`. It reads the index only if the manifest has no class sizes."""
     manifest, sizes = split.manifest, split.manifest.class_sizes
-    if manifest.is_labelled and sizes is None:
+    if manifest.has_one_label and sizes is None:
         sizes = class_sizes_of(Counter(row.label for row in split.rows()), manifest.class_count)
     has_pixels = (
         any(format.applies_recipe and manifest.of_kind(format.kind) for format in registry.FORMATS)
@@ -129,4 +133,5 @@ def _overview(split: Split, root: str) -> Overview:
         binary_shape=manifest.binary_shape,
         outputs=tuple(outputs),
         skipped=manifest.skipped,
+        multi_label=manifest.is_multi_label,
     )

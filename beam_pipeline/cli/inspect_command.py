@@ -62,8 +62,8 @@ def _description(settings: Settings, catalogue: Catalogue, by_split: Mapping[str
         name: files.load(location, files.version(location, settings.limits), catalogue, settings)
         for name, location in settings.named_lists.items()
     }
-    images = find_images(settings, catalogue)
-    found = gather(images, given, lambda name: False)
+    images = labelling.with_known_classes(find_images(settings, catalogue), given)
+    found = gather(images, given)
     kinds = Counter(names.extension(images.names[number]) or "no extension" for number in images.other_files())
     others = f" ({examples((f'{kind}: {count:,}' for kind, count in kinds.most_common()), 6)})" if kinds else ""
     yield f"{counted(len(images.numbers), 'image')}, and {counted(kinds.total(), 'other file')}{others}"
@@ -182,7 +182,7 @@ def _config(settings: Settings, ways: Sequence[tuple[str, Options]], splits: Seq
         yield "# If the build is refused, or the labels are not those that you want, take the # off the options below."
     for description, options in ways:
         yield f"# --- {description}"
-        yield from (f"# {line(name, value)}" for name, value in options.items())
+        yield from (f"# {line(name, value or True)}" for name, value in options.items())
     for split in splits:
         yield from ("", f"[splits.{split if split.isidentifier() and split.isascii() else json.dumps(split)}]")
     if splits:

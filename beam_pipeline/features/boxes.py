@@ -129,7 +129,9 @@ def find(
         notes.append(f"Found annotations for {counted(len(by_member), 'image')}.")
     if of_other_classes:
         notes.append(f"Left out {counted(of_other_classes, 'box')} of another class than the image's.")
-    if not classes and images.settings.is_labelled:
+    if images.settings.multi_label:
+        notes.append("Note: with --multi-label all boxes are stored, and none with its class.")
+    elif not classes and images.settings.is_labelled:
         notes.append(
             "Note: the classes are only numbers, so no box is known to be of another. Pass --classes for that."
         )

@@ -86,13 +86,19 @@ def _from_lists(name: str, lists: Sequence[ImageList]) -> dict[int, Any]:
     for listed in reversed(lists):
         with suppress(columns.NoSuchColumn):
             column = listed.table.columns[columns.named(listed.table, name, "--keep-columns")]
-            if listed.fault:
+            # With a row for each label, an image's rows must agree on the cell.
+            if listed.fault and (listed.fault_for_labels or not _has_one_cell_per_image(listed, column)):
                 raise listed.fault
             cells |= {member: cell for member, cell in zip(listed.members.tolist(), column, strict=True) if member >= 0}
     numbers = {cell: _number(cell) for cell in set(cells.values()) if not _MISSING.fullmatch(cell)}
     if not numbers or None in numbers.values() or _may_have_thousands_points(numbers, lists):
         return cells
     return {member: numbers.get(cell) for member, cell in cells.items()}
+
+
+def _has_one_cell_per_image(listed: ImageList, column: Sequence[str]) -> bool:
+    pairs = {(member, cell) for member, cell in zip(listed.members.tolist(), column, strict=True) if member >= 0}
+    return len(pairs) == len(dict(pairs))
 
 
 def _may_have_thousands_points(numbers: Iterable[str], lists: Sequence[ImageList]) -> bool:

@@ -61,6 +61,8 @@ def approve(space: Workspace, built: Sequence[Settings], previous: str) -> Appro
             )
         refuse_renumbering(settings, classes, f"The pointer stays on {previous}")
         notes += classes.notes()
+        if old and new and new.manifest.is_multi_label:
+            notes.append("Note: lists of labels are not compared, so relabelled images have gone uncounted.")
         if old and new and not (old.manifest.source_hashes and new.manifest.source_hashes):
             notes.append(
                 "Note: an earlier release built one of the two versions, so changed and renamed images cannot be told."

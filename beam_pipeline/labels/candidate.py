@@ -1,9 +1,10 @@
 """A candidate is one way to label the images, such as a column of a list or a level of folders."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, IntEnum
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,7 +20,7 @@ from beam_pipeline.tables.table import spread
 # Members' numbers; and one flag for each member of the source, by its number.
 Numbers: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
-# Options by name, as in {"labels_from": "folders"}.
+# Options by name, as in {"labels_from": "folders"}. A switch has an empty value.
 Options: TypeAlias = Mapping[str, str]
 
 # With fewer images, it may be chance that each has a label of its own.
@@ -96,10 +97,30 @@ class Candidate:
     # The id and name of the class behind each label, where the source, or one that agrees with it, has them.
     classes: Mapping[str, Class] = field(default_factory=dict)
 
+    # With --multi-label, where cells have been cut: the labels in each of `labels`, which then stand for sets.
+    tags: Mapping[str, tuple[str, ...]] | None = None
+
+    @cached_property
+    def flat(self) -> "Candidate":
+        """The same with single labels in place of sets. It has a member once for each of its labels."""
+        if not self.tags:
+            return self
+        code_of = {tag: code for code, tag in enumerate(dict.fromkeys(chain.from_iterable(self.tags.values())))}
+        by_code = [[code_of[tag] for tag in self.tags[label]] for label in self.labels]
+        codes = [by_code[code] for code in self.codes.tolist()]
+        return replace(
+            self,
+            members=np.repeat(self.members, list(map(len, codes))),
+            codes=np.fromiter(chain.from_iterable(codes), np.int64),
+            labels=list(code_of),
+            classes={label: item for label, item in self.classes.items() if label in code_of},
+            tags={},
+        )
+
     @cached_property
     def kind(self) -> Kind:
         """What most of the labels look like."""
-        return max(Kind, key=list(map(kind_of, spread(self.labels, 1000))).count)
+        return max(Kind, key=list(map(kind_of, spread(self.flat.labels, 1000))).count)
 
     @property
     def has_a_label_per_image(self) -> bool:
@@ -112,7 +133,8 @@ class Candidate:
 
     def labels_among(self, wanted: Mask) -> set[str]:
         """The labels that the wanted members have."""
-        return {self.labels[code] for code in np.unique(self.codes[wanted[self.members]]).tolist()}
+        flat = self.flat
+        return {flat.labels[code] for code in np.unique(flat.codes[wanted[flat.members]]).tolist()}
 
     def codes_of(self, members: Numbers) -> Numbers:
         """Each member's code, or -1 where it has no label."""

@@ -102,8 +102,8 @@ def _of_label_file(file: ListFile, images: Images, keys: Sequence[ImageList]) ->
         if not (joined := _joined_by_id(file, keys)):
             raise
         listed, _ = joined
-    if listed.fault:
-        raise listed.fault
+    if fault := listed.fault_for_labels:
+        raise fault
     return replace(listed, class_file=class_map)
 
 

@@ -42,6 +42,8 @@ class Images:
     matcher: Callable[[], Matcher]
     # The split of each folder that lies in a split folder. Empty if this split takes all folders, as `all` does.
     split_of: Mapping[str, str]
+    # Whether a name is that of a class in --classes or in the dataset's table. `labelling` fills it in.
+    is_class: Callable[[str], bool] = lambda name: False
 
     @property
     def names(self) -> Sequence[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import chain
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from beam_pipeline.dataset.class_table import ClassTable
 from beam_pipeline.dataset.index import NO_LABEL
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import classes, devkit, numbering, only_classes, other_splits, rule, split_rows
+from beam_pipeline.labels import classes, devkit, numbering, only_classes, other_splits, rule, several, split_rows
 from beam_pipeline.labels.candidate import Absent, Candidate, Kind, Mask
 from beam_pipeline.labels.classes import ClassList
 from beam_pipeline.labels.gather import gather
@@ -52,6 +53,12 @@ class Labelling:
     written: Mapping[int, str] = field(default_factory=dict)
     # For --keep-columns and --holdout-by: the lists that name images, that of --label-file first.
     lists: Sequence[ImageList] = ()
+    # With --multi-label: each member's class indexes, in ascending order. `label_of` then has -1 for each member.
+    several: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
+
+    def classes_of(self, member: int) -> tuple[int, ...]:
+        """The class indexes of a member in `label_of`: one, or with --multi-label any number. Without labels, -1."""
+        return self.several[member] if self.several else (self.label_of[member],)
 
 
 def label(
@@ -67,9 +74,9 @@ def label(
     the split that this one replaces.
     """
     settings, named = images.settings, _named_classes(given, images)
-    known = [named] if named else [*tables, *filter(None, [earlier])]
-    finder = ClassFinder([item for table in known for item in table.classes])
-    found = gather(images, given, lambda name: bool(finder.find(Class(name=name))))
+    # The replaced split may have taken each combination of tags for a class.
+    images = with_known_classes(images, given, tables if settings.multi_label or not earlier else [*tables, earlier])
+    found = gather(images, given)
     division = split_rows.divide(found.lists, wanted & images.is_taken, images)
     ours = wanted & ~division.elsewhere
     if settings.is_labelled:
@@ -78,7 +85,7 @@ def label(
     else:
         labelled = _without_labels(images, ours & ~division.nowhere, named, tables)
     if not division.notes:
-        split_rows.check_folders(labelled.label_of, images)
+        split_rows.check_folders(labelled.label_of | {x: own[0] for x, own in labelled.several.items() if own}, images)
     missing = {x.name: x for x in labelled.missing if x.name not in division.absent_elsewhere}
     if not (missing or "only_classes" in given):
         missing = {x.name: x for x in division.missing}
@@ -94,6 +101,13 @@ def label(
     )
 
 
+def with_known_classes(images: Images, given: Mapping[str, ListFile], tables: Sequence[ClassTable] = ()) -> Images:
+    """The images with `is_class` for the classes of --classes, or else for those of the `tables`."""
+    named = _named_classes(given, images)
+    finder = ClassFinder(named.classes if named else [item for table in tables for item in table.classes])
+    return replace(images, is_class=lambda name: bool(finder.find(Class(name=name))))
+
+
 def ask(
     images: Images,
     wanted: Mask,
@@ -107,6 +121,7 @@ def ask(
     finders = list(map(ClassFinder, [named.classes] if named else [table.classes for table in tables]))
 
     def number(candidate: Candidate) -> Numbering:
+        candidate = candidate.flat
         used, rule = candidate.labels_among(wanted), settings.numbering
         class_file = None if named else candidate.class_file or _classes_in_the_source(images, candidate)
         known = named or (parse(class_file) if class_file else None)
@@ -128,16 +143,21 @@ def ask(
 def _with_labels(chosen: Candidate, question: Question, has_only_some_classes: bool) -> Labelling:
     images, wanted = question.images, question.wanted
     try:
+        if chosen.tags and not chosen.labels_among(wanted):
+            raise DataError(
+                f"{chosen.description}: every image has an empty list of labels. Pass --labels-from none for an "
+                "unlabelled split."
+            )
         numbered = question.number(chosen)
     except DataError as error:
         raise text.with_notes(error, chosen.notes) from error.__cause__
-    # Only --only-classes leaves a wanted image's label without an index.
-    indexes = np.array([numbered.index_of.get(label, NO_LABEL) for label in chosen.labels])[chosen.codes]
-    is_taken = wanted[chosen.members] & (indexes != NO_LABEL)
-    label_of = dict(zip(chosen.members[is_taken].tolist(), indexes[is_taken].tolist(), strict=True))
+    is_multi = images.settings.multi_label
+    lists = several.indexes(chosen, numbered.index_of, wanted) if is_multi else {}
+    label_of = dict.fromkeys(lists, NO_LABEL) if is_multi else _indexes(chosen, numbered, wanted)
     notes = [f"Labels: {chosen.description}.", f"Numbering: {numbered.description}.", *chosen.notes]
     if has_only_some_classes:
-        notes += only_classes.notes(numbered, set(label_of.values()))
+        notes += only_classes.notes(numbered, set(chain(label_of.values(), *lists.values())))
+    takes_all = is_multi or not has_only_some_classes
     needs_a_label = wanted & (images.is_taken | bool(images.settings.select))
     return Labelling(
         description=chosen.description,
@@ -145,12 +165,20 @@ def _with_labels(chosen: Candidate, question: Question, has_only_some_classes: b
         numbering=numbered,
         notes=notes,
         unlabelled=np.flatnonzero(needs_a_label & ~images.mask(chosen.members)).tolist(),
-        missing=[item for item in chosen.missing if item.label in numbered.index_of or not has_only_some_classes],
+        missing=[item for item in chosen.missing if item.label in numbered.index_of or takes_all],
         is_listed=chosen.source == "list",
         advice=chosen.advice,
         written={index: label for label, index in numbered.index_of.items()},
         left_out={"of other classes": chosen.count_among(wanted) - len(label_of)},
+        several=lists,
     )
+
+
+def _indexes(chosen: Candidate, numbered: Numbering, wanted: Mask) -> dict[int, int]:
+    """Each wanted member's class index. Only --only-classes leaves a wanted image's label without one."""
+    indexes = np.array([numbered.index_of.get(label, NO_LABEL) for label in chosen.labels])[chosen.codes]
+    is_taken = wanted[chosen.members] & (indexes != NO_LABEL)
+    return dict(zip(chosen.members[is_taken].tolist(), indexes[is_taken].tolist(), strict=True))
 
 
 def _named_classes(given: Mapping[str, ListFile], images: Images) -> ClassList | None:

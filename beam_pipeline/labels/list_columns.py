@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from beam_pipeline.base import split_names
 from beam_pipeline.base.wording import examples, shorten
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels import split_rows
+from beam_pipeline.labels import several, split_rows
 from beam_pipeline.labels.agreement import agree, shared_pairs
 from beam_pipeline.labels.candidate import (
     Absent,
@@ -23,10 +23,10 @@ from beam_pipeline.labels.candidate import (
     from_column,
     with_labels,
 )
-from beam_pipeline.labels.lists import ImageList
+from beam_pipeline.labels.lists import ImageList, ListedTwice
 from beam_pipeline.labels.numbering import IDS
 from beam_pipeline.sources import names
-from beam_pipeline.tables import columns, text
+from beam_pipeline.tables import columns, multi_hot, text
 from beam_pipeline.tables.table import spread
 
 # Cells that mean that an image has no label.
@@ -44,10 +44,15 @@ def candidates(lists: Sequence[ImageList]) -> list[Candidate]:
 
 
 def column(parts: Sequence[ImageList], at: int) -> Candidate:
-    """The column `at` of lists that have one layout, one after the other. A blank cell gives its image no label."""
+    """The column `at` of lists that have one layout, one after the other. A blank cell gives its image no label.
+
+    With --multi-label, an empty cell is an empty list.
+    """
     first = _of_this_split(parts)
     table, others = first.table, examples(part.file.member for part in parts if part is not first)
-    cells = pa.concat_arrays([without_blanks(part.table.columns[at]) for part in parts])
+    is_multi = first.images.settings.multi_label
+    by_part = ([cell or "[]" for cell in x.table.columns[at]] if is_multi else x.table.columns[at] for x in parts)
+    cells = pa.concat_arrays(list(map(without_blanks, by_part)))
     starts = np.cumsum([0, *(len(part.table) for part in parts)])
 
     def where(row: int) -> str:
@@ -63,7 +68,7 @@ def column(parts: Sequence[ImageList], at: int) -> Candidate:
     found = replace(
         found,
         description=f"{table.file}: {how}" + (f";{likewise}" if likewise else ""),
-        fault=next((part.fault for part in parts if part.fault), None),
+        fault=next(filter(None, (_fault(part, at) for part in parts)), None),
         missing=tuple(
             Absent(name, x.table.where(row), x.table.columns[at][row]) for x in parts for row, name in x.absent.items()
         ),
@@ -72,11 +77,18 @@ def column(parts: Sequence[ImageList], at: int) -> Candidate:
         counts_rows=first.name is not None and all(_counts_from_one(part.table.columns[at]) for part in parts),
         class_file=first.class_file,
     )
-    if at != table.label or not table.classes:
-        return found
-    # The file lists its classes, so one without an image keeps its number, and a missing 0 leaves no doubt.
-    labels = with_labels(found.labels, table.classes)
-    return replace(found, labels=labels, classes=table.classes, numbering="zero" if "0" in labels else IDS)
+    if at == table.label and table.classes:
+        # The file lists its classes, so one without an image keeps its number, and a missing 0 leaves no doubt.
+        labels = with_labels(found.labels, table.classes)
+        found = replace(found, labels=labels, classes=table.classes, numbering="zero" if "0" in labels else IDS)
+    return several.as_sets(found, first.images.is_class) if is_multi else found
+
+
+def _fault(listed: ImageList, at: int) -> DataError | None:
+    """Why a list's column `at` cannot give the labels, if there is a reason."""
+    if isinstance(listed.fault, ListedTwice) and not listed.fault_for_labels:
+        return multi_hot.doubt_about_rows(listed.table, listed.name, [at, *split_rows.split_columns(listed)])
+    return listed.fault
 
 
 def without_blanks(cells: Sequence[str]) -> pa.Array:
@@ -196,8 +208,8 @@ def _check_has_one_label(listed: ImageList, usable: Sequence[int]) -> None:
         row = next(row for row, cell in enumerate(second) if cell)
         shown = (f"column {at + 1} with {shorten(table.columns[at][row], 20)!r}" for at in usable[:2])
         raise DataError(
-            f"{table.where(row)}: the label could be in {' or '.join(shown)}. An image takes one label: "
-            f"to keep the first, pass --label-column {usable[0] + 1}."
+            f"{table.where(row)}: the label could be in {' or '.join(shown)}. Pass --multi-label to take both, "
+            f"or --label-column {usable[0] + 1} to keep the first."
         )
 
 
@@ -206,7 +218,7 @@ def _picked_by(
 ) -> tuple[Options, ...]:
     """The options that pick a column of these lists, and no other. It `is_clear` if naming its list is enough."""
     first = parts[0]
-    if any(part.fault for part in parts):
+    if any(part.fault_for_labels for part in parts):
         return ()
     name = columns.name_for_option(first.table, at)
     if not first.file.discovered:

@@ -14,7 +14,7 @@ from beam_pipeline.errors import DataError
 from beam_pipeline.labels.candidate import Mask, Numbers
 from beam_pipeline.labels.images import Images
 from beam_pipeline.sources import names
-from beam_pipeline.tables import columns, one_hot, text
+from beam_pipeline.tables import columns, multi_hot, one_hot, tags, text
 from beam_pipeline.tables.files import ListFile
 from beam_pipeline.tables.table import Table
 
@@ -27,7 +27,7 @@ class NothingInCommon(DataError):
 
 
 class ListedTwice(DataError):
-    """A list has several rows for one image, as one of boxes may."""
+    """A list has several rows for one image, as one of boxes may. With --multi-label, each gives it a label."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +51,11 @@ class ImageList:
         return self.images.mask(self.members[self.members >= 0])
 
     @property
+    def fault_for_labels(self) -> DataError | None:
+        """Its fault, unless that is only a row for each of an image's labels, and the options allow it."""
+        return None if isinstance(self.fault, ListedTwice) and self.images.settings.multi_label else self.fault
+
+    @property
     def split(self) -> str | None:
         """The split that the list, or else its folder, is named for."""
         return _named_for(self.file)
@@ -71,9 +76,23 @@ def pair(whole: Table, file: ListFile, images: Images) -> ImageList:
         and split_names.is_list_of_splits(names.base(file.member))
     ):
         rows = replace(rows, header=tuple("" if at == name else names.base(file.member) for at in (0, 1)))
-    if settings.takes_labels_of_lists and not settings.label_column:
+    if settings.takes_labels_of_lists and settings.multi_label:
+        rows = rows if file.discovered and settings.label_file else _with_labels_in_one_column(rows, name, file, images)
+    elif settings.takes_labels_of_lists and not settings.label_column:
         rows = one_hot.as_one_column(rows, name)
     return _by_name(rows, name, file, images, titles)
+
+
+def _with_labels_in_one_column(rows: Table, name: int, file: ListFile, images: Images) -> Table:
+    """For --multi-label. A --label-file without a header may have rows of any length, as in `a.jpg 3 7`."""
+    multi_hot.check_rows_fit_header(rows, name)
+    if images.settings.label_column:
+        return rows
+    taken = [at for given in images.settings.further_columns for at in columns.if_named(rows, given)]
+    data = [at for at in columns.beside_names(rows, name) if at not in taken]
+    if not (rows.header or file.discovered) and len(data) > 1 and not all(rows.columns[data[1]]):
+        return multi_hot.with_rest_of_row(rows, data)
+    return multi_hot.as_one_column(rows, name, taken)
 
 
 def of_fields(title: str, members: Sequence[int], fields: Mapping[str, list[str]], images: Images) -> ImageList:
@@ -145,7 +164,8 @@ def _by_name(rows: Table, name: int, file: ListFile, images: Images, titles: str
         fault = ListedTwice(
             f"{rows.where(repeats[0])}: {images.names[member]} is listed twice, first at {rows.unit} "
             f"{rows.places[int(np.argmax(members == member))]} ({counted(len(repeats), 'repeat')} in all). "
-            "List each image once."
+            "List each image once"
+            + ("." if images.settings.multi_label else ", or pass --multi-label if each row gives it a label.")
         )
     # A list may hold shorter paths than the source. So an absent image is taken to lie where the list's others do.
     roots = {_root(images.names[members[row]], listed[row]) for row in (ours.tolist() if absent else ())}
@@ -164,7 +184,7 @@ def _by_position(rows: Table, file: ListFile, images: Images, pairing: str) -> I
     label = columns.lone_column(rows)
     values = rows.columns[label]
     for row, value in enumerate(values):
-        if not text.is_label_like(value) or any(rows.row(row)[label + 1 :]):
+        if not (text.is_label_like(value) or tags.is_list(value)) or any(rows.row(row)[label + 1 :]):
             raise DataError(f"{rows.where(row)}: {shorten(' '.join(rows.row(row)).strip())!r} is not one label.")
     rows = replace(rows, label=label)
     if len(values) == len(images.numbers):

@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from beam_pipeline.base.wording import choices, counted, examples, option
 from beam_pipeline.config.options import flag_of
+from beam_pipeline.dataset.manifest import LABELS
 from beam_pipeline.errors import DataError
 from beam_pipeline.labels import folders, implied
 from beam_pipeline.labels.candidate import Candidate, Mask, Options
 from beam_pipeline.labels.gather import Found
 from beam_pipeline.labels.images import Images
-from beam_pipeline.labels.numbering import InDoubt, Numbering
+from beam_pipeline.labels.numbering import InDoubt, Numbering, SeveralLabels
 from beam_pipeline.labels.other_splits import LacksClass
 from beam_pipeline.storage import urls
+from beam_pipeline.tables import multi_hot
 
 _MAX_SHOWN = 12
 _OTHER_WAYS = (
@@ -78,35 +81,53 @@ def working_options(candidate: Candidate, question: Question) -> Iterator[Option
     lacking = question.lacking(candidate) if question.images.settings.on_unlabelled == "fail" else 0
     if lacking > candidate.count_among(question.wanted):
         return
+    more: Options = {}
     try:
         question.number(candidate)
+    except SeveralLabels:
+        more = {"multi_label": ""}
     except (InDoubt, LacksClass):  # That is a question of its own, which the next run asks.
         pass
     except DataError:
         return
     for options in candidate.picked_by:
-        yield {**options, "on_unlabelled": "skip"} if lacking and "include" not in options else options
+        skip = {"on_unlabelled": "skip"} if lacking and "include" not in options else {}
+        yield {**options, **more, **skip}
 
 
 def flags(options: Options) -> str:
     """Options as a user would type them."""
-    return " ".join(option(flag_of(name), value) for name, value in options.items())
+    return " ".join(option(flag_of(name), value) if value else flag_of(name) for name, value in options.items())
 
 
 def no_labels(found: Found, question: Question) -> str:
     """The problem where the rule has no candidate."""
+    return " ".join((_no_labels(found, question), *islice(_on_multi_hot(found, question.images), 1)))
+
+
+def _on_multi_hot(found: Found, images: Images) -> Iterator[str]:
+    for listed in found.lists.for_labels if images.settings.takes_labels_of_lists else ():
+        if marks := [] if images.settings.multi_label else multi_hot.class_columns(listed.table, listed.name):
+            shown = examples(listed.table.header[at] for at in marks)
+            yield f"If the columns {shown} of {listed.table.file} each mark a class, pass --multi-label."
+
+
+def _no_labels(found: Found, question: Question) -> str:
     images = question.images
     if images.settings.label_file and images.settings.takes_labels_of_lists:
         return f"Nothing says which column of {urls.display(images.settings.label_file)} has the labels."
     if found.lists.unrelated and images.settings.takes_labels_of_lists:
         return str(found.lists.unrelated[0])
     if (schema := images.catalogue.record_schema) and schema.label_field and images.settings.takes_labels_of_records:
+        several = f"--multi-label for its {LABELS.name}, or " if LABELS.name in schema.other_fields else ""
         return (
             f"Every record of {examples(schema.files)} has -1 or nothing as its {schema.label_field}. "
-            "Pass --labels-from none for an unlabelled split."
+            f"Pass {several}--labels-from none for an unlabelled split."
         )
     if schema and schema.other_fields and images.settings.takes_labels_of_records:
-        return f"{examples(schema.files)} has no field of labels. Its other fields are {choices(schema.other_fields)}."
+        several = " For a list of labels, pass --multi-label." if LABELS.name in schema.other_fields else ""
+        others = choices(schema.other_fields)
+        return f"{examples(schema.files)} has no field of labels. Its other fields are {others}.{several}"
     wanted = (images.names[number] for number in images.numbers if question.wanted[number])
     others = examples(images.names[number] for number in images.other_files())
     return (

@@ -24,10 +24,15 @@ _IMAGENET_CLASSES = 1000
 _MAX_LABEL = 2**31 - 2
 # The sources whose labels are cells that someone has typed, rather than names of folders or files.
 _CELLS = ("list", "sidecars", "cls")
+_NUMBERS = re.compile(r"\d+(?:,? (?:0|[1-9]\d*))+")
 
 
 class InDoubt(DataError):
     """Integer labels may count from 0 or from 1, or be the devkit's ids."""
+
+
+class SeveralLabels(DataError):
+    """A cell has several labels, and --multi-label is not given."""
 
 
 @dataclass(frozen=True)
@@ -111,6 +116,7 @@ def look_up(classes: Mapping[str, Class], candidate: Candidate, used: Collection
         if len(found) == 1:
             index_of[label] = found[0]
         elif label in used:
+            refuse_several_classes(label, candidate, finder)
             there = examples(f"{x.id} {x.name}".strip() for x in [known.classes[at] for at in found] or known.classes)
             if found:
                 problem = f"may mean any of {there}. Use ids"
@@ -119,6 +125,27 @@ def look_up(classes: Mapping[str, Class], candidate: Candidate, used: Collection
             key = shorten(item.id or item.name, 60)
             raise DataError(f"{candidate.place(label)}: in {known.file}, {key!r} {problem}.")
     return Numbering(index_of, len(known.classes), known.classes, f"indexes in {known.file}")
+
+
+def refuse_several_classes(label: str, candidate: Candidate, finder: ClassFinder) -> None:
+    """Raises `SeveralLabels` if a cell is no class, and consists of classes that `finder` knows."""
+    if candidate.tags is None and candidate.source in _CELLS and not finder.find(Class(name=label)):
+        for separator in (r"[|;,+]", r"\s+"):
+            if all(finder.find(Class(name=piece.strip())) for piece in re.split(separator, label)):
+                raise _several(label, candidate)
+
+
+def _several(label: str, candidate: Candidate) -> DataError:
+    start = f"{candidate.place(label)}: {shorten(label, 60)!r}"
+    if candidate.tags is not None:
+        return DataError(
+            f"{start} may itself be several labels. Use one separator in all cells. If it is a class, list all classes "
+            "with --classes."
+        )
+    return SeveralLabels(
+        f"{start} is several labels. Pass --multi-label, or keep one in each cell. If each combination is a class, "
+        "list them all with --classes."
+    )
 
 
 def _are_ids(candidate: Candidate, given: str | None) -> bool:
@@ -252,17 +279,18 @@ def _are_numbered_from_one(numbers: Mapping[str, int], candidate: Candidate, kno
 def _class_of(label: str, candidate: Candidate) -> Class:
     """The wnid or the name that a label stands for, without the boxes or the description after a wnid."""
     if (label.startswith("[") and candidate.source in _CELLS) or len(set(names.WNID.findall(label))) > 1:
-        raise DataError(
-            f"{candidate.place(label)}: {shorten(label, 60)!r} is not one label. An image takes exactly one."
-        )
+        problem = f"{candidate.place(label)}: {shorten(label, 60)!r} is not one label."
+        if candidate.tags is None and candidate.source in _CELLS:
+            raise SeveralLabels(f"{problem} Pass --multi-label, or give each image exactly one.")
+        raise DataError(f"{problem} Correct it.")
     return Class(id=wnid) if (wnid := text.wnid(label)) else Class(name=label)
 
 
 def _check_no_tags(candidate: Candidate) -> None:
     """Refuses cells that combine tags, since each combination would become a class.
 
-    Those have a `|` or a `;`. Or there are fewer words than cells, and one cell holds another, as with `clear`, `water`
-    and `clear water`. Names such as `great white shark` bring words of their own.
+    Those have a `|` or a `;`, or are a row of numbers. Or there are fewer words than cells, and one cell holds another,
+    as with `clear`, `water` and `clear water`. Names such as `great white shark` bring words of their own.
     """
     if candidate.source not in _CELLS or candidate.kind is Kind.WNID:
         return
@@ -270,11 +298,8 @@ def _check_no_tags(candidate: Candidate) -> None:
     sets, are_few = Counter(words.values()), len(frozenset().union(*words.values())) < len(words)
     for label, own in words.items():
         has_another = len(own) > 1 and (sets[own] > 1 or any(own - {x} in sets or frozenset([x]) in sets for x in own))
-        if "|" in label or ";" in label or (are_few and has_another):
-            raise DataError(
-                f"{candidate.place(label)}: {shorten(label, 60)!r} is several labels, and an image takes one. "
-                "Keep one in each cell. If each combination is a class, list them all with --classes."
-            )
+        if "|" in label or ";" in label or _NUMBERS.fullmatch(label) or (are_few and has_another):
+            raise _several(label, candidate)
 
 
 def _check_one_kind(candidate: Candidate) -> None:

@@ -127,6 +127,8 @@ def _by_class(
     for table in sorted(tables, key=lambda table: -table.count):
         finder = ClassFinder(table.classes)
         lacking = [label for label in classes if label in used and not finder.find(classes[label])]
+        for label in lacking:
+            numbering.refuse_several_classes(label, candidate, finder)
         if len(lacking) == len(used):
             continue
         if lacking:

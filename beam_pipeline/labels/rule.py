@@ -33,7 +33,7 @@ def choose(found: Found, question: Question) -> Candidate:
     # Each is compared with the one of numbers or wnids, if there is one, since only those tell all classes apart.
     key = next(x for kind in Kind for x in leaders if x.kind is kind)
     if not all(agree(key, leader) for leader in leaders if leader is not key):
-        raise refusal("The sources of labels disagree, and an image takes one label.")
+        raise refusal("The sources of labels disagree, and only one can be taken.")
     # The one that labels most images says which are examples, and their order. Those that agree add to it.
     first = max(leaders, key=lambda leader: leader.count_among(question.wanted))
     taken = first.members[question.wanted[first.members]]

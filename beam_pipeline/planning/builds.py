@@ -81,6 +81,7 @@ class Build:
             outputs=tuple(outputs),
             binary_md5=manifest.binary_md5,
             labelled=manifest.is_labelled,
+            multi_label=manifest.is_multi_label,
             tfrecord_label_offset=manifest.tfrecord_label_offset,
             notes=(*manifest.notes, *earlier_splits.notes(self.run.settings, manifest), *self.notes),
         )

@@ -37,7 +37,9 @@ def pin(run: Run) -> Build:
     space = replace(run.space, fingerprint=stored.fingerprint, content_key=content_key, edition=stored.edition)
     # The split is not built, so what the options ask of it does not apply.
     settings = replace(run.settings, input=(), force=False, md5=False, expect_md5=None)
-    settings = replace(settings, labels_from="auto" if stored.is_labelled else "none")
+    settings = replace(
+        settings, labels_from="auto" if stored.is_labelled else "none", multi_label=stored.is_multi_label
+    )
     inputs = Inputs((), (), Origin(stored.identity, stored.content_samples))
     return Build(
         Run(settings, run.channel, space), pack(inputs), (f"Taken over from {space.previous}.",), is_carried=True

@@ -9,7 +9,7 @@ from typing import Any
 from beam_pipeline.base.wording import byte_size, counted, examples
 from beam_pipeline.dataset import class_table
 from beam_pipeline.dataset.index import NO_LABEL
-from beam_pipeline.dataset.manifest import Manifest
+from beam_pipeline.dataset.manifest import LABELS, Manifest
 from beam_pipeline.imaging.recipes import IMAGENET_PIXEL_MEAN
 from beam_pipeline.imaging.values import value_of
 from beam_pipeline.outcome import Verdict
@@ -92,12 +92,15 @@ def _samples(manifest: Manifest, findings: Findings) -> Content:
         return tag("p", "The index is damaged, so no record can be found.")
     format = sampled_format(manifest)
     origin = {"binary": "binary", "tfrecord": "shards"}.get(format.name, f"{format.name} shards")
-    note = tag("p", f"Evenly spaced, first to last. Pixels and labels are decoded back from the {origin}.")
+    what = "Pixels" if manifest.is_multi_label else "Pixels and labels"
+    note = tag("p", f"Evenly spaced, first to last. {what} are decoded back from the {origin}.")
     return note, tag("div", (_figure(manifest, sample) for sample in findings.samples), class_="samples")
 
 
 def _figure(manifest: Manifest, sample: Sample) -> Html:
     place = f"#{sample.position} · {sample.name}"
+    if manifest.is_multi_label:
+        return figure(sample.jpeg, "", place, title=place)
     name = "" if sample.label is None else manifest.class_name(sample.label)
     return figure(sample.jpeg, name, place, title=f"{name}, label {sample.label}\n{place}")
 
@@ -105,6 +108,8 @@ def _figure(manifest: Manifest, sample: Sample) -> Html:
 def _classes(manifest: Manifest, histogram: Counter[int]) -> Content:
     if not manifest.is_labelled:
         return tag("p", f"This split is unlabelled: every label is {NO_LABEL}.")
+    if manifest.is_multi_label:
+        return tag("p", f"Each example has a list of labels, in “{LABELS.name}”. This page does not read those.")
     if not histogram:
         return tag("p", "The index is damaged, so the classes cannot be counted.")
     smallest, largest = min(histogram.values()), max(histogram.values())
@@ -237,5 +242,5 @@ def _class_balance(splits: Sequence[SplitShown]) -> Content:
 
 
 def _sizes(split: SplitShown) -> list[int]:
-    """The sizes of the classes that have images. Empty without labels, or with a damaged index."""
-    return list(split.findings.histogram.values()) if split.manifest.is_labelled else []
+    """The sizes of the classes that have images. Empty without one label per image, or with a damaged index."""
+    return list(split.findings.histogram.values()) if split.manifest.has_one_label else []

@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import chain, takewhile
 
 from beam_pipeline.base.concurrency import batched, ordered_map
 from beam_pipeline.base.resources import core_count
@@ -52,7 +52,9 @@ def take(images: Images, labelled: Labelling, hashes: KnownHashes) -> tuple[dict
     named, groups = _grouped(_group_names(images, labelled), _copies(images, list(label_of), hashes)), []
     for name, members in named.items():
         draw = _draw(settings, name)
-        groups.append(_Group(members, Counter(map(label_of.__getitem__, members)), draw, _by_share(settings, draw)))
+        groups.append(
+            _Group(members, Counter(chain(*map(labelled.classes_of, members))), draw, _by_share(settings, draw))
+        )
     groups.sort(key=lambda group: group.draw)
     _take_counts(settings, groups)
     _give_each_split_each_class(settings, groups)
@@ -136,9 +138,9 @@ def _group_names(images: Images, labelled: Labelling) -> dict[int, str]:
 def _folders(images: Images, labelled: Labelling) -> dict[int, str]:
     """Each image's highest folder that is neither its class's nor shared by all: `anna` for `data/ill/anna/visit1`."""
     paths = {}
-    for member, label in labelled.label_of.items():
+    for member in labelled.label_of:
         paths[member] = text.composed(images.names[member]).split("/")[:-1]
-        for part in labelled.written.get(label, "").split("/"):
+        for part in (x for label in labelled.classes_of(member) for x in labelled.written.get(label, "").split("/")):
             with suppress(ValueError):  # The label may come from a list.
                 paths[member].remove(part)
     levels = zip(*set(map(tuple, paths.values())), strict=False)
@@ -190,7 +192,8 @@ def _grouped(name_of: Mapping[int, str], copies: Iterable[list[int]]) -> dict[st
 
 
 def _notes(settings: Settings, labelled: Labelling, ours: Mapping[int, int], groups: Collection[str]) -> Iterator[str]:
-    every, sizes, classes = labelled.label_of, Counter(ours.values()), labelled.numbering.classes
+    every, classes = labelled.label_of, labelled.numbering.classes
+    sizes = Counter(chain.from_iterable(map(labelled.classes_of, ours)))
 
     def named(labels: Sequence[int]) -> str:
         shown = examples(classes[label].name or classes[label].id if classes else label for label in labels)
@@ -202,7 +205,7 @@ def _notes(settings: Settings, labelled: Labelling, ours: Mapping[int, int], gro
     elif len(groups) < len(every):
         how += f", with {counted(len(every) - len(groups), 'identical file')} on the side of the original"
     yield f"Holdout: dealt {counted(len(every), 'image')} to the splits, by {how}."
-    labels = sorted(set(every.values()) - {NO_LABEL})
+    labels = sorted(set(chain.from_iterable(map(labelled.classes_of, every))) - {NO_LABEL})
     if lacking := [label for label in labels if not sizes[label]]:
         yield f"Note: --holdout leaves this split without any image of {named(lacking)}, for lack of distinct images."
     count = settings.holdout_counts.get(settings.split)

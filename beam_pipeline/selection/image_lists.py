@@ -67,7 +67,7 @@ def read(file: ListFile, images: Images, *, excludes: bool) -> Selection:
         number = found[0] if found else lists.find_one(given, rows.where(row), images, file)
         if number is None or not images.included[number]:
             selection.missing.append(Absent(given, rows.where(row)))
-        elif number in selection.numbers and not excludes:
+        elif number in selection.numbers and not (excludes or images.settings.multi_label):  # A row for each label.
             raise DataError(f"{rows.where(row)}: {images.names[number]} is listed twice. List each image once.")
         else:
             selection.numbers[number] = None

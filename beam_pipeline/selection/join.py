@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset.class_table import ClassTable
 from beam_pipeline.dataset.index import Reject
+from beam_pipeline.dataset.manifest import LABELS
 from beam_pipeline.errors import DataError
 from beam_pipeline.features import boxes, kept_columns
 from beam_pipeline.features.kept_columns import Kept
-from beam_pipeline.labels import labelling, lists, record_labels
+from beam_pipeline.labels import labelling, lists, record_labels, several
 from beam_pipeline.labels.candidate import Absent
 from beam_pipeline.labels.images import Images, check_stored_once, explain_no_images, find_images
 from beam_pipeline.labels.numbering import Numbering
@@ -28,12 +29,12 @@ class Joined:
     """The examples of a split, in their final order."""
 
     members: list[int]  # Each example's row in the catalogue.
-    labels: list[int]  # Each example's class index, counted from 0. In an unlabelled split, -1.
+    labels: list[int]  # Each example's class index, counted from 0. Unlabelled or with --multi-label, -1.
     numbering: Numbering
     rejects: list[Reject]  # What was left out, as the options allow.
     notes: list[str]  # Sentences for the summary.
     boxes: Mapping[int, str] | None  # `StatedBoxes` as JSON, by the row in the catalogue. None in a split without any.
-    kept: Kept  # From --keep-columns.
+    kept: Kept  # From --keep-columns, and the lists of --multi-label.
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,11 @@ def _join(settings: Settings, catalogue: Catalogue, beside: JoinInputs) -> Joine
     taken = {number: label_of[number] for number in members} if settings.boxes else {}
     found = boxes.find(images, given.get("boxes"), beside.box_files, taken, labelled.numbering.classes)
     kept = kept_columns.keep(images, labelled.lists, members)
+    on_kept = kept.notes()
+    if settings.multi_label:
+        every = [labelled.several.get(number, ()) for number in members]
+        kept = Kept((LABELS, *kept.columns), [every, *kept.values])
+        on_kept += [several.summary(every, labelled.numbering.class_count)] if settings.is_labelled else []
     return Joined(
         members=members,
         labels=[label_of[number] for number in members],
@@ -121,7 +127,7 @@ def _join(settings: Settings, catalogue: Catalogue, beside: JoinInputs) -> Joine
             *on_pictures,
             *record_labels.notes(images),
             *found.notes,
-            *kept.notes(),
+            *on_kept,
         ],
         boxes=found.by_member,
         kept=kept,

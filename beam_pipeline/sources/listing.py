@@ -55,6 +55,7 @@ def wanted_fields(settings: Settings) -> WantedFields:
         label=settings.label_column if needs_label else None,
         name=None if settings.label_file else settings.name_column,
         kept=settings.further_columns,
+        multi_label=settings.multi_label,
     )
 
 

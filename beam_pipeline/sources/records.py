@@ -36,6 +36,8 @@ class WantedFields:
     name: str | None = None
     # The fields that --keep-columns names. Those that the records lack may be in a list.
     kept: tuple[str, ...] = ()
+    # From --multi-label: a label may be a list, and a field `labels` comes before the usual ones.
+    multi_label: bool = False
 
     def check_among(self, fields: Sequence[str]) -> None:
         """Raises `Unusable` if an option names a label or a name that is not one of a file's fields."""
@@ -167,14 +169,23 @@ def entry_name(stem: str, number: int, given: Any, image: bytes) -> str:
     return name + (".png" if image.startswith(_PNG) else ".jpg")
 
 
-def label_text(value: Any, field_name: str, place: str) -> str:
-    """A record's label as text: "" for none, which TFDS and Hugging Face store as -1. Raises `Unusable` if several."""
+def label_text(value: Any, field_name: str, place: str, multi_label: bool) -> str:
+    """A record's label as text: "" for none, which TFDS and Hugging Face store as -1.
+
+    Several are a list in JSON with `multi_label`, and else raise `Unusable`.
+    """
+    if multi_label and value in ("", b""):
+        return "[]"
+    if multi_label and isinstance(value, list) and not any(isinstance(x, list | dict | tuple | None) for x in value):
+        return json.dumps(list(map(_as_text, value)))
     if isinstance(value, list) and len(value) <= 1:
         value = value[0] if value else None
     if isinstance(value, list | dict):
+        several = "--multi-label or " if isinstance(value, list) and not multi_label else ""
+        problem = "which is no list of labels" if multi_label else "and an image takes one label"
         raise Unusable(
-            f"{place} has {shorten(str(value), 60)} as its {field_name}, and an image takes one label. "
-            "Name another field with --label-column, or pass --labels-from none"
+            f"{place} has {shorten(str(value), 60)} as its {field_name}, {problem}. "
+            f"Name another field with --label-column, or pass {several}--labels-from none"
         )
     if value == NO_LABEL or (isinstance(value, float) and math.isnan(value)):
         return ""

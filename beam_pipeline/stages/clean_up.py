@@ -52,6 +52,7 @@ def _summed_up(run: DatasetRun, outcomes: Sequence[Outcome]) -> Outcome:
         skipped=dict(sum((Counter(outcome.skipped) for outcome in outcomes), Counter())),
         outputs=tuple(output for outcome in outcomes for output in outcome.outputs),
         labelled=any(outcome.labelled for outcome in outcomes),
+        multi_label=any(outcome.multi_label for outcome in outcomes),
         files_reused=sum(outcome.files_reused for outcome in outcomes),
         splits=tuple(outcomes),
     )

@@ -1,19 +1,21 @@
 """JoinLabels: gives each member its label and its split, runs the guards that need no pixels, and cuts tasks."""
 
+import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 from beam_pipeline.conversion import reuse, work_files
-from beam_pipeline.conversion.plan import Plan, expected_output
+from beam_pipeline.conversion.plan import Plan, expected_output, read_members
 from beam_pipeline.conversion.work_files import Conversion
 from beam_pipeline.dataset import class_table
 from beam_pipeline.dataset.class_table import ClassTable
+from beam_pipeline.dataset.manifest import LABELS
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.dataset.stored import store
-from beam_pipeline.guards import classes, leaks, own_inputs, room
-from beam_pipeline.outcome import Outcome
+from beam_pipeline.guards import classes, leaks, multi_label, own_inputs, room
+from beam_pipeline.outcome import Outcome, Sample
 from beam_pipeline.outputs import registry
 from beam_pipeline.planning.builds import Build, Finished
 from beam_pipeline.planning.make_plan import make_plan
@@ -98,6 +100,7 @@ def _guard(build: Build, plan: Plan, known: _Known) -> list[str]:
         table = ClassTable(settings.split, plan.schema.class_count, plan.schema.classes, plan.numbering)
         table = class_table.with_stated_numbering(table, settings.numbering)
         notes += classes.check_against_stored(build, table, known.others)
+        notes += multi_label.check_against_stored(build, known.others)
         notes += classes.check_against_earlier(build, table)
         known.add_table(table)
     contents = leaks.of_plan(plan, inputs.origin.identity)
@@ -115,14 +118,23 @@ def _outcome_of_dry_run(build: Build, plan: Plan) -> Outcome:
         fingerprint=build.run.space.fingerprint,
         count=plan.count,
         class_count=plan.schema.class_count,
-        empty_classes=plan.schema.class_count - len(plan.label_counts) if settings.is_labelled else 0,
+        empty_classes=plan.schema.class_count - len(plan.label_counts) if settings.has_one_label else 0,
         skipped=plan.skipped,
         outputs=tuple(expected_output(settings, plan, format) for format in registry.written_by(settings)),
-        samples=plan.samples,
+        samples=tuple(_samples_with_lists(plan)) if settings.multi_label else plan.samples,
         labelled=settings.is_labelled,
+        multi_label=settings.multi_label,
         tfrecord_label_offset=settings.added_to_labels,
         notes=(*plan.notes, *build.notes),
     )
+
+
+def _samples_with_lists(plan: Plan) -> Iterator[Sample]:
+    members = (member for task in plan.tasks for member in read_members(task)[0])
+    for sample, member in zip(plan.samples, members, strict=False):
+        labels = tuple(json.loads(member.columns)[LABELS.name])
+        names = (f"{known.id} {known.name}".strip() for known in map(plan.schema.class_of, labels))
+        yield replace(sample, labels=labels, class_name=" | ".join(filter(None, names)))
 
 
 def _shares_a_disk(run: Run) -> bool:

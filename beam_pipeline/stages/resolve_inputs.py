@@ -12,7 +12,7 @@ from beam_pipeline.dataset.pointer import dataset_fingerprint
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import DataError
-from beam_pipeline.guards import classes
+from beam_pipeline.guards import classes, multi_label
 from beam_pipeline.planning import carrying, earlier_splits, pinning, replaced_files
 from beam_pipeline.planning.builds import Build
 from beam_pipeline.publishing import versioned
@@ -110,6 +110,7 @@ def _pin_all(settings: DatasetSettings, whole: DatasetRun, sources_of: SourcesOf
             builds[number] = builds[number].with_inputs(replace(builds[number].inputs, earlier_table=earlier))
         if len(builds) == 1 and split.is_labelled:
             add_classes = partial(classes.follow_leader, builds[number].run.space)
+    multi_label.check_options([build.run.settings for build in builds.values()])
     return [builds[number] for number in sorted(builds)]
 
 

@@ -10,7 +10,7 @@ from beam_pipeline.base import split_names
 from beam_pipeline.base.wording import choices, shorten
 from beam_pipeline.errors import DataError
 from beam_pipeline.sources import names
-from beam_pipeline.tables import text
+from beam_pipeline.tables import tags, text
 from beam_pipeline.tables.table import Table, spread
 
 _MAX_TITLE_ROWS = 20
@@ -67,6 +67,8 @@ def data_rows(table: Table, name: int | None, knows: Callable[[str], bool]) -> T
         cells = table.row(row)
         if name is None:
             return _is_lone_label(cells)
+        if with_extensions and not row and cells[name] == str(len(table) - 2) and _is_lone_label(cells):
+            return False  # CelebA's count of rows, which is also the name of its last image.
         if any(map(names.is_image, cells)) or knows(cells[name]):
             return True
         return not with_extensions and any(map(text.is_label_like, cells))
@@ -147,9 +149,9 @@ def _score_as_names(table: Table, at: int, sample: Sequence[str], knows: Callabl
 
 
 def _is_lone_label(row: Sequence[str]) -> bool:
-    """Whether a row holds one number or wnid, and nothing else."""
+    """Whether a row holds one number, wnid or list, and nothing else."""
     filled = [cell for cell in row if cell]
-    return len(filled) == 1 and text.is_label_like(filled[0])
+    return len(filled) == 1 and (text.is_label_like(filled[0]) or tags.is_list(filled[0]))
 
 
 def named(table: Table, given: str, flag: str) -> int:

@@ -37,6 +37,8 @@ class ListFile:
     discovered: bool = False
     # The size that it may always expand to, whatever --max-unpack-ratio is.
     grace_bytes: int = GRACE_BYTES
+    # From --multi-label: whether JSON may give an image a list of labels.
+    multi_label: bool = False
 
     @cached_property
     def gzipped_size(self) -> int:
@@ -75,7 +77,10 @@ def load(location: str, expected_version: str, catalogue: Catalogue, settings: S
     limits, shown = settings.limits, urls.display(location)
     read = partial(_download, location, limits)
     data = storage.read_until_valid(read, lambda data: _version_of(data) == expected_version, SourceChanged(shown))
-    return _unpacked(ListFile(shown, data, settings.encoding, grace_bytes=_grace_bytes(catalogue)), limits)
+    grace = _grace_bytes(catalogue)
+    return _unpacked(
+        ListFile(shown, data, settings.encoding, grace_bytes=grace, multi_label=settings.multi_label), limits
+    )
 
 
 def download(url: str, limits: Limits) -> ListFile:
@@ -88,7 +93,9 @@ def of_member(number: int, catalogue: Catalogue, settings: Settings, among: int 
     member = catalogue.member(number)
     check_size(member.place, member.length, settings.limits)
     data, folder, grace = fetch.fetch_one(member), names.folder(member.name), _grace_bytes(catalogue) // among
-    file = ListFile(member.place, data, settings.encoding, member.name, folder, grace_bytes=grace)
+    file = ListFile(
+        member.place, data, settings.encoding, member.name, folder, grace_bytes=grace, multi_label=settings.multi_label
+    )
     return _unpacked(file, settings.limits)
 
 

@@ -34,7 +34,7 @@ def as_one_column(table: Table, name: int) -> Table:
             both = " and ".join(headers[flags[index]] for index in indexes[:2])
             raise DataError(
                 f"{table.where(row)}: the image is marked both {both}, and the output holds one label an image. "
-                "Keep one mark, or name one column with --label-column."
+                "Pass --multi-label, keep one mark, or name one column with --label-column."
             )
     blank = [""] * len(table)
     kept = [blank if at in flags else column for at, column in enumerate(table.columns)]

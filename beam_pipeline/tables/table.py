@@ -21,7 +21,7 @@ _SPACES = " "
 _CSV_SEPARATORS = ("\t", ";", ",", "|")
 # Of two that fit equally well, the earlier is taken.
 _SEPARATORS = (*_CSV_SEPARATORS, _SPACES, ":")
-_MAX_COLUMNS = 2048  # A one-hot list has a column for each class.
+MAX_COLUMNS = 2048  # A one-hot list has a column for each class.
 _NAME_FIRST = re.compile(rf"(.*\.(?:{'|'.join(names.IMAGE_FORMATS)}))\s+(.+)", re.IGNORECASE)
 # Comments, and the fence around a list that was pasted from Markdown.
 _DECORATION = re.compile(r"^(?:#[ \t#]|// |```).*", re.MULTILINE)
@@ -90,7 +90,7 @@ def _parse_text(file: ListFile, limits: Limits, knows: Callable[[str], bool]) ->
         if not (lines[0].startswith("#") and line.startswith("#")) or _looks_like_row(line):
             break
         lines[at] = ""
-    return Rows(_split_lines(lines, file.name, knows), unit="line")
+    return Rows(_split_lines(lines, file, knows), unit="line")
 
 
 def _as_columns(rows: Rows, file: ListFile, limits: Limits) -> Table:
@@ -101,7 +101,7 @@ def _as_columns(rows: Rows, file: ListFile, limits: Limits) -> Table:
         if not any(cells):
             continue
         if len(cells) > len(columns) or len(places) % counts.ROWS_PER_CHECK == 0:
-            cells = cells[:_MAX_COLUMNS]
+            cells = cells[:MAX_COLUMNS]
             counts.check_table(len(places) + 1, max(len(cells), len(columns)), file, limits)
         if len(cells) != len(columns):
             columns += [[""] * len(places) for _ in range(len(cells) - len(columns))]
@@ -113,9 +113,9 @@ def _as_columns(rows: Rows, file: ListFile, limits: Limits) -> Table:
     return Table(file.name, columns, places, rows.unit, rows.header, rows.label, rows.classes)
 
 
-def _split_lines(lines: list[str], file: str, knows: Callable[[str], bool]) -> Iterator[Sequence[str]]:
+def _split_lines(lines: list[str], file: ListFile, knows: Callable[[str], bool]) -> Iterator[Sequence[str]]:
     """Yields the cells that start on each line. A quoted cell may span lines, unless those look like rows too."""
-    separator = _separator(spread([line for line in lines if line.strip()]), knows)
+    separator = _separator(spread([line for line in lines if line.strip()]), file, knows)
     if separator == _SPACES:
         yield from (_split_at_spaces(line, knows) for line in lines)
         return
@@ -131,21 +131,23 @@ def _split_lines(lines: list[str], file: str, knows: Callable[[str], bool]) -> I
             yield from [()] * further_lines
             start = reader.line_num + 1
     except csv.Error as error:
-        raise DataError(f"{file}, line {start}: {error}. Close the quote, or remove it.") from error
+        raise DataError(f"{file.name}, line {start}: {error}. Close the quote, or remove it.") from error
 
 
 def _looks_like_row(line: str) -> bool:
     return any(names.is_image(word) for word in re.split(r"[\s,;|\"]", line))
 
 
-def _separator(sample: Sequence[str], knows: Callable[[str], bool]) -> str:
+def _separator(sample: Sequence[str], file: ListFile, knows: Callable[[str], bool]) -> str:
     """Returns the separator that best separates image names from labels in these lines."""
+    # Where a list may well have the labels, a name without an extension counts too. So `id,3 7` is cut at its comma.
+    is_name = knows if file.multi_label or not file.discovered else names.is_image
 
     def score(separator: str) -> int:
         """A point for each line in which it isolates an image's name, and one for each with a label."""
         rows = ([cell for cell in _try_split(line, separator, knows) if cell] for line in sample)
         split_rows = [cells for cells in rows if len(cells) > 1]
-        with_name = sum(any(map(names.is_image, cells)) for cells in split_rows)
+        with_name = sum(any(map(names.is_image, cells)) or is_name(cells[0]) for cells in split_rows)
         with_label = sum(any(map(text.is_label_like, cells)) for cells in split_rows)
         return with_name + with_label
 

@@ -20,6 +20,7 @@ from beam_pipeline.base.limits import MEMBER_BYTES, RunningSize, check_rows
 from beam_pipeline.base.ranges import RangeFile
 from beam_pipeline.base.wording import choices, counted, examples, option, shorten
 from beam_pipeline.dataset import layout
+from beam_pipeline.dataset.manifest import LABELS
 from beam_pipeline.sources import extents, records
 from beam_pipeline.sources.containers import parquet_sizes
 from beam_pipeline.sources.containers.base import Container, OpenArchive
@@ -194,8 +195,8 @@ def _as_damage(cause: Callable[[], str]) -> Iterator[None]:
 def _entry(archive: OpenArchive, columns: _Columns, row: Mapping[str, Any], number: int) -> Entry:
     place, cell = f"row {number:,}", row[columns.image]
     image, path = (cell["bytes"], cell.get("path")) if isinstance(cell, dict) else (cell, None)
-    label = records.label_text(row.get(columns.label), columns.label, place)
-    if label and columns.class_names is not None and not 0 <= row[columns.label] < len(columns.class_names):
+    label = records.label_text(row.get(columns.label), columns.label, place, archive.wanted.multi_label)
+    if label and columns.class_names is not None and not _are_among(row[columns.label], len(columns.class_names)):
         raise Unusable(
             f"{place} has the label {label}, and the file names {len(columns.class_names):,} classes, from 0. "
             "Correct it, or take the labels from a --label-file"
@@ -214,20 +215,33 @@ def _entry(archive: OpenArchive, columns: _Columns, row: Mapping[str, Any], numb
     )
 
 
+def _are_among(labels: int | list[int], class_count: int) -> bool:
+    return all(0 <= label < class_count for label in (labels if isinstance(labels, list) else [labels]))
+
+
+def _holds_integers(kind: pa.DataType, wanted: WantedFields) -> bool:
+    is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+    return bool(pa.types.is_integer(kind.value_type if is_list and wanted.multi_label else kind))
+
+
 def _columns_of(schema: pa.Schema, wanted: WantedFields) -> _Columns:
     wanted.check_among(schema.names)
     if len(set(schema.names)) < len(schema.names):
         raise Unusable(f"two of its columns have the same name: {examples(schema.names, 30)}. Rename one")
     image, metadata = _image_column(schema), schema.metadata or {}
-    integers = {field.name for field in schema if pa.types.is_integer(field.type)}
+    integers = {field.name for field in schema if _holds_integers(field.type, wanted)}
     stated = _class_labels(metadata.get(b"huggingface", b""))
     class_labels = {name: class_names for name, class_names in stated.items() if name in integers}
-    label = (wanted.label or _label_column(schema, list(class_labels))) if wanted.needs_label else ""
+    is_ours = layout.DATASET_NAME.encode() in metadata
+    of_lists = _usual((LABELS.name,), schema.names) if wanted.multi_label else ""
+    label = (wanted.label or of_lists or _label_column(schema, list(class_labels))) if wanted.needs_label else ""
+    if is_ours and label == of_lists and label in integers and "label" in class_labels:
+        class_labels.setdefault(label, class_labels["label"])
     has_paths = pa.types.is_struct(schema.field(image).type)
     name = wanted.name or ("" if has_paths else _usual(_USUAL_NAMES, schema.names))
     kept = tuple(column for column in wanted.kept if column in schema.names)
     # Other programs' boxes may be in pixels, or have a width and a height.
-    boxes = "boxes" if layout.DATASET_NAME.encode() in metadata and "boxes" in schema.names else ""
+    boxes = "boxes" if is_ours and "boxes" in schema.names else ""
     return _Columns(image, label, name, boxes, kept, class_labels.get(label))
 
 
@@ -267,14 +281,22 @@ def _usual(usual: Sequence[str], columns: Sequence[str]) -> str:
 
 @lru_cache(maxsize=1)  # Every shard of a dataset has the same metadata.
 def _class_labels(metadata: bytes) -> dict[str, tuple[str, ...]]:
-    """The class names of each column that Hugging Face's metadata calls a `ClassLabel`."""
+    """The class names of each column that Hugging Face's metadata calls a `ClassLabel`, or a list of those."""
     with suppress(ValueError, KeyError, TypeError, AttributeError, RecursionError):  # Any program may have written it.
+        features = json.loads(metadata)["info"]["features"]
         return {
             name: tuple(map(str, feature["names"]))
-            for name, feature in json.loads(metadata)["info"]["features"].items()
+            for name, feature in zip(features, map(_item_of, features.values()), strict=True)
             if isinstance(feature, dict) and feature.get("_type") == "ClassLabel" and "names" in feature
         }
     return {}
+
+
+def _item_of(feature: Any) -> Any:
+    """The feature of a list's items, in either way that Hugging Face writes it. Any other feature as it is."""
+    if isinstance(feature, list) and feature:
+        return feature[0]
+    return feature.get("feature", feature) if isinstance(feature, dict) else feature
 
 
 CONTAINER = Container(

@@ -11,7 +11,7 @@ from beam_pipeline.base.checksums import crc32c
 from beam_pipeline.base.limits import RunningSize
 from beam_pipeline.base.wording import examples
 from beam_pipeline.dataset import layout
-from beam_pipeline.dataset.manifest import Class
+from beam_pipeline.dataset.manifest import LABELS, Class
 from beam_pipeline.sources import names, records
 from beam_pipeline.sources.containers.base import Container, OpenArchive
 from beam_pipeline.sources.members import NO_CHECKSUM, Damage, Entry, Unusable
@@ -62,18 +62,21 @@ def _records(archive: OpenArchive) -> Iterator[Entry]:
         has_image = isinstance(image, bytes)
         data = image if has_image else b""
         kept = {key: _only(features[key]) for key in archive.wanted.kept if key in features}
+        # An empty feature is an empty list of labels, and a missing one is no label.
+        is_empty = archive.wanted.multi_label and found.label in features and not features[found.label]
+        label = [] if is_empty else _only(features.get(found.label, ()))
         entry = Entry(
             name=records.entry_name(archive.stem, number, name, data),
             offset=offset + framing.HEADER_BYTES + payload.index(data) if has_image else offset,
             size=len(data),
             length=len(data),
             checksum=crc32c(data) if has_image else NO_CHECKSUM,
-            label=records.label_text(_only(features.get(found.label, ())), found.label, place),
+            label=records.label_text(label, found.label, place, archive.wanted.multi_label),
             problem="" if has_image else f"{place} does not have one image under {found.image}",
             columns=records.kept_json(kept, place),
             boxes=_boxes_of_our_tfds(features) if is_our_tfds else _boxes(features, place),
         )
-        if found.label == keys.LABEL and entry.label:
+        if found.label == keys.LABEL and entry.label and not isinstance(label, list):
             _add_class(classes, entry.label, features, place)
         yield entry
     if found:
@@ -110,7 +113,8 @@ def _keys_of(features: _Features, wanted: WantedFields) -> _Keys:
 
 
 def _completed(found: _Keys, features: _Features, wanted: WantedFields) -> _Keys:
-    label = (found.label or keys.of_label(features)) if wanted.needs_label else ""
+    usual = LABELS.name if wanted.multi_label and LABELS.name in features else keys.of_label(features)
+    label = (found.label or usual) if wanted.needs_label else ""
     return _Keys(found.image, label, found.name or keys.of_name(features))
 
 
