@@ -34,7 +34,9 @@ def as_one_column(table: Table, name: int, taken: Collection[int]) -> Table:
     """
     if not (flags := class_columns(table, name, taken)):
         return table
-    _check_headers(table, flags, [at for at in columns.beside_names(table, name) if at not in (*flags, *taken)])
+    empty = [at for at, cells in enumerate(table.columns) if columns.header(table, at) and not any(cells)]
+    others = [at for at in (*columns.beside_names(table, name), *empty) if at not in (*flags, *taken)]
+    _check_headers(table, flags, others)
     mark_of = {cell: tags.mark(cell) for at in flags for cell in set(table.columns[at])}
     _check_marks(table, flags, mark_of)
     rows = zip(*(table.columns[at] for at in flags), strict=True)

@@ -27,6 +27,7 @@ _NAME_FIRST = re.compile(rf"(.*\.(?:{'|'.join(names.IMAGE_FORMATS)}))\s+(.+)", r
 _DECORATION = re.compile(r"^(?:#[ \t#]|// |```).*", re.MULTILINE)
 _MAX_COMMENT_LINES = 50
 _MAX_CELLS_BEFORE_NAME = 8
+_QUOTED_CSV = re.compile(r'"[^"]*"[,;|]')
 _QUOTED_OR_WORD = re.compile(r"\"([^\"]*)\"|'([^']*)'|(\S+)")
 
 
@@ -165,7 +166,7 @@ def _separator(sample: Sequence[str], file: ListFile, knows: Callable[[str], boo
 
 def _try_split(line: str, separator: str, knows: Callable[[str], bool]) -> Sequence[str]:
     if separator == _SPACES:
-        return _split_at_spaces(line, knows)
+        return [] if _QUOTED_CSV.match(line) else _split_at_spaces(line, knows)
     try:
         return [_tidy(cell) for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
     except csv.Error:

@@ -64,6 +64,7 @@ WITH_NAMES = {
     "CelebA's CSV": marks("-1"),
     "CelebA's text": marks("-1", " 1", f"{len(TRUTH)}\nbird cat dog \n", " "),
     "a row per label": row_per_label(),
+    "all cells in quotes": row_per_label('"image","label"\n', '"{}","{}"\n'),
 }
 WITH_NUMBERS = {
     "numbers in a cell": cells(" ", TRUTH, row="{},{}\n").replace(".jpg", ""),
@@ -157,6 +158,7 @@ def test_real_readers_open_the_lists_and_the_output_is_a_source_again(source, li
         (marks().replace("im1.jpg,1,0", "im1.jpg,1,-1"), "line 3: '-1' in column 3 (cat) says neither yes nor no"),
         (marks().replace("im1.jpg,1,0", "im1.jpg,1,"), "line 3: '' in column 3 (cat) says neither yes nor no"),
         (marks().replace("im1.jpg,1,0", "im1.jpg,1,o"), "line 3: column 3 (cat) has 'o'"),
+        (marks(header="image,bird,cat,dog,fox\n"), "line 2: column 5 (fox) has ''"),
         (marks(header="image,cat,cat,dog\n"), "two columns are called 'cat'"),
         (marks(header="image,target,cat,dog\n"), "--label-column target"),
         (json.dumps([{"file": x} | {f"c{at}": 1 for at in range(70)} for x in TRUTH]), "too many columns"),
