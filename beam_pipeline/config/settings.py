@@ -85,9 +85,7 @@ class Settings:
     name_column: str | None = _labels("the column of image names, by header or by number from 1", "COLUMN", _ALWAYS)
     labels_from: LabelsFrom = _labels("which source gives the labels", None, _ALWAYS, default="auto")
     label_pattern: str | None = _labels("its one group, searched in an image's path, is the class", "REGEX", _WHEN_SET)
-    multi_label: bool = _labels(
-        "store a list `labels`, since an image may have any number", None, _WHEN_SET, default=False
-    )
+    multi_label: bool = _labels("store a list `labels`, since an image may have any number", None, _WHEN_SET, default=False)
     split_column: str | None = _labels(
         "the column that divides the images, and what its codes mean; or none", "COLUMN[:0=train,...]", _WHEN_SET
     )
