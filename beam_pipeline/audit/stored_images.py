@@ -13,7 +13,7 @@ from beam_pipeline.base.limits import Limits
 from beam_pipeline.base.serial import digest
 from beam_pipeline.dataset.manifest import Block, Manifest
 from beam_pipeline.dataset.splits import Split
-from beam_pipeline.errors import BadImage, DataError, NotFound, ShortFile
+from beam_pipeline.errors import BadImage, DataError, NotFound, ShortFile, UsageError
 from beam_pipeline.imaging import jpeg, metadata, orientation
 from beam_pipeline.imaging.appearance import upright
 from beam_pipeline.imaging.decode import decode
@@ -55,13 +55,20 @@ class Stretch:
 
 
 def views_of(manifest: Manifest, *, by_bytes: bool) -> list[View]:
-    """Returns the split's views, best first: for comparing images by their bytes, or else by their pixels."""
+    """Returns the split's views, best first: for comparing images by their bytes, or else by their pixels.
+
+    Raises UsageError if there is none.
+    """
     views = [View(SOURCE_HASHES, "source")] if by_bytes and manifest.source_hashes else []
-    for format in sorted(registry.FORMATS, key=lambda format: format.applies_recipe):
-        if format.read_images and manifest.of_kind(format.kind):
-            is_cropped = format.applies_recipe or manifest.identity.options.get("store", "original") != "original"
-            key = _encoding(manifest, format, is_cropped) if by_bytes else _framing(manifest.recipe, is_cropped)
-            views.append(View(format.name, key, is_cropped))
+    for format in sorted(registry.with_images(manifest), key=lambda format: format.applies_recipe):
+        is_cropped = format.applies_recipe or manifest.identity.options.get("store", "original") != "original"
+        key = _encoding(manifest, format, is_cropped) if by_bytes else _framing(manifest.recipe, is_cropped)
+        views.append(View(format.name, key, is_cropped))
+    if not views:
+        raise UsageError(
+            f"{manifest.split} holds a model's arrays and no images, as after --store none. Leave out --near and "
+            "--model, or audit a build that has the images."
+        )
     return views
 
 

@@ -15,7 +15,7 @@ from beam_pipeline.imaging.recipes import VALUE_MODES
 RUNNING_A_JOB = ("build", "rebuild", "audit")
 
 # The options of `build` that `inspect` takes too.
-INSPECT_OPTIONS = ("include", "encoding", "label_file", "name_column", "split_column", "classes")
+INSPECT_OPTIONS = ("include", "encoding", "label_file", "name_column", "split_column", "classes", "multi_label")
 
 # What `--help` shows of `build` and `rebuild`. `--help-all` shows every option.
 _USUAL_FLAGS = (

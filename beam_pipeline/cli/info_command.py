@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from beam_pipeline.base import serial
-from beam_pipeline.base.wording import byte_size, counted, shorten
+from beam_pipeline.base.wording import byte_size, counted, listed, shorten
 from beam_pipeline.cli.display import print_lines
 from beam_pipeline.dataset import class_table, listings, splits
 from beam_pipeline.dataset.class_table import ASSUMED_ZERO
@@ -96,6 +96,12 @@ def _facts(manifest: Manifest, shown: Overview) -> Iterator[tuple[str, str]]:
     else:
         shrink = manifest.identity.options.get("shrink")
         yield "Recipe", "none: whole images" + (f", with a short side of up to {shrink}" if shrink else "")
+    for option in ("map", "compute"):
+        if step := manifest.identity.options.get(option):
+            devices = f", on {listed(manifest.devices)}" if option == "compute" else ""
+            yield f"--{option}", step["name"] + (f" ({step['version']})" if step["version"] else "") + devices
+    if arrays := [column.described for column in manifest.columns if column.is_array]:
+        yield "Arrays", ", ".join(arrays)
     yield "Skipped", ", ".join(f"{count:,} {fault}" for fault, count in shown.skipped.items()) or "none"
     for output in shown.outputs:
         labels = f", labels from {output.label_offset}" if manifest.is_labelled else ""
@@ -111,17 +117,19 @@ def _overview(split: Split, root: str) -> Overview:
     manifest, sizes = split.manifest, split.manifest.class_sizes
     if manifest.has_one_label and sizes is None:
         sizes = class_sizes_of(Counter(row.label for row in split.rows()), manifest.class_count)
+    formats, options, outputs = registry.in_manifest(manifest), manifest.identity.options, []
     has_pixels = (
-        any(format.applies_recipe and manifest.of_kind(format.kind) for format in registry.FORMATS)
-        or manifest.identity.options.get("store", "original") != "original"
+        any(format.applies_recipe for format in formats)
+        or options.get("store", "original") != "original"
+        or "compute" in options
     )
-    outputs = []
-    for format in registry.FORMATS:
-        if files := manifest.of_kind(format.kind):
-            offset = manifest.tfrecord_label_offset if "tfrecord_label_offset" in format.options else 0
-            folder, has_empty = urls.join(split.folder, format.kind), bool(sizes and sizes.empty)
-            python = format.python(Place(root, folder, manifest.split, len(files), has_empty))
-            outputs.append(OutputOverview(format.name, files[0].path, *manifest.totals(format.kind), offset, python))
+    has_pairs = not (manifest.is_multi_label or "compute" in options)
+    for format in formats:
+        files = manifest.of_kind(format.kind)
+        offset = manifest.tfrecord_label_offset if "tfrecord_label_offset" in format.options else 0
+        folder, has_empty = urls.join(split.folder, format.kind.partition(".")[0]), bool(sizes and sizes.empty)
+        python = format.python(Place(root, folder, manifest.split, len(files), has_empty, has_pairs))
+        outputs.append(OutputOverview(format.name, files[0].path, *manifest.totals(format.kind), offset, python))
     return Overview(
         split=manifest.split,
         folder=split.folder,

@@ -57,15 +57,10 @@ def check_columns(names: Sequence[str], arrays: Mapping[str, NDArray[Any]], colu
     found = [column_of(*item) for item in arrays.items()]
     if set(found) != set(columns):
         raise DataError(
-            f"--compute gave {listed(list(map(describe, found)))} for {_described(names)}, and for other images "
-            f"{listed(list(map(describe, columns)))}. Return the same keys, types and shapes for all, with the "
+            f"--compute gave {listed([x.described for x in found])} for {_described(names)}, and for other images "
+            f"{listed([x.described for x in columns])}. Return the same keys, types and shapes for all, with the "
             "images on the first axis."
         )
-
-
-def describe(column: Column) -> str:
-    """An array's key, with the type and the shape of one image's row."""
-    return f"{column.name} ({' × '.join(map(str, column.shape)) or 'one'} {column.dtype})"
 
 
 def forget_model() -> None:

@@ -98,6 +98,11 @@ class Column:
         return bool(self.dtype)
 
     @property
+    def described(self) -> str:
+        """An array's key with one example's shape and type, as in `latent (8 × 32 × 32 float32)`."""
+        return f"{self.name} ({' × '.join(map(str, self.shape)) or 'one'} {self.dtype})"
+
+    @property
     def array_bytes(self) -> int:
         """The size of one example's array, or 0 for another kind of column."""
         return np.dtype(self.dtype).itemsize * math.prod(self.shape) if self.is_array else 0

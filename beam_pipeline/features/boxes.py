@@ -162,7 +162,7 @@ def _of_records(images: Images) -> Boxes:
     if images.catalogue.record_schema is None:
         return Boxes()
     by_member = {at: boxes for at, boxes in enumerate(images.catalogue.table["boxes"].to_pylist()) if boxes}
-    if by_member and images.settings.store != "original":
+    if by_member and images.settings.stores_crops:
         return Boxes(notes=[f"Note: the records' boxes are left out, since --store {images.settings.store} crops."])
     return Boxes(by_member or None)
 

@@ -21,7 +21,7 @@ def refuse_replacing(run: Run, plan: Plan, read: Iterable[str]) -> None:
     stored = splits.listed_paths(settings.output, settings.split)
     at_risk = {*stored, *layout.fixed_files(settings.split), *derived.paths(settings.output, settings.split, stored)}
     at_risk.update(dataset_files.paths_beside(settings.output, stored))
-    for format in registry.written_by(settings):
+    for format in registry.stored_by(settings, plan.schema):
         count = plan.shards if format.is_sharded else 1
         at_risk.update(format.path(settings, number, count) for number in range(count))
     if both := paths & at_risk:

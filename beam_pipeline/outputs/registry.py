@@ -48,6 +48,11 @@ def in_manifest(manifest: Manifest) -> list[OutputFormat]:
     return list(filter(None, map(of_kind, dict.fromkeys(file.kind for file in manifest.files))))
 
 
+def with_images(manifest: Manifest) -> list[OutputFormat]:
+    """Those of a split's formats from which its images can be read. None if it has only a model's arrays."""
+    return [format for format in in_manifest(manifest) if format.read_images and manifest.has_images]
+
+
 def written_by(settings: Settings) -> tuple[OutputFormat, ...]:
     """The formats that a build writes."""
     return tuple(format for format in FORMATS if format.name in settings.write)

@@ -28,7 +28,11 @@ from beam_pipeline.tables import files
 _FROM_THE_ELEMENTS = "The elements have the images, with their names, labels and columns."
 # The options of `build` that have no meaning here, each with the reason or the way out.
 _REFUSED = {
-    **{name: _FROM_THE_ELEMENTS for name, option in OPTIONS.items() if option.group == "labels" and name != "classes"},
+    **{
+        name: _FROM_THE_ELEMENTS
+        for name, option in OPTIONS.items()
+        if option.group == "labels" and name not in ("classes", "multi_label")
+    },
     **dict.fromkeys(("input", "input_md5", "on_missing_image", "config", "dataset"), _FROM_THE_ELEMENTS),
     **dict.fromkeys(("include", "select", "exclude", "only_classes", "on_unlabelled"), "Put a beam.Filter before it."),
     "keep_columns": "Every further key becomes a column. Remove or rename keys with a beam.Map before it.",

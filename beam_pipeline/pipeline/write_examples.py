@@ -35,8 +35,9 @@ class WriteExamples(beam.PTransform):
     """Writes a bounded PCollection of dicts as a split, and emits its `Outcome` once it is published.
 
     Each dict has a `name` of its own, and as `image` the bytes of an image file. Its `label` is a class's index from 0,
-    or a name in `classes`. If it is missing or -1 in all elements, the split is unlabelled. Every other key becomes a
-    column of ints, floats or text, or of lists of those. None is a missing number, and a 1-D NumPy array is a list.
+    or a name in `classes`. If it is missing or -1 in all elements, the split is unlabelled. With `multi_label=True`, it
+    has a list `labels` instead. Every other key becomes a column of ints, floats or text, or of lists of those. None is
+    a missing number, and a 1-D NumPy array is a list.
 
     The files and the manifest depend on the elements and the options, and not on the order in which elements arrive.
     The images are staged in the output's work folder, which takes room for one more copy until the split is published.

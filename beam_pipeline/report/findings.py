@@ -84,13 +84,13 @@ def gather(split: Split) -> Findings:
 
 def samples_at(split: Split, names: Mapping[int, str]) -> tuple[Sample, ...]:
     """Reads the examples whose positions `names` has. Returns none if that needs the index, and it is damaged."""
-    read = _reader(split) if names else None
+    read = _reader(split) if names and registry.with_images(split.manifest) else None
     return tuple(ordered_map(lambda at: _sample(read, at, names[at]), names, width=4)) if read else ()
 
 
 def sampled_format(manifest: Manifest) -> OutputFormat:
     """The output that the samples are read from: the binary, or else the first that the split has."""
-    return next(format for format in (BINARY, *registry.FORMATS) if manifest.of_kind(format.kind))
+    return BINARY if manifest.binary else registry.with_images(manifest)[0]
 
 
 def _sample(read: _Reader, position: int, name: str) -> Sample:

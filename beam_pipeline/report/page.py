@@ -78,16 +78,21 @@ def _counts(manifest: Manifest, verdict: Verdict, id_prefix: str) -> Html:
 
 def _outputs(manifest: Manifest) -> Iterator[Html]:
     rows = []
-    for format in registry.FORMATS:
-        if files := manifest.of_kind(format.kind):
-            size, paths = byte_size(sum(file.size for file in files)), examples((file.path for file in files), 1)
-            rows.append((format.name, f"{counted(len(files), 'file')}, {size}: {paths}"))
+    for format in registry.in_manifest(manifest):
+        files = manifest.of_kind(format.kind)
+        size, paths = byte_size(sum(file.size for file in files)), examples((file.path for file in files), 1)
+        rows.append((format.name, f"{counted(len(files), 'file')}, {size}: {paths}"))
     yield table((), rows, "pairs")
     if further := [column.name for column in manifest.columns] + (["boxes"] if manifest.has_boxes else []):
-        yield tag("p", f"Beside its image and label, each example has: {', '.join(further)}.")
+        yield tag(
+            "p",
+            f"Beside its {'image' if manifest.has_images else 'name'} and label, each example has: {', '.join(further)}.",
+        )
 
 
 def _samples(manifest: Manifest, findings: Findings) -> Content:
+    if not registry.with_images(manifest):
+        return tag("p", "This split holds a model's arrays, and no images.")
     if not findings.samples:
         return tag("p", "The index is damaged, so no record can be found.")
     format = sampled_format(manifest)
@@ -212,7 +217,7 @@ def _compare_splits(splits: Sequence[SplitShown]) -> Html:
         "images a class": lambda split: f"{min(sizes):,} to {max(sizes):,}" if (sizes := _sizes(split)) else "–",
         "skipped": lambda split: f"{sum(split.manifest.skipped.values()):,}",
         "size": lambda split: byte_size(split.verdict.size),
-        "outputs": lambda split: ", ".join(x.name for x in registry.FORMATS if split.manifest.of_kind(x.kind)),
+        "outputs": lambda split: ", ".join(x.name for x in registry.in_manifest(split.manifest)),
         "check": lambda split: "sound" if split.verdict.sound else "damaged",
     }
     header = ("", *(split.manifest.split for split in splits))

@@ -120,7 +120,7 @@ def _outcome_of_dry_run(build: Build, plan: Plan) -> Outcome:
         class_count=plan.schema.class_count,
         empty_classes=plan.schema.class_count - len(plan.label_counts) if settings.has_one_label else 0,
         skipped=plan.skipped,
-        outputs=tuple(expected_output(settings, plan, format) for format in registry.written_by(settings)),
+        outputs=tuple(expected_output(settings, plan, x) for x in registry.stored_by(settings, plan.schema)),
         samples=tuple(_samples_with_lists(plan)) if settings.multi_label else plan.samples,
         labelled=settings.is_labelled,
         multi_label=settings.multi_label,

@@ -7,7 +7,7 @@ from typing import Any
 from beam_pipeline.base.limits import Limits
 from beam_pipeline.base.wording import counted, examples, shorten
 from beam_pipeline.dataset.index import NO_LABEL
-from beam_pipeline.dataset.manifest import Class
+from beam_pipeline.dataset.manifest import LABELS, Class
 from beam_pipeline.errors import DataError, UsageError
 from beam_pipeline.labels import classes
 from beam_pipeline.labels.numbering import ClassFinder
@@ -49,6 +49,23 @@ def indexes(rows: Sequence[Row], known: Sequence[Class]) -> list[int]:
     finder = ClassFinder(known)
     index_of = {label: _index(label, name, known, finder) for label, name in first_with.items()}
     return [index_of[row.label] for row in rows]
+
+
+def lists(rows: Sequence[Row], known: Sequence[Class]) -> tuple[list[Row], list[list[int]]]:
+    """For `multi_label`: the rows without their column `labels`, and each one's class indexes from that column."""
+    finder, rest, found = ClassFinder(known), [], []
+    for row in rows:
+        cells = json.loads(row.columns)
+        given = cells.pop(LABELS.name, None)
+        is_list = isinstance(given, list) and all(isinstance(x, str) or (type(x) is int and x >= 0) for x in given)
+        if row.label != NO_LABEL or not is_list:
+            raise DataError(
+                f"The element {shorten(row.name)}: with multi_label, give `labels` as a list of class indexes from 0 "
+                "or of names, and no `label` but -1."
+            )
+        rest.append(row._replace(columns=json.dumps(cells)))
+        found.append(sorted({_index(label, shorten(row.name), known, finder) for label in given}))
+    return rest, found
 
 
 def _index(label: int | str, element: str, known: Sequence[Class], finder: ClassFinder) -> int:

@@ -66,8 +66,10 @@ def write(folder: str, staged: Iterable[Pack], settings: Settings, class_list: b
     Raises DataError if there is no element, or if two do not fit together. It is safe to repeat.
     """
     rows = _sorted_rows(staged, settings)
-    indexes, found = labels.indexes(rows, _classes(settings, class_list)), columns.checked(rows)
-    is_labelled = indexes[0] != NO_LABEL
+    known = _classes(settings, class_list)
+    indexes: Sequence[int | list[int]]
+    rows, indexes = labels.lists(rows, known) if settings.multi_label else (rows, labels.indexes(rows, known))
+    found, is_labelled = columns.checked(rows), indexes[0] != NO_LABEL
     schema = RecordSchema((SOURCE_NAME,), "label" if is_labelled else "", "zero", lists_classes=True)
     table = members.to_table(_members(folder, rows, indexes, class_list, found))
     data = members.serialise(records.with_schema(table, replace(schema, other_fields=found.names)))
@@ -128,10 +130,10 @@ def _classes(settings: Settings, class_list: bytes) -> Sequence[Class]:
 
 
 def _members(
-    folder: str, rows: Sequence[Row], indexes: Sequence[int], class_list: bytes, found: columns.Columns
+    folder: str, rows: Sequence[Row], indexes: Sequence[int | list[int]], class_list: bytes, found: columns.Columns
 ) -> Iterator[Member]:
     for row, index in zip(rows, indexes, strict=True):
-        label = "" if index == NO_LABEL else str(index)
+        label = "" if index == NO_LABEL else json.dumps(index)
         yield _member(row.name, Span(row.url, row.offset, row.size), row.crc32c)._replace(
             label=label, columns=row.columns
         )
@@ -155,7 +157,7 @@ def _store(folder: str, extension: str, data: bytes) -> Span:
     return Span(url, 0, len(data))
 
 
-def _version(rows: Sequence[Row], indexes: Sequence[int], class_list: bytes) -> str:
+def _version(rows: Sequence[Row], indexes: Sequence[int | list[int]], class_list: bytes) -> str:
     """Manifests store it, so the same elements must give the same in every release."""
     state = hashlib.sha256(class_list)
     for row, index in zip(rows, indexes, strict=True):

@@ -96,3 +96,17 @@ def test_a_filtered_copy_keeps_bytes_labels_and_columns(source, tmp_path):
     whole, subset = (sorted(outputs.read(tmp_path / name, "parquet", "train")) for name in ("all", "odd"))
     assert subset == [example for example in whole if example.label % 2] and len(subset) == 40
     assert beam_pipeline.verify(tmp_path / "odd").sound
+
+
+def test_a_copy_of_a_multi_label_split_keeps_its_lists(tmp_path):
+    lists = [[], [3], [1, 3], [1, 2, 3]]
+    given = [{"name": f"{at}.jpg", "image": make.jpeg(at), "labels": labels} for at, labels in enumerate(lists)]
+    options = {"multi_label": True, "classes": list("edcba"), "write": "parquet,npy", "recipe": make.SMALL}
+    with beam.Pipeline("FnApiRunner") as pipeline:
+        written = pipeline | beam.Create(given) | WriteExamples(tmp_path / "one", **options)
+        written | ReadExamples(tmp_path / "one") | WriteExamples(tmp_path / "two", **options)
+    assert files.digests(tmp_path / "two") == files.digests(tmp_path / "one")
+    assert [example.others for example in outputs.read(tmp_path / "two", "parquet")] == [{"labels": x} for x in lists]
+    assert [np.flatnonzero(row).tolist() for row in np.load(tmp_path / "two/npy/validation.labels.npy")] == lists
+    with pytest.raises(Exception, match="with multi_label, give `labels` as a list"), beam.Pipeline("FnApiRunner") as p:
+        p | beam.Create([given[0] | {"label": 1}]) | WriteExamples(tmp_path / "three", **options)

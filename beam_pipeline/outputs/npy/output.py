@@ -18,7 +18,8 @@ from beam_pipeline.storage import urls
 
 
 def _labels_file(manifest: Manifest, labels: Sequence[int]) -> Mapping[str, bytes]:
-    return {} if manifest.is_multi_label else {f"npy/{manifest.split}.labels.npy": tensors.labels_as_npy(labels)}
+    is_multi_hot = manifest.is_multi_label and manifest.class_count
+    return {} if is_multi_hot else {f"npy/{manifest.split}.labels.npy": tensors.labels_as_npy(labels)}
 
 
 def _array_format(key: str) -> OutputFormat:
@@ -67,7 +68,7 @@ def _multi_hot(class_count: int, example: Example) -> NDArray[np.uint8]:
 def _for_writing(images: OutputFormat, settings: Settings, schema: Schema) -> list[OutputFormat]:
     formats = [] if settings.store == "none" else [images]
     formats += (_format_of(column, partial(_value, column.name)) for column in schema.arrays)
-    if settings.multi_label:
+    if settings.multi_label and schema.class_count:
         multi_hot = Column(LABELS.name, "int", dtype="uint8", shape=(schema.class_count,))
         formats.append(_format_of(multi_hot, partial(_multi_hot, schema.class_count)))
     return [replace(formats[0], side_files=_labels_file), *formats[1:]]
