@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from beam_pipeline.base.wording import byte_size, counted, listed, shell_word
 from beam_pipeline.dataset import listings
 from beam_pipeline.dataset.versions.changes import describe
-from beam_pipeline.outcome import Changes, Outcome, Verdict
+from beam_pipeline.outcome import Outcome, Verdict
 from beam_pipeline.outputs import registry
 
 _COLUMNS = ("split", "images", "classes", "output", "labels", "size", "files")
@@ -122,14 +122,9 @@ def _notes_of_split(split: Outcome, status_of_build: str) -> Iterator[str]:
         where = "".join(f" See {output.path}." for output in split.outputs if output.kind == "rejects")
         yield f"Skipped {counted(sum(split.skipped.values()), 'image')}: {causes}.{where}"
     if split.changes:
-        yield f"Since {split.changes.previous}: {_changes(split.changes, split.multi_label)}."
+        yield f"Since {split.changes.previous}: {describe(split.changes, split.multi_label)}."
     if split.binary_md5:
         yield f"MD5 of the binary: {split.binary_md5}"
-
-
-def _changes(changes: Changes, multi_label: bool) -> str:
-    """Lists of labels are not compared, so they are never said to be the same."""
-    return "the same images" if multi_label and changes == Changes(changes.previous) else describe(changes)
 
 
 def _each_once(notes_by_split: Mapping[str, Sequence[str]]) -> Iterator[str]:
@@ -152,7 +147,7 @@ def _totals(outcome: Outcome) -> Iterator[str]:
     if outcome.splits:  # Otherwise these are the one split's own.
         yield from outcome.notes
         if outcome.changes:
-            yield f"In all, since {outcome.changes.previous}: {_changes(outcome.changes, outcome.multi_label)}."
+            yield f"In all, since {outcome.changes.previous}: {describe(outcome.changes, outcome.multi_label)}."
     if outcome.files_reused:
         files = sum(output.files for output in outcome.outputs if registry.of_kind(output.kind))
         yield f"Reused {outcome.files_reused:,} of {counted(files, 'file')} from the version before."

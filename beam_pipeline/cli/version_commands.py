@@ -73,5 +73,5 @@ def _row(version: Version) -> tuple[str, ...]:
         version.time.replace("T", " ").removesuffix("+00:00") if version.time else "-",
         ", ".join(f"{split} {count:,}" for split, count in version.counts.items()) or "damaged",
         f"{version.class_count:,}",
-        changes.describe(version.changes) if version.changes else "-",
+        changes.describe(version.changes, version.multi_label) if version.changes else "-",
     )

@@ -84,10 +84,8 @@ def _outputs(manifest: Manifest) -> Iterator[Html]:
         rows.append((format.name, f"{counted(len(files), 'file')}, {size}: {paths}"))
     yield table((), rows, "pairs")
     if further := [column.name for column in manifest.columns] + (["boxes"] if manifest.has_boxes else []):
-        yield tag(
-            "p",
-            f"Beside its {'image' if manifest.has_images else 'name'} and label, each example has: {', '.join(further)}.",
-        )
+        first = "image" if manifest.has_images else "name"
+        yield tag("p", f"Beside its {first} and label, each example has: {', '.join(further)}.")
 
 
 def _samples(manifest: Manifest, findings: Findings) -> Content:

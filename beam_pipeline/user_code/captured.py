@@ -17,9 +17,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-_SHOWN_BY_REPR = (type(None), int, float, complex, str, bytes, range, slice, enum.Enum, os.PathLike, np.generic)
+_SHOWN_BY_REPR = (type(None), int, float, complex, str, bytes, range, slice, enum.Enum, os.PathLike)
 # What Python itself puts into a class.
 _BOOKKEEPING = re.compile(r"_abc_impl|__(dict|weakref|slotnames|annotations|dataclass_\w+|orig_bases|parameters)__")
 
@@ -59,10 +57,12 @@ def state_of(step: Any, *, lenient: bool) -> Any:
 
     Raises Opaque for a value such as a loaded model. With `lenient`, only that value's type counts.
     """
+    import numpy as np  # Here, so that `--help` does not wait for it.
+
     own_module, seen = definition_of(step).__module__, dict[int, Any]()
 
     def state(value: Any) -> Any:
-        if isinstance(value, _SHOWN_BY_REPR):
+        if isinstance(value, (*_SHOWN_BY_REPR, np.generic, np.ufunc, np.dtype)):
             return repr(value)
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
             return [str(value.dtype), value.shape, hashlib.sha256(value.tobytes()).hexdigest()]
@@ -102,7 +102,7 @@ def _parts_of(value: Any, own_module: str) -> list[Any] | None:
         return [value.__code__, list(value.__defaults__ or ()), value.__kwdefaults__, used, *_closure_of(value)]
     if inspect.isclass(value) and value.__module__ == own_module:
         return [*value.__bases__, {name: x for name, x in vars(value).items() if not _BOOKKEEPING.fullmatch(name)}]
-    if inspect.isroutine(value) or inspect.isclass(value) or isinstance(value, np.ufunc):
+    if inspect.isroutine(value) or inspect.isclass(value):
         wrapped = getattr(value, "__wrapped__", None)
         return [getattr(value, "__module__", ""), value.__name__, *([wrapped] if wrapped else _closure_of(value))]
     if type(value).__module__ == own_module and hasattr(value, "__dict__"):

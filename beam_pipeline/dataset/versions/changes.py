@@ -89,8 +89,8 @@ def total(previous: str, of_splits: Sequence[Changes]) -> Changes:
     )
 
 
-def describe(changes: Changes) -> str:
-    """As in "2 images added, 1 relabelled; 1 class added"."""
+def describe(changes: Changes, multi_label: bool = False) -> str:
+    """As in "2 images added, 1 relabelled; 1 class added". Lists of labels were not compared."""
     images = {name: getattr(changes, name) for name in ("added", "removed", "changed", "relabelled", "renamed")}
     classes = {name: getattr(changes, f"classes_{name}") for name in ("added", "removed", "renumbered")}
     clauses = []
@@ -100,7 +100,7 @@ def describe(changes: Changes) -> str:
             clauses.append(
                 ", ".join([f"{counted(first_count, noun)} {first}", *(f"{n:,} {what}" for what, n in others)])
             )
-    return "; ".join(clauses) or "the same images and labels"
+    return "; ".join(clauses) or ("the same images" if multi_label else "the same images and labels")
 
 
 def _of_images(previous: str, old: Split, new: Split, new_labels: Sequence[int | None]) -> Changes:

@@ -27,6 +27,7 @@ class Version:
     counts: dict[str, int]
     class_count: int
     changes: Changes | None
+    multi_label: bool
 
 
 def pointers_in(root: str, split: str | None) -> list[tuple[Workspace, Pointer]]:
@@ -67,4 +68,5 @@ def _describe(space: Workspace, pointer: Pointer, name: str) -> Version:
         counts={manifest.split: manifest.count for manifest in manifests},
         class_count=max((manifest.class_count for manifest in manifests), default=0),
         changes=publication.changes if publication else None,
+        multi_label=any(manifest.is_multi_label for manifest in manifests),
     )
