@@ -64,7 +64,7 @@ def main() -> None:
     embeddings = {}
     with work_folder(arguments.images * 1.8e6 + 1e9) as folder:
         out = folder / "output"
-        few = programs(write_input(folder, "few.tar", 100), write_input(folder / "few", "loose", 100), out)
+        few = programs(write_input(folder, "few.tar", 100), write_input(folder / "few", "loose", 200), out)
         tar, loose = write_input(folder, "val.tar", arguments.images), write_input(folder, "loose", arguments.embedded)
         for number in range(1 + arguments.runs):  # The first round compiles modules and kernels.
             for name, (command, source) in (programs(tar, loose, out) if number else few).items():

@@ -2,7 +2,7 @@
 
 Each name has a hash of all that the file is made from. So whoever writes a name writes the same bytes, and a build
 never takes another's work for its own. A user's step may give other bytes each time, as a model on a GPU does. So with
-one, each attempt at a task has names of its own.
+one, each attempt at a task has names of its own for its parts.
 """
 
 from dataclasses import dataclass
@@ -56,8 +56,7 @@ class Conversion:
     def is_in_place(self, format: OutputFormat) -> bool:
         """Whether tasks write at their offsets in the format's one file, so that no parts need joining."""
         may_borrow_parts = bool(self.previous and self.previous.receipts)
-        may_differ = bool(self.settings.user_steps)
-        return self.shares_a_disk and not (may_borrow_parts or may_differ) and format.bytes_per_example is not None
+        return self.shares_a_disk and not may_borrow_parts and format.bytes_per_example is not None
 
 
 def code_versions(settings: Settings) -> dict[str, str]:

@@ -243,7 +243,7 @@ class OutputFormat:
     # How many examples share a checksum. By default, all in a part.
     examples_per_block: int | None = None
     # For a single file whose examples all have the same size: that size. `estimate_size` must then be exact. On one
-    # machine with a disk, tasks write straight into such a file.
+    # machine with a disk, tasks write straight into such a file. So it must not hold a model's arrays, which may vary.
     bytes_per_example: Callable[[Settings], int] | None = None
     # What comes before a file's first part, from the recipe and its number of examples; and what comes after its last.
     header: Callable[[Recipe, int], bytes] | None = None

@@ -141,7 +141,10 @@ def _shares_a_disk(run: Run) -> bool:
     """Whether all workers may write into one file of the work folder at once."""
     if not urls.is_local(run.space.root):
         return False
-    return not mounts.is_fuse(run.space.url()) if run.channel.local else run.channel.has_coherent_disk
+    if run.channel.local:
+        return not mounts.is_fuse(run.space.url())
+    # A cluster may run a task again after the check, and nothing proves that --map would give the same pixels.
+    return run.channel.has_coherent_disk and not run.settings.map
 
 
 JOIN_LABELS = Step("JoinLabels", join_labels)

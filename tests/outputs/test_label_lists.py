@@ -37,7 +37,7 @@ def test_the_default_is_shards_and_readers_of_one_label_refuse_them(source, tmp_
     outcome = photos.build(source, tmp_path / "out", multi_label=True)
     assert {output.kind for output in outcome.outputs} == {"shard", "index", "side"}
     with pytest.raises(UsageError, match="gives an image with one label"):
-        tf_data.for_model(tmp_path / "out", model="resnet", batch_size=2)
+        tf_data.for_model(tmp_path / "out", model="resnet_v1", batch_size=2)
     assert main(["export", "tfds", str(tmp_path / "out")]) == 2 and "several labels" in capsys.readouterr().err
 
 

@@ -44,7 +44,7 @@ class Model:
         pass
 
     def __call__(self, batch):
-        return {"noise": np.random.default_rng().random((len(batch), 2), "float32")}
+        return {"noise": np.random.default_rng().random((len(batch), 2, 1, 1), "float32")}
 """
 
 
@@ -206,11 +206,12 @@ def test_a_rebuild_runs_the_model_only_on_tasks_that_changed(tmp_path, write_ste
     before = in_npy(photos.rebuild(folder, tmp_path / "out", **options).folder, ["noise"])["noise"]
     files.put(folder / "c3/063.jpg", make.jpeg(999))
     after = in_npy(photos.rebuild(folder, tmp_path / "out", **options).folder, ["noise"])["noise"]
-    assert (before == after).all(axis=1).tolist() == [True] * 48 + [False] * 16
+    assert (before == after).all(axis=(1, 2, 3)).tolist() == [True] * 48 + [False] * 16
     assert beam_pipeline.verify(tmp_path / "out").sound
 
 
-def test_two_runs_of_a_task_do_not_mix_their_bytes(source, place, write_step, monkeypatch):
+@pytest.mark.parametrize("write", ["npy,tfrecord", "npy,tfrecord,edm2"])
+def test_two_runs_of_a_task_do_not_mix_their_bytes(source, place, write_step, monkeypatch, write):
     convert, late = tasks.convert, []
 
     def twice(*given, **named):
@@ -228,7 +229,7 @@ def test_two_runs_of_a_task_do_not_mix_their_bytes(source, place, write_step, mo
     monkeypatch.setattr(tasks, "convert", twice)
     monkeypatch.setattr("beam_pipeline.conversion.assembly.assemble", after_late_runs)
     monkeypatch.setattr("beam_pipeline.stages.verify_outputs._repair", None)
-    out, options = f"{place}/out", {"compute": write_step(NOISY) + ":Model", "write": "npy,tfrecord", "batch_size": 4}
+    out, options = f"{place}/out", {"compute": write_step(NOISY) + ":Model", "write": write, "batch_size": 4}
     photos.build(files.put(f"{place}/in.tar", files.get(source)), out, **options)
     dataset = readers.ShardDataset(out)
     assert_same(stacked([dataset.columns(at) for at in range(60)], ["noise"]), in_npy(out, ["noise"]))

@@ -1,6 +1,6 @@
 """EDM2's zip as an output format: a PNG for each crop, or a latent from --compute, and the labels in `dataset.json`.
 
-Every member has the same size, so tasks can write at their own offsets, as they do in the binary.
+Every member has the same size. So tasks write PNGs at their own offsets, as they do in the binary.
 """
 
 from collections.abc import Callable, Iterator
@@ -157,7 +157,6 @@ def _format(kind: str, members: _Members) -> OutputFormat:
         ),
         depends_on_all_classes=False,
         examples_per_block=_IMAGES_PER_BLOCK,
-        bytes_per_example=members.size,
         trailer=partial(_trailer, members),
     )
 
@@ -186,6 +185,7 @@ EDM2 = replace(
     _format("edm2", _PNGS),
     read_images=_read_images,
     needs_crops=True,
+    bytes_per_example=_PNGS.size,
     default_recipe="adm",
     array_files=ArrayFiles(_for_writing, _latents_format),
 )
