@@ -22,6 +22,7 @@ from beam_pipeline.imaging.recipes import make_recipe, table_of
 from beam_pipeline.storage import urls
 from beam_pipeline.user_code import step
 from beam_pipeline.user_code.arguments import checked_arguments
+from beam_pipeline.user_code.captured import makes_an_object
 from beam_pipeline.user_code.step import UserStep
 
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
@@ -48,6 +49,8 @@ def checked_settings(given: Mapping[str, Any]) -> Settings:
     for required in ("input", "output"):
         if not values.get(required):
             raise UsageError(f"--{required} is required.")
+    if "map" in values and makes_an_object(step.load(values["map"])):
+        raise UsageError(f"--map {values['map'].name} is a class. Pass a function or an object, or use --compute.")
     if "compute" in values:
         values["compute_arg"] = checked_arguments(values["compute"], values.get("compute_arg", {}))
         values = values if "write" in values else _DEFAULTS_FOR_COMPUTE | values

@@ -90,10 +90,10 @@ def _check_array(names: Sequence[str], key: str, array: NDArray[Any]) -> None:
             f"--compute gave `{key}` the type {array.dtype} for {_described(names)}. "
             f"Return one of {', '.join(_DTYPES)}."
         )
-    if array.dtype.kind == "f" and (rows := np.isnan(array).reshape(len(names), -1).any(axis=1)).any():
+    if array.dtype.kind == "f" and (rows := ~np.isfinite(array).reshape(len(names), -1).all(axis=1)).any():
         raise DataError(
-            f"--compute gave a NaN in `{key}` for {names[int(rows.argmax())]}. Correct the model, or leave the image "
-            "out with --exclude."
+            f"--compute gave a NaN or an infinity in `{key}` for {names[int(rows.argmax())]}. Correct the model, or "
+            "leave the image out with --exclude."
         )
 
 

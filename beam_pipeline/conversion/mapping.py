@@ -22,6 +22,8 @@ from beam_pipeline.user_code import step
 from beam_pipeline.user_code.failures import blaming
 
 _TYPE_NAMES = {int: "int", float: "float", str: "text"}
+# A TFRecord has only float32, in which larger whole numbers lose digits.
+_MAX_EXACT_FLOAT = 2**24
 _OWN_KEYS = ("name", "image", "label")
 
 # A user's function need not be safe for threads.
@@ -137,6 +139,11 @@ def _as_type(name: str, value: Any, column: Column) -> Any:
         if item is None and column.type != "int":
             return "" if column.type == "text" else None
         if type(item) is int and column.type == "float":
+            if abs(item) > _MAX_EXACT_FLOAT:
+                raise DataError(
+                    f"--map gave {item} as `{column.name}` for {name}, and other images have None or a fraction there. "
+                    "A column of floats would round it. Return text, or an int for all."
+                )
             return float(item)
         if _TYPE_NAMES.get(type(item)) != column.type:
             raise wrong()
@@ -145,7 +152,8 @@ def _as_type(name: str, value: Any, column: Column) -> Any:
     def wrong() -> DataError:
         return DataError(
             f"--map gave {shorten(repr(value), 60)} as `{column.name}` for {name}, and other images have "
-            f"{'a list of ' if column.is_list else ''}{column.type} there. Return one type for all, as float(x) does."
+            f"{'a list of ' if column.is_list else ''}{column.type} there. Return one type for all, as float(x) does. "
+            'None counts as a float, so return "" for a missing text.'
         )
 
     if not column.is_list:

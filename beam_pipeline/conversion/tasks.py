@@ -129,10 +129,7 @@ def _check_libraries(conversion: Conversion) -> None:
 
 
 def _batch_memory(settings: Settings, needs: Needs, members: Sequence[Member]) -> NDArray[np.uint8]:
-    """Allocates a batch's tensors. The number of rows is the batch size, which is --batch-size for a model.
-
-    Otherwise it is lower for large images.
-    """
+    """Allocates a batch's tensors, a row for each image. Without a model, large images come in smaller batches."""
     tensor_bytes = settings.recipe.image_bytes if needs.tensor else 0
     largest = max(
         1, tensor_bytes, 4 * settings.recipe.size**2 * needs.keeps_crop, *(member.length for member in members)

@@ -169,7 +169,8 @@ def schema_warnings(folder: str, own: Manifest) -> Iterator[str]:
             yield (
                 f"Warning: this split and {other.split} differ in {' and in '.join(differences)}. "
                 f"Readers of {shared} take one schema for a dataset, and may omit those or open no split. "
-                "Build all with the same --boxes, --keep-columns and --classes."
+                "Build all with the same --boxes, --keep-columns and --classes"
+                + (", and the same steps." if own.identity.options.keys() & {"map", "compute"} else ".")
             )
 
 

@@ -23,7 +23,7 @@ from beam_pipeline.labels.candidate import (
     from_column,
     with_labels,
 )
-from beam_pipeline.labels.lists import ImageList, ListedTwice
+from beam_pipeline.labels.lists import ImageList
 from beam_pipeline.labels.numbering import IDS
 from beam_pipeline.sources import names
 from beam_pipeline.tables import columns, multi_hot, text
@@ -86,9 +86,14 @@ def column(parts: Sequence[ImageList], at: int) -> Candidate:
 
 def _fault(listed: ImageList, at: int) -> DataError | None:
     """Why a list's column `at` cannot give the labels, if there is a reason."""
-    if isinstance(listed.fault, ListedTwice) and not listed.fault_for_labels:
-        return multi_hot.doubt_about_rows(listed.table, listed.name, [at, *split_rows.split_columns(listed)])
-    return listed.fault
+    settings, table = listed.images.settings, listed.table
+    if listed.fault_for_labels or not settings.multi_label:
+        return listed.fault
+    taken = [at, *split_rows.split_columns(listed)]
+    if listed.fault and (doubt := multi_hot.doubt_about_rows(table, listed.name, taken)):
+        return doubt
+    kept = [x for given in settings.further_columns for x in columns.if_named(table, given)]
+    return None if settings.label_column else multi_hot.doubt_about_columns(table, listed.name, at, [*taken, *kept])
 
 
 def without_blanks(cells: Sequence[str]) -> pa.Array:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from beam_pipeline.config.options import flag_of
 from beam_pipeline.conversion import work_files
 from beam_pipeline.conversion.plan import Plan, write_plan
+from beam_pipeline.dataset.manifest import Column
 from beam_pipeline.errors import DataError
 from beam_pipeline.planning import box_files
 from beam_pipeline.planning.builds import Build
@@ -17,10 +18,12 @@ from beam_pipeline.sources.scans import Scan
 from beam_pipeline.tables import files
 
 
-def make_plan(build: Build, scans: Sequence[Scan], hashes: KnownHashes | None = None) -> Plan:
+def make_plan(
+    build: Build, scans: Sequence[Scan], hashes: KnownHashes | None = None, columns: Sequence[Column] = ()
+) -> Plan:
     """Joins the members in `scans` with their labels, and stores the plan in the work folder.
 
-    The splits of one --holdout may share their `hashes`.
+    The splits of one --holdout may share their `hashes`. `columns` are those of the other splits with the same --map.
     Raises DataError for any fault that the names and the lists show, or a sample under the user's steps.
     """
     inputs, members = build.inputs, catalogue.load(scans)
@@ -42,5 +45,5 @@ def make_plan(build: Build, scans: Sequence[Scan], hashes: KnownHashes | None = 
                 "To build the splits one by one, pass --split.",
             )
         raise
-    added = columns_of_steps(settings, members, joined)
+    added = columns_of_steps(settings, members, joined, columns)
     return write_plan(settings, members, joined, work_files.plan_url(build.run.space), added)

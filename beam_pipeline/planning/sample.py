@@ -1,8 +1,8 @@
 """Runs --map and --compute on a few images before the rest, to learn their columns and to find their faults early."""
 
-import json
+import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -24,6 +24,8 @@ from beam_pipeline.sources.catalogue import Catalogue
 from beam_pipeline.sources.fetch import fetch
 
 _ROUND_SIZE, _MAX_ROUNDS = 32, 16
+# One worker takes the sample, so it does not go through a whole large split.
+_MAX_DROPPED = 16_000
 # How many of the sample are converted twice, and how many the model gets.
 _REPEATED, _BATCH = 8, 2
 # An array's key becomes part of a file's name, and WebDataset reads those in lower case.
@@ -38,15 +40,18 @@ class _Sampled:
     tensor: NDArray[np.uint8]
 
 
-def columns_of_steps(settings: Settings, catalogue: Catalogue, joined: Joined) -> tuple[Column, ...]:
+def columns_of_steps(
+    settings: Settings, catalogue: Catalogue, joined: Joined, known: Sequence[Column]
+) -> tuple[Column, ...]:
     """The columns that --map adds to the kept ones, and then the arrays of --compute.
 
+    `known` has the columns that the same --map has given in the dataset's other splits, whose types it must keep.
     Raises DataError if a step fails on the sample, or gives what the outputs cannot store.
     """
     if not settings.user_steps:
         return ()
     sample = _sample(settings, catalogue, joined)
-    added = _added_by_map(settings, sample, joined.kept.columns) if settings.map else []
+    added = _added_by_map(settings, sample, joined.kept.columns, known) if settings.map else []
     arrays = _arrays(settings, sample[:_BATCH]) if settings.compute else []
     if added and not any(format.stores_columns for format in registry.written_by(settings)):
         storing = " or ".join(format.name for format in registry.FORMATS if format.stores_columns)
@@ -74,6 +79,11 @@ def _sample(settings: Settings, catalogue: Catalogue, joined: Joined) -> list[_S
         is_enough = len(sample) >= _REPEATED and not _untyped(sample)
         if sample and (is_enough or start + 1 >= _MAX_ROUNDS or not settings.map):
             break
+        if not sample and start * _ROUND_SIZE >= _MAX_DROPPED and settings.map:
+            raise DataError(
+                f"--map has kept none of {start * _ROUND_SIZE:,} images from all over the split. It must return the "
+                "example to keep one. To take very few, name them with --select."
+            )
     if not sample:
         raise DataError("Every image is bad, or dropped by --map or --min-size. Check them and the input.")
     return sample
@@ -103,9 +113,12 @@ def _convert(settings: Settings, facts: Facts, data: bytes) -> _Sampled:
     return _Sampled(facts, data, convert_image(settings, needs, facts, data, tensor), tensor)
 
 
-def _added_by_map(settings: Settings, sample: Sequence[_Sampled], kept: Sequence[Column]) -> list[Column]:
-    first, known = sample[0].image.columns, {column.name for column in kept}
-    added = [_column(key, [item.image.columns.get(key) for item in sample]) for key in first if key not in known]
+def _added_by_map(
+    settings: Settings, sample: Sequence[_Sampled], kept: Sequence[Column], known: Sequence[Column]
+) -> list[Column]:
+    keys = [key for key in sample[0].image.columns if all(key != column.name for column in kept)]
+    by_key = {column.name: column for column in known if not column.is_array}
+    added = [by_key.get(key) or _column(key, [item.image.columns.get(key) for item in sample]) for key in keys]
     for item in sample:
         mapping.as_stored(item.facts.name, item.image.columns, (*kept, *added))
     for item in sample[:_REPEATED]:
@@ -121,7 +134,7 @@ def _column(key: str, values: Sequence[Any]) -> Column:
     kind: Literal["int", "float", "text"] = "float"
     if present and isinstance(present[0], str):
         kind = "text"
-    elif items and all(isinstance(item, int | str) for item in items):
+    elif present and not any(isinstance(item, float | None) for item in items):
         kind = "int"
     return Column(key, kind, is_list)
 
@@ -129,18 +142,24 @@ def _column(key: str, values: Sequence[Any]) -> Column:
 def _refuse_other_result(settings: Settings, item: _Sampled) -> None:
     """Tasks run in any order, and some twice. So a function with chance or a memory would make no two runs alike."""
 
-    def exact(columns: Mapping[str, Any]) -> Any:  # Floats from a GPU may differ in their last digits.
-        return json.loads(json.dumps(columns), parse_float=lambda text: None)
-
     with suppress(Dropped):
         again = _convert(settings, item.facts, item.data)
         has_same_pixels = again.image.file == item.image.file and np.array_equal(again.tensor, item.tensor)
-        if has_same_pixels and exact(again.image.columns) == exact(item.image.columns):
+        if has_same_pixels and _are_alike(list(again.image.columns.items()), list(item.image.columns.items())):
             return
     raise DataError(
         f"--map gave another result when it got {item.facts.name} a second time. It must depend on the example alone, "
         'since work may be repeated. For chance, use random.Random(example["name"]).'
     )
+
+
+def _are_alike(one: Any, other: Any) -> bool:
+    """Whether two values are equal, but for the last digits of floats, which may vary on a GPU."""
+    if isinstance(one, list | tuple) and isinstance(other, list | tuple):
+        return len(one) == len(other) and all(map(_are_alike, one, other))
+    if isinstance(one, float) and isinstance(other, float):
+        return math.isclose(one, other, rel_tol=1e-3, abs_tol=1e-4)
+    return one == other
 
 
 def _arrays(settings: Settings, sample: Sequence[_Sampled]) -> list[Column]:

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from beam_pipeline.base.serial import digest
 from beam_pipeline.conversion import reuse, work_files
 from beam_pipeline.conversion.plan import Plan, expected_output, read_members
 from beam_pipeline.conversion.work_files import Conversion
 from beam_pipeline.dataset import class_table
 from beam_pipeline.dataset.class_table import ClassTable
-from beam_pipeline.dataset.manifest import LABELS
+from beam_pipeline.dataset.manifest import LABELS, Column, Identity
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.dataset.stored import store
 from beam_pipeline.guards import classes, leaks, multi_label, own_inputs, room
@@ -37,6 +38,8 @@ class _Known:
     contents: list[leaks.Contents]
     # By the name of a split that --holdout deals.
     hashes: dict[str, KnownHashes]
+    # The columns of the first split with each --map, by the `_map_of` its identity.
+    columns: dict[str, tuple[Column, ...]]
     # The class table of the first labelled split.
     leader: ClassTable | None = None
 
@@ -56,7 +59,8 @@ def join_labels(dataset: DatasetState[Listed]) -> DatasetState[Planned]:
     if len(reached) == len(dataset.splits):
         return dataset.with_splits(reached.values())
     others, kept = dataset.other_splits(), dataset.kept_splits()
-    known = _Known(others, [leaks.of_split(split) for split in (*others, *kept)], defaultdict(dict))
+    columns = {_map_of(split.manifest.identity): split.manifest.columns for split in (*others, *kept)}
+    known = _Known(others, [leaks.of_split(split) for split in (*others, *kept)], defaultdict(dict), columns)
     for number in classes.leader_first([split.run.settings for split in dataset.splits]):
         split = dataset.splits[number]
         if isinstance(split, Listed):
@@ -74,7 +78,9 @@ def _plan(listed: Listed, known: _Known) -> Planned | Finished:
     run, build, settings = listed.run, listed.build, listed.run.settings
     if known.leader and classes.follows_a_table(build.inputs.origin.identity):
         build = build.with_inputs(replace(build.inputs, tables=(known.leader,), earlier_table=None))
-    plan = make_plan(build, listed.scans.load(run.space), known.hashes[settings.split_in_source])
+    step, hashes = _map_of(build.inputs.origin.identity), known.hashes[settings.split_in_source]
+    plan = make_plan(build, listed.scans.load(run.space), hashes, known.columns.get(step, ()))
+    known.columns.setdefault(step, plan.schema.columns)
     build = build.noting(*_guard(build, plan, known))
     if settings.dry_run:
         return Finished(run, _outcome_of_dry_run(build, plan))
@@ -90,6 +96,10 @@ def _plan(listed: Listed, known: _Known) -> Planned | Finished:
     )
     room.make_room_to_convert(run, conversion)
     return Planned(build, store(run.space, conversion))
+
+
+def _map_of(identity: Identity) -> str:
+    return digest(identity.options.get("map"))
 
 
 def _guard(build: Build, plan: Plan, known: _Known) -> list[str]:

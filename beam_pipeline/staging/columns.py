@@ -75,6 +75,6 @@ def _refuse_conflicts(key: str, first_with: dict[str, str]) -> None:
 
 
 def _stand_in(first_with: dict[str, str]) -> Any:
-    """None is a missing float. Lists that are all empty are taken for lists of integers, as `labels` is."""
+    """None is a missing float. Lists that are all empty are taken for lists of integers."""
     item = 0.0 if _NONE in first_with else 0
     return [item] if _LIST in first_with else item

@@ -18,7 +18,7 @@ from beam_pipeline.base.wording import shorten
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset import workspace
 from beam_pipeline.dataset.index import NO_LABEL
-from beam_pipeline.dataset.manifest import Class
+from beam_pipeline.dataset.manifest import LABELS, Class
 from beam_pipeline.errors import DataError, StorageError
 from beam_pipeline.imaging import lookalikes
 from beam_pipeline.labels import classes
@@ -70,6 +70,11 @@ def write(folder: str, staged: Iterable[Pack], settings: Settings, class_list: b
     indexes: Sequence[int | list[int]]
     rows, indexes = labels.lists(rows, known) if settings.multi_label else (rows, labels.indexes(rows, known))
     found, is_labelled = columns.checked(rows), indexes[0] != NO_LABEL
+    if LABELS.name in found.names and not is_labelled:
+        raise DataError(
+            f"The elements have `{LABELS.name}` and no `label`. Pass multi_label=True to store those as their labels, "
+            "or rename the key to keep it as a column."
+        )
     schema = RecordSchema((SOURCE_NAME,), "label" if is_labelled else "", "zero", lists_classes=True)
     table = members.to_table(_members(folder, rows, indexes, class_list, found))
     data = members.serialise(records.with_schema(table, replace(schema, other_fields=found.names)))

@@ -3,6 +3,7 @@
 Multi-hot columns have a class each, with 1 where the image has it, and 0 or -1 where not, as CelebA's attributes do.
 """
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
@@ -10,8 +11,13 @@ from beam_pipeline.base import split_names
 from beam_pipeline.base.wording import option, shorten
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
-from beam_pipeline.tables import columns, json_rows, tags
+from beam_pipeline.tables import columns, json_rows, tags, text
 from beam_pipeline.tables.table import MAX_COLUMNS, Table
+
+_FRACTION = re.compile(r"-?0?\.\d+|\d(\.\d+)?e-\d+", re.ASCII | re.IGNORECASE)
+# Yes, no and unknown.
+_MAX_ANSWERS = 3
+_NUMBERING = "0123456789_ "
 
 
 def class_columns(table: Table, name: int | None, taken: Collection[int] = ()) -> list[int]:
@@ -66,16 +72,35 @@ def check_rows_fit_header(table: Table, name: int) -> None:
 def doubt_about_rows(table: Table, name: int | None, taken: Collection[int]) -> DataError | None:
     """The error for a list with a row per label in which a column may say that a label is absent, as Open Images' do.
 
-    `taken` has the columns of labels and of splits.
+    That is a column of fractions, such as a confidence, or one whose two or three values tell an image's rows apart,
+    such as `yes` and `no`. `taken` has the columns of labels and of splits.
     """
-    for at in set(columns.beside_names(table, name)).difference(taken):
-        cells = table.columns[at]
-        marks = set(map(tags.mark, set(cells)))
-        if marks & {0, -1} and 1 in marks and _has_marks(table, at):
-            row = next(row for row, cell in enumerate(cells) if tags.mark(cell) in (0, -1))
+    images = table.columns[name] if name is not None else range(len(table))
+    for at in sorted(set(columns.beside_names(table, name)).difference(taken)):
+        cells, values = table.columns[at], set(table.columns[at])
+        is_score = all(not cell or tags.mark(cell) in (-1, 0, 1) or _FRACTION.fullmatch(cell) for cell in values)
+        tells_rows_apart = len(values) <= _MAX_ANSWERS and len(set(zip(images, cells, strict=True))) > len(set(images))
+        if len(values) > 1 and (is_score or tells_rows_apart):
+            row = next(row for row, cell in enumerate(cells) if cell == min(filter(None, values)))
             return DataError(
-                f"{table.where(row)}: {cells[row]!r} in {columns.describe(table, at)} may mean that the image "
-                "lacks this row's label. If so, remove such rows, and else the column."
+                f"{table.where(row)}: {shorten(cells[row], 40)!r} in {columns.describe(table, at)} may mean that the "
+                "image lacks this row's label. Remove the rows of such labels, if any, and then the column."
+            )
+    return None
+
+
+def doubt_about_columns(table: Table, name: int | None, label: int, taken: Collection[int]) -> DataError | None:
+    """The error for a list in which a column beside `label` holds further labels, as `label2` may.
+
+    Such a column has the same header but for a number, or a class name that `label` has too.
+    """
+    classes = {cell for cell in set(table.columns[label]) if cell and text.integer(cell) is None}
+    stem = columns.header(table, label).rstrip(_NUMBERING)
+    for at in sorted(set(columns.beside_names(table, name)).difference(taken, [label])):
+        if (stem and columns.header(table, at).rstrip(_NUMBERING) == stem) or classes.intersection(table.columns[at]):
+            return DataError(
+                f"{table.file}: {columns.describe(table, at)} may hold further labels. Put an image's labels into one "
+                f"cell, with | between them, or pass {option('--label-column', columns.name_for_option(table, label))}."
             )
     return None
 

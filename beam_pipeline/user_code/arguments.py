@@ -2,12 +2,13 @@
 
 import inspect
 import os
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from beam_pipeline.base import serial
 from beam_pipeline.errors import UsageError
-from beam_pipeline.user_code.captured import definition_of
+from beam_pipeline.user_code.captured import definition_of, makes_an_object
 from beam_pipeline.user_code.step import UserStep, load
 
 _TRUTH = {"true": True, "false": False}
@@ -19,7 +20,7 @@ def checked_arguments(step: UserStep, given: Mapping[str, Any]) -> dict[str, Any
     Text stays text, unless the parameter's annotation or default is an int, a float or a bool.
     """
     model = load(step)
-    if not (inspect.isclass(definition_of(model)) and inspect.isclass(getattr(model, "func", model))):
+    if not (makes_an_object(model) and any("__call__" in vars(base) for base in definition_of(model).__mro__)):
         raise UsageError(
             f"--compute {step.name} must be a class with __init__(self, device) and __call__(self, batch)."
         )
@@ -47,6 +48,7 @@ def _converted(name: str, value: Any, parameter: inspect.Parameter | None) -> An
 
 
 def _kind_of(parameter: inspect.Parameter) -> type[Any]:
-    annotation = getattr(parameter.annotation, "__name__", str(parameter.annotation)).removesuffix(" | None")
     kinds: dict[str, type[Any]] = {kind.__name__: kind for kind in (bool, int, float, str)}
-    return kinds.get(annotation) or kinds.get(type(parameter.default).__name__, str)
+    # By its text, since an annotation may be a string. `Optional[int]` and `int | None` count as `int`.
+    words = set(re.findall(r"\w+", inspect.formatannotation(parameter.annotation))) - {"Optional", "Union", "None"}
+    return kinds.get(" ".join(words)) or kinds.get(type(parameter.default).__name__, str)

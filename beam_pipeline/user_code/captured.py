@@ -1,29 +1,25 @@
-"""What a function or class that is passed from Python is made of: its source, and the values that it has captured.
+"""What a function or class that is passed from Python is made of: its code, and the values that it has captured.
 
 Its file alone does not tell whether it has changed. `partial(tidy, 64)` and `partial(tidy, 32)` have one source, and so
-has a function before and after a notebook sets a variable that it reads.
+has a function before and after a script sets a variable that it reads. The user's own modules count as they are in
+memory, since that is what runs. Installed ones count by their names.
 """
 
-import enum
+import copyreg
+import dis
 import hashlib
 import inspect
 import linecache
-import logging
-import os
 import re
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
-_SHOWN_BY_REPR = (type(None), int, float, complex, str, bytes, range, slice, enum.Enum, os.PathLike)
+_SHOWN_BY_REPR = (type(None), int, float, complex, str, bytes)
 # What Python itself puts into a class.
 _BOOKKEEPING = re.compile(r"_abc_impl|__(dict|weakref|slotnames|annotations|dataclass_\w+|orig_bases|parameters)__")
-
-
-class Opaque(Exception):
-    """A captured value whose content cannot be told. The message says what it is."""
 
 
 def definition_of(step: Any) -> Any:
@@ -32,6 +28,11 @@ def definition_of(step: Any) -> Any:
         step = step.func if isinstance(step, partial) else step.__func__
     step = inspect.unwrap(step)
     return step if inspect.isroutine(step) or inspect.isclass(step) else type(step)
+
+
+def makes_an_object(step: Any) -> bool:
+    """Whether the step is a class, or a `partial` of one."""
+    return inspect.isclass(step.func if isinstance(step, partial) else step)
 
 
 def version_of(step: Any) -> str:
@@ -43,82 +44,109 @@ def version_of(step: Any) -> str:
 def text_of_definition(step: Any) -> str:
     """The text of the file or the notebook's cell that defines the step, or "" if that cannot be had."""
     definition = definition_of(step)
-    # A class does not know its file, but its methods do.
-    function = next(filter(inspect.isfunction, (definition, *getattr(definition, "__dict__", {}).values())), None)
-    if function is None:
-        return ""
-    path = inspect.unwrap(function).__code__.co_filename
-    linecache.checkcache(path)
-    return "".join(linecache.getlines(path))
+    # A class does not know its file, but its methods do. Some of a dataclass's are generated, and have none.
+    for function in filter(inspect.isfunction, (definition, *getattr(definition, "__dict__", {}).values())):
+        path = inspect.unwrap(function).__code__.co_filename
+        linecache.checkcache(path)
+        if lines := linecache.getlines(path):
+            return "".join(lines)
+    return ""
 
 
-def state_of(step: Any, *, lenient: bool) -> Any:
-    """The step's compiled code and all that it has captured, as JSON values. Other modules' code counts by its name.
-
-    Raises Opaque for a value such as a loaded model. With `lenient`, only that value's type counts.
-    """
-    import numpy as np  # Here, so that `--help` does not wait for it.
-
-    own_module, seen = definition_of(step).__module__, dict[int, Any]()
+def state_of(step: Any, own_modules: Collection[str]) -> Any:
+    """The step's compiled code and all that it has captured, as JSON values."""
+    # Each value's number by its id. The value is kept alive, so that no other gets that id.
+    seen: dict[int, tuple[int, Any]] = {}
 
     def state(value: Any) -> Any:
-        if isinstance(value, (*_SHOWN_BY_REPR, np.generic, np.ufunc, np.dtype)):
+        if type(value) in (*_SHOWN_BY_REPR, bool):
             return repr(value)
-        if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-            return [str(value.dtype), value.shape, hashlib.sha256(value.tobytes()).hexdigest()]
         if isinstance(value, set | frozenset):
-            return sorted(map(repr, map(state, value)))
-        if isinstance(value, types.ModuleType | logging.Logger):
-            return getattr(value, "__name__", "logger")
+            return sorted(repr(state_of(item, own_modules)) for item in value)
         if id(value) in seen:
-            return "seen"
-        seen[id(value)] = value  # Kept alive, so that no other value gets its id.
-        parts = _parts_of(value, own_module)
-        if parts is None and not lenient:
-            raise Opaque(f"an object of the class {type(value).__qualname__}")
-        return [type(value).__qualname__, *map(state, parts or ())]
+            return seen[id(value)][0]
+        if not isinstance(value, tuple):  # Whether equal tuples are one object is up to the compiler.
+            seen[id(value)] = (len(seen), value)
+        return [type(value).__qualname__, *map(state, _parts_of(value, own_modules))]
 
     return state(step)
 
 
-def _parts_of(value: Any, own_module: str) -> list[Any] | None:
-    """The values that `value` is made of, or None if they cannot be told."""
-    if isinstance(value, list | tuple):
+def _parts_of(value: Any, own_modules: Collection[str]) -> list[Any]:
+    """The values that `value` is made of."""
+    if type(value) in (list, tuple):
         return list(value)
-    if isinstance(value, dict):
+    if type(value) in (dict, types.MappingProxyType):
         return [part for item in value.items() for part in item]
-    if isinstance(value, re.Pattern):
-        return [value.pattern, value.flags]
-    if isinstance(value, partial):
-        return [value.func, list(value.args), value.keywords]
+    if isinstance(value, types.ModuleType):
+        return [value.__name__]
+    if isinstance(value, types.CodeType):
+        return [value.co_code, value.co_names, value.co_consts]
+    if inspect.isfunction(value):
+        return _parts_of_function(value, own_modules)
     if inspect.ismethod(value):
         return [value.__func__, value.__self__]
-    if isinstance(value, staticmethod | classmethod | property):
-        return [value.fget if isinstance(value, property) else value.__func__]
-    if isinstance(value, types.CodeType):
-        return [value.co_code, list(value.co_names), list(value.co_consts)]
-    if inspect.isfunction(value) and value.__globals__.get("__name__") == own_module:
-        used = {name: value.__globals__[name] for name in _names_in(value.__code__) if name in value.__globals__}
-        return [value.__code__, list(value.__defaults__ or ()), value.__kwdefaults__, used, *_closure_of(value)]
-    if inspect.isclass(value) and value.__module__ == own_module:
+    if isinstance(value, property | cached_property):
+        return [value.fget if isinstance(value, property) else value.func]
+    if inspect.isclass(value) and value.__module__ in own_modules:
         return [*value.__bases__, {name: x for name, x in vars(value).items() if not _BOOKKEEPING.fullmatch(name)}]
-    if inspect.isroutine(value) or inspect.isclass(value):
-        wrapped = getattr(value, "__wrapped__", None)
-        return [getattr(value, "__module__", ""), value.__name__, *([wrapped] if wrapped else _closure_of(value))]
-    if type(value).__module__ == own_module and hasattr(value, "__dict__"):
-        return [type(value), vars(value)]
-    return None
+    if inspect.isclass(value):
+        return [value.__module__, value.__qualname__]
+    if inspect.isroutine(value) and hasattr(value, "__wrapped__"):  # As under `staticmethod` or `lru_cache`.
+        return [value.__wrapped__]
+    return _parts_of_object(value)
 
 
-def _names_in(code: types.CodeType) -> Iterator[str]:
-    """The global names and attributes that the code uses, also in the functions inside it."""
-    yield from code.co_names
+def _parts_of_function(function: types.FunctionType, own_modules: Collection[str]) -> list[Any]:
+    closure = []
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # The variable has no value yet.
+            closure.append(cell.cell_contents)
+    if function.__globals__.get("__name__") not in own_modules:
+        return [function.__module__, function.__qualname__, closure]
+    instructions = list(_instructions(function.__code__))
+    names = [item.argval for item in instructions if item.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
+    used = {name: function.__globals__[name] for name in names if name in function.__globals__}
+    attributes = [item.argval for item in instructions if item.opname in ("LOAD_ATTR", "LOAD_METHOD")]
+    in_modules = list(_attributes_of_modules([*used.values(), *closure], attributes, set(own_modules)))
+    return [
+        function.__code__,
+        function.__defaults__,
+        function.__kwdefaults__,
+        vars(function),
+        used,
+        closure,
+        in_modules,
+    ]
+
+
+def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
+    """Those of the code, and of the functions inside it."""
+    yield from dis.get_instructions(code)
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _names_in(constant)
+            yield from _instructions(constant)
 
 
-def _closure_of(function: Callable[..., Any]) -> Iterator[Any]:
-    for cell in getattr(function, "__closure__", None) or ():
-        with suppress(ValueError):  # The variable has no value yet.
-            yield cell.cell_contents
+def _attributes_of_modules(values: list[Any], names: list[str], unvisited: set[str]) -> Iterator[Any]:
+    """What the user's modules among `values` hold under these names, as for `config.LIMIT`."""
+    for module in values:
+        if isinstance(module, types.ModuleType) and module.__name__ in unvisited:
+            unvisited.remove(module.__name__)
+            found = {name: vars(module)[name] for name in names if name in vars(module)}
+            yield found
+            yield from _attributes_of_modules(list(found.values()), names, unvisited)
+
+
+def _parts_of_object(value: Any) -> list[Any]:
+    """What a pickle of it would hold. Empty for such things as an open file, which hold no setting."""
+    if hasattr(value, "__array__"):  # The pickle of a PyTorch tensor has its address in memory.
+        with suppress(RuntimeError, TypeError):
+            if not (array := value.__array__()).dtype.hasobject:
+                return [str(array.dtype), array.shape, hashlib.sha256(array.tobytes()).hexdigest()]
+    try:
+        reducer = copyreg.dispatch_table.get(type(value))
+        reduced = reducer(value) if reducer else value.__reduce_ex__(4)
+    except TypeError:
+        return []
+    return [reduced] if isinstance(reduced, str) else [list(x) if isinstance(x, Iterator) else x for x in reduced]

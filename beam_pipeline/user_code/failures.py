@@ -20,9 +20,9 @@ def blaming(headline: str, kind: type[Error] = DataError) -> Iterator[None]:
     """
     try:
         yield
-    except UsageError:
-        raise
     except (Exception, SystemExit) as error:
+        if kind is UsageError and isinstance(error, UsageError):  # Our own, from finding the step.
+            raise
         shown = traceback.TracebackException.from_exception(error)
         shown.stack[:] = [
             frame

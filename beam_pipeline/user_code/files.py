@@ -24,8 +24,13 @@ class SourceFile:
     # The package that it lies in, or "" for a script; and the folder from which that or the script is imported.
     package: str
     root: str
-    # The user's own modules that it imports, directly or not: by name, the path and the SHA-256 of each.
+    # The modules of its folder or package that it imports, directly or not: by name, the path and the SHA-256 of each.
     imports: dict[str, tuple[str, str]]
+
+    @property
+    def own_imports(self) -> tuple[str, ...]:
+        """The names of those that a user may edit, and that can be loaded twice. An installed package has none."""
+        return () if _is_installed(Path(self.root)) else tuple(self.imports)
 
     @property
     def hash(self) -> str:
@@ -61,12 +66,20 @@ def of_loaded_module(module: types.ModuleType) -> SourceFile | None:
 
 def forget_imports(file: SourceFile) -> None:
     """Makes this process import the file's own modules anew. Raises ImportError if it has other versions of them."""
-    for name, (path, hash) in file.imports.items():
+    for path, hash in file.imports.values():
         if os.path.exists(path) and _hash_of(Path(path)) != hash:
             raise ImportError(f"{path} is not as it was when the build began")
-        if not path.endswith("__init__.py"):  # A package may hold extensions, which cannot be loaded twice.
-            sys.modules.pop(name, None)
+    for name in file.own_imports:
+        sys.modules.pop(name, None)
+        # A package without an `__init__.py` stays, and would go on handing out the old module.
+        package, _, attribute = name.rpartition(".")
+        if package in sys.modules and package not in file.imports:
+            vars(sys.modules[package]).pop(attribute, None)
     importlib.invalidate_caches()
+
+
+def _is_installed(root: Path) -> bool:
+    return root.name in ("site-packages", "dist-packages")
 
 
 def _if_source(path: str | None, package: str | None) -> SourceFile | None:
@@ -75,7 +88,7 @@ def _if_source(path: str | None, package: str | None) -> SourceFile | None:
 
 def _add_imports(file: Path, package: str, root: Path, found: dict[str, tuple[str, str]]) -> None:
     """Adds to `found` the modules below `root` that the file imports. In an installed package, only that package's."""
-    top = package.partition(".")[0] if root.name in ("site-packages", "dist-packages") else None
+    top = package.partition(".")[0] if _is_installed(root) else None
     for name in _imported_names(file, package):
         stem = root.joinpath(*name.split("."))
         path = next(filter(Path.is_file, (stem / "__init__.py", stem.with_suffix(".py"))), None)

@@ -12,8 +12,7 @@ import sys
 import threading
 import types
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -26,6 +25,8 @@ from beam_pipeline.user_code.files import SourceFile
 
 # A copy of the step goes with every job.
 _MAX_PICKLE_BYTES = 1 << 20
+_MAX_LOADED = 8
+_MODULE_PREFIX = "imagenet_beam_step_"
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class UserStep:
     # A hash of its code, and its `version` attribute as text.
     source: str = ""
     version: str = ""
+    # Whether the text of its code could be had.
+    has_source: bool = True
     # The file that defines it, if that is known.
     file: SourceFile | None = field(default=None, repr=False)
     # For a step that was passed from Python.
@@ -61,7 +64,7 @@ def resolve(flag: str, given: UserStep | str | Callable[..., Any]) -> UserStep:
         return given
     step = _named(flag, given) if isinstance(given, str) else _passed(flag, given)
     version = captured.version_of(load(step))
-    if not (step.source or version):
+    if not (step.has_source or version):
         raise UsageError(
             f"{flag} {step.name}: its source cannot be had, so a change to it would go unseen. Give it an attribute "
             '`version`, as in `step.version = "1"`, and change that whenever the step changes.'
@@ -75,7 +78,7 @@ def load(step: UserStep) -> Any:
         if step.token not in _loaded:
             if step.file and step.file.root not in sys.path:
                 sys.path.insert(0, step.file.root)
-            _loaded[step.token] = pickle.loads(step.pickled) if step.pickled else _run_file(step)
+            _keep(step.token, pickle.loads(step.pickled) if step.pickled else _run_file(step))
         return _loaded[step.token]
 
 
@@ -96,42 +99,35 @@ def _named(flag: str, text: str) -> UserStep:
 
 
 def _passed(flag: str, given: Callable[..., Any]) -> UserStep:
-    import cloudpickle
+    from beam_pipeline.user_code import pickling  # Here, so that `--help` does not wait for cloudpickle.
 
     definition = captured.definition_of(given)
     module = sys.modules.get(definition.__module__)
     file = files.of_loaded_module(module) if module else None
     name, text = definition.__qualname__, captured.text_of_definition(given)
-    try:
-        state = captured.state_of(given, lenient=bool(captured.version_of(given)))
-    except captured.Opaque as cause:
-        raise UsageError(
-            f"{flag} {name} uses {cause}, and a change to that would go unseen. Give it an attribute `version`, as in "
-            '`step.version = "1"`, and change that whenever the step changes.'
-        ) from None
+    own_modules = {
+        "__main__",
+        *(file.own_imports if file else ()),
+        *([definition.__module__] if file or not module else ()),
+    }
     advice = f"Put it in a file that makes what it needs, and pass {flag} FILE.py:NAME."
-    with blaming(f"{flag} {name} cannot be sent to workers. {advice}", UsageError), _by_value(module if file else None):
-        pickled = cloudpickle.dumps(given)
-    if len(pickled) > _MAX_PICKLE_BYTES:
-        raise UsageError(f"{flag} {name} holds over 1 MB of data, which every job would carry. {advice}")
-    step = UserStep(name, digest([file and file.hash, text, state]) if text else "", file=file, pickled=pickled)
-    _loaded[step.token] = given
+    with blaming(f"{flag} {name} cannot be sent to workers. {advice}", UsageError):
+        pickled = pickling.dumps(given, own_modules)
+        if len(pickled) > _MAX_PICKLE_BYTES:
+            raise UsageError(f"{flag} {name} holds over 1 MB of data, which every job would carry. {advice}")
+        source = digest([file and file.hash, text, captured.state_of(given, own_modules)])
+    step = UserStep(name, source, has_source=bool(text), file=file, pickled=pickled)
+    _keep(step.token, given)
     return step
 
 
-@contextmanager
-def _by_value(module: types.ModuleType | None) -> Iterator[None]:
-    """Within the block, a pickle holds this module's code. Else it names the module, whose file may have changed."""
-    import cloudpickle
-
-    if module is None or module.__name__ in cloudpickle.list_registry_pickle_by_value():
-        yield
-        return
-    cloudpickle.register_pickle_by_value(module)
-    try:
-        yield
-    finally:
-        cloudpickle.unregister_pickle_by_value(module)
+def _keep(token: str, loaded: Any) -> None:
+    """Keeps a loaded step, and lets go of the oldest. A notebook or a cluster's worker sees many builds."""
+    with _loading:
+        _loaded[token] = loaded
+        for old in list(_loaded)[:-_MAX_LOADED]:
+            del _loaded[old]
+            sys.modules.pop(_MODULE_PREFIX + old, None)
 
 
 def _run_file(step: UserStep) -> Any:
@@ -139,7 +135,7 @@ def _run_file(step: UserStep) -> Any:
     file, attribute = step.file, step.name.rpartition(":")[2]
     assert file
     files.forget_imports(file)
-    module = types.ModuleType(f"imagenet_beam_step_{step.token}")
+    module = types.ModuleType(_MODULE_PREFIX + step.token)
     module.__file__, module.__package__ = file.path, file.package
     sys.modules[module.__name__] = module  # Dataclasses and `inspect` look a class's module up there.
     # For tracebacks on a machine that lacks the file. Without a time, the entry never counts as outdated.

@@ -163,6 +163,9 @@ def test_real_readers_open_the_lists_and_the_output_is_a_source_again(source, li
         (marks(header="image,target,cat,dog\n"), "--label-column target"),
         (json.dumps([{"file": x} | {f"c{at}": 1 for at in range(70)} for x in TRUTH]), "too many columns"),
         (row_per_label("image,label,Confidence\n", "{},{},1\n") + "im1.jpg,dog,0\n", "'0' in column 3 (Confidence)"),
+        (row_per_label("image,label,score\n", "{},{},0.9\n") + "im1.jpg,dog,0.0\n", "'0.0' in column 3 (score)"),
+        (row_per_label("image,label,there\n", "{},{},yes\n") + "im1.jpg,dog,no\n", "'no' in column 3 (there)"),
+        ("image,label,label2\n" + "".join(f"{x},cat,dog\n" for x in TRUTH), "column 3 (label2) may hold further"),
     ],
     ids=lambda value: value[:30] if "\n" not in value else "",
 )

@@ -341,7 +341,7 @@ COLUMNS = {
     "count": [2**62, -3],
     "score": [0.1, None],
     "unknown": [None, None],
-    "labels": [[3], []],
+    "numbers": [[3], []],
     "nothing": [[], []],
     "tags": [["1", "b"], ["2"]],
 }
@@ -355,6 +355,11 @@ def test_columns_keep_their_values_and_types(tmp_path, format):
     assert [repr(sorted(row.items())) for row in stored] == [repr(sorted(row.items())) for row in cells]
     types = {x["name"]: (x["type"], x["is_list"]) for x in files.manifest(tmp_path)["columns"]}
     assert (types["unknown"], types["nothing"]) == (("float", False), ("int", True))
+
+
+def test_lists_of_labels_are_not_stored_as_an_unlabelled_split(tmp_path):
+    with pytest.raises(DataError, match=r"have `labels` and no `label`. Pass multi_label=True"):
+        write(some(2, label=-1, labels=[1]), tmp_path)
 
 
 def test_numpy_values_are_stored_as_numbers_and_lists(tmp_path):

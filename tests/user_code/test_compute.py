@@ -262,7 +262,8 @@ def test_a_damaged_part_is_computed_again_for_all_outputs(source, tmp_path, writ
         ("{'e': x @ x.T}", r"gave e \(1 float32\) for c2/002.jpg, and for other images e \(2 float32\)"),
         ("{'e': x.astype('float64') if len(x) == 28 else x}", r"gave e \(3 float64\) for the 28 images from c2/"),
         ("{'e': x} | ({'f': x} if len(x) == 28 else {})", r"gave e \(3 float32\) and f \(3 float32\) for the 28"),
-        ("{'e': np.where(np.arange(len(x))[:, None] == 30, np.nan, x)}", "gave a NaN in `e` for c2/002.jpg"),
+        ("{'e': np.where(np.arange(len(x))[:, None] == 30, np.nan, x)}", "a NaN or an infinity in `e` for c2/002.jpg"),
+        ("{'e': x + np.inf}", "a NaN or an infinity in `e` for c0/000.jpg"),
         ("{'e': ['a'] * len(x)}", "gave `e` the type <U1"),
         ("{'../e': x}", "returns '../e'. A key names files"),
         ("{'labels': x}", "`labels`, which the outputs already use"),
@@ -284,6 +285,8 @@ def test_a_wrong_result_is_an_error_that_names_the_images(source, tmp_path, writ
         ({"write": "binary,npy", "store": "none"}, "binary holds only images"),
         ({"compute": None, "store": "none"}, "it needs --compute"),
         ({"compute": lambda batch: batch}, "must be a class"),
+        ({"compute": type("Idle", (), {"version": 1})}, "must be a class with"),
+        ({"map": type("Idle", (), {"version": 1})}, "Idle is a class"),
         ({"compute_arg": "scal=2"}, "unexpected keyword argument 'scal'"),
         ({"compute_arg": "scale"}, "name each keyword once"),
         ({"compute_arg": "scale=much"}, "scale must be float, not 'much'"),
@@ -296,11 +299,11 @@ def test_wrong_options_are_refused(source, tmp_path, model, options, message):
 
 
 def test_an_argument_takes_its_parameters_type(source, tmp_path, write_step):
-    path = write_step(NOISY.replace("device)", "device, name, layers: int, half=True, **more)"))
-    flags = [f"--compute-arg={item}" for item in ("name=1.10", "layers=3", "half=False", "other=a=b,c")]
+    path = write_step(NOISY.replace("device)", "device, name, layers: int, wide: 'Optional[bool]', half=True, **more)"))
+    flags = [f"--compute-arg={item}" for item in ("name=1.10", "layers=3", "wide=false", "half=False", "other=a=b,c")]
     assert main(["build", f"--input={source}", f"--output={tmp_path}/out", f"--compute={path}:Model", *flags]) == 0
     stored = files.manifest(tmp_path / "out")["identity"]["options"]["compute_arg"]
-    assert stored == {"name": "1.10", "layers": 3, "half": False, "other": "a=b,c"}
+    assert stored == {"name": "1.10", "layers": 3, "wide": False, "half": False, "other": "a=b,c"}
 
 
 def test_a_machines_processes_take_its_gpus_in_turn(tmp_path):

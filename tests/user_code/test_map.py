@@ -140,6 +140,8 @@ def test_a_source_that_was_copied_over_itself_is_unchanged_although_images_were_
         (lambda x: x | {"a": 1} if x["label"] == 3 else x, "gives a for some images and not for others, such as c3/"),
         (lambda x: x | {"image/encoded": 1}, "`image/encoded`, which the outputs already use"),
         (lambda x: x | {"image": x["image"].rotate(random.random() * 90)}, "gave another result"),
+        (lambda x: x | {"a": random.random()}, "gave another result"),
+        (lambda x: x | {"a": 2**62 + 1 if x["label"] else None}, "A column of floats would round it"),
         (lambda x: None, "Every image is bad, or dropped"),
     ],
 )
@@ -158,6 +160,26 @@ def test_a_type_is_found_although_most_values_are_missing(tmp_path):
     photos.build(source, tmp_path / "out", map=rare, write="webdataset", labels_from="none")
     found = [x.others for x in outputs.read(tmp_path / "out", "webdataset")]
     assert (found[0], found[101]) == ({"tags": [], "n": None}, {"tags": ["x"], "n": 3.0})
+
+
+def test_a_datasets_splits_get_the_same_types(tmp_path):
+    source = photos.put(tmp_path / "in", photos.of_classes("train/", a=4, b=4) | photos.of_classes("val/", a=2, b=2))
+
+    def describe(example):
+        is_train = example["name"].startswith("train")
+        return example | {"note": "x" if is_train else None, "score": 0.5 if is_train else 0}
+
+    photos.build(source, tmp_path / "out", map=describe, write="parquet")
+    assert files.manifest(tmp_path / "out", "train")["columns"] == files.manifest(tmp_path / "out")["columns"]
+    assert repr(outputs.read(tmp_path / "out", "parquet")[0].others) == "{'note': '', 'score': 0.0}"
+    with pytest.raises(DataError, match=r"gave 0\.5 as `n` for val/.*other images have int"):
+        photos.build(source, tmp_path / "two", map=lambda x: x | {"n": 0.5 if "val" in x["name"] else 0})
+
+
+def test_a_large_split_is_not_searched_to_its_end_for_an_image_that_is_kept(source, tmp_path, monkeypatch):
+    monkeypatch.setattr("beam_pipeline.planning.sample._MAX_DROPPED", 32)
+    with pytest.raises(DataError, match="has kept none of 32 images"):
+        photos.build(source, tmp_path / "out", map=lambda example: None)
 
 
 def test_new_keys_are_refused_if_no_output_would_hold_them(source, tmp_path):
@@ -196,12 +218,11 @@ def test_an_exception_shows_the_users_traceback_and_finished_work_is_kept(source
     assert (outcome["count"], outcome["skipped"]) == (60, {}) and outcome["reused"] > 0
 
 
-@pytest.mark.parametrize("error", [BadImage("x"), SystemExit(0), MemoryError()])
+@pytest.mark.parametrize("error", [BadImage("x"), UsageError("x"), SystemExit(0), MemoryError()])
 def test_no_exception_is_taken_for_a_bad_image(source, tmp_path, error):
     def fail(example):
         raise error
 
-    fail.version = 1
     with pytest.raises(DataError, match=f"(?s)failed on c0/000.jpg.*{type(error).__name__}"):
         photos.build(source, tmp_path / "out", map=fail, on_bad_image="skip")
 
