@@ -2,7 +2,6 @@
 
 import copy
 import json
-import math
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from PIL import Image
 
 from beam_pipeline.base.wording import listed, shorten
 from beam_pipeline.config.settings import Settings
+from beam_pipeline.dataset.cells import MAX_EXACT_FLOAT, plain_item
 from beam_pipeline.dataset.index import NO_LABEL
 from beam_pipeline.dataset.manifest import LABELS, Column
 from beam_pipeline.errors import DataError
@@ -22,8 +22,6 @@ from beam_pipeline.user_code import step
 from beam_pipeline.user_code.failures import blaming
 
 _TYPE_NAMES = {int: "int", float: "float", str: "text"}
-# A TFRecord has only float32, in which larger whole numbers lose digits.
-_MAX_EXACT_FLOAT = 2**24
 _OWN_KEYS = ("name", "image", "label")
 
 # A user's function need not be safe for threads.
@@ -113,25 +111,20 @@ def _check_result(settings: Settings, facts: Facts, result: Any, given: Image.Im
 
 
 def _plain(name: str, key: Any, value: Any, *, may_be_list: bool = True) -> Any:
-    """A value as an int, a float, a str, None, or a list of those. NaN becomes None, and a bool 0 or 1."""
+    """One of the function's values as a `plain_item`, or a list of those. Raises DataError for any other."""
     if not (isinstance(key, str) and key.isprintable() and key):
         raise DataError(f"--map returned the key {shorten(repr(key))} for {name}. A column's name must be text.")
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, list | tuple) and may_be_list:
         return [_plain(name, key, item, may_be_list=False) for item in value]
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return None
-    if isinstance(value, int) and -(2**63) <= value < 2**63:
-        return int(value)
-    if isinstance(value, float) and math.isfinite(value):
-        return float(value)
-    if isinstance(value, str) and value.encode(errors="ignore").decode() == value:
-        return str.__str__(value)
-    raise DataError(
-        f"--map gave {shorten(repr(value), 60)} ({type(value).__name__}) as `{key}` for {name}. A column holds 64-bit "
-        "integers, finite floats or text, or a flat list of those. Arrays are for --compute."
-    )
+    try:
+        return plain_item(value)
+    except ValueError as error:
+        raise DataError(
+            f"--map gave {shorten(repr(value), 60)} ({type(value).__name__}) as `{key}` for {name}. A column holds "
+            "64-bit integers, finite floats or text, or a flat list of those. Arrays are for --compute."
+        ) from error
 
 
 def _as_type(name: str, value: Any, column: Column) -> Any:
@@ -139,7 +132,7 @@ def _as_type(name: str, value: Any, column: Column) -> Any:
         if item is None and column.type != "int":
             return "" if column.type == "text" else None
         if type(item) is int and column.type == "float":
-            if abs(item) > _MAX_EXACT_FLOAT:
+            if abs(item) > MAX_EXACT_FLOAT:
                 raise DataError(
                     f"--map gave {item} as `{column.name}` for {name}, and other images have None or a fraction there. "
                     "A column of floats would round it. Return text, or an int for all."

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from beam_pipeline.base.wording import choices, shorten
+from beam_pipeline.dataset.cells import MAX_EXACT_FLOAT
 from beam_pipeline.dataset.manifest import Column
 from beam_pipeline.errors import DataError
 from beam_pipeline.labels.images import Images
@@ -23,8 +24,6 @@ _DECIMAL_COMMA = re.compile(r"-?[\d.]+,\d+", re.ASCII)
 # How spreadsheets, pandas and R write a missing number. JSON has no infinity either.
 _MISSING = re.compile(r"|nan|na|#?n/a|null|none|-?inf", re.IGNORECASE)
 _TYPE_WORDS = {"int": "whole numbers", "float": "fractions", "text": "text"}
-# TFRecords have only float32, in which larger whole numbers lose digits.
-_MAX_EXACT_FLOAT = 2**24
 
 
 @dataclass(frozen=True)
@@ -126,7 +125,7 @@ def _type_of(items: Sequence[Any]) -> Literal["int", "float", "text"]:
     types = set(map(type, items))
     if types == {int}:
         return "int"
-    is_too_large = float not in types and any(type(item) is int and abs(item) > _MAX_EXACT_FLOAT for item in items)
+    is_too_large = float not in types and any(type(item) is int and abs(item) > MAX_EXACT_FLOAT for item in items)
     return "text" if str in types or is_too_large or types <= {type(None)} else "float"
 
 

@@ -72,10 +72,10 @@ def columns_of_steps(
 def _sample(settings: Settings, catalogue: Catalogue, joined: Joined) -> list[_Sampled]:
     """Converts images from all over the split, in rounds, until enough are left to tell each column's type."""
     count, sample = len(joined.members), list[_Sampled]()
-    stride = -(-count // (_ROUND_SIZE if settings.map else _BATCH))
+    stride = math.ceil(count / (_ROUND_SIZE if settings.map else _BATCH))
     for start in range(stride):
         converted = _converted(settings, catalogue, joined, range(start, count, stride))
-        sample += (item for item in converted if len(sample) < _ROUND_SIZE or _types_more(sample, item))
+        sample += (item for item in converted if len(sample) < _ROUND_SIZE or _shows_a_new_type(sample, item))
         is_enough = len(sample) >= _REPEATED and not _untyped(sample)
         if sample and (is_enough or start + 1 >= _MAX_ROUNDS or not settings.map):
             break
@@ -94,7 +94,7 @@ def _untyped(sample: Sequence[_Sampled]) -> set[str]:
     return {key for key in sample[0].image.columns if all(x.image.columns.get(key) in (None, []) for x in sample)}
 
 
-def _types_more(sample: Sequence[_Sampled], item: _Sampled) -> bool:
+def _shows_a_new_type(sample: Sequence[_Sampled], item: _Sampled) -> bool:
     return _untyped([*sample, item]) != _untyped(sample)
 
 
@@ -141,7 +141,6 @@ def _column(key: str, values: Sequence[Any]) -> Column:
 
 def _refuse_other_result(settings: Settings, item: _Sampled) -> None:
     """Tasks run in any order, and some twice. So a function with chance or a memory would make no two runs alike."""
-
     with suppress(Dropped):
         again = _convert(settings, item.facts, item.data)
         has_same_pixels = again.image.file == item.image.file and np.array_equal(again.tensor, item.tensor)

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from beam_pipeline.base.wording import shorten
+from beam_pipeline.dataset.cells import MAX_EXACT_FLOAT
 from beam_pipeline.errors import DataError
 from beam_pipeline.staging.packs import Row
 
 # The kinds of value, as a message words them.
 _LIST, _SINGLE, _TEXT, _NONE = "a list", "a single value", "text", "None"
 _NUMBER, _FRACTION, _LARGE = "a number", "a fraction", "a large whole number"
-# A column with gaps or fractions is one of floats. In a TFRecord's, larger whole numbers lose digits.
-_MAX_EXACT_FLOAT = 2**24
 # The kinds that cannot share a column, each pair with its way out.
 _CONFLICTS = {
     (_LIST, _SINGLE): "Give every element a list, which may be empty",
@@ -61,7 +60,7 @@ def _kinds(cell: Any) -> Iterator[str]:
     types = set(map(type, items))
     for kind in types:
         yield from {str: (_TEXT,), int: (_NUMBER,), float: (_NUMBER, _FRACTION), type(None): (_NONE,)}[kind]
-    if int in types and any(type(item) is int and abs(item) > _MAX_EXACT_FLOAT for item in items):
+    if int in types and any(type(item) is int and abs(item) > MAX_EXACT_FLOAT for item in items):
         yield _LARGE
 
 

@@ -1,6 +1,5 @@
 """Checking one element of a user's PCollection, and turning its values into plain Python ones."""
 
-import math
 import reprlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from beam_pipeline.base.wording import examples, shorten
+from beam_pipeline.dataset.cells import plain_item
 from beam_pipeline.dataset.index import NO_LABEL
 from beam_pipeline.errors import DataError
 from beam_pipeline.sources import names, records
@@ -108,20 +108,16 @@ def _items_of(key: str, array: Any) -> Any:
 
 
 def _item(key: str, value: Any) -> float | str | None:
-    """One value. NaN is a missing number, and so becomes None. True and False become 1 and 0."""
     item = _items_of(key, value) if isinstance(value, np.generic) else value
-    if item is None or (isinstance(item, float) and math.isnan(item)):
-        return None
     if isinstance(item, str):
         return _text(item, f"`{key}`")
-    if isinstance(item, float) and math.isfinite(item):
-        return float(item)
-    if isinstance(item, int) and -(2**63) <= item < 2**63:
-        return int(item)
-    raise ValueError(
-        f"`{key}` has {_shown(value)}. A column holds 64-bit integers, finite floats, text, or flat lists of those. "
-        "Convert it, or remove the key"
-    )
+    try:
+        return plain_item(item)
+    except ValueError as error:
+        raise ValueError(
+            f"`{key}` has {_shown(value)}. A column holds 64-bit integers, finite floats, text, or flat lists of "
+            "those. Convert it, or remove the key"
+        ) from error
 
 
 def _text(text: str, what: str) -> str:

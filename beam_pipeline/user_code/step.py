@@ -25,6 +25,7 @@ from beam_pipeline.user_code.files import SourceFile
 
 # A copy of the step goes with every job.
 _MAX_PICKLE_BYTES = 1 << 20
+# How many steps a process keeps loaded.
 _MAX_LOADED = 8
 _MODULE_PREFIX = "imagenet_beam_step_"
 
