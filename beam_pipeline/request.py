@@ -36,6 +36,7 @@ def dataset_settings(
         replace(config, defaults=with_loaded_steps(config.defaults), splits=tables),
         with_loaded_steps(flags),
     )
+    config, flags = layering.with_download(config, flags)
     config = layering.with_coded_splits(config, flags, versioned=versioned)
     if layering.is_dataset(config, flags):
         settings = _of_dataset(config, flags, versioned)

@@ -64,9 +64,9 @@ def _description(settings: Settings, catalogue: Catalogue, by_split: Mapping[str
     }
     images = labelling.with_known_classes(find_images(settings, catalogue), given)
     found = gather(images, given)
-    kinds = Counter(names.extension(images.names[number]) or "no extension" for number in images.other_files())
+    kinds = Counter(names.extension(name) or "no extension" for name in images.other_files().values())
     others = f" ({examples((f'{kind}: {count:,}' for kind, count in kinds.most_common()), 6)})" if kinds else ""
-    yield f"{counted(len(images.numbers), 'image')}, and {counted(kinds.total(), 'other file')}{others}"
+    yield f"{counted(images.count, 'image')}, and {counted(kinds.total(), 'other file')}{others}"
     yield from _section("Folders", _folders(images))
     unused = [*(file.member for file in found.lists.others), *found.lists.unread]
     lists = [line for listed in found.lists.of_images[:_MAX_LISTS] for line in _list(listed)]
@@ -107,7 +107,7 @@ def _section(title: str, lines: Sequence[str]) -> list[str]:
 
 def _folders(images: Images) -> list[str]:
     """The folders at the greatest depth at which they are still few, with what lies below each."""
-    counts = Counter(names.folder(images.names[number]) for number in images.numbers)
+    counts = Counter(map(names.folder, images.names.at(images.numbers)))
 
     def top(folder: str, depth: int) -> str:
         return "".join(f"{part}/" for part in folder.split("/")[:-1][:depth])
@@ -139,7 +139,7 @@ def _split_names(images: Images, lists: Sequence[ImageList]) -> list[str]:
     for split in split_names.USUAL:
         with suppress(DataError):  # The source has no such split.
             own = find_images(replace(images.settings, split=split), images.catalogue)
-            found += [split] if len(own.numbers) < len(images.numbers) else []
+            found += [split] if own.count < images.count else []
     with suppress(DataError):  # The verdict names the fault.
         written = {part.split for part in split_rows.parts(lists, images.is_taken, images) if part.members.any()}
         found += sorted(split_names.usual(name) or name for name in written) if len(written) > 1 else []

@@ -302,8 +302,10 @@ def _check_together(settings: Settings) -> None:
             raise UsageError(f"--folder-level takes a number from 1, last or path, not {settings.folder_level!r}.")
         if settings.label_column or settings.labels_from not in ("auto", "folders"):
             raise UsageError("--folder-level takes labels from folders, so it excludes the options for other labels.")
-    if settings.labels_from == "none" and (settings.per_class or settings.only_classes):
-        raise UsageError("--per-class and --only-classes need labels, so they exclude --labels-from none.")
+    if settings.labels_from == "none" and (settings.per_class or settings.only_classes or settings.min_class_size):
+        raise UsageError(
+            "--per-class, --only-classes and --min-class-size need labels, so they exclude --labels-from none."
+        )
     if settings.jpeg_quality > _MAX_QUALITY:
         raise UsageError(f"--quality must be from 1 to {_MAX_QUALITY}, not {settings.quality}.")
     for flag, value in (("--shrink", settings.shrink), ("--boxes", settings.boxes)):

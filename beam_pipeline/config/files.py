@@ -47,6 +47,8 @@ class Config:
     # The `[splits.NAME]` tables.
     splits: dict[str, dict[str, Any]] = field(default_factory=dict)
     keep: Any = None
+    # The `[[one_of]]` tables: top-level keys for each download that the dataset may be built from.
+    one_of: tuple[dict[str, Any], ...] = ()
 
 
 def load(config: Location | Mapping[str, Any] | None, dataset: str | None) -> Config:
@@ -114,6 +116,7 @@ def _check_depth(text: str, url: str) -> None:
 def _checked(table: Mapping[str, Any], name: str) -> Config:
     defaults = _with_underscores(table)
     keep, tables = defaults.pop("keep", None), defaults.pop("splits", {})
+    one_of = _checked_downloads(defaults.pop("one_of", []), name)
     for key, value in defaults.items():
         if isinstance(value, Mapping) and (key == "split" or split_names.is_split(key)):
             raise UsageError(f"{name}: write a split's table as [splits.{'NAME' if key == 'split' else key}].")
@@ -128,7 +131,17 @@ def _checked(table: Mapping[str, Any], name: str) -> Config:
         if misplaced := next((key for key in _ONLY_AT_THE_TOP if key in own), None):
             raise UsageError(f"{place}: {misplaced} holds for all splits. Move it above the first table.")
         _check_options(own, place, split)
-    return Config(name, defaults, splits, keep)
+    return Config(name, defaults, splits, keep, one_of)
+
+
+def _checked_downloads(tables: Any, name: str) -> tuple[dict[str, Any], ...]:
+    if not isinstance(tables, list) or not all(
+        isinstance(x, Mapping) and isinstance(x.get("input"), str) for x in tables
+    ):
+        raise UsageError(f'{name}: write each download as a table [[one_of]], with input = "FILE" below it.')
+    for table in tables:
+        _check_options(_with_underscores(table), f"{name}, [[one_of]]")
+    return tuple(map(_with_underscores, tables))
 
 
 def _with_underscores(table: Mapping[str, Any]) -> dict[str, Any]:

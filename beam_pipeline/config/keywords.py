@@ -33,6 +33,7 @@ class BuildOptions(TypedDict, total=False):
     per_class: int | None
     min_size: int | None
     only_classes: Location | None
+    min_class_size: int | None
     encoding: str | None
     holdout: Mapping[str, float | str] | str | Sequence[str] | None
     holdout_by: str | int | None

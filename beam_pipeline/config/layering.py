@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from beam_pipeline import storage
 from beam_pipeline.base import split_names
 from beam_pipeline.config.checking import check_option, checked_holdout, checked_split_codes
 from beam_pipeline.config.files import Config
@@ -19,7 +20,7 @@ PLACEHOLDER = "{input}"
 
 # One flag in place of several splits' own values would give them the same images or labels.
 _TELLING_SPLITS_APART = ("input", "include", "select", "label_file")
-_NARROWING = ("include", "select", "exclude", "only_classes")
+_NARROWING = ("include", "select", "exclude", "only_classes", "min_class_size")
 # What a held-out split may set for itself. All else it shares with its source, or an image could land in both.
 _OWN_TO_A_HELD_OUT_SPLIT = frozenset(
     {name for name, option in OPTIONS.items() if option.group == OPTIONS["output"].group} - {"seed"}
@@ -45,6 +46,27 @@ class Layered:
     splits: dict[str, SplitOptions]
     # The one that --split picks, if any.
     picked: str | None
+
+
+def with_download(config: Config, flags: Mapping[str, Any]) -> tuple[Config, Mapping[str, Any]]:
+    """The config with the options of the `[[one_of]]` table whose file exists, and the flags that go with that.
+
+    --input names the folder that the file is in, or the file itself. Raises UsageError unless just one table fits.
+    """
+    if not config.one_of:
+        return config, flags
+    given = _one_folder(config, flags.get("input", config.defaults.get("input")))
+    by_name = {urls.base_name(table["input"]): table for table in config.one_of}
+    files = {name: urls.normalise(table["input"].replace(PLACEHOLDER, given)) for name, table in by_name.items()}
+    if urls.base_name(given) in by_name:
+        files = {urls.base_name(given): given}
+    found = [name for name, url in files.items() if storage.stat(url)]
+    if not found:
+        raise UsageError(f"{config.name} needs {' or '.join(map(urls.display, files.values()))}. Check --input.")
+    if found[1:]:
+        raise UsageError(f"{config.name} can be built from {' or '.join(found)}. Pass one of those files as --input.")
+    defaults = config.defaults | by_name[found[0]] | {"input": files[found[0]]}
+    return replace(config, defaults=defaults, one_of=()), _without(flags, "input")
 
 
 def with_coded_splits(config: Config, flags: Mapping[str, Any], *, versioned: bool) -> Config:
@@ -124,12 +146,16 @@ def _without(options: Mapping[str, Any], *names: str) -> dict[str, Any]:
     return {name: value for name, value in options.items() if name not in names}
 
 
-def _with_folder(config: Config, given: Any) -> Config:
-    """The config with the top-level input in place of each `PLACEHOLDER`."""
+def _one_folder(config: Config, given: Any) -> str:
     folders: Sequence[str] = check_option("input", given) if given else ()
     if len(folders) != 1 or PLACEHOLDER in folders[0]:
         raise UsageError(f"{config.name} looks for its files in one folder or prefix. Name that with --input.")
-    folder = urls.normalise(folders[0]).rstrip("/")
+    return urls.normalise(folders[0]).rstrip("/")
+
+
+def _with_folder(config: Config, given: Any) -> Config:
+    """The config with the top-level input in place of each `PLACEHOLDER`."""
+    folder = _one_folder(config, given)
 
     def filled(value: Any) -> Any:
         return (

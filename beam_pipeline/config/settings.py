@@ -71,6 +71,9 @@ class Settings:
     only_classes: str | None = _input(
         "keep only the classes that this list names, numbered in its order", "FILE", _AS_INPUT
     )
+    min_class_size: int | None = _input(
+        "keep only the classes with at least N images, and number those anew", "N", _WHEN_SET
+    )
     encoding: str | None = _input("of lists and of names in archives, where they are not Unicode", "NAME", _WHEN_SET)
     holdout: dict[str, float] = _input(
         "move a share of each class, or N images, to another split; may repeat", "NAME=SHARE", _WHEN_SET, default={}

@@ -6,10 +6,10 @@ The cuts depend on the input and the options, never on the workers, so neither d
 import hashlib
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import accumulate, pairwise
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 
 from beam_pipeline import storage
 from beam_pipeline.base.checksums import crc32c
-from beam_pipeline.base.serial import canonical, digest
+from beam_pipeline.base.serial import canonical, digest, to_plain
+from beam_pipeline.base.texts import Numbers
 from beam_pipeline.base.wording import byte_size
 from beam_pipeline.config.fingerprint import deciding_options, options_for_an_example
 from beam_pipeline.config.settings import Settings
@@ -118,26 +119,27 @@ def write_plan(
     numbering = joined.numbering
     schema = Schema(numbering.class_count, numbering.classes, joined.boxes is not None, (*joined.kept.columns, *added))
     for loose in filter(None, (format.loose_files for format in registry.written_by(settings))):
-        examples = zip(map(catalogue.names.__getitem__, joined.members), joined.labels, strict=True)
+        examples = zip(catalogue.names.at(joined.members), map(int, joined.labels), strict=True)
         schema = replace(schema, crowded_labels=loose.crowded_labels(examples))
         loose.paths(settings, schema)  # It refuses now what it cannot name.
-    image_sizes = stored_sizes(settings, catalogue.table["length"].to_numpy()[joined.members])
-    image_sizes = image_sizes + sum(column.array_bytes for column in added)
+    image_sizes = stored_sizes(settings, catalogue.table["length"].to_numpy()[joined.members].astype(np.int64))
+    image_sizes += sum(column.array_bytes for column in added)
     shards = shard_count(settings, int(image_sizes.sum()))
-    shard_edges = _shard_edges(settings, shards, image_sizes, (catalogue.names[number] for number in joined.members))
+    shard_edges = _shard_edges(settings, shards, image_sizes, catalogue.names.at(joined.members))
     tasks: list[Task] = []
     # A task that met no bad image has the same bytes under either policy, so the advised `skip` reuses it.
     options = digest((deciding_options(replace(settings, on_bad_image="skip")), schema))
     column_hashes = {column: hashlib.sha256() for column in ("name", "length", "class", "boxes", "columns")}
+    outline_of = _outlines(settings, schema)
     with storage.store(url).create(url) as sink:
         for shard, first, end in _cuts(settings, shard_edges):
             table, ends_shard = _rows(catalogue, joined, first, end), end == shard_edges[shard + 1]
             data = members.serialise(table)
-            cells = {column: table[column].to_pylist() for column in column_hashes}
+            cells = {column: canonical(table[column].to_pylist()) for column in column_hashes}
             for column, state in column_hashes.items():
                 # The JSON list without its brackets, so that the tasks' cells run on as one list.
-                state.update(canonical(cells[column])[1:-1] + b",")
-            outline = _outline(settings, schema, cells, first, ends_shard)
+                state.update(cells[column][1:-1] + b",")
+            outline = outline_of(cells, joined.labels[first:end], first, ends_shard)
             key = hashlib.sha256(f"{options} {first} {ends_shard} {outline}".encode() + data).hexdigest()[:16]
             rows = Span(url, sink.size, len(data))
             tasks.append(Task(len(tasks), shard, first, end - first, ends_shard, rows, crc32c(data), key, outline))
@@ -157,7 +159,7 @@ def write_plan(
         numbering=numbering.rule,
         has_kept_labels=numbering.has_kept_labels,
         image_bytes=int(image_sizes.sum()),
-        label_counts=dict(Counter(joined.labels)),
+        label_counts=dict(zip(*(x.tolist() for x in np.unique(joined.labels, return_counts=True)), strict=True)),
         samples=tuple(_samples(catalogue, joined)),
         notes=tuple(joined.notes),
         skipped=skipped,
@@ -166,15 +168,20 @@ def write_plan(
     )
 
 
+def read_rows(task: Task) -> pa.Table:
+    """A task's members as columns, with their labels in `class`."""
+    return members.parse(storage.read_checked(task.rows, task.crc32c))
+
+
 def read_members(task: Task) -> tuple[list[Member], list[int]]:
     """A task's members, and their labels."""
-    table = members.parse(storage.read_checked(task.rows, task.crc32c))
+    table = read_rows(task)
     return members.from_table(table), table["class"].to_pylist()
 
 
 def read_names_and_labels(task: Task) -> list[tuple[str, int]]:
     """The name and label of each of a task's members. It is quicker than `read_members`."""
-    table = members.parse(storage.read_checked(task.rows, task.crc32c))
+    table = read_rows(task)
     return list(zip(table["name"].to_pylist(), table["class"].to_pylist(), strict=True))
 
 
@@ -204,7 +211,7 @@ def check_skipped(settings: Settings, skipped: dict[str, int], example: str = ""
 
 def _samples(catalogue: Catalogue, joined: Joined) -> Iterator[Sample]:
     classes = joined.numbering.classes
-    for number, label in zip(joined.members[:_SAMPLE_COUNT], joined.labels[:_SAMPLE_COUNT], strict=True):
+    for number, label in zip(joined.members[:_SAMPLE_COUNT], joined.labels[:_SAMPLE_COUNT].tolist(), strict=True):
         has_class = classes and label != index.NO_LABEL
         class_name = f"{classes[label].id} {classes[label].name}".strip() if has_class else ""
         yield Sample(catalogue.names[number], label, class_name)
@@ -213,25 +220,35 @@ def _samples(catalogue: Catalogue, joined: Joined) -> Iterator[Sample]:
 def _rows(catalogue: Catalogue, joined: Joined, first: int, end: int) -> pa.Table:
     """The members at these positions, with the labels, boxes and columns that the join gave them."""
     numbers = joined.members[first:end]
-    table = members.plain(catalogue.table.take(numbers))
-    boxes = [(joined.boxes or {}).get(number, "") for number in numbers]
-    for name, cells in (("boxes", boxes), ("columns", list(map(joined.kept.to_json, range(first, end))))):
-        table = table.set_column(Member._fields.index(name), name, pa.array(cells, pa.string()))
+    table, blank = catalogue.rows(numbers), pa.repeat("", end - first)
+    boxes = pa.array([joined.boxes.get(number, "") for number in numbers.tolist()]) if joined.boxes else blank
+    columns = pa.array(map(joined.kept.to_json, range(first, end))) if joined.kept.columns else blank
+    for name, cells in (("boxes", boxes), ("columns", columns)):
+        table = table.set_column(Member._fields.index(name), name, cells)
     return table.append_column("class", pa.array(joined.labels[first:end], pa.int64()))
 
 
-def _outline(settings: Settings, schema: Schema, cells: dict[str, list[Any]], first: int, ends_shard: bool) -> str:
-    """`Task.outline`. It leaves out where the members lie, so it is the same when they come from another archive."""
+def _outlines(settings: Settings, schema: Schema) -> Callable[[dict[str, bytes], Numbers, int, bool], str]:
+    """Returns the function for `Task.outline`. It takes a task's columns as JSON, its labels, and its place.
+
+    An outline leaves out where the members lie, so it is the same when they come from another archive. It is a hash of
+    `canonical` JSON, put together from parts so that no class is encoded anew for each task.
+    """
     formats = registry.stored_by(settings, schema)
-    surroundings = (
-        options_for_an_example(replace(settings, on_bad_image="skip")),
-        [schema.class_of(label) for label in sorted(set(cells["class"]))],
-        (schema.has_boxes, schema.columns, settings.added_to_labels),
-        schema if any(format.depends_on_all_classes for format in formats) else None,
-        first if any(format.depends_on_position for format in formats) else None,
-        ends_shard and any(format.end_marker for format in formats),
-    )
-    return hashlib.sha256(canonical([digest(surroundings), cells])).hexdigest()
+    of_class = cache(lambda label: canonical(to_plain(schema.class_of(label))))
+    options = canonical(to_plain(options_for_an_example(replace(settings, on_bad_image="skip"))))
+    fields = canonical(to_plain((schema.has_boxes, schema.columns, settings.added_to_labels)))
+    every_class = canonical(to_plain(schema) if any(format.depends_on_all_classes for format in formats) else None)
+
+    def outline(cells: dict[str, bytes], labels: Numbers, first: int, ends_shard: bool) -> str:
+        classes = b"[%s]" % b",".join(map(of_class, np.unique(labels).tolist()))
+        position = canonical(first if any(format.depends_on_position for format in formats) else None)
+        end = canonical(ends_shard and any(format.end_marker for format in formats))
+        surroundings = hashlib.sha256(b"[%s]" % b",".join((options, classes, fields, every_class, position, end)))
+        columns = b",".join(canonical(name) + b":" + cells[name] for name in sorted(cells))
+        return hashlib.sha256(b"[%s,{%s}]" % (canonical(surroundings.hexdigest()[:16]), columns)).hexdigest()
+
+    return outline
 
 
 def _shard_edges(settings: Settings, shards: int, image_sizes: NDArray[np.int64], names: Iterable[str]) -> list[int]:

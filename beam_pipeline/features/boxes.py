@@ -5,6 +5,8 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
+
 from beam_pipeline.base import split_names
 from beam_pipeline.base.concurrency import batched
 from beam_pipeline.base.wording import counted, examples, option, shorten
@@ -47,11 +49,11 @@ class _ImageFinder:
     """Finds the image that an annotation's name means: by its last part, and if need be by its folders."""
 
     def __init__(self, images: Images) -> None:
-        self._names = images.names
+        self._names, numbers = list(images.names), np.flatnonzero(images.everywhere).tolist()
         self._by_stem: dict[str, list[int]] = {}
-        for number in images.everywhere:
+        for number in numbers:
             self._by_stem.setdefault(_stem(self._names[number]), []).append(number)
-        self._image_folders = {folder for number in images.everywhere for folder in _folders(self._names[number])[-1:]}
+        self._image_folders = {folder for number in numbers for folder in _folders(self._names[number])[-1:]}
         # Each class may have an image of the same name. Those are grouped once, not searched for each name.
         self._groups: dict[tuple[Hashable, ...], dict[Hashable, list[int]]] = {}
         # The number of names that matched no image.
@@ -242,7 +244,7 @@ def _check_overlap(images: Images, annotated: Sequence[str], has_any: bool) -> N
     if not has_any:
         raise DataError(
             f"{_boxes_option(images)} and the images have no name in common. "
-            f"It has {examples(annotated)}; the source has {examples(images.names[at] for at in images.numbers)}. "
+            f"It has {examples(annotated)}; the source has {examples(images.names.at(images.numbers))}. "
             "Check that they belong together."
         )
 

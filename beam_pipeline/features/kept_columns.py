@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from beam_pipeline.base.texts import Numbers
 from beam_pipeline.base.wording import choices, shorten
 from beam_pipeline.dataset.cells import MAX_EXACT_FLOAT
 from beam_pipeline.dataset.manifest import Column
@@ -45,7 +46,7 @@ class Kept:
         return json.dumps({column.name: values[position] for column, values in pairs}) if self.columns else ""
 
 
-def keep(images: Images, lists: Sequence[ImageList], members: Sequence[int]) -> Kept:
+def keep(images: Images, lists: Sequence[ImageList], members: Numbers) -> Kept:
     """Returns the --keep-columns values of `members`. Raises `DataError` if no list or record has a column.
 
     A column's type follows from all of its values, also those of images that the split does not take.
@@ -53,9 +54,10 @@ def keep(images: Images, lists: Sequence[ImageList], members: Sequence[int]) -> 
     kept, values = [], []
     for feature, name in images.settings.kept_columns.items():
         by_member = values_of(name, "--keep-columns", images, lists)
-        column = _column(feature, [*by_member.values(), *(by_member.get(member) for member in members)])
+        own = list(map(by_member.get, members.tolist()))
+        column = _column(feature, [*by_member.values(), *own])
         kept.append(column)
-        values.append([_as_type(by_member.get(member), column) for member in members])
+        values.append([_as_type(value, column) for value in own])
     return Kept(tuple(kept), values)
 
 

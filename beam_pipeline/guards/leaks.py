@@ -5,15 +5,21 @@ the source's own doing, so they are only counted.
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import repeat
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from beam_pipeline.base import split_names
+from beam_pipeline.base.texts import to_mask
 from beam_pipeline.base.wording import counted, examples
-from beam_pipeline.conversion.plan import Plan, read_names_and_labels
+from beam_pipeline.conversion.plan import Plan, read_rows
 from beam_pipeline.dataset import layout
+from beam_pipeline.dataset.columns import SHA256_BYTES, read_columns
 from beam_pipeline.dataset.manifest import Identity
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.errors import DataError, NotFound, ShortFile
@@ -32,8 +38,8 @@ class Contents:
 
     identity: Identity
     count: int
-    # Yields each image's name, and its SHA-256 in hex. That is empty in a plan, and in some splits of version 0.1.
-    images: Callable[[], Iterable[tuple[str, bytes]]]
+    # Returns each image's `name` and `sha256`. That is null in a plan, and in some splits of version 0.1.
+    images: Callable[[], pa.Table]
     # Whether a name tells which member it is. The records of two splits may have the same names.
     has_unique_names: bool = True
     # Whether this job builds it, and whether it is still to be converted.
@@ -50,20 +56,16 @@ class Contents:
 def of_plan(plan: Plan, identity: Identity) -> Contents:
     """The contents of a split that is about to be converted."""
 
-    def images() -> Iterator[tuple[str, bytes]]:
-        return ((name, b"") for task in plan.tasks for name, _ in read_names_and_labels(task))
+    def images() -> pa.Table:
+        names = pa.chunked_array([read_rows(task)["name"].combine_chunks() for task in plan.tasks])
+        return pa.table({"name": names, "sha256": pa.nulls(plan.count, pa.binary(SHA256_BYTES))})
 
     return Contents(identity, plan.count, images, not plan.has_records, is_new=True, is_planned=True)
 
 
 def of_split(split: Split, plan: Plan | None = None) -> Contents:
     """The contents of a stored split, or of one that has just been built from `plan`."""
-
-    def images() -> Iterator[tuple[str, bytes]]:
-        hashes = split.source_hashes() if split.manifest.source_hashes else repeat(b"")
-        return zip((row.name for row in split.rows()), hashes, strict=False)
-
-    manifest = split.manifest
+    manifest, images = split.manifest, partial(read_columns, split, "name", "sha256")
     has_unique_names, is_old_deal = not (plan and plan.has_records), earlier_splits.is_old_deal(manifest)
     return Contents(manifest.identity, manifest.count, images, has_unique_names, bool(plan), is_old_deal=is_old_deal)
 
@@ -119,18 +121,22 @@ def _compare(smaller: Contents, larger: Contents) -> tuple[list[str], int]:
         for other in set(theirs.values())
         if one.startswith(outer := min(one, other, key=len)) and other.startswith(outer)
     }
-    hash_of = dict(smaller.images())
-    hashes, shared, identical = set(hash_of.values()) - {b""}, [], set()
-    for name, hash in larger.images() if prefixes or hashes else ():
-        if hash in hashes:
-            identical.add(hash)
-        for our_prefix, their_prefix in prefixes:
-            path = their_prefix + name
-            known = hash_of.get(path.removeprefix(our_prefix)) if path.startswith(our_prefix) else None
-            if known is not None and (known == hash if known and hash else names_suffice):
-                shared.append(name)
-                break
-    return shared, len(identical)
+    few, many = smaller.images(), larger.images()
+    hashes, is_shared = few["sha256"].combine_chunks(), np.zeros(len(many), bool)
+    for our_prefix, their_prefix in prefixes:  # One of the two is empty.
+        rows = pc.index_in(_below(our_prefix, many["name"]), _below(their_prefix, few["name"]), skip_nulls=True)
+        is_known = to_mask(rows.is_valid())
+        has_same_bytes = pc.equal(hashes.take(rows.drop_null()), many["sha256"].filter(is_known))
+        is_shared[is_known] |= to_mask(has_same_bytes.fill_null(names_suffice))
+    identical = many["sha256"].filter(pc.is_in(many["sha256"], hashes, skip_nulls=True))
+    return many["name"].filter(is_shared).to_pylist(), len(identical.unique())
+
+
+def _below(prefix: str, names: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The names without the prefix, and null for those that lack it."""
+    if not prefix:
+        return names
+    return pc.if_else(pc.starts_with(names, prefix), pc.utf8_slice_codeunits(names, len(prefix)), None)
 
 
 def _inputs(identity: Identity) -> dict[str, str]:

@@ -39,6 +39,7 @@ _LOOKALIKES = tuple(_KIND_OF)
 # What people convert pictures to, and the images that they most often convert, since few tools read them.
 _COPIES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp", ".heic", ".heif", ".hif", ".avif")
 _OFTEN_CONVERTED = (".heic", ".heif", ".hif", ".jxl")
+OFTEN_CONVERTED_NAME = rf"(?i)\.(?:{'|'.join(extension[1:] for extension in _OFTEN_CONVERTED)})$"
 
 
 @dataclass(frozen=True)

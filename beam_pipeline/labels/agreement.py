@@ -16,7 +16,7 @@ _MIN_NAMES_PER_CLASS = 0.75
 def shared_pairs(one: Candidate, other: Candidate) -> list[tuple[str, str]]:
     """The distinct pairs of labels that two candidates give to the same image."""
     theirs, width = other.codes_of(one.members), len(other.labels)
-    pairs = np.unique(one.codes[theirs >= 0] * width + theirs[theirs >= 0]).tolist()
+    pairs = np.unique(one.codes[theirs >= 0].astype(np.int64) * width + theirs[theirs >= 0]).tolist()
     return [(one.labels[pair // width], other.labels[pair % width]) for pair in pairs]
 
 

@@ -9,17 +9,14 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from beam_pipeline.base.texts import Mask, Numbers
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
 from beam_pipeline.tables import text
 from beam_pipeline.tables.files import ListFile
 from beam_pipeline.tables.table import spread
 
-# Members' numbers; and one flag for each member of the source, by its number.
-Numbers: TypeAlias = NDArray[np.int64]
-Mask: TypeAlias = NDArray[np.bool_]
 # Options by name, as in {"labels_from": "folders"}. A switch has an empty value.
 Options: TypeAlias = Mapping[str, str]
 
@@ -131,10 +128,14 @@ class Candidate:
         """How many of the wanted members it labels."""
         return int(wanted[self.members].sum())
 
-    def labels_among(self, wanted: Mask) -> set[str]:
-        """The labels that the wanted members have."""
+    def sizes_among(self, wanted: Mask) -> dict[str, int]:
+        """The labels that the wanted members have, and how many have each."""
         flat = self.flat
-        return {flat.labels[code] for code in np.unique(flat.codes[wanted[flat.members]]).tolist()}
+        sizes = np.bincount(flat.codes[wanted[flat.members]]).tolist()
+        return {label: size for label, size in zip(flat.labels, sizes, strict=False) if size}
+
+    def labels_among(self, wanted: Mask) -> set[str]:
+        return set(self.sizes_among(wanted))
 
     def codes_of(self, members: Numbers) -> Numbers:
         """Each member's code, or -1 where it has no label."""
@@ -149,14 +150,16 @@ def from_column(title: str, source: str, cells: pa.Array, members: Numbers, wher
     `where` returns the place of a cell, by its position.
     """
     encoded = cells.dictionary_encode()
-    codes, labels = encoded.indices.fill_null(-1).to_numpy().astype(np.int64), encoded.dictionary.to_pylist()
+    used = encoded.indices.dictionary_encode()  # Cells that come as a dictionary may not use all of it.
+    codes, labels = used.indices.fill_null(-1).to_numpy(), encoded.dictionary.take(used.dictionary).to_pylist()
     is_labelled = (codes >= 0) & (members >= 0)
+    labelled = slice(None) if is_labelled.all() else is_labelled  # A slice copies nothing.
     return Candidate(
         title=title,
         description=title,
         source=source,
-        members=members[is_labelled],
-        codes=codes[is_labelled],
+        members=members[labelled],
+        codes=codes[labelled],
         labels=labels,
         place=lambda label: where(int(np.argmax(codes == labels.index(label)))) if label in labels else title,
         picked_by=({"labels_from": source},),

@@ -68,7 +68,7 @@ def _rows(file: ListFile, limits: Limits) -> list[_Row]:
     elif json_rows.starts_like_json(content := text.decode(file)):
         rows = _json_rows(content, file, limits)
     else:
-        rows = _text_rows(text.lines(content, file, limits))
+        rows = _text_rows(list(text.lines(content, file, limits)))
     if not rows:
         raise DataError(f"{file.name} lists no classes.")
     return rows

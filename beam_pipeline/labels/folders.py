@@ -48,7 +48,7 @@ def from_class_folders(images: Images, is_class: Callable[[str], bool]) -> list[
     """
 
     level, chosen = images.settings.folder_level, set(map(_parts, images.folders_of(images.is_taken)))
-    with_images = set(map(_parts, images.folders_of(images.mask(images.everywhere))))
+    with_images = set(map(_parts, images.folders_of(images.everywhere)))
     empty = {_parts(folder) for folder in images.catalogue.empty_folders if not names.is_hidden(folder + "/")}
     empty -= {folder[:depth] for folder in empty for depth in range(len(folder))}
     is_split_or_shard = _test_for_splits_and_shards(with_images, images)

@@ -7,9 +7,10 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, compress
 
 from beam_pipeline.base import split_names
+from beam_pipeline.base.texts import Texts
 from beam_pipeline.errors import DataError
 from beam_pipeline.labels import devkit, lists
 from beam_pipeline.labels.images import Images
@@ -86,9 +87,10 @@ def read(images: Images, label_file: ListFile | None) -> Lists:
 
 def of_devkit(images: Images) -> list[ImageList]:
     """The labels of a devkit that was passed as a further input, with its class map."""
-    if (numbers := devkit.find(images.names)) is None:
+    others = images.other_files()
+    if (found := devkit.find(list(others.values()))) is None:
         return []
-    labels, class_map = (files.of_member(number, images.catalogue, images.settings) for number in numbers)
+    labels, class_map = (files.of_member(list(others)[at], images.catalogue, images.settings) for at in found)
     return [replace(lists.pair(table.parse(labels, images.settings.limits), labels, images), class_file=class_map)]
 
 
@@ -109,12 +111,13 @@ def _of_label_file(file: ListFile, images: Images, keys: Sequence[ImageList]) ->
 
 def _tables(images: Images) -> list[int]:
     """The members that may be tables, those nearest the top first."""
-    extensions, every = names.LIST_EXTENSIONS + _UNREAD_EXTENSIONS, images.names
-    found = [at for at in images.other_files() if names.extension(every[at]) in extensions]
+    extensions, every = names.LIST_EXTENSIONS + _UNREAD_EXTENSIONS, images.other_files()
+    found = [at for at, name in every.items() if names.extension(name) in extensions]
     if found:  # A caption or an annotation beside an image is not a table.
-        bases = [names.base(name) for name in every if names.is_image(name)]
-        stems = {*bases, *map(names.without_image_extension, bases)}
-        found = [at for at in found if names.base(every[at]).rpartition(".")[0] not in stems]
+        stems = {names.base(every[at]).rpartition(".")[0] for at in found}
+        for base in map(names.base, compress(images.names, images.catalogue.is_image)):
+            stems.difference_update((base, base.rpartition(".")[0]))
+        found = [at for at in found if names.base(every[at]).rpartition(".")[0] in stems]
         found = [at for at in found if not names.is_hidden(every[at])] or found
     return sorted(
         (at for at in found if set(split_names.words(names.base(every[at]))).isdisjoint(IGNORED_WORDS)),
@@ -133,9 +136,7 @@ def _names_images(file: ListFile, images: Images) -> bool:
     if is_json:
         rows = [re.findall(r'"([^"\n]{1,1000})"', sample)[: _SAMPLE_LINES * _SAMPLE_WORDS]]
     # Any table has numbers, so they count as names only below an `id`, or in a list about as long as the source.
-    numbers_count = (
-        is_json or 2 * content.count("\n") >= len(images.numbers) or re.search(r"(?i)id\b", "".join(lines[:1]))
-    )
+    numbers_count = is_json or 2 * content.count("\n") >= images.count or re.search(r"(?i)id\b", "".join(lines[:1]))
     known = {
         x for x in set(chain(*rows)) if names.is_image(x) or ((numbers_count or not x.isdecimal()) and images.knows(x))
     }
@@ -163,5 +164,5 @@ def _with_names(by_id: Table, key: ImageList) -> Table | None:
         if key.name is not None and by_id.columns[1:] and len(set(cells)) == len(cells) and set(cells) == set(ids):
             name_of = dict(zip(cells, key.table.columns[key.name], strict=True))
             named = [*by_id.columns[0][:titles], *map(name_of.__getitem__, ids)]
-            return replace(by_id, columns=[named, *by_id.columns[1:]])
+            return replace(by_id, columns=[Texts.of(named), *by_id.columns[1:]])
     return None

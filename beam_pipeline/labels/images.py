@@ -2,21 +2,20 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
-from itertools import compress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_pipeline.base import split_names
+from beam_pipeline.base.texts import Mask, Numbers, Texts, is_repeated, to_mask
 from beam_pipeline.base.wording import counted, examples, listed, option
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.errors import DataError
 from beam_pipeline.imaging import lookalikes
-from beam_pipeline.labels.candidate import Mask, Numbers
 from beam_pipeline.labels.matching import Matcher
 from beam_pipeline.sources import names, unreadable
 from beam_pipeline.sources.catalogue import Catalogue
@@ -32,9 +31,8 @@ class Images:
 
     settings: Settings
     catalogue: Catalogue
-    # The members that are images by their extension, outside hidden folders; and those of them that --include takes.
-    everywhere: Sequence[int]
-    numbers: Sequence[int]
+    # Whether each member is an image by its extension, outside hidden folders.
+    everywhere: Mask
     # Whether --include takes a member, by number; and whether it would take one with this name.
     included: Mask
     includes: Callable[[str], bool]
@@ -46,7 +44,7 @@ class Images:
     is_class: Callable[[str], bool] = lambda name: False
 
     @property
-    def names(self) -> Sequence[str]:
+    def names(self) -> Texts:
         """The name of every member, by number: also of those that are not images."""
         return self.catalogue.names
 
@@ -56,32 +54,40 @@ class Images:
 
     @cached_property
     def is_taken(self) -> Mask:
-        """`numbers` as a mask."""
-        return self.mask(self.numbers)
+        """The images that --include takes."""
+        return self.everywhere & self.included
+
+    @property
+    def numbers(self) -> Numbers:
+        """The members that `is_taken` marks."""
+        return np.flatnonzero(self.is_taken)
+
+    @cached_property
+    def count(self) -> int:
+        return int(self.is_taken.sum())
 
     @cached_property
     def in_name_order(self) -> Numbers:
-        """`everywhere`, in the order of the names."""
-        numbers = np.array(self.everywhere, np.int64)
-        return numbers[pc.sort_indices(self.catalogue.table["name"].take(numbers)).to_numpy()]
+        """The members that `everywhere` marks, in the order of the names."""
+        order = pc.sort_indices(self.names.array).to_numpy().view(np.int64)
+        return order if self.everywhere.all() else order[self.everywhere[order]]
 
-    @cached_property
+    @property
     def folders(self) -> pa.DictionaryArray:
-        """Every member's folder, as `names.folder` gives it. Each distinct folder is stored once."""
-        column = self.catalogue.table["name"].combine_chunks()
-        return pc.replace_substring_regex(column, "[^/]+$", "", max_replacements=1).dictionary_encode()
+        return self.catalogue.folders
 
     def folders_of(self, members: Mask) -> list[str]:
         """The distinct folders of these members."""
         return self.folders.dictionary.take(pc.unique(self.folders.indices.filter(members))).to_pylist()
 
-    def by_name(self) -> list[int]:
+    def by_name(self) -> Numbers:
         """`numbers`, in the order of the names."""
-        return self.in_name_order[self.is_taken[self.in_name_order]].tolist()
+        return self.in_name_order[self.is_taken[self.in_name_order]]
 
-    def other_files(self) -> Iterator[int]:
-        """The members that are not images."""
-        return (number for number, name in enumerate(self.names) if not names.is_image(name))
+    def other_files(self) -> dict[int, str]:
+        """The names of the members that are not images, by number."""
+        numbers = np.flatnonzero(~self.catalogue.is_image)
+        return dict(zip(numbers.tolist(), self.names.at(numbers), strict=True))
 
     def mask(self, numbers: Iterable[int]) -> Mask:
         """These members as a mask."""
@@ -93,27 +99,26 @@ class Images:
 def find_images(settings: Settings, catalogue: Catalogue) -> Images:
     """The members that are images and that this split takes. Raises `DataError` if there can be none."""
     split_of = _split_folders(settings, catalogue)
-    includes, every = _inclusion(settings, catalogue, split_of), catalogue.names
-    included = np.fromiter(map(includes, every), bool, len(every))
-    originals = lookalikes.converted_originals(every)
-    # With a converted copy beside it, an original is no image, and no list's name means it.
-    findable = [("" if name in originals else name) for name in every] if originals else every
-    everywhere = [number for number, name in enumerate(findable) if names.is_image(name)]
-    visible = [number for number in everywhere if not names.is_hidden(every[number])]
-    if included[visible].any():  # Else the hidden folders are what the user is after.
+    includes, findable, everywhere = _inclusion(settings, catalogue, split_of), catalogue.names, catalogue.is_image
+    included = np.fromiter(map(includes, findable), bool) if includes else np.ones(len(findable), bool)
+    if findable.matching(lookalikes.OFTEN_CONVERTED_NAME).any():
+        # With a converted copy beside it, an original is no image, and no list's name means it.
+        is_original = np.fromiter(map(lookalikes.converted_originals(findable).__contains__, findable), bool)
+        findable, everywhere = Texts(pc.if_else(is_original, "", findable.array)), everywhere & ~is_original
+    is_hidden = to_mask(pc.match_substring_regex(catalogue.folders.dictionary, names.IN_HIDDEN_FOLDER))
+    visible = everywhere & ~is_hidden[catalogue.folders.indices.to_numpy()]
+    if (included & visible).any():  # Else the hidden folders are what the user is after.
         everywhere = visible
-    numbers = list(compress(everywhere, included[everywhere]))
-    if not numbers and not (
-        settings.label_file and settings.takes_labels_of_lists
-    ):  # A list may still name images that have no extension.
+    # A list may still name images that have no extension.
+    if not ((everywhere & included).any() or (settings.label_file and settings.takes_labels_of_lists)):
         raise DataError(explain_no_images(settings, catalogue))
-    matcher = cache(lambda: Matcher(findable, includes))
-    return Images(settings, catalogue, everywhere, numbers, included, includes, matcher, split_of)
+    test = includes or (lambda name: True)
+    return Images(settings, catalogue, everywhere, included, test, cache(lambda: Matcher(findable, test)), split_of)
 
 
 def check_stored_once(images: Images) -> None:
     """Refuses two images or `.cls` files of the same name, since a label could mean either."""
-    counts = Counter(compress(images.names, images.included))
+    counts = Counter(images.names.at(np.flatnonzero(is_repeated(images.names.hashes()) & images.included)))
     repeated = [name for name, count in counts.items() if count > 1 and (names.is_image(name) or name.endswith(".cls"))]
     if repeated:
         copies = images.catalogue.members([at for at, name in enumerate(images.names) if name == repeated[0]][:2])
@@ -152,14 +157,17 @@ def explain_no_images(settings: Settings, catalogue: Catalogue) -> str:
     return f"{source} holds no images" + (f", only {examples(catalogue.names)}." if catalogue.names else ".")
 
 
-def _inclusion(settings: Settings, catalogue: Catalogue, split_of: Mapping[str, str]) -> Callable[[str], bool]:
-    """Returns a test of whether this split takes a member: by --include, and by the source's own splits."""
+def _inclusion(settings: Settings, catalogue: Catalogue, split_of: Mapping[str, str]) -> Callable[[str], bool] | None:
+    """Returns a test of whether this split takes a member: by --include, and by the source's own splits.
+
+    None if it takes all.
+    """
     matches, ours = _include_test(settings), split_names.split_of(settings.split_in_source)
     if not settings.include and (splits := _own_splits(catalogue)):
         return lambda name: splits.contains(name, settings.split_in_source)
     if split_of:
         return lambda name: split_of.get(names.folder(name)) == ours and matches(name)
-    return matches
+    return matches if settings.include else None
 
 
 def _include_test(settings: Settings) -> Callable[[str], bool]:
@@ -176,7 +184,7 @@ def _split_folders(settings: Settings, catalogue: Catalogue) -> dict[str, str]:
     is_chosen = settings.select or settings.split_column or any(map(split_names.splits_in, settings.include))
     if is_chosen or split_names.may_be_a_class(name):
         return {}
-    if not any(map(split_names.splits_in, set(map(names.folder, catalogue.names)))):  # The usual case, found quickly.
+    if not any(map(split_names.splits_in, catalogue.folders.dictionary.to_pylist())):  # The usual case, found quickly.
         return {}
     included = filter(_include_test(settings), catalogue.names)
     found = split_names.of_folders(set(filter(None, map(folder_with_images, included))))

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_pipeline.base import split_names
+from beam_pipeline.base.texts import Texts, to_mask
 from beam_pipeline.base.wording import shorten
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
@@ -24,10 +26,10 @@ _USUAL_PATTERNS = (r"([^/]+?)[ ._(-]+\d+\)?\.\w+$", r"(?:^|/)([^/._]+)[._][^/]+\
 
 def stored(images: Images) -> list[Candidate]:
     """The labels in `.cls` members, or those that a container such as CIFAR's stores with each image."""
-    column = images.catalogue.table["label"]
-    if not pc.any(pc.not_equal(column, "")).as_py():
+    if not images.catalogue.has("label").any():
         return []
-    labels = {name: x.strip("\ufeff \t\r\n") for name, x in zip(images.names, column.to_pylist(), strict=True) if x}
+    column = Texts(images.catalogue.table["label"].cast(pa.string()))
+    labels = {name: x.strip("\ufeff \t\r\n") for name, x in zip(images.names, column, strict=True) if x}
     found = _from_cls_members(images, labels)
     own = next((container.labels for container in images.catalogue.containers() if container.labels), None)
     if own and not found:
@@ -49,9 +51,15 @@ def from_wnid_folders(images: Images) -> list[Candidate]:
 
 def from_file_names(images: Images) -> list[Candidate]:
     """The wnid in each image's own name, as in `ILSVRC2012_val_00000001_n01751748.JPEG`."""
-    bases = pc.replace_substring_regex(images.catalogue.table["name"].combine_chunks(), "(?s)^.*/", "")
-    first, last = (pc.struct_field(pc.extract_regex(bases, x + _WNID_IN_NAME), "wnid") for x in ("", "(?s)^.*"))
-    has_two = pc.not_equal(first, last).fill_null(False).to_numpy(zero_copy_only=False) & images.is_taken
+    if not images.names.matching(r"n\d{8}[^/]*$").any():
+        return []
+
+    def wnids(before: str, paths: pa.Array) -> pa.Array:
+        bases = pc.replace_substring_regex(paths, "(?s)^.*/", "")
+        return pc.struct_field(pc.extract_regex(bases, before + _WNID_IN_NAME), "wnid")
+
+    first, last = (images.names.mapped(partial(wnids, before)) for before in ("", "(?s)^.*"))
+    has_two = to_mask(pc.not_equal(first, last)) & images.is_taken
     if has_two.any():
         raise DataError(
             f"{images.names[int(has_two.argmax())]} has two wnids in its name. Pass a list with --label-file."
@@ -85,7 +93,7 @@ def usual_patterns(images: Images) -> list[Candidate]:
     """For a menu: the first of a few patterns that finds classes in the names of all images."""
     for pattern in _USUAL_PATTERNS:
         for found in from_pattern(images, pattern):
-            is_whole = len(found.members) == len(images.numbers) and not all(map(split_names.is_split, found.labels))
+            is_whole = len(found.members) == images.count and not all(map(split_names.is_split, found.labels))
             if is_whole and 1 < len(found.labels) <= len(found.members) / 2:
                 return [replace(found, standing=Standing.OFFERED, title="the start of each file's name")]
     return []
@@ -95,7 +103,7 @@ def by_folder(title: str, images: Images, label_of: Callable[[str], str | None])
     """The labels that `label_of` gives for the images' folders, if it gives any to this split."""
     folders = images.folders
     labels = pa.array(map(label_of, folders.dictionary.to_pylist()), pa.large_string())
-    return _by_member(title, "folders", images, labels.take(folders.indices))
+    return _by_member(title, "folders", images, labels.dictionary_encode().take(folders.indices))
 
 
 def _by_member(title: str, source: str, images: Images, cells: pa.Array) -> list[Candidate]:

@@ -7,12 +7,14 @@ from itertools import chain
 
 import numpy as np
 
+from beam_pipeline.base.texts import Mask, Numbers
+from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset.class_table import ClassTable
 from beam_pipeline.dataset.index import NO_LABEL
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
 from beam_pipeline.labels import classes, devkit, numbering, only_classes, other_splits, rule, several, split_rows
-from beam_pipeline.labels.candidate import Absent, Candidate, Kind, Mask
+from beam_pipeline.labels.candidate import Absent, Candidate, Kind
 from beam_pipeline.labels.classes import ClassList
 from beam_pipeline.labels.gather import gather
 from beam_pipeline.labels.images import Images
@@ -31,13 +33,14 @@ _IN_NO_SPLIT = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Labelling:
     """The labels of a split, before it is ordered and cut down."""
 
     description: str
-    # Each member's class index, by the member's number, in the order that `--order labels` means.
-    label_of: dict[int, int]
+    # The members that have a label, in the order that `--order labels` means, and each one's class index.
+    members: Numbers
+    labels: Numbers
     numbering: Numbering
     notes: Sequence[str]
     # The wanted images without a label, and the listed ones that the source lacks.
@@ -53,12 +56,15 @@ class Labelling:
     written: Mapping[int, str] = field(default_factory=dict)
     # For --keep-columns and --holdout-by: the lists that name images, that of --label-file first.
     lists: Sequence[ImageList] = ()
-    # With --multi-label: each member's class indexes, in ascending order. `label_of` then has -1 for each member.
+    # With --multi-label: each member's class indexes, in ascending order. All `labels` are then -1.
     several: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
 
-    def classes_of(self, member: int) -> tuple[int, ...]:
-        """The class indexes of a member in `label_of`: one, or with --multi-label any number. Without labels, -1."""
-        return self.several[member] if self.several else (self.label_of[member],)
+    def pairs(self) -> tuple[Numbers, Numbers]:
+        """Each label of each image: the image's position in `members`, and the class index. Without labels, -1."""
+        if not self.several:
+            return np.arange(len(self.members)), self.labels
+        own = [self.several[member] for member in self.members.tolist()]
+        return np.repeat(np.arange(len(own)), list(map(len, own))), np.fromiter(chain.from_iterable(own), np.int64)
 
 
 def label(
@@ -81,13 +87,14 @@ def label(
     ours = wanted & ~division.elsewhere
     if settings.is_labelled:
         question = ask(images, ours & ~division.nowhere, given, tables, earlier)
-        labelled = _with_labels(rule.choose(found, question), question, "only_classes" in given)
+        labelled = _with_labels(rule.choose(found, question), question, _has_only_some_classes(settings))
     else:
         labelled = _without_labels(images, ours & ~division.nowhere, named, tables)
     if not division.notes:
-        split_rows.check_folders(labelled.label_of | {x: own[0] for x, own in labelled.several.items() if own}, images)
+        first_labels = np.array([own[0] if own else NO_LABEL for own in labelled.several.values()])
+        split_rows.check_folders(labelled.members, first_labels if labelled.several else labelled.labels, images)
     missing = {x.name: x for x in labelled.missing if x.name not in division.absent_elsewhere}
-    if not (missing or "only_classes" in given):
+    if not (missing or _has_only_some_classes(settings)):
         missing = {x.name: x for x in division.missing}
     nowhere = np.flatnonzero(ours & division.nowhere & images.is_taken).tolist()
     return replace(
@@ -125,11 +132,15 @@ def ask(
         used, rule = candidate.labels_among(wanted), settings.numbering
         class_file = None if named else candidate.class_file or _classes_in_the_source(images, candidate)
         known = named or (parse(class_file) if class_file else None)
-        if not named and "only_classes" not in given:
+        if not named and not _has_only_some_classes(settings):
             kept = earlier and not known and other_splits.keep_labels(candidate, used, rule, earlier, tables)
             return kept or other_splits.number(candidate, used, known, rule, tables)
         own = numbering.number(other_splits.with_their_rule(candidate, known, tables), used, known, rule)
-        return only_classes.keep(own, given["only_classes"], settings.limits) if "only_classes" in given else own
+        if settings.only_classes:
+            own = only_classes.keep(own, given["only_classes"], settings.limits)
+        if settings.min_class_size:
+            own = only_classes.keep_large(own, candidate.sizes_among(wanted), settings.min_class_size, tables)
+        return own
 
     def is_known(candidate: Candidate) -> bool:
         if not finders or candidate.kind is Kind.INTEGER:
@@ -138,6 +149,10 @@ def ask(
         return bool(used) and any(all(map(finder.find, used)) for finder in finders)
 
     return Question(images, wanted, number, is_known)
+
+
+def _has_only_some_classes(settings: Settings) -> bool:
+    return bool(settings.only_classes or settings.min_class_size)
 
 
 def _with_labels(chosen: Candidate, question: Question, has_only_some_classes: bool) -> Labelling:
@@ -153,15 +168,16 @@ def _with_labels(chosen: Candidate, question: Question, has_only_some_classes: b
         raise text.with_notes(error, chosen.notes) from error.__cause__
     is_multi = images.settings.multi_label
     lists = several.indexes(chosen, numbered.index_of, wanted) if is_multi else {}
-    label_of = dict.fromkeys(lists, NO_LABEL) if is_multi else _indexes(chosen, numbered, wanted)
+    members, labels = _unlabelled(np.fromiter(lists, np.int64)) if is_multi else _indexes(chosen, numbered, wanted)
     notes = [f"Labels: {chosen.description}.", f"Numbering: {numbered.description}.", *chosen.notes]
-    if has_only_some_classes:
-        notes += only_classes.notes(numbered, set(chain(label_of.values(), *lists.values())))
+    if images.settings.only_classes:
+        notes += only_classes.notes(numbered, set(chain(np.unique(labels).tolist(), *lists.values())))
     takes_all = is_multi or not has_only_some_classes
     needs_a_label = wanted & (images.is_taken | bool(images.settings.select))
     return Labelling(
         description=chosen.description,
-        label_of=label_of,
+        members=members,
+        labels=labels,
         numbering=numbered,
         notes=notes,
         unlabelled=np.flatnonzero(needs_a_label & ~images.mask(chosen.members)).tolist(),
@@ -169,16 +185,20 @@ def _with_labels(chosen: Candidate, question: Question, has_only_some_classes: b
         is_listed=chosen.source == "list",
         advice=chosen.advice,
         written={index: label for label, index in numbered.index_of.items()},
-        left_out={"of other classes": chosen.count_among(wanted) - len(label_of)},
+        left_out={"of other classes": chosen.count_among(wanted) - len(members)},
         several=lists,
     )
 
 
-def _indexes(chosen: Candidate, numbered: Numbering, wanted: Mask) -> dict[int, int]:
-    """Each wanted member's class index. Only --only-classes leaves a wanted image's label without one."""
+def _indexes(chosen: Candidate, numbered: Numbering, wanted: Mask) -> tuple[Numbers, Numbers]:
+    """The wanted members and their class indexes. A label has none if its class is left out."""
     indexes = np.array([numbered.index_of.get(label, NO_LABEL) for label in chosen.labels])[chosen.codes]
     is_taken = wanted[chosen.members] & (indexes != NO_LABEL)
-    return dict(zip(chosen.members[is_taken].tolist(), indexes[is_taken].tolist(), strict=True))
+    return (chosen.members, indexes) if is_taken.all() else (chosen.members[is_taken], indexes[is_taken])
+
+
+def _unlabelled(members: Numbers) -> tuple[Numbers, Numbers]:
+    return members, np.full(len(members), NO_LABEL)
 
 
 def _named_classes(given: Mapping[str, ListFile], images: Images) -> ClassList | None:
@@ -191,7 +211,7 @@ def _named_classes(given: Mapping[str, ListFile], images: Images) -> ClassList |
 def _classes_in_the_source(images: Images, candidate: Candidate) -> ListFile | None:
     """A class list among the members, known by its name: Kaggle's for wnids, and else that of a container."""
     wanted = {_KAGGLE_CLASSES} if candidate.kind is Kind.WNID else registry.class_files()
-    number = next((at for at in images.other_files() if names.base(images.names[at]) in wanted), None)
+    number = next((at for at, name in images.other_files().items() if names.base(name) in wanted), None)
     return None if number is None else files.of_member(number, images.catalogue, images.settings)
 
 
@@ -203,5 +223,6 @@ def _without_labels(images: Images, wanted: Mask, named: ClassList | None, table
     elif len({table.version for table in tables}) == 1:
         numbered = Numbering({}, tables[0].count, tables[0].classes, "")
     in_order = images.numbers if images.catalogue.record_schema else images.by_name()
-    label_of = {number: NO_LABEL for number in in_order if wanted[number]}
-    return Labelling("none", label_of, numbered, [f"Labels: none, so each is {NO_LABEL}."])
+    return Labelling(
+        "none", *_unlabelled(in_order[wanted[in_order]]), numbered, [f"Labels: none, so each is {NO_LABEL}."]
+    )

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_pipeline.base import split_names
+from beam_pipeline.base.texts import Texts
 from beam_pipeline.base.wording import examples, shorten
 from beam_pipeline.errors import DataError
 from beam_pipeline.labels import several, split_rows
@@ -52,7 +53,7 @@ def column(parts: Sequence[ImageList], at: int) -> Candidate:
     table, others = first.table, examples(part.file.member for part in parts if part is not first)
     is_multi = first.images.settings.multi_label
     by_part = ([cell or "[]" for cell in x.table.columns[at]] if is_multi else x.table.columns[at] for x in parts)
-    cells = pa.concat_arrays(list(map(without_blanks, by_part)))
+    cells = pa.chunked_array(list(map(without_blanks, by_part))).combine_chunks()
     starts = np.cumsum([0, *(len(part.table) for part in parts)])
 
     def where(row: int) -> str:
@@ -96,11 +97,10 @@ def _fault(listed: ImageList, at: int) -> DataError | None:
     return None if settings.label_column else multi_hot.doubt_about_columns(table, listed.name, at, [*taken, *kept])
 
 
-def without_blanks(cells: Sequence[str]) -> pa.Array:
+def without_blanks(cells: Sequence[str]) -> pa.DictionaryArray:
     """The cells, with null for each that says that its image has no label."""
     blanks = _BLANKS + (_BLANKS_AMONG_NUMBERS if any(map(text.is_label_like, spread(cells))) else ())
-    array = pa.array(cells, pa.large_string())
-    return pc.if_else(pc.is_in(pc.utf8_lower(array), pa.array(blanks, array.type)), None, array)
+    return Texts.of(cells).mapped(lambda x: pc.if_else(pc.is_in(pc.utf8_lower(x), pa.array(blanks)), None, x))
 
 
 def used_otherwise(listed: ImageList) -> set[int]:
@@ -183,8 +183,8 @@ def _goes_with(wnids: Candidate, other: Candidate) -> bool:
 
 def _placeholder(parts: Sequence[ImageList], at: int) -> str:
     """Why a column of these lists says nothing about their images, or an empty string."""
-    cells = [cell for part in parts for cell in part.table.columns[at]]
-    if len(cells) > 1 and len(set(cells)) == 1:
+    cells = Texts(pa.chunked_array([batch for part in parts for batch in part.table.columns[at].batches()]))
+    if len(cells) > 1 and len(cells.distinct()) == 1:
         return "it has one value"
     is_bare = not columns.has_label_header(parts[0].table, at) and at != parts[0].table.label
     return "it counts the rows" if is_bare and _counts_from_one(cells) else ""

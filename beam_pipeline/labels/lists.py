@@ -4,15 +4,17 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import compress
 
 import numpy as np
 
 from beam_pipeline.base import split_names
+from beam_pipeline.base.texts import BATCH_ROWS, Mask, Numbers, Texts
 from beam_pipeline.base.wording import counted, examples, shorten
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels.candidate import Mask, Numbers
 from beam_pipeline.labels.images import Images
+from beam_pipeline.labels.matching import BY_PATH, BY_SUFFIX
 from beam_pipeline.sources import names
 from beam_pipeline.tables import columns, multi_hot, one_hot, tags, text
 from beam_pipeline.tables.files import ListFile
@@ -95,18 +97,21 @@ def _with_labels_in_one_column(rows: Table, name: int, file: ListFile, images: I
     return multi_hot.as_one_column(rows, name, taken)
 
 
-def of_fields(title: str, members: Sequence[int], fields: Mapping[str, list[str]], images: Images) -> ImageList:
+def of_fields(
+    title: str, members: Sequence[int] | Numbers, fields: Mapping[str, list[str]], images: Images
+) -> ImageList:
     """Fields that are stored with each of these members, as if they were the columns of a list called `title`."""
-    cells = [[images.names[member] for member in members], *fields.values()]
+    numbers = np.array(members, np.int64)
+    cells = list(map(Texts.of, (images.names.at(numbers), *fields.values())))
     rows = Table(title, cells, range(1, len(members) + 1), "image", ("", *fields))
-    return ImageList(ListFile(title, b"", discovered=True), images, rows, 0, np.array(members, np.int64), {}, "")
+    return ImageList(ListFile(title, b"", discovered=True), images, rows, 0, numbers, {}, "")
 
 
 def nothing_in_common(file: str, listed: Sequence[str], images: Images) -> NothingInCommon:
     """The error for a list that names no image, with examples from both sides."""
     return NothingInCommon(
         f"{file} and the images have no name in common. The list has {examples(filter(None, listed))}; "
-        f"the source has {examples(images.names[number] for number in images.numbers)}. "
+        f"the source has {examples(images.names.at(images.numbers))}. "
         "Check that they belong together."
     )
 
@@ -139,16 +144,23 @@ def _ambiguous(name: str, where: str, found: Sequence[int], images: Images, file
 
 def _by_name(rows: Table, name: int, file: ListFile, images: Images, titles: str) -> ImageList:
     """Rows for images outside --include are paired too, but may repeat."""
-    listed, find = rows.columns[name], images.matcher().find
-    members, absent, fault = np.full(len(rows), -1), [], None
-    rules: Counter[str] = Counter()
+    listed, matcher = rows.columns[name], images.matcher()
+    members, is_by_path = np.full(len(rows), -1), np.zeros(len(rows), bool)
+    for at in (slice(start, start + BATCH_ROWS) for start in range(0, len(rows), BATCH_ROWS)):
+        members[at], is_by_path[at] = matcher.find_obvious(listed[at], file.beside)
+    # How many images of this split each rule has found, and the first row for which it found any image.
+    rules, first_row, absent, fault = Counter[str](), {}, [], None
+    for rule, is_found in ((BY_PATH, is_by_path), (BY_SUFFIX, (members >= 0) & ~is_by_path)):
+        if is_found.any():
+            rules[rule], first_row[rule] = int(images.included[members[is_found]].sum()), int(is_found.argmax())
     # Each split may have a `0.jpg`. A row's split, or else the list's, tells which is meant.
-    cells = next((rows.columns[at] for at, x in enumerate(rows.header) if split_names.is_header(x)), [""] * len(rows))
-    split_of, narrow = {x: split_names.split_of(x) or _named_for(file) for x in set(cells)}, _may_narrow(file, images)
-    for row, given in enumerate(listed):
-        found, rule = find(given, file.beside, narrow=narrow, split=split_of[cells[row]]) if given else ((), "")
+    cells = next((rows.columns[at] for at, x in enumerate(rows.header) if split_names.is_header(x)), None)
+    split_of, narrow = cache(lambda x: split_names.split_of(x) or _named_for(file)), _may_narrow(file, images)
+    for row in map(int, np.flatnonzero(members < 0)):
+        given, split = listed[row], split_of(cells[row] if cells else "")
+        found, rule = matcher.find(given, file.beside, narrow=narrow, split=split) if given else ((), "")
         if len(found) == 1:
-            members[row] = found[0]
+            members[row], first_row[rule] = found[0], min(row, first_row.get(rule, row))
             rules[rule] += bool(images.included[found[0]])
         elif given and not found:
             absent.append(row)
@@ -158,8 +170,10 @@ def _by_name(rows: Table, name: int, file: ListFile, images: Images, titles: str
             fault = fault or DataError(f"{rows.where(row)}: the row names no image. Complete it, or remove it.")
     if not (fault or (rules if file.discovered else +rules)):
         raise nothing_in_common(rows.file, listed, images)
-    ours = np.flatnonzero((members >= 0) & images.included[members])
-    if not fault and len(repeats := np.setdiff1d(ours, ours[np.unique(members[ours], return_index=True)[1]])):
+    is_ours = (members >= 0) & images.included[members]
+    if not fault and images.mask(members[is_ours]).sum() < is_ours.sum():
+        ours = np.flatnonzero(is_ours)
+        repeats = np.setdiff1d(ours, ours[np.unique(members[ours], return_index=True)[1]])
         member = members[repeats[0]]
         fault = ListedTwice(
             f"{rows.where(repeats[0])}: {images.names[member]} is listed twice, first at {rows.unit} "
@@ -168,9 +182,9 @@ def _by_name(rows: Table, name: int, file: ListFile, images: Images, titles: str
             + ("." if images.settings.multi_label else ", or pass --multi-label if each row gives it a label.")
         )
     # A list may hold shorter paths than the source. So an absent image is taken to lie where the list's others do.
-    roots = {_root(images.names[members[row]], listed[row]) for row in (ours.tolist() if absent else ())}
+    roots = set(map(_root, images.names.at(members[is_ours]), compress(listed, is_ours))) if absent else ()
     missed = {x: listed[x] for x in absent if any(images.includes(root + names.clean(listed[x])) for root in roots)}
-    pairing = f"{titles}; matched by {' and by '.join(+rules) or 'name'}"
+    pairing = f"{titles}; matched by {' and by '.join(sorted(+rules, key=first_row.__getitem__)) or 'name'}"
     return ImageList(file, images, rows, name, members, missed, pairing, fault)
 
 
@@ -183,18 +197,18 @@ def _by_position(rows: Table, file: ListFile, images: Images, pairing: str) -> I
     """Gives the images, in name order, one row each. Refuses unless the counts agree and that order is clear."""
     label = columns.lone_column(rows)
     values = rows.columns[label]
-    for row, value in enumerate(values):
-        if not (text.is_label_like(value) or tags.is_list(value)) or any(rows.row(row)[label + 1 :]):
+    for row, (value, *further) in enumerate(zip(*rows.columns[label:], strict=True)):
+        if not (text.is_label_like(value) or tags.is_list(value)) or any(further):
             raise DataError(f"{rows.where(row)}: {shorten(' '.join(rows.row(row)).strip())!r} is not one label.")
     rows = replace(rows, label=label)
-    if len(values) == len(images.numbers):
+    if len(values) == images.count:
         return ImageList(file, images, rows, None, np.array(_name_order(rows.file, values, images)), {}, pairing)
-    official = [found for at in images.numbers if (found := _OFFICIAL_NAME.match(names.base(images.names[at])))]
+    official = [found for x in images.names.at(images.numbers) if (found := _OFFICIAL_NAME.match(names.base(x)))]
     their_rows = [int(found[2]) - 1 for found in official]
-    if not official or len(set(their_rows).intersection(range(len(values)))) != len(images.numbers):
+    if not official or len(set(their_rows).intersection(range(len(values)))) != images.count:
         raise DataError(
             f"{rows.file} has {counted(len(values), 'label')} and no names, so it needs as many images, but there "
-            f"are {len(images.numbers):,} ({examples(images.names[number] for number in images.by_name())}). Use a "
+            f"are {images.count:,} ({examples(images.names.at(images.by_name()))}). Use a "
             "list with names, or choose the right images with --include. Image numbers go to --select or --exclude."
         )
     members = np.full(len(values), -1)
@@ -209,8 +223,8 @@ def _name_order(file: str, labels: Sequence[str], images: Images) -> list[int]:
     Images that were moved into class folders have one order by path and another by file name. The right one gives each
     folder one label.
     """
-    paths = images.names
-    by_path = images.by_name()
+    paths = list(images.names)
+    by_path = images.by_name().tolist()
     by_file = sorted(by_path, key=lambda number: names.base(paths[number]))
     if by_file == by_path or len({names.base(paths[number]) for number in by_path}) < len(by_path):
         return _checked_order(file, by_path, paths.__getitem__)

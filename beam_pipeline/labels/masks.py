@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
 import pyarrow.compute as pc
 
 from beam_pipeline.base.wording import listed, option, shorten
@@ -27,11 +26,11 @@ def without_companions(candidates: Sequence[Candidate], images: Images) -> list[
     """The candidates without labels for files such as `1_mask.png` beside `1.png`, if many images have such a one."""
     if not candidates or "*" in images.settings.include:
         return list(candidates)
-    numbers = np.array(images.numbers, np.int64)
-    paths = images.catalogue.table["name"].combine_chunks().take(numbers)
-    parts = pc.extract_regex(paths, _ADDED_WORD)
-    if parts.null_count > (1 - _MIN_SHARE) * len(numbers):
+    if (images.names.matching(_ADDED_WORD) & images.is_taken).sum() < _MIN_SHARE * images.count:
         return list(candidates)
+    numbers = images.numbers
+    paths = images.names.array.take(numbers)
+    parts = pc.extract_regex(paths, _ADDED_WORD)
     has_an_image = pc.is_in(pc.struct_field(parts, "stem"), pc.replace_substring_regex(paths, r"\.\w+$", ""))
     companions = numbers[has_an_image.to_numpy(zero_copy_only=False)]
     if len(companions) < max(2, _MIN_SHARE * len(numbers)):
@@ -58,7 +57,7 @@ def check_parallel_folders(found: Candidate, folders: Mapping[str, tuple[str, st
     if is_explained or min(len(classes), len(views)) < 2 or not is_a_grid:
         return found
     stems: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for name in map(images.names.__getitem__, found.members.tolist()):
+    for name in images.names.at(found.members):
         stems[folders[names.folder(name)]].add(names.without_image_extension(names.base(name)))
     if any(len({frozenset(stems[label, view]) for view in views}) == len(views) for label in classes):
         return found

@@ -2,21 +2,28 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+import pyarrow.compute as pc
+
 from beam_pipeline.base import split_names
+from beam_pipeline.base.texts import Mask, Numbers, Texts
 from beam_pipeline.sources import names
 
 # The rules of matching, as the summary words them.
 BY_PATH, BY_SUFFIX, BY_STEM = "path", "path suffix", "name without extension or case"
-# More images of one name than this are indexed by their folders. Fewer are searched, which saves memory.
+# With more images of one name than this, what a search among them finds is kept.
 _MAX_SEARCHED = 8
 # Hugging Face adds the wnid to ImageNet's names: ILSVRC2012_val_00000001_n01751748.JPEG.
 _WNID_AT_THE_END = re.compile(r"(?<=[^/])_n\d{8}$", re.ASCII)
 
 # The numbers of members, and the rule by which they were found.
 _Found: TypeAlias = tuple[Sequence[int], str]
+_Test: TypeAlias = Callable[[str, str], bool]
 
 
 class _Preference(NamedTuple):
@@ -26,21 +33,71 @@ class _Preference(NamedTuple):
     split: str | None
 
 
+class _Index:
+    """Finds rows by the hash of a key, in 8 bytes a row. A few of those that it finds may have another key."""
+
+    def __init__(self, hashes: Numbers) -> None:
+        # Each row's number takes the place of the last bits of its hash.
+        self._number_bits = (1 << len(hashes).bit_length()) - 1
+        self._entries = hashes
+        self._entries &= ~self._number_bits
+        self._entries |= np.arange(len(hashes))
+        self._entries.sort()
+
+    def find(self, key: str) -> list[int]:
+        """The rows that may have this key, in ascending order."""
+        entries, bits = self._entries.data, self._number_bits
+        start, stop = bisect_left(entries, hash(key) & ~bits), bisect_right(entries, hash(key) | bits)
+        return [entry & bits for entry in entries[start:stop]]
+
+    def find_all(self, keys: Iterable[str]) -> tuple[Numbers, Numbers]:
+        """For each key: how many rows may have it, and the first of them. That is any row if there is none."""
+        hashes = np.fromiter(map(hash, keys), np.int64)
+        starts = np.searchsorted(self._entries, hashes & ~self._number_bits)
+        stops = np.searchsorted(self._entries, hashes | self._number_bits, "right")
+        return stops - starts, self._entries.take(starts, mode="clip") & self._number_bits
+
+
 class Matcher:
     """Looks names up among the members: by path, then by a path suffix, then without the extension or the case.
 
     `included` tells whether --include takes a member. The indexes for suffixes are made when first needed.
     """
 
-    def __init__(self, member_names: Sequence[str], included: Callable[[str], bool]) -> None:
+    def __init__(self, member_names: Texts, included: Callable[[str], bool]) -> None:
         self._names, self._included = member_names, included
-        self._by_path = {name: number for number, name in enumerate(member_names)}
-        self._depths = sorted({name.count("/") + 1 for name in member_names}, reverse=True)
-        # For each number of path parts, the members by that many last parts. A lone member is not in a list, which
-        # saves a million lists.
-        self._by_suffix: dict[int, dict[str, int | list[int]]] = {}
+        self._by_path = _Index(member_names.hashes())
+        slashes = pc.unique(pc.count_substring(member_names.array, "/")).to_pylist()
+        self._depths = sorted((count + 1 for count in slashes), reverse=True)
+        # For each number of path parts, the members by the `_key` of that many last parts.
+        self._by_suffix: dict[int, _Index] = {}
         # Where class folders reuse file names, one name fits an image in each. Those are gone through only once.
         self._cached: dict[tuple[str, str, _Preference, bool], _Found | None] = {}
+
+    def find_obvious(self, given: Sequence[str], beside: str) -> tuple[Numbers, Mask]:
+        """What `find` gives for each name that is one member's path, or the end of it, and fits no other in any way.
+
+        Returns the members, with -1 for every other name; and whether each was found `BY_PATH`, or else `BY_SUFFIX`.
+        """
+        wanted = np.array(list(map(names.clean, given)), object)
+        members, rows = np.full(len(wanted), -1), np.flatnonzero((wanted != "") & bool(self._depths))
+
+        def settle(rows: Numbers, index: _Index, keys: Iterable[str], fits: Iterable[str], test: _Test) -> Numbers:
+            """Gives each row its only candidate, if that passes the test. Returns the rows without any candidate."""
+            counts, first = index.find_all(keys)
+            is_right = (counts == 1) & np.fromiter(map(test, self._names.at(first), fits), bool)
+            members[rows[is_right]] = first[is_right]
+            return rows[counts == 0]
+
+        for folder in dict.fromkeys((beside, "")):
+            paths = folder + wanted[rows]
+            rows = settle(rows, self._by_path, paths, paths, str.__eq__)
+        is_by_path = members >= 0
+        depths = np.array([name.count("/") + 1 for name in wanted[rows]], np.int64)
+        for depth in np.unique(depths[depths < max(self._depths, default=0)]).tolist():
+            ends = wanted[rows[depths == depth]]
+            settle(rows[depths == depth], self._index(depth), map(_key, ends), "/" + ends, str.endswith)
+        return members, is_by_path
 
     def find(self, given: str, beside: str = "", *, narrow: bool = True, split: str | None = None) -> _Found:
         """The numbers of the members that fit `given` best, and the rule. More than one means that it is ambiguous.
@@ -50,8 +107,8 @@ class Matcher:
         """
         name = names.clean(given)
         for path in (beside + name, name):
-            if (number := self._by_path.get(path)) is not None:
-                return (number,), BY_PATH
+            if same := [number for number in self._by_path.find(path) if self._names[number] == path]:
+                return same[-1:], BY_PATH
         if found := self._ending_in(name, beside, _Preference(narrow, split), is_whole_path=False):
             return found
         # The list may hold longer paths than the source, such as those of the machine that it was made on.
@@ -110,21 +167,17 @@ class Matcher:
         depth = len(parts)
         if not self._depths or depth > self._depths[0]:
             return ()
-        if depth not in self._by_suffix:
-            self._by_suffix[depth] = self._index(depth)
-        found = self._by_suffix[depth].get(_key("/".join(parts)), ())
-        return (found,) if isinstance(found, int) else found
+        key = _key("/".join(parts))
+        return [x for x in self._index(depth).find(key) if _key_of_end(depth, self._names[x]) == key]
 
-    def _index(self, depth: int) -> dict[str, int | list[int]]:
-        index: dict[str, int | list[int]] = {}
-        for number, name in enumerate(self._names):
-            key = _key("/".join(name.split("/")[-depth:]))
-            earlier = index.setdefault(key, number)
-            if isinstance(earlier, list):
-                earlier.append(number)
-            elif earlier != number:
-                index[key] = [earlier, number]
-        return index
+    def _index(self, depth: int) -> _Index:
+        if depth not in self._by_suffix:
+            self._by_suffix[depth] = _Index(self._names.hashes(partial(_key_of_end, depth)))
+        return self._by_suffix[depth]
+
+
+def _key_of_end(depth: int, name: str) -> str:
+    return _key("/".join(name.split("/")[-depth:]))
 
 
 def _caseless(name: str) -> str:

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import compress, islice
 
+from beam_pipeline.base.texts import Mask
 from beam_pipeline.base.wording import choices, counted, examples, option
 from beam_pipeline.config.options import flag_of
 from beam_pipeline.dataset.manifest import LABELS
 from beam_pipeline.errors import DataError
 from beam_pipeline.labels import folders, implied
-from beam_pipeline.labels.candidate import Candidate, Mask, Options
+from beam_pipeline.labels.candidate import Candidate, Options
 from beam_pipeline.labels.gather import Found
 from beam_pipeline.labels.images import Images
 from beam_pipeline.labels.numbering import InDoubt, Numbering, SeveralLabels
@@ -128,8 +129,8 @@ def _no_labels(found: Found, question: Question) -> str:
         several = " For a list of labels, pass --multi-label." if LABELS.name in schema.other_fields else ""
         others = choices(schema.other_fields)
         return f"{examples(schema.files)} has no field of labels. Its other fields are {others}.{several}"
-    wanted = (images.names[number] for number in images.numbers if question.wanted[number])
-    others = examples(images.names[number] for number in images.other_files())
+    wanted = compress(images.names, images.is_taken & question.wanted)
+    others = examples(images.other_files().values())
     return (
         f"No labels were found for {examples(wanted)}."
         + (f" {flags({'label_pattern': pattern})} matches none." if (pattern := images.settings.label_pattern) else "")

@@ -1,11 +1,13 @@
-"""--only-classes: a few of the source's classes, numbered in the order of a list, as for ImageNet-100."""
+"""Taking only some of the source's classes, and numbering those anew: by --only-classes, or by --min-class-size."""
 
 import re
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from beam_pipeline.base.limits import Limits
 from beam_pipeline.base.wording import counted, examples, shorten
+from beam_pipeline.dataset.class_table import ClassTable
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
 from beam_pipeline.labels import classes
@@ -46,6 +48,34 @@ def keep(every: Numbering, file: ListFile, limits: Limits) -> Numbering:
     index_of = {label: new_index[index] for label, index in every.index_of.items() if index in new_index}
     description = f"the {counted(len(kept), 'class')} of {file.name}, in its order"
     return replace(every, index_of=index_of, class_count=len(kept), classes=tuple(kept), description=description)
+
+
+def keep_large(every: Numbering, sizes: Mapping[str, int], least: int, tables: Sequence[ClassTable]) -> Numbering:
+    """The numbering of the classes with at least `least` images, in their order. `sizes` has each label's images.
+
+    If one of the dataset's `tables` is that of train, its classes are taken instead, so that all splits have the same.
+    Raises `DataError` if no class is left.
+    """
+    images: Counter[int] = Counter()
+    class_of = {}
+    for label, index in every.index_of.items():
+        images[index] += sizes.get(label, 0)
+        class_of[index] = every.classes[index] if every.classes else Class(id=str(text.integer(label)))
+    if train := next((table for table in tables if table.split == "train" and table.classes), None):
+        kept, description = train.classes, f"the {counted(train.count, 'class')} of train"
+        problem = "With --min-class-size, a split takes the classes of train, and has none. Give both one --classes."
+    else:
+        kept = tuple(class_of[index] for index in sorted(images) if images[index] >= least)
+        description = (
+            f"the {len(kept):,} of {counted(len(images), 'class')} with {least:,} or more images, in their order"
+        )
+        largest = counted(max(images.values(), default=0), "image")
+        problem = f"--min-class-size {least} leaves no class: the largest has {largest}. Pass a smaller number."
+    place = {item.id or item.name: at for at, item in enumerate(kept)}
+    keys = {label: class_of[index].id or class_of[index].name for label, index in every.index_of.items()}
+    if not (index_of := {label: place[key] for label, key in keys.items() if key in place}):
+        raise DataError(problem)
+    return replace(every, index_of=index_of, class_count=len(kept), classes=kept, description=description)
 
 
 def notes(kept: Numbering, labels: Collection[int]) -> list[str]:

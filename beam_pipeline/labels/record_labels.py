@@ -26,8 +26,8 @@ def from_records(images: Images) -> list[Candidate]:
     schema = images.catalogue.record_schema
     if schema is None or not schema.label_field:
         return []
-    members = np.array(images.everywhere, np.int64)
-    cells = images.catalogue.table["label"].combine_chunks().take(members)
+    members = np.flatnonzero(images.everywhere)
+    cells = images.catalogue.table["label"].combine_chunks().take(members).dictionary_decode()
     of_tfds = _files_of_tfds(images, schema)
     listed = records.listed_classes(schema.class_names)
     if (class_file := of_tfds.get(keys.tfds_class_file(schema.label_field))) is not None:
@@ -95,6 +95,6 @@ def _files_of_tfds(images: Images, schema: RecordSchema) -> dict[str, int]:
     if schema.lists_classes or schema.label_field == keys.LABEL:
         return {}
     telling = (layout.TFDS_INFO, layout.TFDS_FEATURES, keys.tfds_class_file(schema.label_field))
-    candidates = {at: name for at in images.other_files() if (name := names.base(images.names[at])) in telling}
+    candidates = {at: name for at, path in images.other_files().items() if (name := names.base(path)) in telling}
     folder = names.folder(schema.files[0])
     return {name: at for at, name in candidates.items() if images.catalogue.member(at).url == folder + name}

@@ -11,9 +11,10 @@ from itertools import chain
 
 import numpy as np
 
+from beam_pipeline.base.texts import Mask
 from beam_pipeline.base.wording import counted
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels.candidate import Candidate, Mask
+from beam_pipeline.labels.candidate import Candidate
 from beam_pipeline.tables import tags
 
 

@@ -1,17 +1,17 @@
 """Lists may divide the images into splits: by a column, or by their own names, as train.txt and val.txt do."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from beam_pipeline.base import split_names
+from beam_pipeline.base.texts import Mask, Numbers
 from beam_pipeline.base.wording import choices, examples, option, shorten
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.errors import DataError
-from beam_pipeline.labels.candidate import Absent, Mask
+from beam_pipeline.labels.candidate import Absent
 from beam_pipeline.labels.found_lists import Lists
 from beam_pipeline.labels.images import Images
 from beam_pipeline.labels.lists import ImageList, ListedTwice
@@ -105,19 +105,18 @@ def divide(found: Lists, wanted: Mask, images: Images) -> Division:
     )
 
 
-def check_folders(label_of: Mapping[int, int], images: Images) -> None:
+def check_folders(members: Numbers, labels: Numbers, images: Images) -> None:
     """Refuses a split such as `train` that takes a split's folder together with others, unless an option says to.
 
-    `label_of` has the labels of its images, by member. A folder `train` that has just one of several is a class.
+    `members` are its images, and `labels` theirs. A folder `train` that has just one of several is a class.
     """
     settings = images.settings
     is_told = settings.select or settings.split_column or any(map(split_names.splits_in, settings.include))
     if is_told or not split_names.is_split(settings.split_in_source):
         return
-    members, labels = (np.fromiter(column, np.int64) for column in (label_of, label_of.values()))
     folders, codes = images.folders.dictionary.to_pylist(), images.folders.indices.to_numpy()[members]
     by_split: dict[str | None, list[int]] = {}
-    for code in np.unique(codes).tolist():
+    for code in np.flatnonzero(np.bincount(codes)).tolist():
         named = (part for part in folders[code].split("/") if not split_names.may_be_a_class(part))
         by_split.setdefault(next(filter(None, map(split_names.split_of, named)), None), []).append(code)
     groups = {
@@ -177,7 +176,7 @@ def split_columns(listed: ImageList) -> list[int]:
         return columns.if_named(listed.table, settings.column_of_splits)
     found = _speaking_of_splits(listed.table, listed.name) if listed.name is not None else []
     if settings.split_column == "none":  # Only a column of split names still cannot hold the labels.
-        found = [at for at in found if _are_split_names(set(listed.table.columns[at]) - {""})]
+        found = [at for at in found if _are_split_names(listed.table.columns[at].distinct() - {""})]
     return [at for at in found if at not in columns.if_named(listed.table, settings.label_column)]
 
 
@@ -200,7 +199,7 @@ def _speaking_of_splits(table: Table, name: int) -> list[int]:
     """The columns under a split header, those of split names, and those with `train` among a few values."""
     found = []
     for at in columns.beside_names(table, name):
-        values, is_labels = set(table.columns[at]) - {""}, columns.has_label_header(table, at)
+        values, is_labels = table.columns[at].distinct() - {""}, columns.has_label_header(table, at)
         is_few = len(values) <= _MAX_CODES_SHOWN
         may_be_codes = is_few and table.header and not is_labels and "train" in map(str.lower, values)
         # A class may be called `train`, but no two are called `train` and `test`.
@@ -218,7 +217,7 @@ def _of_column(listed: ImageList, at: int, wanted: Mask) -> Iterator[Part]:
     """The parts of one column. Raises `DataError` if it divides the wanted images by codes that nothing explains."""
     settings, table = listed.images.settings, listed.table
     origin, header = f"{table.file}, {columns.describe(table, at)}", columns.header(table, at)
-    encoded = pa.array(table.columns[at], pa.large_string()).dictionary_encode()
+    encoded = table.columns[at].mapped(lambda cells: cells)
     codes, values = encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
     is_wanted = (listed.members >= 0) & wanted[listed.members]
     counts = zip(values, np.bincount(codes[is_wanted], minlength=len(values)).tolist(), strict=True)

@@ -34,7 +34,10 @@ _REFUSED = {
         if option.group == "labels" and name not in ("classes", "multi_label")
     },
     **dict.fromkeys(("input", "input_md5", "on_missing_image", "config", "dataset"), _FROM_THE_ELEMENTS),
-    **dict.fromkeys(("include", "select", "exclude", "only_classes", "on_unlabelled"), "Put a beam.Filter before it."),
+    **dict.fromkeys(
+        ("include", "select", "exclude", "only_classes", "min_class_size", "on_unlabelled"),
+        "Put a beam.Filter before it.",
+    ),
     "keep_columns": "Every further key becomes a column. Remove or rename keys with a beam.Map before it.",
     "dry_run": "It has to stage the images in the output, and a dry run writes nothing there.",
 }

@@ -11,7 +11,7 @@ from beam_pipeline.errors import DataError
 from beam_pipeline.planning import box_files
 from beam_pipeline.planning.builds import Build
 from beam_pipeline.planning.sample import columns_of_steps
-from beam_pipeline.selection.holdout import KnownHashes
+from beam_pipeline.selection.identical import KnownCopies
 from beam_pipeline.selection.join import JoinInputs, join
 from beam_pipeline.sources import catalogue
 from beam_pipeline.sources.scans import Scan
@@ -19,11 +19,11 @@ from beam_pipeline.tables import files
 
 
 def make_plan(
-    build: Build, scans: Sequence[Scan], hashes: KnownHashes | None = None, columns: Sequence[Column] = ()
+    build: Build, scans: Sequence[Scan], copies: KnownCopies | None = None, columns: Sequence[Column] = ()
 ) -> Plan:
     """Joins the members in `scans` with their labels, and stores the plan in the work folder.
 
-    The splits of one --holdout may share their `hashes`. `columns` are those of the other splits with the same --map.
+    The splits of one --holdout may share their `copies`. `columns` are those of the other splits with the same --map.
     Raises DataError for any fault that the names and the lists show, or a sample under the user's steps.
     """
     inputs, members = build.inputs, catalogue.load(scans)
@@ -36,7 +36,7 @@ def make_plan(
     earlier = None if settings.allow_renumbering else inputs.earlier_table
     try:
         joined = join(
-            settings, members, JoinInputs(lists, inputs.tables, earlier, xml_files, {} if hashes is None else hashes)
+            settings, members, JoinInputs(lists, inputs.tables, earlier, xml_files, {} if copies is None else copies)
         )
     except DataError as error:
         if settings.is_from_split_folders:

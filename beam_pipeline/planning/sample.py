@@ -19,7 +19,6 @@ from beam_pipeline.dataset.manifest import LABELS, Column
 from beam_pipeline.errors import BadImage, DataError
 from beam_pipeline.outputs import registry
 from beam_pipeline.selection.join import Joined
-from beam_pipeline.sources import members
 from beam_pipeline.sources.catalogue import Catalogue
 from beam_pipeline.sources.fetch import fetch
 
@@ -99,9 +98,9 @@ def _shows_a_new_type(sample: Sequence[_Sampled], item: _Sampled) -> bool:
 
 
 def _converted(settings: Settings, catalogue: Catalogue, joined: Joined, positions: range) -> Iterator[_Sampled]:
-    found = members.from_table(catalogue.table.take([joined.members[position] for position in positions]))
+    found = catalogue.members(joined.members[positions])
     for position, member, data in zip(positions, found, fetch(found), strict=True):
-        facts = Facts.of(member.name, joined.labels[position], joined.kept.to_json(position))
+        facts = Facts.of(member.name, int(joined.labels[position]), joined.kept.to_json(position))
         if isinstance(data, bytes):
             with suppress(BadImage, Dropped):  # The image's own task reports it.
                 yield _convert(settings, facts, data)

@@ -6,14 +6,16 @@ while the data grows.
 """
 
 import hashlib
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain, takewhile
+from functools import partial
+from itertools import takewhile
 
-from beam_pipeline.base.concurrency import batched, ordered_map
-from beam_pipeline.base.resources import core_count
+import numpy as np
+from numpy.typing import NDArray
+
+from beam_pipeline.base.texts import Mask, Numbers, Texts, in_batches
 from beam_pipeline.base.wording import counted, examples
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset.index import NO_LABEL
@@ -21,53 +23,65 @@ from beam_pipeline.errors import DataError
 from beam_pipeline.features import kept_columns
 from beam_pipeline.labels.images import Images
 from beam_pipeline.labels.labelling import Labelling
-from beam_pipeline.sources.fetch import fetch
+from beam_pipeline.selection.identical import KnownCopies, find_copies
 from beam_pipeline.tables import text
 
-# The SHA-256 of images by their names. The splits of one source share it, so that each image is read once.
-KnownHashes = dict[str, bytes]
-
-_IMAGES_PER_READ = 256
+# A split's number is its place in `_splits`.
+_SOURCE = 0
 
 
-@dataclass
-class _Group:
-    """Images that go to one split together."""
+@dataclass(frozen=True, eq=False)
+class _Shares:
+    """How many images of which class each group has: a row for each such pair, in the order of the groups.
 
-    members: list[int]
-    # The number of its images with each label.
-    sizes: Counter[int]
-    # A number from 0 to 1, which the seed and the group's name give.
-    draw: float
-    split: str
+    A group's number is its place in the order of the draws. Labels count from 1 here, since 0 stands for none.
+    """
+
+    groups: Numbers
+    labels: Numbers
+    sizes: Numbers
+
+    def rows_of(self, group: int) -> slice:
+        return slice(*np.searchsorted(self.groups, [group, group + 1]))
 
 
-def take(images: Images, labelled: Labelling, hashes: KnownHashes) -> tuple[dict[int, int], list[str]]:
-    """The label of each image that goes to the split in `images.settings`, and notes for the summary.
+def take(images: Images, labelled: Labelling, copies: KnownCopies) -> tuple[Numbers, list[str]]:
+    """The members that go to the split in `images.settings`, and notes for the summary.
 
     It reads the images whose size another has too. Raises DataError if the split gets no image, or if --holdout-by
     does not give every image a group.
     """
-    settings, label_of = images.settings, labelled.label_of
-    named, groups = _grouped(_group_names(images, labelled), _copies(images, list(label_of), hashes)), []
-    for name, members in named.items():
-        draw = _draw(settings, name)
-        groups.append(
-            _Group(members, Counter(chain(*map(labelled.classes_of, members))), draw, _by_share(settings, draw))
-        )
-    groups.sort(key=lambda group: group.draw)
-    _take_counts(settings, groups)
-    _give_each_split_each_class(settings, groups)
-    taken = {member for group in groups if group.split == settings.split for member in group.members}
-    ours = {member: label for member, label in label_of.items() if member in taken}
-    if not ours:
+    settings = images.settings
+    group_of, splits, groups = _drawn(images, labelled, copies)
+    shares = _shares(group_of, labelled)
+    _take_counts(settings, shares, splits)
+    _give_each_split_each_class(settings, shares, splits)
+    is_ours = splits == _splits(settings).index(settings.split)
+    if not is_ours.any():
         raise DataError("--holdout leaves this split no image. Choose another share, or another --seed.")
-    return ours, list(_notes(settings, labelled, ours, named.keys()))
+    return labelled.members[is_ours[group_of]], list(_notes(settings, labelled, shares, is_ours, groups))
 
 
 def lists_reject(settings: Settings, name: str) -> bool:
     """Whether this split lists the skipped image with this name. Exactly one split does."""
-    return _by_share(settings, _draw(settings, name)) == settings.split
+    return _splits(settings)[_by_share(settings, np.array([_draw(settings, name)]))[0]] == settings.split
+
+
+def _splits(settings: Settings) -> list[str]:
+    return [settings.split_in_source, *settings.holdout]
+
+
+def _drawn(images: Images, labelled: Labelling, copies: KnownCopies) -> tuple[Numbers, NDArray[np.int16], str]:
+    """Each image's group, each group's split by its draw, and a few of the groups' names for a message."""
+    names, rows, group_of = _named_groups(images, labelled)
+    final = _merged(names, rows, (group_of[same] for same in find_copies(images, labelled.members, copies)))
+    group_of = final[group_of]
+    left = np.flatnonzero(final == np.arange(len(final)))
+    draws = np.fromiter(map(partial(_draw, images.settings), names.at(rows[left])), float, len(left))
+    order = np.argsort(draws, kind="stable")
+    shown = examples(names[rows[at]] for at in dict.fromkeys(group_of.tolist())) if images.settings.holdout_by else ""
+    final[left[order]] = np.arange(len(left))
+    return final[group_of], _by_share(images.settings, draws)[order], shown
 
 
 def _draw(settings: Settings, name: str) -> float:
@@ -76,124 +90,114 @@ def _draw(settings: Settings, name: str) -> float:
     return int.from_bytes(digest[:8], "big") / 2**64
 
 
-def _by_share(settings: Settings, draw: float) -> str:
+def _by_share(settings: Settings, draws: NDArray[np.float64]) -> NDArray[np.int16]:
     """The splits with a share take their part of the range from 0 up, and the source keeps the rest."""
-    for split, share in settings.holdout.items():
+    splits = np.full(len(draws), _SOURCE, np.int16)
+    for split, share in enumerate(settings.holdout.values(), 1):
         if share < 1:
-            if draw < share:
-                return split
-            draw -= share
-    return settings.split_in_source
+            splits[(splits == _SOURCE) & (draws < share)] = split
+            draws = draws - share
+    return splits
 
 
-def _take_counts(settings: Settings, groups: Sequence[_Group]) -> None:
+def _shares(group_of: Numbers, labelled: Labelling) -> _Shares:
+    images, labels = labelled.pairs()
+    width = labelled.numbering.class_count + 1
+    pairs, sizes = np.unique(group_of[images] * width + labels + 1, return_counts=True)
+    return _Shares(pairs // width, pairs % width, sizes)
+
+
+def _take_counts(settings: Settings, shares: _Shares, splits: NDArray[np.int16]) -> None:
     """Each split with a count takes the source's first groups, as long as they fit into that count for each class."""
-    for split, count in settings.holdout_counts.items():
-        taken: Counter[int] = Counter()
-        for group in groups:
-            fits = all(taken[label] + size <= count for label, size in group.sizes.items())
-            if fits and group.split == settings.split_in_source:
-                group.split = split
-                taken.update(group.sizes)
+    for name, count in settings.holdout_counts.items():
+        split, room = _splits(settings).index(name), np.full(shares.labels.max() + 1, count)
+        for batch in in_batches(np.flatnonzero(splits == _SOURCE)):
+            # Nearly all groups come after their class is full, and are passed over at once.
+            rows = slice(*np.searchsorted(shares.groups, [batch[0], batch[-1] + 1]))
+            too_large = shares.groups[rows][shares.sizes[rows] > room[shares.labels[rows]]]
+            for group in batch[~np.isin(batch, too_large)].tolist():
+                own = shares.rows_of(group)
+                if (shares.sizes[own] <= room[shares.labels[own]]).all():
+                    splits[group] = split
+                    room[shares.labels[own]] -= shares.sizes[own]
 
 
-def _give_each_split_each_class(settings: Settings, groups: Sequence[_Group]) -> None:
+def _give_each_split_each_class(settings: Settings, shares: _Shares, splits: NDArray[np.int16]) -> None:
     """Moves a group to each split that lacks a class, if the class has as many groups as there are splits.
 
     The source gives one if it can. No split gives away its last group of any class.
     """
-    splits = [settings.split_in_source, *settings.holdout]
-    of_class: dict[int, list[_Group]] = defaultdict(list)
-    for group in groups:
-        for label in group.sizes:
-            of_class[label].append(group)
-    present = Counter((label, group.split) for group in groups for label in group.sizes)
-    for label, candidates in sorted(of_class.items()):
-        for split in splits:
-            if len(candidates) >= len(splits) and not present[label, split]:
-                spare = (x for x in candidates if all(present[other, x.split] > 1 for other in x.sizes))
-                if moved := min(spare, key=lambda x: x.split != settings.split_in_source, default=None):
-                    present.subtract((other, moved.split) for other in moved.sizes)
-                    present.update((other, split) for other in moved.sizes)
-                    moved.split = split
+    # The number of groups with each label in each split.
+    present = np.zeros((shares.labels.max(initial=0) + 1, len(_splits(settings))), np.int64)
+    np.add.at(present, (shares.labels, splits[shares.groups]), 1)
+    is_short = (present.sum(axis=1) >= present.shape[1]) & (present == 0).any(axis=1)
+    groups, labels = (column[is_short[shares.labels]] for column in (shares.groups, shares.labels))
+    for label in np.flatnonzero(is_short):
+        own = {group: shares.labels[shares.rows_of(group)] for group in groups[labels == label].tolist()}
+        for split in np.flatnonzero(present[label] == 0):
+            spare = [group for group in own if (present[own[group], splits[group]] > 1).all()]
+            if spare:
+                moved = min(spare, key=lambda group: splits[group] != _SOURCE)
+                present[own[moved], splits[moved]] -= 1
+                present[own[moved], split] += 1
+                splits[moved] = split
 
 
-def _group_names(images: Images, labelled: Labelling) -> dict[int, str]:
-    """Each image's group by --holdout-by, or else its own name."""
-    column, members = images.settings.holdout_column, labelled.label_of
+def _named_groups(images: Images, labelled: Labelling) -> tuple[Texts, Numbers, Numbers]:
+    """A column of names, each group's row in it, and each image's group: by --holdout-by, or else one of its own."""
+    column, members = images.settings.holdout_column, labelled.members
     if not images.settings.holdout_by:
-        return {member: images.names[member] for member in members}
+        return images.names, members, np.arange(len(members))
     if column:
         values = kept_columns.values_of(column, "--holdout-by", images, labelled.lists)
-        found = {member: "" if (value := values.get(member)) is None else str(value) for member in members}
+        found = ["" if value is None else str(value) for value in map(values.get, members.tolist())]
         problem = f"has no value in the column {column}. Fill it in, or leave the image out with --exclude"
     else:
         found = _folders(images, labelled)
         problem = "lies in no folder but that of its class. Group by a column, or leave --holdout-by out"
-    if lacking := next((images.names[member] for member, name in found.items() if not name), None):
+    if "" in found:
+        lacking = images.names[members[found.index("")]]
         raise DataError(f"--holdout-by {images.settings.holdout_by}: {lacking} {problem}.")
-    return found
+    groups = Texts.of(found).mapped(lambda names: names)
+    return Texts(groups.dictionary), np.arange(len(groups.dictionary)), groups.indices.to_numpy()
 
 
-def _folders(images: Images, labelled: Labelling) -> dict[int, str]:
+def _folders(images: Images, labelled: Labelling) -> list[str]:
     """Each image's highest folder that is neither its class's nor shared by all: `anna` for `data/ill/anna/visit1`."""
-    paths = {}
-    for member in labelled.label_of:
-        paths[member] = text.composed(images.names[member]).split("/")[:-1]
-        for part in (x for label in labelled.classes_of(member) for x in labelled.written.get(label, "").split("/")):
+    paths = [text.composed(name).split("/")[:-1] for name in images.names.at(labelled.members)]
+    for image, label in zip(*(column.tolist() for column in labelled.pairs()), strict=True):
+        for part in labelled.written.get(label, "").split("/"):
             with suppress(ValueError):  # The label may come from a list.
-                paths[member].remove(part)
-    levels = zip(*set(map(tuple, paths.values())), strict=False)
+                paths[image].remove(part)
+    levels = zip(*set(map(tuple, paths)), strict=False)
     shared = len(list(takewhile(lambda level: len(set(level)) == 1, levels)))
-    return {member: "".join(path[shared : shared + 1]) for member, path in paths.items()}
+    return ["".join(path[shared : shared + 1]) for path in paths]
 
 
-def _copies(images: Images, members: list[int], hashes: KnownHashes) -> Iterable[list[int]]:
-    """The sets of members that have the same bytes. Only those that share their size with another are read."""
-    lengths = images.catalogue.table["length"].to_pylist()
-    sizes = Counter(lengths[member] for member in members)
-    largest = images.settings.limits.max_member_bytes
-    candidates = sorted(member for member in members if sizes[lengths[member]] > 1 and lengths[member] <= largest)
+def _merged(names: Texts, rows: Numbers, sharing: Iterator[Numbers]) -> Numbers:
+    """The group that each becomes a part of, given sets of groups that share a file. `rows` has their `names`.
 
-    def hashes_of(batch: list[int]) -> KnownHashes:
-        readable = [member for member in images.catalogue.members(batch) if not member.problem]
-        contents = zip(readable, fetch(readable), strict=True)
-        return {member.name: hashlib.sha256(data).digest() for member, data in contents if isinstance(data, bytes)}
-
-    unread = [member for member in candidates if images.names[member] not in hashes]
-    for found in ordered_map(hashes_of, batched(unread, _IMAGES_PER_READ), core_count()):
-        hashes.update(found)
-    by_hash: dict[bytes, list[int]] = defaultdict(list)
-    for member in candidates:
-        if hash := hashes.get(images.names[member]):
-            by_hash[hash].append(member)
-    return (same for same in by_hash.values() if len(same) > 1)
-
-
-def _grouped(name_of: Mapping[int, str], copies: Iterable[list[int]]) -> dict[str, list[int]]:
-    """The members of each group, by its name. Groups that share a file become one.
-
-    That one takes the shortest of their names, which is that of the original beside `x (1).jpg` and `Copy of x.jpg`.
+    That is the one with the shortest name, which is that of the original beside `x (1).jpg` and `Copy of x.jpg`.
     """
-    merged_into: dict[str, str] = {}
+    merged_into = np.arange(len(rows))
 
-    def final(name: str) -> str:
-        while name in merged_into:
-            name = merged_into[name]
-        return name
+    def final(group: int) -> int:
+        while merged_into[group] != group:
+            group = merged_into[group]
+        return group
 
-    for same in copies:
-        first, *others = sorted({final(name_of[member]) for member in same}, key=lambda name: (len(name), name))
-        merged_into |= dict.fromkeys(others, first)
-    groups: dict[str, list[int]] = defaultdict(list)
-    for member, name in name_of.items():
-        groups[final(name)].append(member)
-    return groups
+    for same in sharing:
+        name_of = {group: names[rows[group]] for group in set(map(final, same))}
+        merged_into[list(name_of)] = min(name_of, key=lambda group: (len(name_of[group]), name_of[group]))
+    while (merged_into[merged_into] != merged_into).any():
+        merged_into = merged_into[merged_into]
+    return merged_into
 
 
-def _notes(settings: Settings, labelled: Labelling, ours: Mapping[int, int], groups: Collection[str]) -> Iterator[str]:
-    every, classes = labelled.label_of, labelled.numbering.classes
-    sizes = Counter(chain.from_iterable(map(labelled.classes_of, ours)))
+def _notes(settings: Settings, labelled: Labelling, shares: _Shares, is_ours: Mask, groups: str) -> Iterator[str]:
+    every, classes = len(labelled.members), labelled.numbering.classes
+    labels = [label - 1 for label in np.flatnonzero(np.bincount(shares.labels)).tolist() if label - 1 != NO_LABEL]
+    sizes = np.bincount(shares.labels, shares.sizes * is_ours[shares.groups])[1:]
 
     def named(labels: Sequence[int]) -> str:
         shown = examples(classes[label].name or classes[label].id if classes else label for label in labels)
@@ -201,11 +205,10 @@ def _notes(settings: Settings, labelled: Labelling, ours: Mapping[int, int], gro
 
     how = f"seed {settings.seed}"
     if settings.holdout_by:
-        how += f" and {counted(len(groups), 'group')} ({examples(groups)})"
-    elif len(groups) < len(every):
-        how += f", with {counted(len(every) - len(groups), 'identical file')} on the side of the original"
-    yield f"Holdout: dealt {counted(len(every), 'image')} to the splits, by {how}."
-    labels = sorted(set(chain.from_iterable(map(labelled.classes_of, every))) - {NO_LABEL})
+        how += f" and {counted(len(is_ours), 'group')} ({groups})"
+    elif len(is_ours) < every:
+        how += f", with {counted(every - len(is_ours), 'identical file')} on the side of the original"
+    yield f"Holdout: dealt {counted(every, 'image')} to the splits, by {how}."
     if lacking := [label for label in labels if not sizes[label]]:
         yield f"Note: --holdout leaves this split without any image of {named(lacking)}, for lack of distinct images."
     count = settings.holdout_counts.get(settings.split)

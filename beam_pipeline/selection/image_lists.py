@@ -52,8 +52,8 @@ def read(file: ListFile, images: Images, *, excludes: bool) -> Selection:
     listed = rows.columns[columns.lone_column(rows) if name is None else name]
     by_number: dict[int | None, list[int]] = {}
     if name is None or all(text.integer(cell) is not None and not knows(cell) for cell in table.spread(listed)):
-        for image in images.numbers:
-            by_number.setdefault(image_number(images.names[image]), []).append(image)
+        for image, path in zip(images.numbers.tolist(), images.names.at(images.numbers), strict=True):
+            by_number.setdefault(image_number(path), []).append(image)
         by_number.pop(None, None)
     selection = Selection({}, [])
     for row in split_rows.rows_of_split(rows, name, images.settings.split_in_source):
@@ -78,7 +78,7 @@ def _of_exclusions(rows: Sequence[Exclusion], file: ListFile, images: Images) ->
     """A name is looked up as it is. Only one that no image has is matched as loosely as in any other list."""
     ours = [row for row in rows if row.holds_for(images.settings)]
     wanted = {row.name for row in ours}
-    number_of = {images.names[number]: number for number in images.numbers if images.names[number] in wanted}
+    number_of = {name: at for at, name in enumerate(images.names) if name in wanted and images.is_taken[at]}
     unknown = [row.split for row in rows if row.names_unknown_split(images.settings)]
     selection = Selection({}, [], is_by_split=True, unknown_splits=unknown)
     for row in ours:

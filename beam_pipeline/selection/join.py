@@ -1,10 +1,13 @@
 """Members and labels to the examples of a split, in order. Every fault that metadata can show ends here."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
+import numpy as np
+
+from beam_pipeline.base.texts import Numbers, is_repeated
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset.class_table import ClassTable
 from beam_pipeline.dataset.index import Reject
@@ -17,19 +20,22 @@ from beam_pipeline.labels.candidate import Absent
 from beam_pipeline.labels.images import Images, check_stored_once, explain_no_images, find_images
 from beam_pipeline.labels.numbering import Numbering
 from beam_pipeline.selection import holdout, image_lists, left_out
-from beam_pipeline.selection.holdout import KnownHashes
+from beam_pipeline.selection.identical import KnownCopies
 from beam_pipeline.selection.image_lists import Selection
 from beam_pipeline.sources.catalogue import Catalogue
 from beam_pipeline.tables import text
 from beam_pipeline.tables.files import ListFile
 
+# Examples are sorted by so many bytes of their `shuffle_key`, and then the few that share those by all of it.
+_SORTED_KEY_BYTES = 4
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Joined:
     """The examples of a split, in their final order."""
 
-    members: list[int]  # Each example's row in the catalogue.
-    labels: list[int]  # Each example's class index, counted from 0. Unlabelled or with --multi-label, -1.
+    members: Numbers  # Each example's row in the catalogue.
+    labels: Numbers  # Each example's class index, counted from 0. Unlabelled or with --multi-label, -1.
     numbering: Numbering
     rejects: list[Reject]  # What was left out, as the options allow.
     notes: list[str]  # Sentences for the summary.
@@ -48,7 +54,7 @@ class JoinInputs:
     earlier_table: ClassTable | None
     # The members of --boxes, if that names XML files outside the source.
     box_files: Catalogue | None
-    hashes: KnownHashes
+    copies: KnownCopies
 
 
 def join(settings: Settings, catalogue: Catalogue, beside: JoinInputs) -> Joined:
@@ -81,7 +87,7 @@ def _join(settings: Settings, catalogue: Catalogue, beside: JoinInputs) -> Joine
     try:
         labelled = labelling.label(images, wanted, given, beside.tables, beside.earlier_table)
     except lists.NothingInCommon as error:
-        if images.numbers:
+        if images.count:
             raise
         raise DataError(explain_no_images(settings, catalogue)) from error
     if selected:
@@ -91,31 +97,36 @@ def _join(settings: Settings, catalogue: Catalogue, beside: JoinInputs) -> Joine
         _check_overlap(given["exclude"], excluded, images)
     rejects = left_out.missing_images(settings, missing) + left_out.unlabelled_images(images, labelled)
     unreadable, on_pictures = left_out.unreadable_pictures(images, labelled)
-    label_of = labelled.label_of
-    left_out.check_counts(settings, len(label_of), labelled.numbering.class_count)
-    rejects, on_holdout = rejects + unreadable, list[str]()
+    left_out.check_counts(settings, len(labelled.members), labelled.numbering.class_count)
+    rejects, on_holdout, members = rejects + unreadable, list[str](), labelled.members
     if settings.holdout:
-        label_of, on_holdout = holdout.take(images, labelled, beside.hashes)
+        members, on_holdout = holdout.take(images, labelled, beside.copies)
         rejects = [reject for reject in rejects if holdout.lists_reject(settings, reject.name)]
-    members = _ordered(images, [x for x in selected.numbers if x in label_of] if selected else list(label_of))
+    if selected:
+        in_list_order = np.fromiter(selected.numbers, np.int64)
+        members = in_list_order[images.mask(members)[in_list_order]]
+    members, label_of = _ordered(images, members), np.empty(len(images.names), np.int64)
+    label_of[labelled.members] = labelled.labels
     if settings.per_class:
-        members = _first_of_each_class(members, label_of, settings.per_class)
-    on_first = list(_notes_on_first(settings, [label_of[number] for number in members]))
-    members, broken = left_out.without_broken(images, members[: settings.first])
-    if not members:
+        members = members[_rank_in_class(label_of[members]) < settings.per_class]
+    on_first = list(_notes_on_first(settings, label_of[members]))
+    is_broken, broken = left_out.broken_images(images, members[: settings.first])
+    members = members[: settings.first][~is_broken]
+    if not len(members):
         raise DataError("No image is left once those that are excluded, unlabelled or broken are left out.")
     elsewhere = {"by --exclude": _count_excluded(selected, excluded), **labelled.left_out}
-    taken = {number: label_of[number] for number in members} if settings.boxes else {}
+    labels = label_of[members]
+    taken = dict(zip(members.tolist(), labels.tolist(), strict=True)) if settings.boxes else {}
     found = boxes.find(images, given.get("boxes"), beside.box_files, taken, labelled.numbering.classes)
     kept = kept_columns.keep(images, labelled.lists, members)
     on_kept = kept.notes()
     if settings.multi_label:
-        every = [labelled.several.get(number, ()) for number in members]
+        every = [labelled.several.get(number, ()) for number in members.tolist()]
         kept = Kept((LABELS, *kept.columns), [every, *kept.values])
         on_kept += [several.summary(every, labelled.numbering.class_count)] if settings.is_labelled else []
     return Joined(
         members=members,
-        labels=[label_of[number] for number in members],
+        labels=labels,
         numbering=labelled.numbering,
         rejects=rejects + broken,
         notes=[
@@ -123,7 +134,7 @@ def _join(settings: Settings, catalogue: Catalogue, beside: JoinInputs) -> Joine
             *on_holdout,
             *on_first,
             *(excluded.notes(given["exclude"]) if excluded else ()),
-            *left_out.notes(images, labelled.label_of, members, elsewhere),
+            *left_out.notes(images, labelled.members, members, elsewhere),
             *on_pictures,
             *record_labels.notes(images),
             *found.notes,
@@ -167,18 +178,23 @@ def shuffle_key(seed: int, name: str) -> bytes:
     return hashlib.sha256(f"{seed}:{name}".encode()).digest()
 
 
-def _ordered(images: Images, members: list[int]) -> list[int]:
+def _ordered(images: Images, members: Numbers) -> Numbers:
     """The members in the order that --order asks for. They arrive in that of their labels."""
     settings = images.settings
-    if settings.order in ("shuffle", "hash"):
-        return sorted(members, key=lambda number: shuffle_key(settings.seed, images.names[number]))
-    return sorted(members) if settings.order == "source" else members
+    if settings.order not in ("shuffle", "hash"):
+        return np.sort(members) if settings.order == "source" else members
+    keys = map(partial(shuffle_key, settings.seed), images.names.at(members))
+    starts = np.fromiter(keys, f"S{_SORTED_KEY_BYTES}", len(members)).view(f">u{_SORTED_KEY_BYTES}")
+    order = np.argsort(starts)
+    members, is_tied = members[order], is_repeated(starts[order])
+    members[is_tied] = sorted(members[is_tied], key=lambda number: shuffle_key(settings.seed, images.names[number]))
+    return members
 
 
-def _notes_on_first(settings: Settings, labels: Sequence[int]) -> Iterator[str]:
+def _notes_on_first(settings: Settings, labels: Numbers) -> Iterator[str]:
     """A note if --first leaves classes out because the examples come class by class."""
     if settings.first and settings.order not in ("shuffle", "hash"):
-        taken, every = len(set(labels[: settings.first])), len(set(labels))
+        taken, every = len(np.unique(labels[: settings.first])), len(np.unique(labels))
         if taken < min(every, settings.first):
             yield (
                 f"Note: the first {settings.first:,} images have only {taken:,} of the {every:,} classes. "
@@ -186,12 +202,8 @@ def _notes_on_first(settings: Settings, labels: Sequence[int]) -> Iterator[str]:
             )
 
 
-def _first_of_each_class(members: list[int], label_of: Mapping[int, int], per_class: int) -> list[int]:
-    seen: Counter[int] = Counter()
-    kept = []
-    for number in members:
-        label = label_of[number]
-        seen[label] += 1
-        if seen[label] <= per_class:
-            kept.append(number)
-    return kept
+def _rank_in_class(labels: Numbers) -> Numbers:
+    """For each label, how many of those before it are the same."""
+    order, ranks = np.argsort(labels, kind="stable"), np.empty(len(labels), np.int64)
+    ranks[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
+    return ranks

@@ -4,15 +4,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import compress
 
 import numpy as np
-import pyarrow.compute as pc
 
 from beam_pipeline.base import split_names
+from beam_pipeline.base.texts import Mask, Numbers
 from beam_pipeline.base.wording import counted, examples, shorten
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset.index import Reject
 from beam_pipeline.errors import DataError
 from beam_pipeline.imaging import lookalikes
-from beam_pipeline.labels.candidate import Absent, Mask
+from beam_pipeline.labels.candidate import Absent
 from beam_pipeline.labels.images import Images
 from beam_pipeline.labels.labelling import Labelling
 from beam_pipeline.sources import names
@@ -44,7 +44,7 @@ def _without_folder(place: str) -> str:
 def unlabelled_images(images: Images, labelled: Labelling) -> list[Reject]:
     """Rejects for images without a label. Raises `DataError` instead, unless they may be skipped."""
     unlabelled = sorted(images.names[number] for number in labelled.unlabelled)
-    total = len(unlabelled) + len(labelled.label_of)
+    total = len(unlabelled) + len(labelled.members)
     if unlabelled and images.settings.on_unlabelled == "fail":
         raise DataError(
             f"{counted(len(unlabelled), 'image')} of {total:,} {'has' if len(unlabelled) == 1 else 'have'} no "
@@ -57,8 +57,8 @@ def unlabelled_images(images: Images, labelled: Labelling) -> list[Reject]:
 def unreadable_pictures(images: Images, labelled: Labelling) -> tuple[list[Reject], Sequence[str]]:
     """Rejects for the pictures that would be samples if they could be decoded, and notes on other such files."""
     settings = images.settings
-    unused = images.included & ~images.is_taken & ~images.mask(labelled.label_of)
-    visible = (name for name in compress(images.names, unused) if not names.is_hidden(name))
+    unused = images.included & ~images.is_taken & ~images.mask(labelled.members)
+    visible = (name for name in images.names.at(np.flatnonzero(unused)) if not names.is_hidden(name))
     found = lookalikes.passed_over(visible, images.names, listed=labelled.is_listed or bool(settings.select))
     if found.bad and settings.on_bad_image == "fail":
         name, cause = next(iter(found.bad.items()))
@@ -67,30 +67,25 @@ def unreadable_pictures(images: Images, labelled: Labelling) -> tuple[list[Rejec
     return [Reject(name, "bad-image", cause) for name, cause in found.bad.items()], found.notes
 
 
-def without_broken(images: Images, members: list[int]) -> tuple[list[int], list[Reject]]:
-    """Sets apart the members that the listing found unreadable or too large, if --on-bad-image allows that."""
-    table, largest = images.catalogue.table, images.settings.limits.max_member_bytes
-    is_broken = pc.or_(pc.not_equal(table["problem"], ""), pc.greater(table["length"], largest))
-    broken = set(np.flatnonzero(is_broken.to_numpy(zero_copy_only=False)).tolist())
+def broken_images(images: Images, members: Numbers) -> tuple[Mask, list[Reject]]:
+    """Which of these members the listing found unreadable or too large. Raises `DataError` if that is fatal."""
+    catalogue, largest = images.catalogue, images.settings.limits.max_member_bytes
+    is_broken = (catalogue.has("problem") | (catalogue.table["length"].to_numpy() > largest))[members]
     rejects = []
-    for member in images.catalogue.members([number for number in members if number in broken]):
+    for member in catalogue.members(members[is_broken]):
         cause = member.problem or f"it has {member.length:,} bytes, more than --max-member-bytes ({largest:,})"
         if images.settings.on_bad_image == "fail":
             raise DataError(f"{member.place}: {cause}. Pass --on-bad-image skip to leave such images out.")
         rejects.append(Reject(member.name, "bad-image", cause))
-    return [number for number in members if number not in broken], rejects
+    return is_broken, rejects
 
 
-def notes(
-    images: Images, label_of: Mapping[int, int], members: Sequence[int], elsewhere: Mapping[str, int]
-) -> Iterator[str]:
+def notes(images: Images, labelled: Numbers, members: Numbers, elsewhere: Mapping[str, int]) -> Iterator[str]:
     """Sentences on the members that are not converted, and a warning if the split mixes folders of others."""
-    others = [images.names[number] for number in images.other_files() if number not in label_of]
-    is_image = ~images.mask(images.other_files())
-    hidden = np.flatnonzero(is_image & images.included & ~images.is_taken).tolist()
-    hidden_names = [
-        images.names[number] for number in hidden if number not in label_of and names.is_hidden(images.names[number])
-    ]
+    is_image, has_no_label = images.catalogue.is_image, ~images.mask(labelled)
+    others = list(images.names.at(np.flatnonzero(~is_image & has_no_label)))
+    untaken = images.names.at(np.flatnonzero(is_image & images.included & ~images.is_taken & has_no_label))
+    hidden_names = list(filter(names.is_hidden, untaken))
     counts = {
         "outside --include or this split": int((is_image & ~images.included & ~_in_other_splits(images)).sum()),
         f"in hidden folders ({examples(hidden_names)})": len(hidden_names),
@@ -105,7 +100,7 @@ def notes(
     for unused in (unused_images, unused_files):
         if any(unused.values()):
             yield f"Not converted: {'; '.join(compress(unused, unused.values()))}."
-    folders = {names.folder(images.names[number]) for number in members}
+    folders = images.folders_of(images.mask(members))
     splits = sorted({part for folder in folders for part in folder.split("/") if split_names.is_split(part)})
     if len(splits) > 1 and not split_names.is_split(images.settings.split_in_source):  # Those never mix unasked.
         yield f"Note: this split mixes the folders {' and '.join(splits)}. --split or --include picks one."
@@ -128,11 +123,13 @@ def _on_unused_folders(images: Images) -> Iterator[str]:
     sources = [name for name in settings.siblings or (settings.split,) if name not in settings.holdout]
     if sources[:1] == [settings.split] and images.split_of:
         taken = set(map(split_names.split_of, sources))
-        folders = (names.folder(images.names[number]) for number in images.everywhere)
-        if unused := [folder or "./" for folder in folders if images.split_of.get(folder, "") not in taken]:
+        folders = images.folders.dictionary.to_pylist()
+        sizes = np.bincount(images.folders.indices.to_numpy()[images.everywhere], minlength=len(folders)).tolist()
+        pairs = zip(folders, sizes, strict=True)
+        if unused := {x or "./": size for x, size in pairs if size and images.split_of.get(x, "") not in taken}:
             yield (
-                f"Warning: this build takes none of the {counted(len(unused), 'image')} in "
-                f"{examples(sorted(set(unused)))}. Build those as another --split, with --include if need be."
+                f"Warning: this build takes none of the {counted(sum(unused.values()), 'image')} in "
+                f"{examples(sorted(unused))}. Build those as another --split, with --include if need be."
             )
 
 

@@ -5,7 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from beam_pipeline import storage
 from beam_pipeline.base.concurrency import ordered_map
+from beam_pipeline.base.texts import Mask, Numbers, Texts, to_mask
 from beam_pipeline.base.wording import counted, examples
 from beam_pipeline.sources import members, names, records, series
 from beam_pipeline.sources.containers import registry
@@ -25,14 +26,16 @@ from beam_pipeline.sources.unpack import Piece
 from beam_pipeline.storage import Span
 
 _MAX_LINK_HOPS = 40
+_PLAIN = pa.schema((name, pa.int64() if kind is int else pa.string()) for name, kind in Member.__annotations__.items())
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Catalogue:
     """All members of a build's inputs. A member's number is its row, in the order of the inputs."""
 
-    table: pa.Table  # With a column for each field of `Member`.
-    names: list[str]  # The column of names, as Python strings.
+    # A column for each field of `Member`, as small as it can be: numbers have the narrowest type that holds them, and
+    # all texts but the names are dictionaries.
+    table: pa.Table
     junk: int  # How many files that macOS added were left out.
     # The folders that hold no member at any depth, apart from what macOS and Windows leave behind. They are sorted,
     # and written like members' names, without a slash at the end.
@@ -42,9 +45,32 @@ class Catalogue:
     # The labels and fields of any Parquet or TFRecord inputs. None without such inputs.
     record_schema: RecordSchema | None = None
 
-    def members(self, numbers: Sequence[int]) -> list[Member]:
+    @cached_property
+    def names(self) -> Texts:
+        return Texts(self.table["name"].chunk(0))
+
+    @cached_property
+    def is_image(self) -> Mask:
+        """Whether each member is an image by its extension."""
+        return self.names.matching(names.IMAGE_NAME)
+
+    @cached_property
+    def folders(self) -> pa.DictionaryArray:
+        """Every member's folder, as `names.folder` gives it. Each distinct folder is stored once."""
+        return self.names.mapped(_folders_of)
+
+    def has(self, field: str) -> Mask:
+        """Whether each member has a text in this field, such as "problem"."""
+        column = self.table[field].chunk(0)
+        return to_mask(pc.not_equal(column.dictionary, ""))[column.indices.to_numpy()]
+
+    def rows(self, numbers: Sequence[int] | Numbers) -> pa.Table:
+        """The members in these rows, in that order, as a table of plain strings and 64-bit numbers."""
+        return self.table.take(pa.array(numbers, pa.int64())).cast(_PLAIN)
+
+    def members(self, numbers: Sequence[int] | Numbers) -> list[Member]:
         """The members in these rows, in that order."""
-        return members.from_table(self.table.take(pa.array(numbers, pa.int64())))
+        return members.from_table(self.rows(numbers))
 
     def member(self, number: int) -> Member:
         return self.members([number])[0]
@@ -58,38 +84,70 @@ class Catalogue:
 def load(scans: Sequence[Scan]) -> Catalogue:
     """Reads the tables that the scans stored, checks them, and joins them. It writes nothing."""
     in_order = sorted(scans, key=lambda scan: scan.source)
+    listed = [scan for scan in in_order if scan.table]
     stored = [(scan.table, scan.table_crc32c) for scan in in_order if scan.table]
-    tables = list(ordered_map(lambda item: members.parse(storage.read_checked(*item)), stored, width=8))
-    record_schema = records.merge(_record_schemas([scan for scan in in_order if scan.table], tables))
-    table = pa.concat_tables([members.to_table([]), *tables]).combine_chunks()
-    del tables
+    streams = list(ordered_map(lambda item: storage.read_checked(*item), stored, width=8))
+    record_schema = records.merge(_record_schemas(listed, streams))
+    table = pa.table({field: _column(streams, field) for field in Member._fields})
+    del streams
     table, name_notes = _with_distinct_names(table) if record_schema else (table, [])
-    junk = pc.match_substring_regex(table["name"], names.JUNK.pattern)
-    if junk_count := pc.sum(junk, min_count=0).as_py():
-        table = table.filter(pc.invert(junk))
-    member_names = table["name"].to_pylist()
+    junk = Texts(table["name"]).matching(names.JUNK.pattern)
+    if junk.any():
+        table = _taken(table, np.flatnonzero(~junk))
     folders = [folder for scan in scans for folder in scan.empty_folders]
-    empty = members.empty_folders(folders, table["name"]) if folders else ()
     encoding_notes = [scan.note_on_encoding for scan in in_order if scan.note_on_encoding][:1]
-    notes = (*encoding_notes, *name_notes)
-    return Catalogue(_with_links_resolved(table, member_names), member_names, junk_count, empty, notes, record_schema)
+    loaded = Catalogue(table, int(junk.sum()), (), (*encoding_notes, *name_notes), record_schema)
+    empty = members.empty_folders(folders, table["name"]) if folders else ()
+    return replace(loaded, table=_with_links_resolved(loaded), empty_folders=empty)
 
 
-def _record_schemas(scans: Sequence[Scan], tables: Sequence[pa.Table]) -> Iterator[RecordSchema]:
+def _column(streams: Sequence[bytes], field: str) -> pa.Array:
+    """One field of all the stored tables. They are unpacked field by field, since all at once takes thrice the room."""
+    only = pa.ipc.IpcReadOptions(use_threads=False, included_fields=[Member._fields.index(field)])
+    chunks = [batch[0] for data in streams for batch in pa.ipc.open_stream(data, options=only)]
+    return _narrowed(field, pa.chunked_array(chunks or [pa.array([], _PLAIN.field(field).type)]))
+
+
+def _narrowed(field: str, column: pa.ChunkedArray) -> pa.Array:
+    """A column in one piece, and in the form that `Catalogue.table` has."""
+    if field == "name":
+        return column.cast(pa.large_string()).combine_chunks()
+    if pa.types.is_integer(column.type):
+        largest = pc.max(column).as_py() or 0
+        return column.cast(pa.from_numpy_dtype(np.min_scalar_type(-1 - abs(largest)))).combine_chunks()
+    encoded = column.dictionary_encode().combine_chunks()
+    return pa.DictionaryArray.from_arrays(_narrowed("", pa.chunked_array([encoded.indices])), encoded.dictionary)
+
+
+def _taken(table: pa.Table, rows: Numbers) -> pa.Table:
+    """These rows of a table, with each column in one piece even if there is no row."""
+    return pa.table({field: table[field].chunk(0).take(rows) for field in table.column_names})
+
+
+def _with_texts(table: pa.Table, field: str, texts: Sequence[str]) -> pa.Table:
+    return table.set_column(Member._fields.index(field), field, _narrowed(field, Texts.of(texts).array))
+
+
+def _folders_of(paths: pa.Array) -> pa.Array:
+    first = pc.list_element(pc.split_pattern(paths, "/", max_splits=1, reverse=True), 0).cast(pa.string())
+    return pc.if_else(pc.match_substring(paths, "/"), pc.binary_join_element_wise(first, "", "/"), "")
+
+
+def _record_schemas(scans: Sequence[Scan], streams: Sequence[bytes]) -> Iterator[RecordSchema]:
     """The schema of each scan's records. A list of class names is read once, however many scans share it."""
 
     @cache
     def class_names(file: Piece) -> tuple[str, ...]:
         return tuple(json.loads(storage.read_checked(Span(file.url, 0, file.size), file.crc32c)))
 
-    for scan, table in zip(scans, tables, strict=True):
-        if schema := records.schema_of(table):
+    for scan, data in zip(scans, streams, strict=True):
+        if schema := records.schema_of(pa.ipc.open_stream(data).schema.empty_table()):
             yield replace(schema, class_names=class_names(scan.class_names)) if scan.class_names else schema
 
 
-def _with_links_resolved(table: pa.Table, member_names: list[str]) -> pa.Table:
+def _with_links_resolved(catalogue: Catalogue) -> pa.Table:
     """Gives each link its target's row, under its own name. A broken link gets a problem instead."""
-    links = np.flatnonzero(pc.not_equal(table["link"], "").to_numpy(zero_copy_only=False)).tolist()
+    table, member_names, links = catalogue.table, catalogue.names, np.flatnonzero(catalogue.has("link")).tolist()
     if not links:
         return table
     targets, problems = table["link"].to_pylist(), table["problem"].to_pylist()
@@ -106,7 +164,7 @@ def _with_links_resolved(table: pa.Table, member_names: list[str]) -> pa.Table:
         is_broken = bool(targets[row])
         problems[link] = f"it is a link to {targets[link]}, which is not in the archive" if is_broken else problems[row]
     resolved = table.take(rows).set_column(Member._fields.index("name"), "name", table["name"])
-    return resolved.set_column(Member._fields.index("problem"), "problem", pa.array(problems, pa.string()))
+    return _with_texts(resolved, "problem", problems)
 
 
 def _with_distinct_names(table: pa.Table) -> tuple[pa.Table, list[str]]:
@@ -139,7 +197,7 @@ def _with_distinct_names(table: pa.Table) -> tuple[pa.Table, list[str]]:
         f"Note: {counted(len(renamed), 'record')} share a name with another, and are named by their file and number "
         f"too: {examples(renamed)}."
     )
-    return table.set_column(Member._fields.index("name"), "name", pa.array(member_names, pa.string())), [note]
+    return _with_texts(table, "name", member_names), [note]
 
 
 def _distinct_stems(files: Collection[str]) -> dict[str, str]:

@@ -16,13 +16,14 @@ IMAGE_FORMATS = {
 LIST_EXTENSIONS = ("txt", "csv", "tsv", "json", "jsonl", "lst", "list")
 # A WordNet id, which names one of ImageNet's classes.
 WNID = re.compile(r"n\d{8}", re.ASCII)
-# Arrow runs these two patterns over whole columns, so they keep to the syntax that RE2 shares with Python.
+# Arrow runs these patterns over whole columns, so they keep to the syntax that RE2 shares with Python.
+IMAGE_NAME = rf"(?i)\.(?:{'|'.join(IMAGE_FORMATS)})$"
+IN_HIDDEN_FOLDER = r"(?:^|/)\.(?:[^./][^/]*|\.[^/]+)/"
 JUNK = re.compile(r"(?:^|/)(?:\._[^/]*$|\.DS_Store$|__MACOSX/)")
 LEFT_BY_BROWSING = re.compile(JUNK.pattern + r"|(?:^|/)(?i:thumbs\.db|desktop\.ini)$")
 
 _MAX_LABEL_BYTES = 256
 _GLOB_TOKEN = re.compile(r"\*\*/|\*\*|\[[^\]]+\]|.", re.DOTALL)
-_HIDDEN = re.compile(r"(?:^|/)\.(?!\./)[^/]+/")
 
 
 def decode(raw: bytes, encoding: str | None = None, fallback: str = "latin-1") -> str:
@@ -80,7 +81,7 @@ def webdataset_key(name: str) -> str:
 
 def is_hidden(name: str) -> bool:
     """Whether a file is in a hidden folder, such as `.ipynb_checkpoints`."""
-    return (name.startswith(".") or "/." in name) and bool(_HIDDEN.search(name))
+    return (name.startswith(".") or "/." in name) and bool(re.search(IN_HIDDEN_FOLDER, name))
 
 
 def is_junk(name: str) -> bool:

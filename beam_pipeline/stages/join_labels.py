@@ -21,7 +21,7 @@ from beam_pipeline.outputs import registry
 from beam_pipeline.planning.builds import Build, Finished
 from beam_pipeline.planning.make_plan import make_plan
 from beam_pipeline.run import Run
-from beam_pipeline.selection.holdout import KnownHashes
+from beam_pipeline.selection.identical import KnownCopies
 from beam_pipeline.stages.each_split import attempt
 from beam_pipeline.stages.edges import Carried, DatasetState, Listed, Planned, stored_split
 from beam_pipeline.stages.stage import Step
@@ -37,7 +37,7 @@ class _Known:
     # The images of those, and of the job's splits so far.
     contents: list[leaks.Contents]
     # By the name of a split that --holdout deals.
-    hashes: dict[str, KnownHashes]
+    copies: dict[str, KnownCopies]
     # The columns of the first split with each --map, by the `_map_of` its identity.
     columns: dict[str, tuple[Column, ...]]
     # The class table of the first labelled split.
@@ -78,8 +78,8 @@ def _plan(listed: Listed, known: _Known) -> Planned | Finished:
     run, build, settings = listed.run, listed.build, listed.run.settings
     if known.leader and classes.follows_a_table(build.inputs.origin.identity):
         build = build.with_inputs(replace(build.inputs, tables=(known.leader,), earlier_table=None))
-    step, hashes = _map_of(build.inputs.origin.identity), known.hashes[settings.split_in_source]
-    plan = make_plan(build, listed.scans.load(run.space), hashes, known.columns.get(step, ()))
+    step, copies = _map_of(build.inputs.origin.identity), known.copies[settings.split_in_source]
+    plan = make_plan(build, listed.scans.load(run.space), copies, known.columns.get(step, ()))
     known.columns.setdefault(step, plan.schema.columns)
     build = build.noting(*_guard(build, plan, known))
     if settings.dry_run:

@@ -50,7 +50,7 @@ def name_column(table: Table, given: str | None, knows: Callable[[str], bool]) -
         return None
     scores = {at: _score_as_names(table, at, samples[at], knows) for at in filled}
     best = [at for at, score in scores.items() if score == max(scores.values())]
-    if scores[best[0]].matches and any(table.columns[at][1:] != table.columns[best[0]][1:] for at in best):
+    if scores[best[0]].matches and any(table.columns[at].array[1:] != table.columns[best[0]].array[1:] for at in best):
         raise DataError(
             f"{table.file}: columns {best[0] + 1} and {best[-1] + 1} both name images. Choose one with --name-column."
         )
@@ -141,7 +141,7 @@ def _score_as_names(table: Table, at: int, sample: Sequence[str], knows: Callabl
         is_not_row_numbers=not _is_index(table, at),
         matches=bool(known),
         is_not_labels=not is_other,
-        images_named=len(known) and len(set(table.columns[at])) * len(known) // len(sample),
+        images_named=len(known) and table.columns[at].count_distinct() * len(known) // len(sample),
         has_files=any(map(names.is_image, sample)),
         has_text=not all(map(text.is_label_like, sample[1:])),
         has_paths=any("/" in cell for cell in sample),

@@ -5,11 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
+import numpy as np
+import pyarrow.compute as pc
 from isal import isal_zlib
 
 from beam_pipeline import storage
 from beam_pipeline.base.checksums import crc32c
 from beam_pipeline.base.limits import GRACE_BYTES, VALUE_BYTES, Allowance, Limits, past_limit
+from beam_pipeline.base.texts import to_mask
 from beam_pipeline.base.wording import examples
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset.manifest import Class
@@ -155,8 +158,9 @@ def _unpacked(file: ListFile, limits: Limits) -> ListFile:
 def _member_named(given: str, catalogue: Catalogue) -> int:
     """The number of the one member whose name is `given`, or else ends in it."""
     name = names.clean(given)
-    found = [number for number, other in enumerate(catalogue.names) if other == name]
-    found = found or [number for number, other in enumerate(catalogue.names) if other.endswith("/" + name)]
+    ending = np.flatnonzero(to_mask(pc.ends_with(catalogue.names.array, name.encode(errors="surrogatepass")))).tolist()
+    found = [number for number in ending if catalogue.names[number] == name]
+    found = found or [number for number in ending if catalogue.names[number].endswith("/" + name)]
     if len(found) > 1:
         candidates = examples(catalogue.member(number).place for number in found)
         raise DataError(f"{given} may mean any of {len(found)} members: {candidates}. Give its whole path.")

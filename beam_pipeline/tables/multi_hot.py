@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from beam_pipeline.base import split_names
+from beam_pipeline.base.texts import Texts
 from beam_pipeline.base.wording import option, shorten
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
@@ -113,7 +114,7 @@ def _merged(table: Table, at: Sequence[int], cells: list[str]) -> Table:
     """The table with `cells` in the first of the columns `at`, and the others of them blank."""
     blank = [""] * len(table)
     kept = [cells if x == at[0] else blank if x in at else column for x, column in enumerate(table.columns)]
-    return replace(table, columns=kept)
+    return replace(table, columns=list(map(Texts.of, kept)))
 
 
 def _check_headers(table: Table, flags: Sequence[int], others: Sequence[int]) -> None:

@@ -1,8 +1,10 @@
 """One-hot columns, as Roboflow and ISIC write them: a column for each class, with a 1 in that of the image's."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from beam_pipeline.base import split_names
+from beam_pipeline.base.texts import Texts
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
 from beam_pipeline.tables import columns, text
@@ -41,10 +43,10 @@ def as_one_column(table: Table, name: int) -> Table:
     kept[flags[0]] = [str(indexes[0]) if indexes else "" for indexes in marked]
     header = [f"one-hot, to column {flags[-1] + 1}" if at == flags[0] else cell for at, cell in enumerate(table.header)]
     classes = {str(index): Class(name=headers[at]) for index, at in enumerate(flags)}
-    return replace(table, columns=kept, header=tuple(header), label=flags[0], classes=classes)
+    return replace(table, columns=list(map(Texts.of, kept)), header=tuple(header), label=flags[0], classes=classes)
 
 
-def _is_class_column(header: str, cells: list[str]) -> bool:
+def _is_class_column(header: str, cells: Sequence[str]) -> bool:
     """A class may be called `train`, but not `split` or `is_train`."""
     flags_a_split = split_names.is_header(header) and not split_names.is_split(header)
     return bool(header) and not flags_a_split and {text.integer(cell) for cell in set(cells)} <= {0, 1}

@@ -2,13 +2,18 @@
 
 import csv
 import re
-import sys
 from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, takewhile, zip_longest
 from typing import TypeVar
 
+import numpy as np
+import pyarrow as pa
+
+from beam_pipeline.base.concurrency import batched
 from beam_pipeline.base.limits import Limits
+from beam_pipeline.base.texts import Texts
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.errors import DataError
 from beam_pipeline.sources import names
@@ -36,7 +41,7 @@ class Table:
     """The cells of a list as text, by column. All columns have the same length, and no row is blank."""
 
     file: str  # For messages.
-    columns: list[list[str]]
+    columns: list[Texts]
     places: Sequence[int]  # Each row's line, or its number among JSON entries.
     unit: str = "line"  # What `places` counts: "line", "entry", "image" or "file".
     header: tuple[str, ...] = ()
@@ -76,7 +81,11 @@ def parse(file: ListFile, limits: Limits, knows: Callable[[str], bool] = lambda 
 
 def spread(cells: Sequence[T], size: int = 60) -> Sequence[T]:
     """Returns an evenly spaced sample of about `size` cells."""
-    return cells[:: max(1, len(cells) // size)]
+    return [cells[at] for at in _spaced(len(cells), size)]
+
+
+def _spaced(count: int, size: int = 60) -> range:
+    return range(0, count, max(1, count // size))
 
 
 def _parse_text(file: ListFile, limits: Limits, knows: Callable[[str], bool]) -> Rows:
@@ -86,37 +95,34 @@ def _parse_text(file: ListFile, limits: Limits, knows: Callable[[str], bool]) ->
     if json_rows.starts_like_json(content) and (rows := json_rows.parse(content, file, limits)):
         return rows
     lines = text.lines(content, file, limits)
-    for at, line in enumerate(lines[1:_MAX_COMMENT_LINES], 1):
-        # Comments may follow a header that starts with a `#`, as in Oxford-IIIT Pet's list.
-        if not (lines[0].startswith("#") and line.startswith("#")) or _looks_like_row(line):
-            break
-        lines[at] = ""
+    if lines[0].startswith("#"):  # Comments may follow such a header, as in Oxford-IIIT Pet's list.
+        comments = list(takewhile(lambda x: x.startswith("#") and not _looks_like_row(x), lines[1:_MAX_COMMENT_LINES]))
+        lines = Texts.of(chain(lines[:1], [""] * len(comments), lines[1 + len(comments) :]))
     return Rows(_split_lines(lines, file, knows), unit="line")
 
 
 def _as_columns(rows: Rows, file: ListFile, limits: Limits) -> Table:
     """Turns rows into columns. Blank rows are dropped, and short ones padded."""
-    columns: list[list[str]] = []
+    chunks: list[list[pa.Array]] = []
     places = array("q")
-    for place, cells in enumerate(rows.cells, 1):
-        if not any(cells):
-            continue
-        if len(cells) > len(columns) or len(places) % counts.ROWS_PER_CHECK == 0:
-            cells = cells[:MAX_COLUMNS]
-            counts.check_table(len(places) + 1, max(len(cells), len(columns)), file, limits)
-        if len(cells) != len(columns):
-            columns += [[""] * len(places) for _ in range(len(cells) - len(columns))]
-            cells = [*cells, *[""] * (len(columns) - len(cells))]
-        for column, cell in zip(columns, cells, strict=True):
-            column.append(sys.intern(cell) if len(cell) < 10 else cell)  # Labels repeat; names do not.
-        places.append(place)
-    counts.check_table(len(places), len(columns), file, limits)
+    filled = ((place, cells[:MAX_COLUMNS]) for place, cells in enumerate(rows.cells, 1) if any(cells))
+    for batch in batched(filled, counts.ROWS_PER_CHECK):
+        numbers, cells = zip(*batch, strict=True)
+        width = max(len(chunks), *map(len, cells))
+        counts.check_table(len(places) + len(batch), width, file, limits)
+        chunks += [[pa.repeat("", len(places))] for _ in range(width - len(chunks))]
+        for column, chunk in zip_longest(chunks, zip_longest(*cells, fillvalue=""), fillvalue=[""] * len(batch)):
+            column.append(pa.array(chunk, pa.string()))
+        places.extend(numbers)
+    columns = [Texts(pa.chunked_array(column)) for column in chunks]
     return Table(file.name, columns, places, rows.unit, rows.header, rows.label, rows.classes)
 
 
-def _split_lines(lines: list[str], file: ListFile, knows: Callable[[str], bool]) -> Iterator[Sequence[str]]:
+def _split_lines(lines: Texts, file: ListFile, knows: Callable[[str], bool]) -> Iterator[Sequence[str]]:
     """Yields the cells that start on each line. A quoted cell may span lines, unless those look like rows too."""
-    separator = _separator(spread([line for line in lines if line.strip()]), file, knows)
+    filled = np.flatnonzero(np.fromiter(map(bool, map(str.strip, lines)), bool))
+    separator = _separator([lines[filled[at]] for at in _spaced(len(filled))], file, knows)
+    del filled
     if separator == _SPACES:
         yield from (_split_at_spaces(line, knows) for line in lines)
         return

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 import charset_normalizer
 
 from beam_pipeline.base.limits import Limits, check_rows, past_limit
+from beam_pipeline.base.texts import Texts
 from beam_pipeline.base.wording import shorten
 from beam_pipeline.errors import DataError
 from beam_pipeline.tables import counts
@@ -79,11 +80,11 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def lines(text: str, file: ListFile, limits: Limits) -> list[str]:
+def lines(text: str, file: ListFile, limits: Limits) -> Texts:
     """The lines of `text`, the content of `file`. Raises `PastLimit` if they are too many, or one is too long."""
     counts.check_line_count(text, file, limits)
     check_rows(file.name, text.count("\n") + (not text.endswith("\n")), limits, "lines")
-    split = text.split("\n")
+    split = Texts.of(line[0] for line in re.finditer(r"(?m)^.*$", text))
     if max(map(len, split)) > limits.max_line_bytes:
         number = next(number for number, line in enumerate(split, 1) if len(line) > limits.max_line_bytes)
         cause = f"{file.name}, line {number}: the line is longer than {limits.max_line_bytes:,} characters"

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from beam_pipeline.config.files import shipped_names, shipped_text
-from tests.config import test_dataset_configs
+from tests.config import test_dataset_configs, test_imagenet21k
 from tests.labels.test_labels import WNIDS
 from tests.support import files, make, steps
 from tests.support.servers import REPOSITORY
@@ -120,6 +120,12 @@ def imagenet_100():
     train = {f"{WNIDS[3]}_1.JPEG": 0, f"{WNIDS[0]}_1.JPEG": 1}
     splits = {"train": train, "validation": {"ILSVRC2012_val_00000002.JPEG": 0}}
     return Download(download, splits, ["class 3", "class 0"])
+
+
+@stand_in("imagenet21k")
+def imagenet_21k():
+    train = {f"{WNIDS[label]}/{WNIDS[label]}_{at}.JPEG": label for label in (2, 0, 1) for at in range(2)}
+    return Download({"winter21_whole.tar.gz": test_imagenet21k.winter([2, 2, 2])}, {"train": train}, WNIDS[:3])
 
 
 @stand_in("tiny-imagenet")
@@ -463,7 +469,7 @@ def test_a_mat_file_of_only_images_and_labels_is_no_class_list(tmp_path):
 
 
 def test_every_config_has_a_stand_in():
-    assert sorted([*STAND_INS, *test_dataset_configs.STAND_INS]) == shipped_names()
+    assert sorted([*STAND_INS, *test_dataset_configs.STAND_INS, *test_imagenet21k.STAND_INS]) == shipped_names()
 
 
 @pytest.mark.parametrize("name", STAND_INS)

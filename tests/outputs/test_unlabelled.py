@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_datasets as tfds
@@ -107,7 +108,7 @@ def test_a_label_of_the_other_kind_is_never_published(tmp_path, monkeypatch, run
     write_plan = make_plan.write_plan
 
     def with_wrong_label(settings, catalogue, joined, *rest):
-        return write_plan(settings, catalogue, replace(joined, labels=[label, *joined.labels[1:]]), *rest)
+        return write_plan(settings, catalogue, replace(joined, labels=np.array([label, *joined.labels[1:]])), *rest)
 
     monkeypatch.setattr(make_plan, "write_plan", with_wrong_label)
     with pytest.raises(beam_pipeline.Error, match=cause):

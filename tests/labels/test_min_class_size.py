@@ -1,0 +1,50 @@
+"""--min-class-size leaves out the small classes, and numbers the others anew."""
+
+import pytest
+
+from beam_pipeline import DataError, UsageError
+from tests.support import files, make, steps
+
+SIZES = {"ant": 3, "bee": 1, "cat": 2}
+
+
+def in_folders(sizes, under=""):
+    return [f"{under}{name}/{name}{at}.jpg" for name, size in sizes.items() for at in range(size)]
+
+
+def test_classes_of_just_that_size_stay_and_the_rest_are_counted(pack, tmp_path):
+    outcome = steps.build(pack(*in_folders(SIZES)), tmp_path / "out", min_class_size=2, write="tfrecord")
+    assert {name[:3]: label for name, label in files.examples(tmp_path / "out")} == {"ant": 0, "cat": 1}
+    assert [item["name"] for item in files.manifest(tmp_path / "out")["classes"]] == ["ant", "cat"]
+    assert "Not converted: 1 image of other classes." in outcome.notes
+    assert any("the 2 of 3 classes with 2 or more images" in note for note in outcome.notes)
+
+
+def test_integer_labels_are_numbered_anew_and_become_the_ids(pack, tmp_path):
+    labels = {"a.jpg": 0, "b.jpg": 2, "c.jpg": 2, "d.jpg": 10, "e.jpg": 10}
+    files.put(tmp_path / "list.txt", make.label_list(labels.items()))
+    steps.build(pack(*labels), tmp_path / "out", label_file=tmp_path / "list.txt", min_class_size=2, write="tfrecord")
+    assert dict(files.examples(tmp_path / "out")) == {"b.jpg": 0, "c.jpg": 0, "d.jpg": 1, "e.jpg": 1}
+    assert [item["id"] for item in files.manifest(tmp_path / "out")["classes"]] == ["2", "10"]
+
+
+def test_every_split_takes_the_classes_of_train(pack, tmp_path):
+    source = pack(*in_folders(SIZES, "train/"), *in_folders({"bee": 4, "cat": 1}, "val/"))
+    steps.build(source, tmp_path / "out", min_class_size=2, write="tfrecord")
+    assert files.examples(tmp_path / "out", "validation") == [("val/cat/cat0.jpg", 1)]
+    for split in ("train", "validation"):  # Also when they are built one by one.
+        steps.build(source, tmp_path / "apart", split=split, min_class_size=2, write="tfrecord")
+    assert files.examples(tmp_path / "apart", "validation") == [("val/cat/cat0.jpg", 1)]
+
+
+def test_a_class_that_grows_past_the_size_moves_no_label_unasked(pack, tmp_path):
+    options = {"min_class_size": 2, "write": "tfrecord", "overwrite": True}
+    steps.build(pack(*in_folders(SIZES)), tmp_path / "out", **options)
+    with pytest.raises(DataError, match="--allow-renumbering"):
+        steps.build(pack(*in_folders(SIZES | {"bee": 2})), tmp_path / "out", **options)
+
+
+def test_a_size_that_no_class_has_is_refused(pack):
+    assert "leaves no class: the largest has 3 images" in steps.refusal(pack(*in_folders(SIZES)), min_class_size=4)
+    with pytest.raises(UsageError, match="need labels"):
+        steps.planned(pack("a.jpg"), min_class_size=2, labels_from="none")
