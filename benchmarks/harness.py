@@ -29,6 +29,8 @@ PARQUET_FILE_BYTES = 500_000_000
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
 # The first words of those of a build's progress lines that divide its timeline.
 PHASES = ("Listing", "Converting", "Verifying")
+# The commit of the last release.
+RELEASE = "a1b2a77"
 
 
 @dataclass(frozen=True)
@@ -132,6 +134,19 @@ def add(archive: tarfile.TarFile, name: str, data: bytes) -> None:
 
 def ours(source: object, output: object, *flags: object) -> list[str]:
     return [sys.executable, "-m", "beam_pipeline", "build", f"--input={source}", f"--output={output}", *map(str, flags)]
+
+
+def release(folder: Path, *arguments: object) -> list[str]:
+    """The command that runs the last release with these arguments. Its code is unpacked into `folder` once."""
+    code = folder.resolve() / "release"
+    if not code.exists():
+        checkout = Path(__file__).parents[1]
+        archive = subprocess.check_output(["git", "archive", RELEASE, "beam_pipeline"], cwd=checkout)
+        code.mkdir(parents=True)
+        subprocess.run(["tar", "x", "-C", code], input=archive, check=True)
+    # Without PYTHONSAFEPATH, `-m` would find the checkout first, in the current folder.
+    python = ["env", f"PYTHONPATH={code}", "PYTHONSAFEPATH=1", sys.executable]
+    return [*python, "-m", "beam_pipeline", *map(str, arguments)]
 
 
 def measure(command: Sequence[str], warm: Path | None = None, cores: int = CORES) -> Measurement:
