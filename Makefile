@@ -57,7 +57,7 @@ benchmark-audit: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.audit
 
 benchmark-scale: $(VENV)/.dev tools
-	$(BIN)/python -m benchmarks.train_shape
+	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.latency
 
 $(VENV)/.package: pyproject.toml constraints.txt
