@@ -43,14 +43,11 @@ class Cursor:
     def restart_checksums(self) -> None:
         """Drops the checksums so far, and starts new ones here."""
         self._ranges: list[Checksum] = []
-        self._range_start, self._range_crc = self.position, 0
-        self._summed = self._at  # How much of the current chunk `_range_crc` includes.
+        self._start_range()
 
     def checksums(self) -> tuple[Checksum, ...]:
         """The checksums of the ranges passed so far. There are none without `keep_checksums`."""
-        self._update_checksum()
-        last = Checksum(self._range_start, self.position - self._range_start, self._range_crc)
-        return (*self._ranges, last) if self._keep_checksums else ()
+        return (*self._ranges, self._current_range()) if self._keep_checksums else ()
 
     def read(self, size: int) -> bytes:
         if self._at + size > len(self._chunk):
@@ -63,6 +60,10 @@ class Cursor:
         if self._at >= len(self._chunk) and not self._next_chunk():
             return b""
         return self.read(len(self._chunk) - self._at)
+
+    def buffered(self) -> tuple[bytes, int]:
+        """The current chunk, and the offset of `position` within it. Nothing is read."""
+        return self._chunk, self._at
 
     def give_back(self, data: bytes) -> None:
         """Makes bytes that were read too early the next to be read. Not with `keep_checksums`."""
@@ -83,13 +84,13 @@ class Cursor:
             self._at, self.position = self._at + size, self.position + size
             return
         if self.reopen and beyond > _MIN_JUMP_BYTES:
-            ranges = self.checksums()
+            if self._keep_checksums:
+                self._ranges.append(self._current_range())
             self.position += size - 1
             size = 1
             self._chunks = self.reopen(self.position)
             self._chunk, self._at = b"", 0
-            self.restart_checksums()
-            self._ranges += ranges
+            self._start_range()
         for _ in self._pieces(size):
             pass
 
@@ -106,6 +107,14 @@ class Cursor:
         self._chunk = next(filter(None, self._chunks), b"")
         self._at = self._summed = 0
         return bool(self._chunk)
+
+    def _start_range(self) -> None:
+        self._range_start, self._range_crc = self.position, 0
+        self._summed = self._at  # How much of the current chunk `_range_crc` includes.
+
+    def _current_range(self) -> Checksum:
+        self._update_checksum()
+        return Checksum(self._range_start, self.position - self._range_start, self._range_crc)
 
     def _update_checksum(self) -> None:
         if self._keep_checksums:

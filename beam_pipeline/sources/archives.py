@@ -1,6 +1,6 @@
 """An archive that is waiting to be listed: an input itself, or a file found inside another archive."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -65,16 +65,16 @@ def of_source(source: Source, number: int) -> Archive:
     return Archive(source.name, whole, prefix, source=number)
 
 
-def of_entry(outer: Archive, container: Container, entry: Entry, name: str) -> Archive:
-    """The archive for an entry of `outer`, whose full name is `name`. Raises `DataError` if it cannot be read."""
+def of_entry(outer: Archive, container: Container, entry: Entry, starts: Sequence[int]) -> Archive:
+    """The archive for an entry of `outer`, whose extents have these `starts`. Raises `DataError` if unreadable."""
     shown = f"{outer.name}, {entry.name}"
     if entry.problem:
         raise DataError(f"{shown}: {entry.problem}.")
     packing = Packing(container.name, entry.length, entry.checksum) if container.unpack else None
     return Archive(
         name=shown,
-        extents=extents.cut(outer.extents, entry.offset, entry.size),
-        prefix=registry.archive_stem(name),
+        extents=extents.cut_by_starts(outer.extents, starts, entry.offset, entry.size),
+        prefix=registry.archive_stem(names.under(outer.prefix, entry.name)),
         depth=outer.depth + 1,
         source=outer.source,
         source_offset=None if packing or outer.source_offset is None else outer.source_offset + entry.offset,

@@ -1,7 +1,9 @@
 """Reading several byte ranges ("extents") as if they were one file, as an archive that is split into pieces needs."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 from beam_pipeline import storage
 from beam_pipeline.base.concurrency import ordered_map
@@ -47,6 +49,17 @@ def cut(extents: Sequence[Extent], offset: int, size: int) -> tuple[Extent, ...]
             size -= taken
         offset = max(0, offset - extent.size)
     return tuple(found)
+
+
+def starts_of(extents: Sequence[Extent]) -> list[int]:
+    """The offset of each extent within the joined extents."""
+    return list(accumulate((extent.size for extent in extents[:-1]), initial=0))
+
+
+def cut_by_starts(extents: Sequence[Extent], starts: Sequence[int], offset: int, size: int) -> tuple[Extent, ...]:
+    """Like `cut`, for many cuts of thousands of extents. `starts` is their `starts_of`."""
+    first, last = bisect_right(starts, offset) - 1, bisect_right(starts, offset + size)
+    return cut(extents[first:last], offset - starts[first], size)
 
 
 def read(extents: Sequence[Extent], offset: int, size: int) -> bytes:

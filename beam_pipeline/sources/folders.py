@@ -15,7 +15,7 @@ from beam_pipeline.sources.extents import Extent
 from beam_pipeline.sources.fetch import fetch
 from beam_pipeline.sources.inputs import Source
 from beam_pipeline.sources.lister import Lister
-from beam_pipeline.sources.members import NO_CHECKSUM, NO_CONTAINER, Entry, Member
+from beam_pipeline.sources.members import NO_CHECKSUM, Member
 from beam_pipeline.storage import Stat
 
 _WORK_FOLDER = re.compile(rf"(?:^|/){layout.WORK}/")
@@ -51,7 +51,7 @@ def list_files(lister: Lister, source: Source, number: int) -> None:
     label_files = [member for member in found if names.holds_label(member.name, member.size) and not member.problem]
     contents = zip(label_files, fetch(label_files), strict=True)
     labels = {member.name: names.decode(data) for member, data in contents if isinstance(data, bytes)}
-    lister.tables.append(members.to_table(member._replace(label=labels.get(member.name, "")) for member in found))
+    lister.tables.append(members.to_table(x._replace(label=labels[x.name]) if x.name in labels else x for x in found))
 
 
 def _without_our_other_outputs(files: list[tuple[str, Stat]]) -> list[tuple[str, Stat]]:
@@ -87,5 +87,4 @@ def _member(name: str, file: Stat, source: Source) -> Member:
     if not url.isascii() and os.fsencode(url).decode(errors="replace") != url:
         url, problem = "", "its file name is not UTF-8; rename it, or pack the folder as a tar and pass --encoding"
     checksum = NO_CHECKSUM if file.crc32c is None else file.crc32c
-    entry = Entry(name, 0, file.size, file.size, checksum=checksum, problem=problem)
-    return members.locate(entry, name, source.name, NO_CONTAINER, [Extent(url, file.version, 0, file.size)], [0])
+    return members.of_file(name, source.name, Extent(url, file.version, 0, file.size), checksum, problem)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import accumulate
 
 import pyarrow as pa
 
@@ -20,7 +19,7 @@ from beam_pipeline.sources.archives import Archive
 from beam_pipeline.sources.containers import registry
 from beam_pipeline.sources.containers.base import HEAD_BYTES, Container, OpenArchive
 from beam_pipeline.sources.extents import Extent
-from beam_pipeline.sources.members import Damage, Entry, Member, Unusable
+from beam_pipeline.sources.members import Damage, Entry, ImageRun, Unusable
 from beam_pipeline.sources.records import RecordSchema, WantedFields
 from beam_pipeline.sources.unpack import Piece
 from beam_pipeline.storage import urls
@@ -44,6 +43,14 @@ class Context:
     on_progress: Callable[[int], None] = lambda size: None
     encoding: str | None = None  # From --encoding.
     wanted: WantedFields = field(default_factory=WantedFields)
+
+
+@dataclass(frozen=True)
+class _Entries:
+    """What an archive holds, before its offsets are turned into places in storage."""
+
+    files: pa.Table  # An `entry_table`, with names as members have them.
+    archives: list[Entry]
 
 
 class Lister:
@@ -117,24 +124,9 @@ class Lister:
             )
         return name
 
-    def add_entries(self, archive: Archive, container: Container, entries: Iterable[Entry]) -> None:
+    def add_entries(self, archive: Archive, container: Container, entries: Iterable[Entry | ImageRun]) -> None:
         """Adds each entry as a member, or as an inner archive if its name says that it is one."""
-        starts = list(accumulate((extent.size for extent in archive.extents[:-1]), initial=0))
-        inner: list[Archive] = []
-
-        def located() -> Iterator[Member]:
-            for entry in entries:
-                name = entry.name if container.holds_records else names.under(archive.prefix, entry.name)
-                if entry.link:
-                    entry = entry._replace(link=names.under(archive.prefix, entry.link))
-                elif registry.is_archive(name):
-                    inner.append(archives.of_entry(archive, container, entry, name))
-                    continue
-                yield members.locate(entry, name, archive.name, container.name, archive.extents, starts)
-
-        self.tables.append(members.to_table(located()))
-        self.inner += [replace(item, grace_bytes=archive.grace_bytes / len(inner)) for item in inner]
-        self._check_folders(archive)
+        self._add(archive, container, _gathered(archive.prefix, container, entries))
 
     def add_checksums(self, archive: Archive, checksums: Iterable[Checksum]) -> None:
         """Keeps checksums of the archive's ranges as checksums of the input, if it is stored there uncompressed."""
@@ -157,6 +149,13 @@ class Lister:
                 f"{archive.name}: {damage}. {last} Download or pack it again; if it comes in pieces, pass them all."
             ) from damage
 
+    def _add(self, archive: Archive, container: Container, found: _Entries) -> None:
+        starts = extents.starts_of(archive.extents)
+        inner = [archives.of_entry(archive, container, entry, starts) for entry in found.archives]
+        self.inner += [replace(item, grace_bytes=archive.grace_bytes / len(inner)) for item in inner]
+        self.tables.append(members.located(found.files, archive.name, container.name, archive.extents))
+        self._check_folders(archive)
+
     def _check_folders(self, archive: Archive) -> None:
         """Refuses the archive that was added last if its folders are too deep, or too many for its size."""
         found = {*self.folders[self._folders_checked :], *members.folders_of(self.tables[-1]["name"])}
@@ -177,7 +176,7 @@ class Lister:
         if container.copies_entries:
             self._add_copies(archive, container, opened)
             return
-        entries = container.entries(opened)
+        entries = (container.entries_in_runs or container.entries)(opened)
         self.add_entries(archive, container, self._tracking_last_member(entries) if container.streams else entries)
         # A container that reads only its directory gives no reason to read all the rest for a checksum.
         if opened.cursor.position:
@@ -195,9 +194,10 @@ class Lister:
                 sink.write(content)
                 return sink.size - len(content)
 
-            entries = list(self._tracking_last_member(container.entries(replace(opened, copy=copy))))
+            entries = self._tracking_last_member(container.entries(replace(opened, copy=copy)))
+            found = _gathered(archive.prefix, container, entries)
         self.pieces.append(Piece(url, sink.size, sink.crc32c))
-        self.add_entries(_unpacked_into(archive, (Extent(url, "", 0, sink.size),), size), container, entries)
+        self._add(_unpacked_into(archive, (Extent(url, "", 0, sink.size),), size), container, found)
 
     def _stem_of_pieces(self, archive: Archive) -> str:
         name = f"{self.context.key}-{digest((archive.source, archive.name, archive.prefix))}"
@@ -228,10 +228,11 @@ class Lister:
 
         pieces: list[Piece] = []
         cursor = Cursor(unpack.storing(chunks, self._stem_of_pieces(archive), pieces))
-        entries = None
+        found = None
         if container and container.streams and container.streams(head):
             opened = self.with_callbacks(archive, archives.open_stream(cursor, context.limits), allowance)
-            entries = list(self._tracking_last_member(container.entries(opened)))
+            entries = self._tracking_last_member((container.entries_in_runs or container.entries)(opened))
+            found = _gathered(archive.prefix, container, entries)
         while cursor.rest_of_chunk():  # Reading is what stores the pieces.
             pass
         self.add_checksums(archive, [Checksum(0, stored_size, stored_crc)])
@@ -239,15 +240,35 @@ class Lister:
 
         whole = tuple(Extent(piece.url, "", 0, piece.size) for piece in pieces)
         unpacked = _unpacked_into(archive, whole, stored_size)
-        if container and entries is not None:
-            self.add_entries(unpacked, container, entries)
+        if container and found:
+            self._add(unpacked, container, found)
         else:
             self._add_in_place(unpacked, head)
 
-    def _tracking_last_member(self, entries: Iterable[Entry]) -> Iterator[Entry]:
-        for entry in entries:
-            self.last_member = entry.name
-            yield entry
+    def _tracking_last_member(self, entries: Iterable[Entry | ImageRun]) -> Iterator[Entry | ImageRun]:
+        for item in entries:
+            self.last_member = item.names[-1] if isinstance(item, ImageRun) else item.name
+            yield item
+
+
+def _gathered(prefix: str, container: Container, entries: Iterable[Entry | ImageRun]) -> _Entries:
+    """Reads the entries of an archive whose members appear in the folder `prefix`."""
+    inner: list[Entry] = []
+
+    def files() -> Iterator[Entry | ImageRun]:
+        for item in entries:
+            if isinstance(item, ImageRun):
+                yield item._replace(names=names.all_under(prefix, item.names))
+                continue
+            name = item.name if container.holds_records else names.under(prefix, item.name)
+            if item.link:
+                yield item._replace(name=name, link=names.under(prefix, item.link))
+            elif registry.is_archive(name):
+                inner.append(item)
+            else:
+                yield Entry(name, *item[1:]) if prefix else item
+
+    return _Entries(members.entry_table(files()), inner)
 
 
 def _unpacked_into(archive: Archive, whole: tuple[Extent, ...], stored_size: int) -> Archive:

@@ -1,13 +1,16 @@
 """Members, which are the files of the input, and tables of them as they are stored between stages."""
 
 import json
-from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple
-from typing import NamedTuple
+from functools import partial
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from beam_pipeline.base.concurrency import batched
 from beam_pipeline.sources import extents, names
@@ -17,6 +20,7 @@ NO_CHECKSUM = -1
 NO_CONTAINER = ""  # A loose file has no container.
 
 _ROWS_PER_BATCH = 20_000
+_FEW_ROWS = 200
 
 
 class Damage(Exception):
@@ -44,6 +48,15 @@ class Entry(NamedTuple):
     # For a record, as JSON: the fields that --keep-columns names, and its `StatedBoxes`.
     columns: str = ""
     boxes: str = ""
+
+
+class ImageRun(NamedTuple):
+    """Consecutive entries as columns. Each is an image by its name, is stored as it is, and has no further fields."""
+
+    names: list[str]
+    offsets: list[int]
+    sizes: list[int]
+    checksums: list[int]
 
 
 class Member(NamedTuple):
@@ -89,24 +102,82 @@ def _column_type(name: str, kind: type) -> pa.DataType:
 
 
 _SCHEMA = pa.schema((name, _column_type(name, kind)) for name, kind in Member.__annotations__.items())
+_ENTRY_SCHEMA = pa.schema(_SCHEMA.field(name) for name in Entry._fields)
 
 
-def locate(
-    entry: Entry, name: str, archive: str, container: str, whole: Sequence[Extent], starts: Sequence[int]
-) -> Member:
-    """The member for an entry, with its offset in the archive turned into a place in storage.
+def entry_table(entries: Iterable[Entry | ImageRun]) -> pa.Table:
+    """A table with a column for each field of `Entry`. Only one batch is held as Python objects at a time."""
+    batches = []
+    columns: list[list[Any]] = [[] for _ in Entry._fields]
+    for item in entries:
+        if isinstance(item, ImageRun):
+            filled: list[list[Any]] = [item.names, item.offsets, item.sizes, item.sizes, item.checksums]
+            for column, values in zip_longest(columns, filled, fillvalue=[""] * len(item.names)):
+                column.extend(values)
+        else:
+            for column, value in zip(columns, item, strict=True):
+                column.append(value)
+        if len(columns[0]) >= _ROWS_PER_BATCH:
+            batches.append(_entry_batch(columns))
+            columns = [[] for _ in Entry._fields]
+    if columns[0]:
+        batches.append(_entry_batch(columns))
+    return pa.Table.from_batches(batches, _ENTRY_SCHEMA)
 
-    `whole` has the archive's extents, and `starts` the offset of each within the archive.
+
+def _entry_batch(columns: Sequence[list[Any]]) -> pa.RecordBatch:
+    return pa.record_batch(list(map(_array, columns, _ENTRY_SCHEMA.types)), _ENTRY_SCHEMA)
+
+
+def _array(values: list[Any], kind: pa.DataType) -> pa.Array:
+    """A list as a column. Most have one value in all rows, which is then converted only once."""
+    if values[0] == values[-1] and values.count(values[0]) == len(values):
+        return pa.repeat(pa.scalar(values[0], kind), len(values))
+    return pa.array(values, kind)
+
+
+def located(entries: pa.Table, archive: str, container: str, whole: Sequence[Extent]) -> pa.Table:
+    """The table of members for an `entry_table`: each offset in the archive becomes a place in storage.
+
+    `whole` has the archive's extents.
     """
-    at = bisect_right(starts, entry.offset) - 1
-    first, within = whole[at], entry.offset - starts[at]
-    offset, size, rest = first.offset + within, entry.size, ""
-    if entry.size and within + entry.size > first.size:
-        first, *others = extents.cut(whole[at:], within, entry.size)
-        offset, size = first.offset, first.size
-        if others:
-            rest = json.dumps([astuple(extent) for extent in others])
-    return Member(name, archive, container, first.url, first.version, offset, size, rest, *entry[3:])
+    starts = extents.starts_of(whole)
+    start_of, offset_of, size_of = np.array([starts, [x.offset for x in whole], [x.size for x in whole]], np.int64)
+    batches = []
+    for batch in entries.to_batches():
+        offsets, sizes = batch["offset"].to_numpy(), batch["size"].to_numpy()
+        extent = np.searchsorted(start_of, offsets, side="right") - 1
+        within = offsets - start_of[extent]
+        first_sizes, rests = sizes.copy(), [""] * len(batch)
+        for row in np.flatnonzero((sizes > 0) & (within + sizes > size_of[extent])):
+            first, *others = extents.cut_by_starts(whole, starts, int(offsets[row]), int(sizes[row]))
+            first_sizes[row], rests[row] = first.size, json.dumps(list(map(astuple, others))) if others else ""
+        used, indices = np.unique(extent, return_inverse=True)
+        zeros = np.zeros(len(batch), np.int32)
+        columns = dict(zip(Entry._fields, batch.columns, strict=True)) | {
+            "archive": _dictionary([archive], zeros),
+            "container": _dictionary([container], zeros),
+            "url": _dictionary([whole[at].url for at in used], indices),
+            "version": _dictionary([whole[at].version for at in used], indices),
+            "offset": offset_of[extent] + within,
+            "size": first_sizes,
+            "rest": _array(rests, pa.string()),
+        }
+        batches.append(pa.record_batch([columns[name] for name in Member._fields], _SCHEMA))
+    return pa.Table.from_batches(batches, _SCHEMA)
+
+
+def _dictionary(values: list[str], indices: NDArray[np.integer]) -> pa.DictionaryArray:
+    """The column of `values[index]` for each index."""
+    codes = {value: code for code, value in enumerate(dict.fromkeys(values))}
+    code_of = np.array([codes[value] for value in values], np.int32)
+    return pa.DictionaryArray.from_arrays(code_of[indices], pa.array(list(codes), pa.string()))
+
+
+def of_file(name: str, source: str, stored: Extent, checksum: int, problem: str = "") -> Member:
+    """The member for a file that is in no archive. `source` names its folder for messages."""
+    place = (stored.url, stored.version, stored.offset, stored.size)
+    return Member(name, source, NO_CONTAINER, *place, "", stored.size, checksum, "", "", problem, "", "")
 
 
 def to_table(members: Iterable[Member]) -> pa.Table:
@@ -120,8 +191,17 @@ def to_table(members: Iterable[Member]) -> pa.Table:
 
 def from_table(table: pa.Table) -> list[Member]:
     """The members of a table. Further columns are ignored."""
-    columns = plain(table).select(Member._fields).columns
-    return list(map(Member._make, zip(*(column.to_pylist() for column in columns), strict=True)))
+    rows = zip(*(_values(table[name]) for name in Member._fields), strict=True)
+    return list(map(partial(tuple.__new__, Member), rows))  # Twice as fast as `Member._make`.
+
+
+def _values(column: pa.ChunkedArray) -> list[Any]:
+    """A column as a list. Most columns have one value in all rows, which then becomes an object only once."""
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(pa.string())
+    if len(column) > _FEW_ROWS and pc.all(pc.equal(column, column[0])).as_py():
+        return [column[0].as_py()] * len(column)
+    return column.to_pylist()
 
 
 def plain(table: pa.Table) -> pa.Table:

@@ -42,9 +42,18 @@ def decode(raw: bytes, encoding: str | None = None, fallback: str = "latin-1") -
 
 def clean(name: str) -> str:
     """The name with forward slashes, and without `./`, doubled slashes or one at the start."""
-    if "\\" in name or "//" in name or "./" in name or name.startswith("/"):
+    if _may_be_unclean(name):
         return "/".join(part for part in name.replace("\\", "/").split("/") if part not in ("", "."))
     return name
+
+
+def clean_all(names: list[str]) -> list[str]:
+    """`clean` for each name. One look at them all shows if none needs it."""
+    return list(map(clean, names)) if _may_be_unclean("/".join(names)) else names
+
+
+def _may_be_unclean(name: str) -> bool:
+    return "\\" in name or "//" in name or "./" in name or name.startswith("/")
 
 
 def base(name: str) -> str:
@@ -100,9 +109,15 @@ def holds_label(name: str, size: int) -> bool:
 
 def under(prefix: str, name: str) -> str:
     """A member's name below its archive's stem. `a.tar` often holds a folder `a`, which is not repeated."""
-    if prefix and name.startswith(base(prefix) + "/"):
-        return folder(prefix) + name
-    return f"{prefix}/{name}" if prefix else name
+    return all_under(prefix, [name])[0] if prefix else name
+
+
+def all_under(prefix: str, names: list[str]) -> list[str]:
+    """`under` for each name."""
+    if not prefix:
+        return names
+    own_folder, above, below = base(prefix) + "/", folder(prefix), prefix + "/"
+    return [above + name if name.startswith(own_folder) else below + name for name in names]
 
 
 def glob_pattern(glob: str, *, star_crosses_folders: bool) -> str:

@@ -121,7 +121,7 @@ def scan_once(job: ScanJob, context: Context, last: str = "") -> Scan:
     scan = storage.load(record, Scan)
     if scan is None or scan.wanted not in (None, context.wanted) or not _is_intact(scan):
         scan = _scan_with_retries(job, context, last)
-        storage.save(record, scan)
+        storage.save(record, scan, storage.Writing.CACHED)
     return scan
 
 
@@ -232,12 +232,13 @@ def _scan(job: ScanJob, context: Context, last: str) -> Scan:
         lister.add_archive(lister.inner.pop(0))
     if not lister.tables:
         return Scan(job.source)
-    table = pa.concat_tables(lister.tables)
+    table = pa.concat_tables(lister.tables).combine_chunks()
+    lister.tables.clear()
     schema = records.merge(lister.record_schemas)
     data = members.serialise(records.with_schema(table, schema))
     # Named by content, since a corrupted read in a concurrent run may give another table.
     url = urls.join(context.folder, "listings", f"{context.key}-{job.key}-{crc32c(data):08x}.arrow")
-    storage.write(url, data)
+    storage.write(url, data, storage.Writing.CACHED)
     return Scan(
         source=job.source,
         table=Span(url, 0, len(data)),

@@ -14,7 +14,7 @@ from beam_pipeline.sources import archives, extents
 from beam_pipeline.sources.archives import Archive
 from beam_pipeline.sources.containers import registry, tar
 from beam_pipeline.sources.lister import Lister
-from beam_pipeline.sources.members import Damage, Entry
+from beam_pipeline.sources.members import Damage, Entry, ImageRun
 
 _MAX_RANGES = 1024
 # How many entries are read to recognise a tar of tars. A few folders or a README may come first.
@@ -49,9 +49,13 @@ def list_range(lister: Lister, archive: Archive, start: int, stop: int | None, *
     opened = lister.with_callbacks(archive, archives.open_in_place(archive, lister.context.limits, start, stop))
     cursor, closed = opened.cursor, False
 
-    def entries() -> Iterator[Entry]:
+    def entries() -> Iterator[Entry | ImageRun]:
         nonlocal closed
-        for entry in tar.walk(opened):
+        for entry in tar.walk_in_runs(opened, stop):
+            if isinstance(entry, ImageRun):
+                lister.last_member = entry.names[-1]
+                yield entry
+                continue
             if entry.name:
                 lister.last_member = entry.name
                 yield entry

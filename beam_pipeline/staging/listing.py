@@ -25,7 +25,7 @@ from beam_pipeline.labels import classes
 from beam_pipeline.sources import members, records
 from beam_pipeline.sources.extents import Extent
 from beam_pipeline.sources.inputs import Source
-from beam_pipeline.sources.members import NO_CONTAINER, Entry, Member
+from beam_pipeline.sources.members import Member
 from beam_pipeline.sources.records import RecordSchema
 from beam_pipeline.sources.scans import Scan
 from beam_pipeline.staging import columns, labels, packs
@@ -150,10 +150,7 @@ def _members(
 
 
 def _member(name: str, place: Span, checksum: int) -> Member:
-    entry = Entry(name, 0, place.size, place.size, checksum)
-    return members.locate(
-        entry, name, SOURCE_NAME, NO_CONTAINER, [Extent(place.url, "", place.offset, place.size)], [0]
-    )
+    return members.of_file(name, SOURCE_NAME, Extent(place.url, "", place.offset, place.size), checksum)
 
 
 def _store(folder: str, extension: str, data: bytes) -> Span:

@@ -12,7 +12,7 @@ from beam_pipeline.base.cursor import Cursor
 from beam_pipeline.base.limits import Limits
 from beam_pipeline.sources import names
 from beam_pipeline.sources.extents import Extent
-from beam_pipeline.sources.members import Entry
+from beam_pipeline.sources.members import Entry, ImageRun
 from beam_pipeline.sources.records import RecordSchema, WantedFields
 
 # How much of a file's start is read to tell its kind. A tar's header needs this much.
@@ -103,6 +103,8 @@ class Container:
     # Set it if `entries` needs only the cursor. Given the head, it says whether to list the archive while it is being
     # unpacked, which saves a second pass. An error in such a container names the last good member.
     streams: Callable[[bytes], bool] | None = None
+    # A faster form of `entries`, which may give consecutive images as one `ImageRun`.
+    entries_in_runs: Callable[[OpenArchive], Iterable[Entry | ImageRun]] | None = None
     # Whether entries have numbers in place of names. Those repeat from file to file, so they appear in a folder
     # named after the file even where that is an input itself.
     numbers_entries: bool = False

@@ -11,12 +11,16 @@ import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
+from isal.isal_zlib import adler32
+
+from beam_pipeline.base.checksums import crc32c
 from beam_pipeline.base.cursor import Cursor
 from beam_pipeline.sources import names
 from beam_pipeline.sources.containers.base import Container, OpenArchive
-from beam_pipeline.sources.members import NO_CHECKSUM, Damage, Entry
+from beam_pipeline.sources.members import NO_CHECKSUM, Damage, Entry, ImageRun
 
 BLOCK = 512
 
@@ -39,6 +43,16 @@ _LINKS = b"12"
 _FOLDERS = b"5D"
 _WITHOUT_DATA = b"123456"  # Links, devices, folders and pipes.
 _EXTENSIONS = b"LKxXg"  # Headers whose data belongs to the next header, such as a long name.
+
+# The header of an image as nearly every program writes it. Its groups are the name, the size and the checksum.
+_IMAGE_EXTENSIONS = "|".join(f"{extension}|{extension.upper()}" for extension in names.IMAGE_FORMATS).encode()
+_ORDINARY_HEADER = re.compile(
+    rb"(?=([^\0]{1,94}\.(?:%b))\0).{124}"  # A name that ends within its field.
+    rb"([0-7]{11})[\0 ].{12}"
+    rb"([0-7]{6}\0[ ])"
+    rb"[0\0].{188}\0" % _IMAGE_EXTENSIONS,  # A regular file, without a name prefix.
+    re.DOTALL,
+)
 
 # Record sizes in blocks, as `tar -b` takes them. Each one allowed is a further length of zeros that passes for padding,
 # so the rare ones count only at the end of a file, and not where tars are joined.
@@ -80,7 +94,7 @@ def is_header(block: bytes) -> bool:
     except ValueError:
         return False
     # The checksum's own field counts as spaces.
-    total = sum(block[:BLOCK]) - sum(block[_CHECKSUM]) + 8 * ord(" ")
+    total = _sum(block[:BLOCK]) - sum(block[_CHECKSUM]) + 8 * ord(" ")
     # Some old programs summed signed bytes.
     return stated == total or stated == total - 256 * sum(byte > 127 for byte in block[:BLOCK])
 
@@ -88,6 +102,59 @@ def is_header(block: bytes) -> bool:
 def walk(archive: OpenArchive) -> Iterator[Entry]:
     """An entry for each member from the cursor on. One that is neither a file nor a link has no name."""
     return _walk(_Walk(archive, tar_start=0 if archive.cursor.position == 0 else None))
+
+
+def walk_in_runs(archive: OpenArchive, stop: int | None = None) -> Iterator[Entry | ImageRun]:
+    """Like `walk`, but several times as fast for small images, which come as runs. No run reaches past `stop`."""
+    allows_runs = archive.limits.max_line_bytes >= _NAME.stop
+    for entry in walk(archive):
+        yield entry
+        # After any other kind of file, a run is seldom long enough to pay.
+        if allows_runs and names.is_image(entry.name) and (run := _image_run(archive, stop)):
+            yield run
+
+
+def _image_run(archive: OpenArchive, stop: int | None) -> ImageRun | None:
+    """Moves the cursor past the ordinary images that lie whole in its current chunk, and returns them, if any.
+
+    It reads nothing from storage, and raises nothing: whatever is unusual or damaged ends the run, and is for `walk`.
+    """
+    cursor = archive.cursor
+    chunk, first = cursor.buffered()
+    chunk_offset, at = cursor.position - first, first
+    end = len(chunk) if stop is None else min(len(chunk), stop - chunk_offset)
+    raw_names, offsets, sizes = [], [], []
+    match = _ORDINARY_HEADER.match
+    while header := match(block := chunk[at : at + BLOCK]):
+        name, digits, stated = header.groups()
+        size = int(digits, 8)
+        following = at + BLOCK + size + -size % BLOCK
+        if following > end or not block.isascii() or adler32(block, 0) & 0xFFFF != _sum_for(stated):
+            break
+        raw_names.append(name)
+        offsets.append(chunk_offset + at + BLOCK)
+        sizes.append(size)
+        at = following
+    if not raw_names:
+        return None
+    cursor.skip(at - first)
+    found = names.clean_all(b"\0".join(raw_names).decode().split("\0"))
+    checksums = [NO_CHECKSUM] * len(found)
+    if archive.wants_checksum(found[0]):  # It says the same for every image.
+        starts, view = (offset - chunk_offset for offset in offsets), memoryview(chunk)
+        checksums = [crc32c(view[start : start + size]) for start, size in zip(starts, sizes, strict=True)]
+    return ImageRun(found, offsets, sizes, checksums)
+
+
+def _sum(block: bytes) -> int:
+    """The sum of a block's bytes. The low half of Adler-32 is that modulo 65,521, which ASCII cannot reach."""
+    return adler32(block, 0) & 0xFFFF if block.isascii() else sum(block)
+
+
+@lru_cache(maxsize=4096)
+def _sum_for(checksum_field: bytes) -> int:
+    """What the bytes of an intact header add up to, given its checksum field of six digits."""
+    return int(checksum_field[:6], 8) + sum(checksum_field) - 8 * ord(" ")
 
 
 def _walk(state: _Walk) -> Iterator[Entry]:
@@ -279,6 +346,7 @@ CONTAINER = Container(
     extension=re.compile(r"\.(?:tar(?:\.(?:gz|bz2|xz|zst|zstd))?|tgz|tbz2?|txz|tzst)$", re.IGNORECASE),
     recognises=lambda head, folder: is_header(head) or head == _ZEROS,  # An empty tar is only zeros.
     entries=lambda archive: (entry for entry in walk(archive) if entry.name),
+    entries_in_runs=lambda archive: (x for x in walk_in_runs(archive) if isinstance(x, ImageRun) or x.name),
     looks_damaged=lambda head: head[_MAGIC].startswith(b"ustar"),
     noun="a tar",
     streams=is_header,
