@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from beam_pipeline.base.concurrency import batched
 
-# Positions in a column; and one flag for each of its rows.
-Numbers: TypeAlias = NDArray[np.int64]
+# Positions in a column, or labels, of 32 or 64 bits; and one flag for each of its rows.
+Numbers: TypeAlias = NDArray[np.signedinteger]
 Mask: TypeAlias = NDArray[np.bool_]
 
 # So many rows are worked on at a time, where all at once would copy a whole column.

@@ -10,7 +10,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import accumulate, pairwise
+from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -135,7 +137,7 @@ def write_plan(
         for shard, first, end in _cuts(settings, shard_edges):
             table, ends_shard = _rows(catalogue, joined, first, end), end == shard_edges[shard + 1]
             data = members.serialise(table)
-            cells = {column: canonical(table[column].to_pylist()) for column in column_hashes}
+            cells = {column: _as_json(table[column].to_pylist()) for column in column_hashes}
             for column, state in column_hashes.items():
                 # The JSON list without its brackets, so that the tasks' cells run on as one list.
                 state.update(cells[column][1:-1] + b",")
@@ -226,6 +228,12 @@ def _rows(catalogue: Catalogue, joined: Joined, first: int, end: int) -> pa.Tabl
     for name, cells in (("boxes", boxes), ("columns", columns)):
         table = table.set_column(Member._fields.index(name), name, cells)
     return table.append_column("class", pa.array(joined.labels[first:end], pa.int64()))
+
+
+def _as_json(cells: list[Any]) -> bytes:
+    """`canonical` for whole numbers or texts. msgspec is five times as fast, and differs only in what it escapes."""
+    quick = msgspec.json.encode(cells)
+    return quick if quick.isascii() and b"\\" not in quick and b"\x7f" not in quick else canonical(cells)
 
 
 def _outlines(settings: Settings, schema: Schema) -> Callable[[dict[str, bytes], Numbers, int, bool], str]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import pyarrow.compute as pc
 
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.labels.candidate import Candidate, Kind
@@ -16,7 +17,7 @@ _MIN_NAMES_PER_CLASS = 0.75
 def shared_pairs(one: Candidate, other: Candidate) -> list[tuple[str, str]]:
     """The distinct pairs of labels that two candidates give to the same image."""
     theirs, width = other.codes_of(one.members), len(other.labels)
-    pairs = np.unique(one.codes[theirs >= 0].astype(np.int64) * width + theirs[theirs >= 0]).tolist()
+    pairs = pc.unique((one.codes * np.int64(width) + theirs)[theirs >= 0]).sort().to_pylist()
     return [(one.labels[pair // width], other.labels[pair % width]) for pair in pairs]
 
 

@@ -139,7 +139,7 @@ class Candidate:
 
     def codes_of(self, members: Numbers) -> Numbers:
         """Each member's code, or -1 where it has no label."""
-        by_member = np.full(max(members.max(initial=0), self.members.max(initial=0)) + 1, -1)
+        by_member = np.full(max(members.max(initial=0), self.members.max(initial=0)) + 1, -1, np.int32)
         by_member[self.members] = self.codes
         return by_member[members]
 

@@ -192,7 +192,7 @@ def _with_labels(chosen: Candidate, question: Question, has_only_some_classes: b
 
 def _indexes(chosen: Candidate, numbered: Numbering, wanted: Mask) -> tuple[Numbers, Numbers]:
     """The wanted members and their class indexes. A label has none if its class is left out."""
-    indexes = np.array([numbered.index_of.get(label, NO_LABEL) for label in chosen.labels])[chosen.codes]
+    indexes = np.array([numbered.index_of.get(label, NO_LABEL) for label in chosen.labels], np.int32)[chosen.codes]
     is_taken = wanted[chosen.members] & (indexes != NO_LABEL)
     return (chosen.members, indexes) if is_taken.all() else (chosen.members[is_taken], indexes[is_taken])
 

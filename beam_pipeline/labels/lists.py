@@ -145,7 +145,7 @@ def _ambiguous(name: str, where: str, found: Sequence[int], images: Images, file
 def _by_name(rows: Table, name: int, file: ListFile, images: Images, titles: str) -> ImageList:
     """Rows for images outside --include are paired too, but may repeat."""
     listed, matcher = rows.columns[name], images.matcher()
-    members, is_by_path = np.full(len(rows), -1), np.zeros(len(rows), bool)
+    members, is_by_path = np.full(len(rows), -1, np.int32), np.zeros(len(rows), bool)
     for at in (slice(start, start + BATCH_ROWS) for start in range(0, len(rows), BATCH_ROWS)):
         members[at], is_by_path[at] = matcher.find_obvious(listed[at], file.beside)
     # How many images of this split each rule has found, and the first row for which it found any image.

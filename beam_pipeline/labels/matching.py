@@ -53,8 +53,9 @@ class _Index:
     def find_all(self, keys: Iterable[str]) -> tuple[Numbers, Numbers]:
         """For each key: how many rows may have it, and the first of them. That is any row if there is none."""
         hashes = np.fromiter(map(hash, keys), np.int64)
-        starts = np.searchsorted(self._entries, hashes & ~self._number_bits)
-        stops = np.searchsorted(self._entries, hashes | self._number_bits, "right")
+        order, starts, stops = np.argsort(hashes), np.empty_like(hashes), np.empty_like(hashes)  # Sorted is quicker.
+        starts[order] = np.searchsorted(self._entries, hashes[order] & ~self._number_bits)
+        stops[order] = np.searchsorted(self._entries, hashes[order] | self._number_bits, "right")
         return stops - starts, self._entries.take(starts, mode="clip") & self._number_bits
 
 
@@ -177,7 +178,7 @@ class Matcher:
 
 
 def _key_of_end(depth: int, name: str) -> str:
-    return _key("/".join(name.split("/")[-depth:]))
+    return _key("/".join(name.rsplit("/", depth)[-depth:]))
 
 
 def _caseless(name: str) -> str:

@@ -103,7 +103,7 @@ def _by_share(settings: Settings, draws: NDArray[np.float64]) -> NDArray[np.int1
 def _shares(group_of: Numbers, labelled: Labelling) -> _Shares:
     images, labels = labelled.pairs()
     width = labelled.numbering.class_count + 1
-    pairs, sizes = np.unique(group_of[images] * width + labels + 1, return_counts=True)
+    pairs, sizes = np.unique(group_of[images] * np.int64(width) + labels + 1, return_counts=True)
     return _Shares(pairs // width, pairs % width, sizes)
 
 

@@ -105,7 +105,7 @@ def _join(settings: Settings, catalogue: Catalogue, beside: JoinInputs) -> Joine
     if selected:
         in_list_order = np.fromiter(selected.numbers, np.int64)
         members = in_list_order[images.mask(members)[in_list_order]]
-    members, label_of = _ordered(images, members), np.empty(len(images.names), np.int64)
+    members, label_of = _ordered(images, members), np.empty(len(images.names), np.int32)
     label_of[labelled.members] = labelled.labels
     if settings.per_class:
         members = members[_rank_in_class(label_of[members]) < settings.per_class]

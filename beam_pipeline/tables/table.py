@@ -10,6 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from beam_pipeline.base.concurrency import batched
 from beam_pipeline.base.limits import Limits
@@ -72,8 +73,8 @@ def parse(file: ListFile, limits: Limits, knows: Callable[[str], bool] = lambda 
 
     `knows` tells whether a text is the name of an image, which helps to split lines whose names hold spaces.
     """
-    rows = matlab.parse(file, limits) if matlab.is_matlab(file) else _parse_text(file, limits, knows)
-    table = _as_columns(rows, file, limits)
+    content = matlab.parse(file, limits) if matlab.is_matlab(file) else _rows_or_lines(file, limits)
+    table = _as_columns(content, file, limits) if isinstance(content, Rows) else _of_lines(content, file, limits, knows)
     if not len(table):
         raise DataError(f"{file.name} lists nothing.")
     return table
@@ -88,7 +89,8 @@ def _spaced(count: int, size: int = 60) -> range:
     return range(0, count, max(1, count // size))
 
 
-def _parse_text(file: ListFile, limits: Limits, knows: Callable[[str], bool]) -> Rows:
+def _rows_or_lines(file: ListFile, limits: Limits) -> Rows | Texts:
+    """The rows of JSON, or else the lines of the text. Those of comments are blank."""
     content = text.decode(file)
     counts.check_line_count(content, file, limits)
     content = _DECORATION.sub("", content)
@@ -98,7 +100,34 @@ def _parse_text(file: ListFile, limits: Limits, knows: Callable[[str], bool]) ->
     if lines[0].startswith("#"):  # Comments may follow such a header, as in Oxford-IIIT Pet's list.
         comments = list(takewhile(lambda x: x.startswith("#") and not _looks_like_row(x), lines[1:_MAX_COMMENT_LINES]))
         lines = Texts.of(chain(lines[:1], [""] * len(comments), lines[1 + len(comments) :]))
-    return Rows(_split_lines(lines, file, knows), unit="line")
+    return lines
+
+
+def _of_lines(lines: Texts, file: ListFile, limits: Limits, knows: Callable[[str], bool]) -> Table:
+    filled = np.flatnonzero(np.fromiter(map(bool, map(str.strip, lines)), bool))
+    separator = _separator([lines[filled[at]] for at in _spaced(len(filled))], file, knows)
+    count, is_unbroken = len(filled), len(filled) and filled[-1] == len(filled) - 1
+    del filled
+    if is_unbroken and (width := _plain_width(lines[:count], separator)):
+        counts.check_table(count, width, file, limits)
+        rows = (pc.split_pattern(batch, separator) for batch in lines[:count].batches())
+        chunks = zip(*([pc.list_element(batch, at) for at in range(width)] for batch in rows), strict=True)
+        return Table(file.name, [Texts(pa.chunked_array(column)) for column in chunks], range(1, count + 1))
+    return _as_columns(Rows(_split_lines(lines, separator, file, knows), unit="line"), file, limits)
+
+
+def _plain_width(lines: Texts, separator: str) -> int:
+    """The number of cells in each line, if cutting at every separator gives just what `_split_lines` would. Else 0.
+
+    That is so for most long lists: they are ASCII, with no quotes, no space around a cell, and no empty first cell.
+    """
+    cut = re.escape(separator)
+    needs_care = rf"""[^ -~{cut}]|["']|^[ {cut}]|{cut} | {cut}| $"""
+    widths = pc.unique(pc.count_substring(lines.array, separator)).to_numpy() + 1
+    if len(widths) > 1 or widths[0] > MAX_COLUMNS or lines.matching(needs_care).any():
+        return 0
+    may_be_in_a_name = separator == _SPACES and (widths[0] > 2 or lines.matching(names.IMAGE_NAME).any())
+    return 0 if may_be_in_a_name else int(widths[0])
 
 
 def _as_columns(rows: Rows, file: ListFile, limits: Limits) -> Table:
@@ -118,11 +147,8 @@ def _as_columns(rows: Rows, file: ListFile, limits: Limits) -> Table:
     return Table(file.name, columns, places, rows.unit, rows.header, rows.label, rows.classes)
 
 
-def _split_lines(lines: Texts, file: ListFile, knows: Callable[[str], bool]) -> Iterator[Sequence[str]]:
+def _split_lines(lines: Texts, separator: str, file: ListFile, knows: Callable[[str], bool]) -> Iterator[Sequence[str]]:
     """Yields the cells that start on each line. A quoted cell may span lines, unless those look like rows too."""
-    filled = np.flatnonzero(np.fromiter(map(bool, map(str.strip, lines)), bool))
-    separator = _separator([lines[filled[at]] for at in _spaced(len(filled))], file, knows)
-    del filled
     if separator == _SPACES:
         yield from (_split_at_spaces(line, knows) for line in lines)
         return

@@ -3,9 +3,10 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import charset_normalizer
+import pyarrow.compute as pc
 
 from beam_pipeline.base.limits import Limits, check_rows, past_limit
 from beam_pipeline.base.texts import Texts
@@ -24,6 +25,7 @@ _WNID_FIRST = re.compile(r"n\d{8}(?=\s|$)", re.ASCII | re.IGNORECASE)
 _UNICODE, _WESTERN = ["utf_8", "utf_16", "utf_32"], "cp1252"
 # Almost any bytes can be read as these. A list that is in one has zero bytes, in its line ends and separators.
 _WITHOUT_A_MARK = ["utf_16_le", "utf_16_be"]
+_BATCH_CHARACTERS = 500_000
 _INVISIBLE = ("\ufeff", "\u200b", "\x1a")
 
 
@@ -84,13 +86,21 @@ def lines(text: str, file: ListFile, limits: Limits) -> Texts:
     """The lines of `text`, the content of `file`. Raises `PastLimit` if they are too many, or one is too long."""
     counts.check_line_count(text, file, limits)
     check_rows(file.name, text.count("\n") + (not text.endswith("\n")), limits, "lines")
-    split = Texts.of(line[0] for line in re.finditer(r"(?m)^.*$", text))
-    if max(map(len, split)) > limits.max_line_bytes:
+    split = Texts.of_batches(_batches_of_lines(text))
+    if pc.max(pc.utf8_length(split.array)).as_py() > limits.max_line_bytes:
         number = next(number for number, line in enumerate(split, 1) if len(line) > limits.max_line_bytes)
         cause = f"{file.name}, line {number}: the line is longer than {limits.max_line_bytes:,} characters"
         raise past_limit(cause, "--max-line-bytes")
     counts.check_cells(text, file, limits)
     return split
+
+
+def _batches_of_lines(text: str) -> Iterator[list[str]]:
+    start = 0
+    while (end := text.find("\n", start + _BATCH_CHARACTERS)) >= 0:
+        yield text[start:end].split("\n")
+        start = end + 1
+    yield text[start:].split("\n")
 
 
 def cleaned(cell: str) -> str:
