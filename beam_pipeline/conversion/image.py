@@ -10,7 +10,7 @@ import simplejpeg
 from numpy.typing import NDArray
 
 from beam_pipeline.config.settings import Settings
-from beam_pipeline.conversion import mapping
+from beam_pipeline.conversion import gzip_wrapper, mapping
 from beam_pipeline.conversion.mapping import Facts
 from beam_pipeline.errors import BadImage, UnsupportedImage
 from beam_pipeline.imaging import cleaning, encode, heif, lookalikes, orientation
@@ -26,7 +26,7 @@ from beam_pipeline.sources import names
 # would refuse the original or show it wrongly. One that is `shrunk` or `changed` by --map does not also count as
 # `reencoded`. One that --map has given another size is also `resized`.
 Event: TypeAlias = Literal[
-    "turned", "not turned", "on background", "location", "flaw", "reencoded", "shrunk", "changed", "resized"
+    "turned", "not turned", "on background", "location", "flaw", "reencoded", "shrunk", "changed", "resized", "gzip"
 ]
 
 
@@ -99,6 +99,8 @@ def convert_image(
     again. Raises BadImage if it cannot be used, and Dropped if --map or --min-size leaves it out.
     """
     name = facts.name
+    if is_wrapped := gzip_wrapper.is_wrapped(data):
+        data = gzip_wrapper.unwrap(data, settings.limits)
     treatment = treatment_of(name, settings.exif, settings.background)
     check_only = not _needs_pixels(settings, needs)
     source = _decode_member(settings, name, data, check_only=check_only, known_whole=known_whole)
@@ -109,6 +111,7 @@ def convert_image(
     decoded, columns = mapping.apply(settings, facts, as_seen)
     is_changed = decoded is not as_seen
     events: dict[Event, bool] = {
+        "gzip": is_wrapped,
         "turned": is_turned,
         "not turned": source.orientation != UPRIGHT and not is_turned,
         "on background": is_on_background,

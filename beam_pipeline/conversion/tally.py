@@ -74,5 +74,6 @@ def _sentences(settings: Settings) -> dict[Event, str]:
         "location": "Removed the GPS location from {}, by --exif apply.",
         "on background": f"Laid {{}} with transparent parts on --background {settings.background or 'white'}.",
         "changed": "--map changed the pixels of {}.",
+        "gzip": "Unpacked {} from a gzip wrapper.",
         "flaw": "Dropped metadata that readers fail on from {}.",
     }
