@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple
 from functools import partial
-from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +19,6 @@ NO_CHECKSUM = -1
 NO_CONTAINER = ""  # A loose file has no container.
 
 _ROWS_PER_BATCH = 20_000
-_FEW_ROWS = 200
 
 
 class Damage(Exception):
@@ -111,8 +109,9 @@ def entry_table(entries: Iterable[Entry | ImageRun]) -> pa.Table:
     columns: list[list[Any]] = [[] for _ in Entry._fields]
     for item in entries:
         if isinstance(item, ImageRun):
-            filled: list[list[Any]] = [item.names, item.offsets, item.sizes, item.sizes, item.checksums]
-            for column, values in zip_longest(columns, filled, fillvalue=[""] * len(item.names)):
+            new: list[list[Any]] = [item.names, item.offsets, item.sizes, item.sizes, item.checksums]
+            new += [[""] * len(item.names)] * (len(columns) - len(new))
+            for column, values in zip(columns, new, strict=True):
                 column.extend(values)
         else:
             for column, value in zip(columns, item, strict=True):
@@ -191,17 +190,9 @@ def to_table(members: Iterable[Member]) -> pa.Table:
 
 def from_table(table: pa.Table) -> list[Member]:
     """The members of a table. Further columns are ignored."""
-    rows = zip(*(_values(table[name]) for name in Member._fields), strict=True)
-    return list(map(partial(tuple.__new__, Member), rows))  # Twice as fast as `Member._make`.
-
-
-def _values(column: pa.ChunkedArray) -> list[Any]:
-    """A column as a list. Most columns have one value in all rows, which then becomes an object only once."""
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(pa.string())
-    if len(column) > _FEW_ROWS and pc.all(pc.equal(column, column[0])).as_py():
-        return [column[0].as_py()] * len(column)
-    return column.to_pylist()
+    columns = (table[name].cast(pa.string()) if name in _DICTIONARY_COLUMNS else table[name] for name in Member._fields)
+    rows = zip(*(column.to_pylist() for column in columns), strict=True)
+    return list(map(partial(tuple.__new__, Member), rows))  # `Member._make` would run Python code for each.
 
 
 def plain(table: pa.Table) -> pa.Table:

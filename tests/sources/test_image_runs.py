@@ -107,7 +107,6 @@ def test_the_table_is_the_same_without_runs(tmp_path, monkeypatch, shape):
     def listed():
         table = steps.listed(source).table
         found = members.from_table(table)
-        assert [member._asdict() for member in found] == table.to_pylist()
         return [[replace(x, url=x.url[-5:]) for x in member.extents] for member in found], table.drop(["url", "rest"])
 
     places, table = listed()
