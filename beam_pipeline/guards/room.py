@@ -1,7 +1,8 @@
 """Making sure that the disk has room before work starts, so that a build fails at once and not after an hour."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from beam_pipeline import storage
 from beam_pipeline.base.wording import byte_size
@@ -11,17 +12,36 @@ from beam_pipeline.conversion.work_files import Conversion
 from beam_pipeline.dataset import stored, workspace
 from beam_pipeline.dataset.stored import Stored
 from beam_pipeline.dataset.workspace import Workspace
-from beam_pipeline.errors import NoRoom
+from beam_pipeline.errors import NoRoom, StorageError
 from beam_pipeline.run import Run
 from beam_pipeline.storage import urls
 
 _CONVERSION_FOLDERS = (*work_files.FOLDERS, stored.FOLDER)
+_LISTING_FOLDERS = ("unpacked", "listings")
 
 
 def make_room_to_unpack(run: Run, needed: int) -> None:
-    """Raises NoRoom unless the `needed` bytes that listing will store fit, once other builds' work is deleted."""
-    key = run.space.inputs_key
-    _make_room(run, needed, "unpacking the input", ("unpacked", "listings"), lambda path: path.startswith(key))
+    """Raises NoRoom unless the `needed` bytes that listing will store fit, once other builds' work is deleted.
+
+    What an interrupted run has stored counts towards them. If there is any, the error is one that keeps it.
+    """
+    space = run.space
+    with _keeping_pieces(run):
+        _make_room(run, needed, "unpacking the input", _LISTING_FOLDERS, lambda path: path.startswith(space.inputs_key))
+
+
+def require_room_to_go_on(run: Run, stem: str, done: int, expected: int) -> None:
+    """Raises StorageError unless an archive of which `done` bytes are unpacked has room for all `expected` ones.
+
+    The URLs of its pieces start with `stem`. Those that an interrupted run has left need no more room.
+    """
+    space = run.space
+    if urls.is_local(space.root) and expected - done > storage.DISK.free_bytes(space.root):
+        # Not the files that other jobs are writing just now, whose names start with a dot.
+        workspace.drop_stale(space, _LISTING_FOLDERS, lambda path: path.startswith((space.inputs_key, ".")))
+        present = sum(piece.size for piece in storage.DISK.walk(space.url("unpacked"), urls.base_name(stem)))
+        with _keeping_pieces(run):
+            _require(run, expected - present, "unpacking the rest of the input, if it swells as it has so far,")
 
 
 def make_room_to_convert(run: Run, conversion: Conversion) -> None:
@@ -70,6 +90,17 @@ def _bytes_to_convert(conversion: Conversion) -> int:
             # Joined, they are there twice for a while.
             needed += output.size * (new_share if format.is_sharded else math.ceil(new_share))
     return round(needed)
+
+
+@contextmanager
+def _keeping_pieces(run: Run) -> Iterator[None]:
+    """NoRoom ends a build, and its half-unpacked archives are deleted. If it has any, it is only interrupted."""
+    try:
+        yield
+    except NoRoom as error:
+        if run.settings.dry_run or not _bytes_in(run.space, ["unpacked"]):
+            raise
+        raise StorageError(f"{error} What is unpacked is kept in {run.space.url()} for the next run.") from error
 
 
 def _bytes_in(space: Workspace, folders: Sequence[str]) -> int:

@@ -27,6 +27,8 @@ from beam_pipeline.storage import urls
 # Each folder above a member is later held as a path of its own, and each level of folders is tried as the labels.
 _MAX_FOLDER_DEPTH = 100
 _FOLDER_BYTES = 200
+# How much of an archive must have been read before its swelling is projected. Lists or XML files may come first.
+_SHARE_TO_PROJECT_FROM = 0.05
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,9 @@ class Context:
     on_progress: Callable[[int], None] = lambda size: None
     encoding: str | None = None  # From --encoding.
     wanted: WantedFields = field(default_factory=WantedFields)
+    # Called while an archive is unpacked, with the start of its pieces' URLs, the bytes in them so far, and the bytes
+    # that they are expected to reach. It raises if those will not fit.
+    require_room: Callable[[str, int, int], None] = lambda stem, stored, expected: None
 
 
 @dataclass(frozen=True)
@@ -76,7 +81,8 @@ class Lister:
     def add_archive(self, archive: Archive) -> None:
         """Lists a whole archive. Raises `DataError` if it is damaged, of no known kind, or past a limit.
 
-        If this is interrupted, it starts again from the first byte. If it runs twice, it stores the same pieces.
+        If this is interrupted, it reads again from the first byte, and keeps the pieces that it had stored. If it runs
+        twice, it stores the same pieces.
         """
         unpack.check_nesting(archive.name, archive.depth, self.context.limits)
         self.last_member = ""
@@ -227,7 +233,15 @@ class Lister:
             raise DataError(unreadable.explain_input(archive.name, head))
 
         pieces: list[Piece] = []
-        cursor = Cursor(unpack.storing(chunks, self._stem_of_pieces(archive), pieces))
+        stem, packed_size = self._stem_of_pieces(archive), extents.total(archive.extents)
+
+        def require_room() -> None:
+            # A server may not have said how large a download is.
+            if pieces and _SHARE_TO_PROJECT_FROM * packed_size <= stored_size <= packed_size:
+                unpacked_size = len(pieces) * unpack.PIECE_BYTES
+                context.require_room(stem, unpacked_size, unpacked_size * packed_size // stored_size)
+
+        cursor = Cursor(unpack.storing(chunks, stem, pieces, require_room))
         found = None
         if container and container.streams and container.streams(head):
             opened = self.with_callbacks(archive, archives.open_stream(cursor, context.limits), allowance)

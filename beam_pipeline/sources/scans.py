@@ -56,8 +56,8 @@ class ScanJob:
     md5_of: Extent | None = None
     # Whether the archives found inside are listed too, or left to later jobs.
     descend: bool = False
-    # Whether it will store at least `size` bytes in the work folder.
-    unpacks: bool = False
+    # How many bytes it will unpack into the work folder at least.
+    unpacks: int = 0
 
 
 @dataclass(frozen=True)
@@ -100,19 +100,22 @@ def inner_jobs(scans: Sequence[Scan]) -> list[ScanJob]:
     """The jobs that list the archives which `scans` found inside the inputs, and any archives inside those."""
     inner = [archive for scan in scans for archive in scan.inner]
     archives_per_job = math.ceil(len(inner) / _MAX_INNER_JOBS)
+    # A tar of tars may hold thousands, and reading the start of each would take long.
+    may_unpack = [archive for archive in inner if archive.packing or not archive.name.endswith(".tar")]
+    least_unpacked = dict(zip(may_unpack, ordered_map(_least_unpacked, may_unpack), strict=True))
     jobs: list[ScanJob] = []
     for source, of_source in groupby(inner, lambda archive: archive.source):
         for group in batched(of_source, archives_per_job):
             size = sum(extents.total(archive.extents) for archive in group)
-            copies = all((shard := registry.of_shard(item.name)) and shard.copies_entries for item in group)
-            jobs.append(ScanJob(f"inner-{len(jobs)}", source, size, tuple(group), descend=True, unpacks=copies))
+            unpacks = sum(least_unpacked.get(archive, 0) for archive in group)
+            jobs.append(ScanJob(f"inner-{len(jobs)}", source, size, tuple(group), descend=True, unpacks=unpacks))
     return jobs
 
 
 def scan_once(job: ScanJob, context: Context, last: str = "") -> Scan:
     """Does a job, or returns its result from an earlier run if the files that it stored are still intact.
 
-    The result is recorded last, so an interrupted job starts again. Two runs of one job store the same files, and
+    The result is recorded last, so an interrupted job lists again. Two runs of one job store the same files, and
     may overlap. `last` names the member before the job's range, for an error. Raises `DataError` for a damaged input.
     """
     read = [job.md5_of] if job.md5_of else [extent for archive in job.archives for extent in archive.extents]
@@ -192,9 +195,17 @@ def _jobs_of(number: int, source: Source, context: Context, source_count: int) -
         size = (stop or source.size) - start
         yield ScanJob(f"{number}-at-{start}", number, size, (archive,), start, stop, guess=start > 0)
     if not ranges:
-        container = registry.recognise(head, archive.prefix, accept_damaged=False)
-        unpacks = archive.is_on_the_web or bool(compression.kind_of(head) or (container and container.copies_entries))
-        yield ScanJob(f"{number}", number, source.size, (archive,), unpacks=unpacks)
+        yield ScanJob(f"{number}", number, source.size, (archive,), unpacks=_least_unpacked(archive, head))
+
+
+def _least_unpacked(archive: Archive, head: bytes | None = None) -> int:
+    """The bytes that listing an archive stores, if it does not swell. Its `head` is read unless it is given."""
+    if archive.packing:
+        return archive.packing.length
+    head = extents.read(archive.extents, 0, HEAD_BYTES) if head is None else head
+    container = registry.recognise(head, archive.prefix, accept_damaged=False)
+    unpacks = archive.is_on_the_web or compression.kind_of(head) or (container and container.copies_entries)
+    return extents.total(archive.extents) if unpacks else 0
 
 
 def _scan_with_retries(job: ScanJob, context: Context, last: str) -> Scan:
@@ -232,8 +243,9 @@ def _scan(job: ScanJob, context: Context, last: str) -> Scan:
         lister.add_archive(lister.inner.pop(0))
     if not lister.tables:
         return Scan(job.source)
-    table = pa.concat_tables(lister.tables).combine_chunks()
-    lister.tables.clear()
+    table = pa.concat_tables(lister.tables)
+    if len(lister.tables) > 1:  # Each of many small chunks would be compressed on its own.
+        table = table.combine_chunks()
     schema = records.merge(lister.record_schemas)
     data = members.serialise(records.with_schema(table, schema))
     # Named by content, since a corrupted read in a concurrent run may give another table.

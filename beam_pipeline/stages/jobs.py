@@ -4,10 +4,13 @@ Each shows its progress under the name `activity`, which is one of `channel.ACTI
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 
 from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.dataset.manifest import Manifest
 from beam_pipeline.dataset.stored import Stored, store
+from beam_pipeline.guards.room import require_room_to_go_on
 from beam_pipeline.integrity import read_back
 from beam_pipeline.integrity.read_back import CheckJob, ExamplesJob
 from beam_pipeline.outputs.format import Fault
@@ -22,7 +25,8 @@ ScanResult = Stored[tuple[ScanJob, Scan]]
 
 def scan(activity: str, run: Run, job: ScanJob) -> Done[ScanResult]:
     """Runs one listing job, unless an earlier run has. Raises DataError for a damaged input."""
-    found = scans.scan_once(job, listing.context_of(run, activity, job.key))
+    context = replace(listing.context_of(run, activity, job.key), require_room=partial(require_room_to_go_on, run))
+    found = scans.scan_once(job, context)
     run.channel.advance(activity, job.key, job.size)
     return Done(store(run.space, (job, found)), {"members": found.count})
 

@@ -16,9 +16,10 @@ from beam_pipeline.stages.jobs import ScanResult, load_scans, scan
 
 def make_jobs(scanned: Scanned) -> list[ScanJob]:
     """Jobs of a few inner archives each. A job lists whatever lies deeper too."""
-    jobs = scans.inner_jobs(scanned.scans.load(scanned.run.space))
-    if needed := sum(job.size for job in jobs if job.unpacks):
-        make_room_to_unpack(scanned.run, needed)
+    outer = scanned.scans.load(scanned.run.space)
+    jobs = scans.inner_jobs(outer)
+    if needed := sum(job.unpacks for job in jobs):
+        make_room_to_unpack(scanned.run, needed + sum(piece.size for found in outer for piece in found.pieces))
     if jobs:
         scanned.run.channel.begin("listing-inner", sum(job.size for job in jobs))
     return jobs

@@ -17,7 +17,7 @@ def make_jobs(claimed: Claimed) -> list[ScanJob]:
     run = claimed.run
     jobs = scans.source_jobs(claimed.build.inputs.sources, context_of(run))
     jobs = [job for job in jobs if job.source not in claimed.listed_by_others]
-    make_room_to_unpack(run, sum(job.size for job in jobs if job.unpacks))
+    make_room_to_unpack(run, sum(job.unpacks for job in jobs))
     run.channel.begin("listing", sum(job.size for job in jobs))
     return jobs
 
