@@ -39,7 +39,7 @@ def read_columns(split: Split, *columns: str) -> pa.Table:
 
 
 def index_batches(split: Split, *columns: str) -> Iterator[pa.Table]:
-    """Yields these fields of `index.Row` for a few megabytes of the index at a time, in order. Each block is checked."""
+    """Yields these fields of `index.Row` in order, for a few megabytes of the index at a time. Checks each block."""
     file, pending = split.manifest.index, bytearray()
     for block in file.blocks:
         if block.count:

@@ -112,7 +112,9 @@ def pillow_of(pixels: NDArray[Any]) -> Image.Image:
     """The inverse of `array_of`."""
     if pixels.dtype == np.uint8:
         return Image.fromarray(pixels)
-    return Image.frombytes("RGB", (pixels.shape[1], pixels.shape[0]), pixels.tobytes(), "raw", "RGBX")
+    image = Image.new("RGB", (pixels.shape[1], pixels.shape[0]), None)  # `Image.frombytes` would first fill it.
+    image.frombytes(np.ascontiguousarray(pixels).data, "raw", "RGBX")
+    return image
 
 
 def _decode_ordinary_jpeg(data: bytes, limits: Limits, check_only: bool, known_whole: bool) -> Decoded | None:

@@ -92,13 +92,15 @@ class Binary:
 
     @cached_property
     def _names(self) -> Names:
+        from beam_pipeline.dataset import columns  # Here, since it loads Arrow.
+
         if self._folder_and_split is None:
             raise UsageError(f"{self._url} holds no names. If `build` wrote it, pass its --output to open_binary.")
         found, names = open_split(*self._folder_and_split), Names()
         if digest_of_files(found.manifest.of_kind("binary")) != self._digest:
             raise DataError(f"{self._url} was replaced since it was opened. Open it again.")
-        for row in found.rows():
-            names.append(row.name)
+        for rows in columns.index_batches(found, "name"):
+            names.extend(rows["name"])
         return names
 
     def batches(self, batch_size: int, *, first: int | None = None) -> Iterator[tuple[NDArray[Any], NDArray[np.int64]]]:

@@ -1,11 +1,14 @@
-"""Map-style datasets for PyTorch's `DataLoader`, which asks only for `len` and indexing."""
+"""Map-style datasets for PyTorch's `DataLoader`, which asks for `len`, and for an example or a batch."""
 
 import logging
 import random
 from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar
 from functools import cached_property
+from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
@@ -13,6 +16,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from beam_pipeline import storage
+from beam_pipeline.base.concurrency import REQUESTS_IN_FLIGHT
 from beam_pipeline.base.limits import Limits
 from beam_pipeline.base.location import Location
 from beam_pipeline.base.wording import shorten
@@ -44,10 +48,14 @@ _log = logging.getLogger("beam_pipeline.readers")
 # The build has already applied --exif and --background.
 _AS_STORED = Treatment(applies_exif=False, background=None)
 
+# While a thread is in `__getitems__`: the requests for its batch, by the dataset's `id` and the example's position.
+_requests: ContextVar[dict[tuple[int, int], Future[bytes]] | None] = ContextVar("requests", default=None)
+
 
 class _Dataset(ABC):
     """What both datasets share: indexing, the transform, and replacing bad examples. A subclass reads the images."""
 
+    _folder: str
     _names: Names
     _labels: "array[int]"
 
@@ -89,9 +97,35 @@ class _Dataset(ABC):
             image = self.transform(image)
         return image, label if self.target_transform is None else self.target_transform(label), *extras
 
+    def __getitems__(self, indices: Sequence[int]) -> list[tuple[Any, ...]]:
+        """`[dataset[i] for i in indices]`, which a `DataLoader` calls for each batch.
+
+        From a bucket, threads fetch the batch while this one decodes it. Each example still comes from `__getitem__`,
+        which a subclass may override, even to take other indices. No thread is kept, so the process can fork.
+        """
+        if urls.is_local(self._folder):
+            return [self[index] for index in indices]
+        positions = (int(x) for x in indices if isinstance(x, Integral) and 0 <= x < len(self._labels))
+        pool = ThreadPoolExecutor(REQUESTS_IN_FLIGHT)
+        token = _requests.set({(id(self), at): pool.submit(self._fetch, at) for at in dict.fromkeys(positions)})
+        try:
+            return [self[index] for index in indices]
+        finally:
+            _requests.reset(token)
+            pool.shutdown(cancel_futures=True)
+
+    @abstractmethod
+    def _fetch(self, position: int) -> bytes:
+        """Reads an example's record or file. Raises DataError if it is bad, and StorageError if storage fails."""
+
     @abstractmethod
     def _read(self, position: int) -> _Example:
-        """Reads one example. Raises DataError if it is bad, and StorageError if storage fails."""
+        """Decodes what `_stored` gives. Raises as `_fetch` does."""
+
+    def _stored(self, position: int) -> bytes:
+        """The result of `_fetch`, which `__getitems__` may have asked for already."""
+        request = (_requests.get() or {}).get((id(self), position))
+        return request.result() if request else self._fetch(position)
 
     def _position(self, index: int) -> int:
         if not -len(self) <= index < len(self):
@@ -190,18 +224,18 @@ class ShardDataset(_Dataset):
         A missing number is NaN. It reads the record, but does not decode its image, so it also serves after --store
         none. Raises DataError for a damaged record, even with "replace".
         """
-        return _column_values(self._columns, self._payload(self._position(index)))
+        return _column_values(self._columns, self._stored(self._position(index)))
 
     def __repr__(self) -> str:
         return f"ShardDataset(split={self._split!r}, examples={len(self)}, digest={self._digest!r})"
 
-    def _payload(self, position: int) -> bytes:
+    def _fetch(self, position: int) -> bytes:
         return self._records.read(range(position, position + 1))[0]
 
     def _read(self, position: int) -> _Example:
         if not self._has_images:
             raise UsageError(f"{self._split} in {self._folder} was built with --store none. Use `dataset.columns(i)`.")
-        payload = self._payload(position)
+        payload = self._stored(position)
         data, height, width = tf_example.parse(payload, keys.ENCODED, keys.HEIGHT, keys.WIDTH)
         # The build accepted an image of this size, so the default limits must not refuse it.
         limits = Limits(max_pixels=height * width, max_aspect=max(height, width))
@@ -250,19 +284,23 @@ class ListDataset(_Dataset):
         max_tries: int = 10,
     ) -> None:
         super().__init__(transform, target_transform, on_bad_image, max_tries)
-        self._root = urls.normalise(root)
+        self._folder = urls.normalise(root)
         self._names, self._labels = _read_list(urls.normalise(label_file))
 
     def __repr__(self) -> str:
         digest = digest_of(*self._names.buffers(), self._labels)
-        return f"ListDataset(root={self._root!r}, examples={len(self)}, digest={digest!r})"
+        return f"ListDataset(root={self._folder!r}, examples={len(self)}, digest={digest!r})"
 
-    def _read(self, position: int) -> _Example:
-        url = urls.join(self._root, self._names[position])
+    def _fetch(self, position: int) -> bytes:
+        url = urls.join(self._folder, self._names[position])
         data = storage.store(url).read_all(url)
         if data is None:
             raise DataError(f"{url} is listed, but does not exist. Check the root, or correct the list.")
-        return _decode_rgb(data, Limits(), treatment_of(url), url), self._labels[position], ()
+        return data
+
+    def _read(self, position: int) -> _Example:
+        url = urls.join(self._folder, self._names[position])
+        return _decode_rgb(self._stored(position), Limits(), treatment_of(url), url), self._labels[position], ()
 
 
 def _column_values(columns: Sequence[Column], payload: bytes) -> dict[str, Any]:
@@ -271,9 +309,10 @@ def _column_values(columns: Sequence[Column], payload: bytes) -> dict[str, Any]:
 
 def _decode_rgb(data: bytes, limits: Limits, treatment: Treatment, place: str) -> Image.Image:
     try:
-        return treated(decode(data, limits), treatment).to_pillow().convert("RGB")
+        image = treated(decode(data, limits), treatment).to_pillow()
     except BadImage as cause:
         raise DataError(f"{place}: {cause}. Replace the image, or leave it out.") from cause
+    return image if image.mode == "RGB" else image.convert("RGB")  # `convert` copies even an RGB image.
 
 
 def _read_list(url: str) -> tuple[Names, "array[int]"]:

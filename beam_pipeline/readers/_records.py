@@ -4,6 +4,9 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from beam_pipeline import storage
 from beam_pipeline.dataset.manifest import Block
@@ -13,6 +16,9 @@ from beam_pipeline.outputs.tfrecord import gzip_member
 from beam_pipeline.readers._shared import VERIFY_ADVICE, check_has_shards
 from beam_pipeline.tfrecords import framing as tfrecord
 from beam_pipeline.tfrecords import keys, tf_example
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 class Names:
@@ -27,6 +33,14 @@ class Names:
     def append(self, name: str) -> None:
         self._text += name.encode()
         self._bounds.append(len(self._text))
+
+    def extend(self, names: "pa.ChunkedArray") -> None:
+        """Appends a column of `large_string`."""
+        for chunk in names.chunks:
+            _, offsets, text = chunk.buffers()
+            bounds = np.frombuffer(offsets, np.int64)[chunk.offset :][: len(chunk) + 1]
+            self._bounds.frombytes((bounds[1:] - bounds[0] + len(self._text)).tobytes())
+            self._text += memoryview(text)[bounds[0] : bounds[-1]]
 
     def buffers(self) -> tuple[bytearray, "array[int]"]:
         """All that it holds, for a digest."""
@@ -47,6 +61,8 @@ class Records:
     """
 
     def __init__(self, split: Split) -> None:
+        from beam_pipeline.dataset import columns  # Here, since it loads Arrow, which a spawned worker does not need.
+
         check_has_shards(split)
         self._gzip = split.manifest.compression == "gzip"
         # Each block with its shard's URL. In a GZIP shard, a block is one gzip member.
@@ -54,10 +70,10 @@ class Records:
         self._blocks = [(split.url(shard), block) for shard in shards for block in shard.blocks if block.count]
         self.names, self.labels = Names(), array("q")
         self._bounds = array("q", [0])  # Where each record starts, as if all lay uncompressed in one file.
-        for row in split.rows():
-            self.names.append(row.name)
-            self.labels.append(row.label)
-            self._bounds.append(self._bounds[-1] + row.length)
+        for rows in columns.index_batches(split, "name", "label", "length"):
+            self.names.extend(rows["name"])
+            self.labels.frombytes(rows["label"].to_numpy().tobytes())
+            self._bounds.frombytes((self._bounds[-1] + rows["length"].to_numpy().cumsum()).tobytes())
 
     def runs(self, positions: range, max_records: int) -> Iterator[range]:
         """Cuts `positions` into ranges that `read` accepts: each lies in one block, and has at most `max_records`."""

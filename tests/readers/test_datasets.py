@@ -6,6 +6,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+import threading
 import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
 
@@ -15,6 +16,7 @@ from PIL import Image
 
 import beam_pipeline
 from beam_pipeline import DataError, StorageError, UsageError, readers, storage
+from beam_pipeline.dataset import columns
 from tests.support import files, make
 
 # Large enough that records straddle the 64 kB blocks of a GZIP member.
@@ -166,6 +168,67 @@ def test_a_dataset_that_has_been_read_works_in_another_process(gcs, method):
     assert read(dataset) == EXPECTED
     with ProcessPoolExecutor(1, multiprocessing.get_context(method)) as pool:
         assert pool.submit(read, dataset).result(120) == EXPECTED
+
+
+def read_as_batch(dataset, indices=range(len(LISTED))):
+    return read(dataset.__getitems__(indices))
+
+
+@pytest.fixture(params=["ShardDataset", "ListDataset"])
+def in_bucket(request, gcs):
+    return readers.ShardDataset(build(gcs)) if request.param == "ShardDataset" else readers.ListDataset(*lay_out(gcs))
+
+
+def test_a_batch_from_a_bucket_is_fetched_at_once_and_each_example_once(in_bucket, gcs, monkeypatch):
+    store, all_waiting, requests = storage.store(gcs), threading.Barrier(3), []
+    method = "read" if isinstance(in_bucket, readers.ShardDataset) else "read_all"
+    fetch = getattr(store, method)
+
+    def fetch_together(*request):
+        requests.append(request)
+        all_waiting.wait(60)
+        return fetch(*request)
+
+    monkeypatch.setattr(store, method, fetch_together)
+    indices = [70, np.int64(3), 70, 41]
+    assert read_as_batch(in_bucket, indices) == [EXPECTED[index] for index in indices]
+    assert len(requests) == 3
+
+
+def test_a_batch_is_its_examples_in_a_forked_process_too(built, gcs):
+    for dataset in (readers.ShardDataset(built), readers.ShardDataset(build(gcs))):
+        assert read_as_batch(dataset, [-1, 0]) == [EXPECTED[-1], EXPECTED[0]]
+        with pytest.raises(IndexError, match="no example 72"):
+            dataset.__getitems__([0, 72])
+        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+            assert pool.submit(read_as_batch, dataset).result(120) == EXPECTED
+
+
+def test_a_batch_goes_through_a_subclass_that_takes_other_indices(gcs):
+    other = readers.ListDataset(*lay_out(gcs))
+
+    class Pairs(readers.ShardDataset):
+        def __getitem__(self, index):
+            at = index[0] if isinstance(index, tuple) else index // 2
+            return super().__getitem__(at)[1], other[at][1]
+
+    assert Pairs(build(gcs)).__getitems__([0, 1, 143, (5, "large")]) == [(LISTED[x][1],) * 2 for x in (0, 0, 71, 5)]
+
+
+def test_a_bad_example_in_a_batch_from_a_bucket_raises_or_is_replaced(gcs):
+    files.put(f"{gcs}/good.jpg", make.jpeg())
+    listed = files.put(f"{gcs}/list.txt", "lost.jpg 0\ngood.jpg 1\n")
+    with pytest.raises(DataError, match=r"lost\.jpg is listed, but does not exist"):
+        readers.ListDataset(gcs, listed).__getitems__([1, 0])
+    replacing = readers.ListDataset(gcs, listed, on_bad_image="replace")
+    assert read_as_batch(replacing, [1, 0]) == [(pixels(make.jpeg()), 1)] * 2
+
+
+def test_an_index_that_is_read_in_several_batches_gives_the_same_examples(built, monkeypatch):
+    monkeypatch.setattr(columns, "_BATCH_BYTES", 1)
+    dataset = readers.ShardDataset(built)
+    assert read(dataset) == EXPECTED
+    assert [dataset.name(at) for at in range(len(dataset))] == [name for name, _ in LISTED]
 
 
 def test_memory_holds_no_object_an_example(tmp_path):
