@@ -20,6 +20,8 @@ from benchmarks.harness import CORES, measure, ours, print_table, work_folder, w
 BLOCK = 1250
 VALIDATION_SHARE = 26
 PLANTED = 1000
+# The planted faults make it exit with 1.
+COMMAND = ["sh", "-c", '"$@"; test $? -le 1', "-", sys.executable, "-m", "beam_pipeline"]
 
 
 def written(folder: Path, path: str, kind: str, pieces: Iterator[tuple[bytes, int, int]]) -> File:
@@ -49,15 +51,20 @@ def write_split(folder: Path, like: manifest.Manifest, split: str, hashes: np.nd
         written(folder, layout.index(split), "index", ((rows(at), at, counts[at]) for at in starts)),
         written(folder, layout.source_hashes(split), SIDE_FILE, ((data, 0, 0) for data in lines)),
     )
-    described = replace(like, split=split, count=len(hashes), class_count=1000, files=files)
+    described = replace(like, split=split, count=len(hashes), class_count=1000, classes=(), files=files)
     storage.write(str(folder / layout.manifest(split)), manifest.serialise(described))
     pieces = hashing.pieces_of(Hashing(str(folder), split, "tfrecord", hashing.NEAR), str(folder / layout.AUDIT))
     for piece, start in zip(pieces, starts, strict=True):
         hashing.store(piece, signatures[start : start + BLOCK].tobytes())
 
 
-def write_dataset(folder: Path, like: manifest.Manifest, count: int, copies: int, *, are_exact: bool) -> None:
-    """Random hashes, with `PLANTED` exact leaks, as many near ones, and `copies` copies of one train image."""
+def write_dataset(
+    folder: Path, like: manifest.Manifest, count: int, copies: int, *, are_exact: bool, pairs: int = 0
+) -> None:
+    """Random hashes, with `PLANTED` exact leaks, as many near ones, and `copies` copies of one train image.
+
+    As many as `pairs` other train images get one exact copy each.
+    """
     random, in_validation = np.random.default_rng(0), count // VALIDATION_SHARE
     hashes = random.integers(0, 256, (count, 32), np.uint8)
     signatures = np.frombuffer(bytearray(random.bytes(count * phash.SIGNATURE.itemsize)), phash.SIGNATURE)
@@ -70,6 +77,8 @@ def write_dataset(folder: Path, like: manifest.Manifest, count: int, copies: int
         hashes[many] = hashes[many.start]
     else:  # Each has bytes of its own, and differs from the first in up to 4 bits.
         signatures["hash"][many] ^= np.uint64(1) << random.integers(0, 64, (copies, 4), np.uint64)
+    for array in (hashes, signatures):
+        array[many.stop + pairs :][:pairs] = array[many.stop :][:pairs]
     write_split(folder, like, "validation", hashes[:in_validation], signatures[:in_validation])
     write_split(folder, like, "train", hashes[in_validation:], signatures[in_validation:])
 
@@ -78,16 +87,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--images", type=int, default=1_300_000)
     count, rows = parser.parse_args().images, []
-    # The planted faults make it exit with 1.
-    command = ["sh", "-c", '"$@"; test $? -le 1', "-", sys.executable, "-m", "beam_pipeline"]
     with work_folder(count * 1000 + 1e9) as folder:
         measure(ours(write_validation_tar(folder / "few.tar", 16), folder / "few", "--write=tfrecord"))
-        measure([*command, "audit", str(folder / "few"), "--near"])  # Compiles the search.
+        measure([*COMMAND, "audit", str(folder / "few"), "--near"])  # Compiles the search.
         like, dataset = manifest.load(str(folder / "few"), "validation"), folder / "dataset"
         for copies, are_exact in ((0, True), (10_000, True), (10_000, False)):
             write_dataset(dataset, like, count, copies, are_exact=are_exact)
             for words in (["info"], ["audit"], ["audit", "--near"])[0 if not copies else 1 if are_exact else 2 :]:
-                done = measure([*command, *words, str(dataset)])
+                done = measure([*COMMAND, *words, str(dataset)])
                 leaks = f"{PLANTED * len(words):,} images of validation"
                 extra = f"{copies - 1:,} extra images in train" if copies else "Duplicates     none"
                 if words[0] == "audit" and not (leaks in done.output and extra in done.output):

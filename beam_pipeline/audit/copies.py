@@ -22,7 +22,7 @@ _RANKS = {"train": 0, "trainval": 0, "unlabeled": 0, "unlabelled": 0, "validatio
 Numbers = NDArray[np.int64]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Group:
     """The examples that show the same picture."""
 
@@ -42,8 +42,16 @@ class Group:
 
 def contents_of(hashes: NDArray[Any]) -> Numbers:
     """For each example, the number of the first that has its hash."""
-    _, firsts, inverse = np.unique(hashes, return_index=True, return_inverse=True)
-    return firsts[inverse]
+    # Sorting whole hashes is slow, and takes 100 bytes for each. So their first 8 bytes pick those that may recur.
+    starts = hashes.view(np.uint64)[:: hashes.itemsize // 8]
+    order = np.argsort(starts)
+    in_order = starts[order]
+    equal = np.flatnonzero(in_order[1:] == in_order[:-1])
+    numbers = np.union1d(order[equal], order[equal + 1])
+    _, firsts, inverse = np.unique(hashes[numbers], return_index=True, return_inverse=True)
+    contents = np.arange(len(hashes))
+    contents[numbers] = numbers[firsts][inverse]
+    return contents
 
 
 def groups_of(contents: Numbers, near: tuple[Numbers, Numbers] | None = None) -> list[Group]:
@@ -55,7 +63,8 @@ def groups_of(contents: Numbers, near: tuple[Numbers, Numbers] | None = None) ->
     if near is not None:
         from scipy.sparse import coo_array, csgraph
 
-        ends = np.concatenate([np.arange(len(contents)), near[0]]), np.concatenate([contents, near[1]])
+        repeats = np.flatnonzero(contents != np.arange(len(contents)))
+        ends = np.concatenate([repeats, near[0]]), np.concatenate([contents[repeats], near[1]])
         graph = coo_array((np.ones(len(ends[0]), bool), ends), shape=(len(contents),) * 2)
         pictures = csgraph.connected_components(graph, directed=False)[1]
     by_picture: dict[int, list[int]] = {}
@@ -130,7 +139,7 @@ def to_leave_out(listing: Listing, groups: Sequence[Group]) -> dict[int, bool]:
 def emptied_classes(listing: Listing, left_out: Iterable[int]) -> list[str]:
     """The classes that would lose their last image in a split, each as in "cat in train"."""
     losses = Counter((listing.split_numbers.item(number), listing.labels.item(number)) for number in left_out)
-    sizes = {at: Counter(listing.labels_of(at).tolist()) for at in {at for at, _ in losses}}
+    sizes = {at: listing.sizes_in(at) for at in {at for at, _ in losses}}
     manifests = [split.manifest for split in listing.splits]
     return [
         f"{manifests[at].class_name(label)} in {manifests[at].split}"

@@ -17,7 +17,7 @@ from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.base.progress import Progress
 from beam_pipeline.config.jobs import AuditSettings
 from beam_pipeline.config.settings import Hashing
-from beam_pipeline.dataset import splits
+from beam_pipeline.dataset import columns, splits
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.errors import CARRY_ON, StorageError
 
@@ -64,10 +64,15 @@ def examine(
     kinds = (hashing.EXACT, hashing.NEAR) if request.near else (hashing.EXACT,)
     views = {kind: choose_views(found, by_bytes=kind == hashing.EXACT) for kind in kinds}
     _hash_what_is_missing(request, found, views, run_job)
-    examples = listing.load(found)
-    contents = copies.contents_of(_load(request.results, found, views[hashing.EXACT], hashing.EXACT))
-    near, blank = _search_near(request.results, found, views[hashing.NEAR]) if request.near else (None, [])
-    groups = copies.groups_of(contents, near)
+    # In this order, the step that needs the most memory has it alone.
+    near, blank = None, np.empty(0, np.int64)
+    if request.near:
+        from beam_pipeline.audit import near_search  # Here, since Numba is slow to load.
+
+        count = sum(split.manifest.count for split in found)
+        near, blank = near_search.search(lambda: _hashes(request.results, found, views, hashing.NEAR), count)
+    contents = copies.contents_of(np.concatenate(list(_hashes(request.results, found, views, hashing.EXACT))))
+    groups, examples = copies.groups_of(contents, near), listing.load(found)
     audit = Audit(
         folder=request.folder,
         counts={split.manifest.split: split.manifest.count for split in found},
@@ -78,7 +83,7 @@ def examine(
         duplicates=copies.duplicates(examples, groups),
         small_classes=listing.small_classes(examples),
         blank_count=len(blank),
-        blank=tuple(map(examples.example, blank[:_BLANK_SHOWN])),
+        blank=tuple(map(examples.example, blank[:_BLANK_SHOWN].tolist())),
         not_checked=tuple(_not_checked(request, found, views)),
     )
     if model:
@@ -86,7 +91,7 @@ def examine(
         audit = label_check.check(audit, examples, model, known, request.suspects, on_progress)
     excluded = tuple(_exclude(request.write_exclude, examples, groups)) if request.write_exclude else ()
     try:
-        result_files.save(request.results, audit, examples, groups, blank)
+        result_files.save(request.results, audit, examples, groups, map(int, blank))
     except StorageError as error:
         return Examined(audit, excluded, str(error))
     return Examined(audit, excluded)
@@ -111,28 +116,16 @@ def _hash_what_is_missing(
             hashing.delete_others(request.results, kind, [piece for some in pieces.values() for piece in some])
 
 
-def _load(results: str, found: Sequence[Split], views: Sequence[View], kind: str) -> NDArray[Any]:
-    """A hash for each example of the dataset."""
-    hashes, done = np.empty(sum(split.manifest.count for split in found), hashing.TYPES[kind]), 0
-    for split, item in zip(found, _hashings(found, views, kind), strict=True):
-        pieces = ordered_map(hashing.stored, hashing.pieces_of(item, results)) if item else hashing.of_sources(split)
-        for piece in pieces:
+def _hashes(results: str, found: Sequence[Split], views: dict[str, list[View]], kind: str) -> Iterator[NDArray[Any]]:
+    """Yields a hash of this kind for each example of the dataset, in order and in pieces."""
+    for split, item in zip(found, _hashings(found, views[kind], kind), strict=True):
+        if item is None:
+            yield columns.short_hashes(split)
+            continue
+        for piece in ordered_map(hashing.stored, hashing.pieces_of(item, results)):
             if piece is None:
                 raise StorageError(f"Hashes in {results} were lost or damaged while the audit ran. {CARRY_ON}")
-            hashes[done : done + len(piece)] = piece
-            done += len(piece)
-    return hashes
-
-
-def _search_near(
-    results: str, found: Sequence[Split], views: Sequence[View]
-) -> tuple[tuple[copies.Numbers, copies.Numbers], list[int]]:
-    """Pairs of near copies, and the numbers of the nearly blank images."""
-    from beam_pipeline.audit import near_search  # Here, since Numba is slow to load.
-
-    signatures = _load(results, found, views, hashing.NEAR)
-    are_blank = near_search.are_blank(signatures)
-    return near_search.links(signatures, np.flatnonzero(~are_blank)), np.flatnonzero(are_blank).tolist()
+            yield piece
 
 
 def _not_checked(request: Request, found: Sequence[Split], views: dict[str, list[View]]) -> Iterator[str]:

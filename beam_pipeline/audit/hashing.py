@@ -6,7 +6,7 @@ version of a dataset needs only the pieces of the files that changed.
 
 import hashlib
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,14 +20,13 @@ from beam_pipeline.base.checksums import crc32c
 from beam_pipeline.base.concurrency import cpu_turn, ordered_map
 from beam_pipeline.base.serial import digest
 from beam_pipeline.config.settings import Hashing
-from beam_pipeline.dataset import layout, splits
+from beam_pipeline.dataset import columns, layout, splits
 from beam_pipeline.imaging import phash
 from beam_pipeline.storage import urls
 
 # The two values of `Hashing.kind`, and what each keeps of an image.
 EXACT, NEAR = "sha256", "phash"
-_EXACT_BYTES = 16
-TYPES: dict[str, np.dtype[Any]] = {EXACT: np.dtype((np.void, _EXACT_BYTES)), NEAR: phash.SIGNATURE}
+TYPES: dict[str, np.dtype[Any]] = {EXACT: columns.SHORT_HASH, NEAR: phash.SIGNATURE}
 
 _FOLDER = "hashes"
 _IMAGES_PER_PIECE = 512
@@ -61,7 +60,7 @@ def make(piece: Piece, between_images: Callable[[], None]) -> None:
         between_images()
         with cpu_turn():
             if piece.kind == EXACT:
-                hashes.append(hashlib.sha256(data).digest()[:_EXACT_BYTES])
+                hashes.append(hashlib.sha256(data).digest()[: TYPES[EXACT].itemsize])
             else:
                 hashes.append(phash.signature(stored_images.picture_of(piece.stretch, data, _MIN_SIDE)))
     store(piece, b"".join(hashes))
@@ -94,12 +93,3 @@ def delete_others(results: str, kind: str, in_use: Sequence[Piece]) -> None:
     found = (file.url for file in disk_or_bucket.walk(urls.join(results, _FOLDER)))
     ours = (url for url in found if layout.AUDIT_HASHES.fullmatch(url, len(urls.join(results, ""))))
     list(ordered_map(disk_or_bucket.delete, [url for url in ours if url.endswith(f".{kind}") and url not in kept]))
-
-
-def of_sources(split: splits.Split) -> Iterator[NDArray[Any]]:
-    """Yields the exact hashes that the build has kept, a block at a time."""
-    file = split.manifest.source_hashes
-    assert file
-    for block in file.blocks:
-        digests = np.frombuffer(bytes.fromhex(split.read_block(file, block).decode()), TYPES[EXACT])
-        yield digests[:: hashlib.sha256().digest_size // _EXACT_BYTES]

@@ -1,17 +1,16 @@
 """All examples of a dataset, numbered consecutively across splits, with classes that compare across splits."""
 
 import statistics
-from array import array
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count, islice, pairwise
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from beam_pipeline.audit.results import Example, SmallClasses
-from beam_pipeline.dataset import class_table
+from beam_pipeline.dataset import class_table, columns
 from beam_pipeline.dataset.index import NO_LABEL
 from beam_pipeline.dataset.splits import Split
 
@@ -26,9 +25,9 @@ class Listing:
     """The examples of all splits. An example's number is its index in `names`, `labels` and `split_numbers`."""
 
     splits: tuple[Split, ...]
-    names: list[str]
+    names: pa.ChunkedArray
     labels: NDArray[np.int64]
-    split_numbers: NDArray[np.int64]
+    split_numbers: NDArray[np.int32]
     # The number of each split's first example, and after them the number of all.
     starts: tuple[int, ...]
     # For each split and each of its labels: a number that stands for that class in the whole dataset.
@@ -37,6 +36,13 @@ class Listing:
     def labels_of(self, split_number: int) -> NDArray[np.int64]:
         return self.labels[self.starts[split_number] : self.starts[split_number + 1]]
 
+    def sizes_in(self, split_number: int) -> dict[int, int]:
+        """The number of a split's examples with each label that it uses, by ascending label."""
+        return _sizes(self.labels_of(split_number))
+
+    def name(self, number: int) -> str:
+        return self.names[number].as_py()
+
     def class_of(self, number: int) -> int:
         """The same for two examples of the same class, whatever their splits. `NO_LABEL` for one without a label."""
         return self.classes[self.split_numbers[number]].get(int(self.labels[number]), NO_LABEL)
@@ -44,22 +50,23 @@ class Listing:
     def example(self, number: int) -> Example:
         at, label = int(self.split_numbers[number]), int(self.labels[number])
         manifest = self.splits[at].manifest
-        return Example(manifest.split, number - self.starts[at], self.names[number], label, manifest.class_name(label))
+        return Example(manifest.split, number - self.starts[at], self.name(number), label, manifest.class_name(label))
 
 
 def load(splits: Sequence[Split]) -> Listing:
     """Reads the splits' indexes. Raises DataError if one is damaged."""
-    names, labels = [], array("q")
-    for split in splits:
-        for row in split.rows():
-            names.append(row.name)
-            labels.append(row.label)
+    rows = pa.concat_tables(columns.read_columns(split, "name", "label") for split in splits)
     counts = [split.manifest.count for split in splits]
     starts = tuple(np.cumsum([0, *counts]).tolist())
-    every_label = np.frombuffer(labels, np.int64)
-    used = [set(every_label[start:end].tolist()) - {NO_LABEL} for start, end in pairwise(starts)]
-    split_numbers = np.repeat(np.arange(len(splits)), counts)
-    return Listing(tuple(splits), names, every_label, split_numbers, starts, _shared_classes(splits, used))
+    labels = rows["label"].to_numpy()
+    used = [_sizes(labels[start:end]).keys() - {NO_LABEL} for start, end in pairwise(starts)]
+    split_numbers = np.repeat(np.arange(len(splits), dtype=np.int32), counts)
+    return Listing(tuple(splits), rows["name"], labels, split_numbers, starts, _shared_classes(splits, used))
+
+
+def _sizes(labels: NDArray[np.int64]) -> dict[int, int]:
+    used, counts = np.unique(labels, return_counts=True)
+    return dict(zip(used.tolist(), counts.tolist(), strict=True))
 
 
 def _shared_classes(splits: Sequence[Split], used: Sequence[set[int]]) -> tuple[dict[int, int], ...]:
@@ -81,11 +88,11 @@ def small_classes(listing: Listing) -> dict[str, SmallClasses]:
     for number, split in enumerate(listing.splits):
         manifest = split.manifest
         if manifest.has_one_label:
-            sizes = Counter(listing.labels_of(number).tolist())
+            sizes = listing.sizes_in(number)
             median = statistics.median(sizes.values())
             limit = max(1, median * _TINY_SHARE) if median >= _MIN_MEDIAN else 0
             empty = islice((label for label in range(manifest.class_count) if label not in sizes), _MAX_EMPTY)
-            tiny = {manifest.class_name(label): size for label, size in sorted(sizes.items()) if size <= limit}
+            tiny = {manifest.class_name(label): size for label, size in sizes.items() if size <= limit}
             if (small := SmallClasses(tuple(map(manifest.class_name, empty)), tiny)).empty or tiny:
                 found[manifest.split] = small
     return found

@@ -6,8 +6,12 @@ compared only with those in its own bucket and in the 16 that are one bit away.
 
 It joins copies in a union-find forest as it goes, so that many copies of one picture do not give every pair. faiss
 would return all pairs, and be a further dependency.
+
+Thumbnails confirm a pair, and are four fifths of a signature. So a first search has the hashes alone, and a second one
+has the whole signatures of the pictures that the first has paired.
 """
 
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -18,6 +22,7 @@ from numpy.typing import NDArray
 from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.base.resources import core_count
 from beam_pipeline.imaging.jit import compiled
+from beam_pipeline.imaging.phash import SIGNATURE
 
 MAX_DISTANCE = 31
 
@@ -30,42 +35,72 @@ _MIN_SPREAD = 4.0
 # A bucket has 20 hashes on average at the size of ImageNet.
 _CROWDED = 100
 _MAX_THREADS = 4
+# A thread holds both hashes of each picture in sorted order, with their numbers, and a forest.
+_THREAD_BYTES_PER_PICTURE, _MAX_BYTES_OF_THREADS = 76, 2_200_000_000
 
 Signatures = NDArray[Any]
-Numbers = NDArray[np.int64]
+Hashes = NDArray[np.uint64]
+Numbers = NDArray[Any]
 
 
-def are_blank(signatures: Signatures) -> NDArray[np.bool_]:
-    """Which pictures are nearly of one colour."""
-    return _spreads(signatures["thumbnail"]) < _MIN_SPREAD
+def search(read: Callable[[], Iterable[Signatures]], count: int) -> tuple[tuple[Numbers, Numbers], Numbers]:
+    """Returns pairs of numbers that connect all near copies, also mirrored ones; and the blank pictures' numbers.
 
-
-def links(signatures: Signatures, numbers: Numbers) -> tuple[Numbers, Numbers]:
-    """Returns pairs of numbers that connect all near copies among these `numbers`, also mirrored ones.
-
-    They are not all pairs: their count grows only linearly with that of the copies.
+    `read` yields the signatures of all `count` pictures, in pieces. The pairs are not all pairs: their count grows only
+    linearly with that of the copies. Blank pictures are in none.
     """
-    thumbnails = signatures["thumbnail"]
+    is_blank = np.concatenate([_spreads(piece["thumbnail"].copy()) < _MIN_SPREAD for piece in read()])
+    is_paired = np.zeros(count, bool)
+    for ends in _links(*_gather(read(), ~is_blank, "hash", "mirrored")):
+        is_paired[np.flatnonzero(~is_blank)[ends]] = True
+    one, other = _links(*_gather(read(), is_paired, "hash", "mirrored", "thumbnail"))
+    paired = np.flatnonzero(is_paired)
+    return (paired[one], paired[other]), np.flatnonzero(is_blank)
 
-    def search(piece: int) -> tuple[Numbers, Numbers]:
-        parents = np.arange(len(signatures))
-        plain = _thinned(*_buckets(signatures["hash"], numbers, piece), thumbnails, parents)
+
+def _gather(pieces: Iterable[Signatures], is_wanted: NDArray[np.bool_], *fields: str) -> list[NDArray[Any]]:
+    """An array for each of these fields of the wanted signatures."""
+    arrays = [np.empty(np.count_nonzero(is_wanted), SIGNATURE[field]) for field in fields]
+    seen = kept = 0
+    for piece in pieces:
+        wanted = piece[is_wanted[seen : seen + len(piece)]]
+        for array, field in zip(arrays, fields, strict=True):
+            array[kept : kept + len(wanted)] = wanted[field]
+        seen, kept = seen + len(piece), kept + len(wanted)
+    return arrays
+
+
+def _links(hashes: Hashes, mirrored_hashes: Hashes, thumbnails: Any = None) -> tuple[Numbers, Numbers]:
+    """Pairs of places in these arrays that connect all near copies among them."""
+    count = len(hashes)
+    if thumbnails is None:
+        thumbnails = np.empty((count, 0, 0), np.uint8)  # Any two of these are alike.
+
+    def search_by(piece: int) -> tuple[Numbers, Numbers]:
+        parents = np.arange(count, dtype=np.int32)
+        plain = _thinned(*_buckets(hashes, piece), thumbnails, parents)
         _join_near(*plain, *plain, thumbnails, False, parents)
-        mirrored = _thinned(*_buckets(signatures["mirrored"], numbers, piece), thumbnails, parents)
+        mirrored = _thinned(*_buckets(mirrored_hashes, piece), thumbnails, parents)
         _join_near(*plain, *mirrored, thumbnails, True, parents)
-        joined = np.flatnonzero(parents != np.arange(len(parents)))
+        del plain, mirrored
+        joined = np.flatnonzero(parents != np.arange(count)).astype(np.int32)
         return joined, parents[joined]
 
-    found = list(ordered_map(search, range(_PIECES), min(_MAX_THREADS, core_count())))
-    return np.concatenate([one for one, _ in found]), np.concatenate([other for _, other in found])
+    threads = min(_MAX_THREADS, core_count(), _MAX_BYTES_OF_THREADS // (_THREAD_BYTES_PER_PICTURE * count + 1))
+    pairs = np.empty(0, np.int64)
+    for one, other in ordered_map(search_by, range(_PIECES), threads):
+        # Most pieces find the same pairs. Each is kept once, as one number.
+        pairs = np.concatenate([pairs, one.astype(np.int64) << 32 | other])
+        pairs.sort(kind="stable")  # This kind merges the two sorted runs.
+        pairs = pairs[np.diff(pairs, prepend=-1) != 0]
+    return pairs >> 32, pairs & 0xFFFFFFFF
 
 
-def _buckets(hashes: NDArray[np.uint64], numbers: Numbers, piece: int) -> tuple[NDArray[np.uint64], Numbers, Numbers]:
+def _buckets(hashes: Hashes, piece: int) -> tuple[Hashes, Numbers, Numbers]:
     """The hashes sorted by one piece, so that a bucket lies together in memory; their numbers; where buckets start."""
-    word, shift = divmod(piece * _PIECE_BITS, 64)
-    keys = (hashes[numbers, word] >> np.uint64(shift)).astype(np.uint16)
-    in_order = numbers[np.argsort(keys, kind="stable")]
+    keys = hashes.view("<u2")[:, piece].copy()
     starts = np.concatenate([[0], np.cumsum(np.bincount(keys, minlength=1 << _PIECE_BITS))])
+    in_order = np.argsort(keys, kind="stable").astype(np.int32)
     return hashes[in_order], in_order, starts
 
 

@@ -1,15 +1,18 @@
 """The files that an audit writes: its findings for the report, a table of them all, and a list for --exclude."""
 
+import codecs
 import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 
 from beam_pipeline import storage
 from beam_pipeline.audit import copies
 from beam_pipeline.audit.copies import Group
 from beam_pipeline.audit.listing import Listing
 from beam_pipeline.audit.results import Audit, Example
+from beam_pipeline.base.concurrency import batched
 from beam_pipeline.base.limits import Limits
 from beam_pipeline.base.serial import digest
 from beam_pipeline.base.wording import counted
@@ -25,6 +28,7 @@ TABLE = "findings.csv"
 
 _SUMMARY = "audit.json"
 _COLUMNS = ("finding", "group", "split", "position", "name", "label", "class", "detail")
+_ROWS_PER_WRITE = 10_000
 
 
 def content_of(splits: Sequence[Split]) -> str:
@@ -42,11 +46,13 @@ def save(results: str, audit: Audit, listing: Listing, groups: Sequence[Group], 
 
     Text is escaped as in the index, so no cell is a formula.
     """
-    rows, text = _rows(audit, listing, groups, blank), io.StringIO()
-    safe = ([index.escape(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
-    csv.writer(text, lineterminator="\n").writerows([_COLUMNS, *safe])
-    # With the byte order mark, Excel reads it as UTF-8.
-    storage.write(urls.join(results, TABLE), text.getvalue().encode("utf-8-sig"))
+    url, rows = urls.join(results, TABLE), chain([_COLUMNS], _rows(audit, listing, groups, blank))
+    with storage.store(url).create(url) as sink:
+        sink.write(codecs.BOM_UTF8)  # With the byte order mark, Excel reads it as UTF-8.
+        for batch in batched(rows, _ROWS_PER_WRITE):
+            safe = ([index.escape(cell) if isinstance(cell, str) else cell for cell in row] for row in batch)
+            csv.writer(text := io.StringIO(), lineterminator="\n").writerows(safe)
+            sink.write(text.getvalue().encode())
     storage.save(urls.join(results, _SUMMARY), audit)
 
 
@@ -69,7 +75,7 @@ def write_exclude_list(url: str, listing: Listing, numbers: Iterable[int]) -> in
     # A held-out split's images are excluded from its source.
     sources = [x.manifest.identity.options.get("held_out_of", x.manifest.split) for x in listing.splits]
     earlier = dict.fromkeys(read_exclude_list(url))
-    rows = earlier | dict.fromkeys(Exclusion(listing.names[at], sources[listing.split_numbers[at]]) for at in numbers)
+    rows = earlier | dict.fromkeys(Exclusion(listing.name(at), sources[listing.split_numbers[at]]) for at in numbers)
     storage.write(url, exclusions.serialise(rows))
     return len(rows) - len(earlier)
 

@@ -6,14 +6,19 @@ This loads Arrow, which `splits.py` and `index.py` do without.
 from binascii import unhexlify
 from collections.abc import Iterator
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 from pyarrow import csv
 
 from beam_pipeline.dataset import index
 from beam_pipeline.dataset.splits import Split
+from beam_pipeline.errors import DataError
 
 SHA256_BYTES = 32
+# The start of a SHA-256, which is enough to tell files apart.
+SHORT_HASH = np.dtype((np.void, 16))
 
 # The index's columns, in its order. `offset` and `length` are null in a split without shards.
 _TYPES = {
@@ -51,6 +56,18 @@ def index_batches(split: Split, *columns: str) -> Iterator[pa.Table]:
         yield _parse(pending, columns)
 
 
+def short_hashes(split: Split) -> NDArray[np.void]:
+    """The `SHORT_HASH` of each example's image as the source held it. The split must keep hashes."""
+    hashes, done = np.empty(split.manifest.count, SHORT_HASH), 0
+    for block in _hash_blocks(split):
+        some = np.frombuffer(block, SHORT_HASH)[:: SHA256_BYTES // SHORT_HASH.itemsize]
+        hashes[done : done + len(some)] = some
+        done += len(some)
+    if done != len(hashes):
+        raise DataError(f"{split.manifest.split} in {split.folder} lacks some of its hashes. Run the build again.")
+    return hashes
+
+
 def _parse(rows: bytearray, columns: tuple[str, ...]) -> pa.Table:
     table = csv.read_csv(
         pa.BufferReader(rows),
@@ -67,10 +84,15 @@ def _parse(rows: bytearray, columns: tuple[str, ...]) -> pa.Table:
 
 
 def _hashes(split: Split) -> pa.ChunkedArray:
-    type, file = pa.binary(SHA256_BYTES), split.manifest.source_hashes
-    if file is None:
+    type = pa.binary(SHA256_BYTES)
+    if split.manifest.source_hashes is None:
         return pa.chunked_array([pa.nulls(split.manifest.count, type)])
-    # Each block ends with a line.
-    blocks = (unhexlify(split.read_block(file, block).replace(b"\n", b"")) for block in file.blocks)
-    chunks = [pa.Array.from_buffers(type, len(data) // SHA256_BYTES, [None, pa.py_buffer(data)]) for data in blocks]
-    return pa.chunked_array(chunks, type)
+    buffers = map(pa.py_buffer, _hash_blocks(split))
+    return pa.chunked_array([pa.Array.from_buffers(type, len(x) // SHA256_BYTES, [None, x]) for x in buffers], type)
+
+
+def _hash_blocks(split: Split) -> Iterator[bytes]:
+    """The SHA-256s in each block of their file, end to end. The file has each as a line of hex."""
+    file = split.manifest.source_hashes
+    assert file
+    return (unhexlify(split.read_block(file, block).replace(b"\n", b"")) for block in file.blocks)

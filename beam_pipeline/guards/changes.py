@@ -7,7 +7,7 @@ from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset import class_table, layout, manifest, splits
 from beam_pipeline.dataset.pointer import fingerprint_of
 from beam_pipeline.dataset.splits import Split
-from beam_pipeline.dataset.versions import changes
+from beam_pipeline.dataset.versions import changes, image_changes
 from beam_pipeline.dataset.versions.changes import ClassChanges
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import DataError, NotFound, ShortFile
@@ -85,11 +85,12 @@ def refuse_renumbering(settings: Settings, classes: ClassChanges, consequence: s
 
 
 def _compare(previous: str, folder: str, old: Split | None, new: Split | None) -> tuple[Changes, ClassChanges]:
-    found, classes = changes.of_split(previous, old, new)
     # A split under a new name still has the dataset's classes.
     labelled = (other for other in splits.manifests_in(folder) if other.is_labelled)
-    if old is None and new and new.manifest.is_labelled and (other := next(labelled, None)):
-        classes = changes.of_classes(class_table.of_manifest(other), class_table.of_manifest(new.manifest))
+    earlier = old.manifest if old else next(labelled, None) if new and new.manifest.is_labelled else None
+    found, classes = image_changes.of_split(previous, old, new), ClassChanges()
+    if earlier and new:
+        classes = changes.of_classes(class_table.of_manifest(earlier), class_table.of_manifest(new.manifest))
     return classes.counted_in(found), classes
 
 
@@ -117,10 +118,9 @@ def _count_vanished(settings: Settings, found: Changes, old: Split, new: Split |
         return found.removed - found.added
     if not (settings.holdout and new):
         return found.removed
-    lost = {row.name for row in old.rows()}
-    for side in filter(None, (_open(new.folder, name) for name in (settings.split_in_source, *settings.holdout))):
-        lost.difference_update(row.name for row in side.rows())  # It may have been dealt to another side.
-    return min(found.removed, len(lost))
+    # An image may have been dealt to another side.
+    sides = filter(None, (_open(new.folder, name) for name in (settings.split_in_source, *settings.holdout)))
+    return min(found.removed, image_changes.count_missing(old, list(sides)))
 
 
 def _has_same_options(old: Split, new: Split) -> bool:

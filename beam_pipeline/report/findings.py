@@ -18,7 +18,7 @@ from beam_pipeline import storage
 from beam_pipeline.audit import stored_images
 from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.base.limits import Limits
-from beam_pipeline.dataset import index
+from beam_pipeline.dataset import columns, index
 from beam_pipeline.dataset.manifest import Block, File, Manifest
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.errors import DataError, NotFound, ShortFile
@@ -107,12 +107,13 @@ def _sample(read: _Reader, position: int, name: str) -> Sample:
 def _scan_index(split: Split, positions: set[int]) -> tuple[Counter[int], dict[int, str]]:
     """Counts the images of each label, and finds the names at `positions`."""
     histogram: Counter[int] = Counter()
-    names = {}
+    names: dict[int, str] = {}
+    first = 0
     try:
-        for row in split.rows():
-            histogram[row.label] += 1
-            if row.position in positions:
-                names[row.position] = row.name
+        for rows in columns.index_batches(split, "name", "label"):
+            histogram.update(rows["label"].to_numpy().tolist())
+            names |= {at: rows["name"][at - first].as_py() for at in positions if first <= at < first + len(rows)}
+            first += len(rows)
     except _DAMAGE_ERRORS:
         histogram.clear()
     return histogram, names

@@ -258,28 +258,54 @@ def test_whatever_a_build_has_stored_can_be_hashed(tmp_path):
     assert groups(out) == [{"a/broken exif.jpg", "a/large profile.png"}]
 
 
+def links(signatures):
+    """The pairs of near copies, from signatures that come in pieces."""
+    return near_search.search(lambda: np.array_split(signatures, 7), len(signatures))[0]
+
+
+def striped(count):
+    """Signatures with one thumbnail, which is not blank, and is its own mirror image."""
+    signatures = np.zeros(count, phash.SIGNATURE)
+    signatures["thumbnail"][:, ::2] = 50
+    return signatures
+
+
+def test_hashes_that_only_start_alike_are_not_copies():
+    hashes = np.array([[1, 2], [3, 2], [1, 4], [1, 2], [1, 4], [1, 5]], np.uint64).view("V16").ravel()
+    assert copies.contents_of(hashes).tolist() == [0, 1, 2, 0, 2, 5]
+
+
+def test_blank_pictures_are_in_no_pair_and_shift_no_number():
+    signatures = striped(9)
+    signatures["hash"] = signatures["mirrored"] = np.random.default_rng(0).integers(0, 2**63, (9, 4))
+    signatures[[0, 3, 8]] = signatures[5]
+    signatures["thumbnail"][[0, 3]] = 25
+    near, blank = near_search.search(lambda: [signatures[:4], signatures[4:]], 9)
+    assert (np.transpose(near).tolist(), blank.tolist()) == ([[8, 5]], [0, 3])
+
+
 def test_the_search_finds_what_comparing_all_pairs_does():
     random = np.random.default_rng(0)
     bits = random.integers(0, 2, (2, 600, 256), np.uint8)
     for at in range(300):  # From 0 to 39 bits away, every other one by the mirrored hash, and some spread evenly.
         flipped = np.arange(at % 40) * 16 % 255 if at % 3 else random.choice(256, at % 40, replace=False)
         bits[at % 2, 300 + at] = bits[0, at] ^ np.isin(np.arange(256), flipped)
-    signatures = np.zeros(600, phash.SIGNATURE)
+    signatures = striped(600)
     signatures["hash"], signatures["mirrored"] = np.packbits(bits, axis=2).view("<u8")
-    signatures["thumbnail"][300] = 200  # The same hash as number 0, and another picture.
+    signatures["thumbnail"][300] += 200  # The same hash as number 0, and another picture.
     is_near = np.minimum(*((bits[0][:, None] != other[None]).sum(axis=2) for other in bits)) <= near_search.MAX_DISTANCE
     expected = {tuple(sorted(pair)) for pair in np.argwhere(is_near).tolist() if pair[0] != pair[1]} - {(0, 300)}
-    found = {tuple(sorted(pair)) for pair in np.transpose(near_search.links(signatures, np.arange(600))).tolist()}
+    found = {tuple(sorted(pair)) for pair in np.transpose(links(signatures)).tolist()}
     assert found == expected and 200 < len(expected) < 260
 
 
 def test_a_crowd_of_copies_is_one_group_beside_a_stranger_in_its_bucket():
-    signatures = np.zeros(1001, phash.SIGNATURE)
+    signatures = striped(1001)
     signatures["hash"][:1000, 1] = np.arange(1000)
     signatures["hash"][1000, 1:] = 2**64 - 1
     signatures["mirrored"] = 0x5555_5555_5555_5555
     signatures["mirrored"][1000] = 0x3333_3333_3333_3333
-    (group,) = copies.groups_of(np.arange(1001), near_search.links(signatures, np.arange(1001)))
+    (group,) = copies.groups_of(np.arange(1001), links(signatures))
     assert group.numbers == list(range(1000))
 
 

@@ -170,7 +170,7 @@ def test_a_dataset_that_has_been_read_works_in_another_process(gcs, method):
         assert pool.submit(read, dataset).result(120) == EXPECTED
 
 
-def read_as_batch(dataset, indices=range(len(LISTED))):
+def read_as_batch(dataset, indices):
     return read(dataset.__getitems__(indices))
 
 
@@ -201,7 +201,7 @@ def test_a_batch_is_its_examples_in_a_forked_process_too(built, gcs):
         with pytest.raises(IndexError, match="no example 72"):
             dataset.__getitems__([0, 72])
         with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
-            assert pool.submit(read_as_batch, dataset).result(120) == EXPECTED
+            assert pool.submit(read_as_batch, dataset, range(len(LISTED))).result(120) == EXPECTED
 
 
 def test_a_batch_goes_through_a_subclass_that_takes_other_indices(gcs):
