@@ -16,13 +16,14 @@ IMAGE_FORMATS = {
 LIST_EXTENSIONS = ("txt", "csv", "tsv", "json", "jsonl", "lst", "list")
 # A WordNet id, which names one of ImageNet's classes.
 WNID = re.compile(r"n\d{8}", re.ASCII)
-# Arrow runs these two patterns over whole columns, so they keep to the syntax that RE2 shares with Python.
+# Arrow runs these patterns over whole columns, so they keep to the syntax that RE2 shares with Python.
+IMAGE_NAME = rf"(?i)\.(?:{'|'.join(IMAGE_FORMATS)})$"
+IN_HIDDEN_FOLDER = r"(?:^|/)\.(?:[^./][^/]*|\.[^/]+)/"
 JUNK = re.compile(r"(?:^|/)(?:\._[^/]*$|\.DS_Store$|__MACOSX/)")
 LEFT_BY_BROWSING = re.compile(JUNK.pattern + r"|(?:^|/)(?i:thumbs\.db|desktop\.ini)$")
 
 _MAX_LABEL_BYTES = 256
 _GLOB_TOKEN = re.compile(r"\*\*/|\*\*|\[[^\]]+\]|.", re.DOTALL)
-_HIDDEN = re.compile(r"(?:^|/)\.(?!\./)[^/]+/")
 
 
 def decode(raw: bytes, encoding: str | None = None, fallback: str = "latin-1") -> str:
@@ -42,9 +43,18 @@ def decode(raw: bytes, encoding: str | None = None, fallback: str = "latin-1") -
 
 def clean(name: str) -> str:
     """The name with forward slashes, and without `./`, doubled slashes or one at the start."""
-    if "\\" in name or "//" in name or "./" in name or name.startswith("/"):
+    if _may_be_unclean(name):
         return "/".join(part for part in name.replace("\\", "/").split("/") if part not in ("", "."))
     return name
+
+
+def clean_all(names: list[str]) -> list[str]:
+    """`clean` for each name. One look at them all shows if none needs it."""
+    return list(map(clean, names)) if _may_be_unclean("/".join(names)) else names
+
+
+def _may_be_unclean(name: str) -> bool:
+    return "\\" in name or "//" in name or "./" in name or name.startswith("/")
 
 
 def base(name: str) -> str:
@@ -80,7 +90,7 @@ def webdataset_key(name: str) -> str:
 
 def is_hidden(name: str) -> bool:
     """Whether a file is in a hidden folder, such as `.ipynb_checkpoints`."""
-    return (name.startswith(".") or "/." in name) and bool(_HIDDEN.search(name))
+    return (name.startswith(".") or "/." in name) and bool(re.search(IN_HIDDEN_FOLDER, name))
 
 
 def is_junk(name: str) -> bool:
@@ -100,9 +110,15 @@ def holds_label(name: str, size: int) -> bool:
 
 def under(prefix: str, name: str) -> str:
     """A member's name below its archive's stem. `a.tar` often holds a folder `a`, which is not repeated."""
-    if prefix and name.startswith(base(prefix) + "/"):
-        return folder(prefix) + name
-    return f"{prefix}/{name}" if prefix else name
+    return all_under(prefix, [name])[0] if prefix else name
+
+
+def all_under(prefix: str, names: list[str]) -> list[str]:
+    """`under` for each name."""
+    if not prefix:
+        return names
+    own_folder, above, below = base(prefix) + "/", folder(prefix), prefix + "/"
+    return [above + name if name.startswith(own_folder) else below + name for name in names]
 
 
 def glob_pattern(glob: str, *, star_crosses_folders: bool) -> str:
