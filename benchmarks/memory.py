@@ -2,6 +2,8 @@
 
 The split has tiny images in as many classes. `--synthetic` builds none, and audits an index and hashes in which a tenth
 of the pictures are copies, also with --near: the tiny images have no copies, and --near would pass them over as blank.
+
+Below a million images, buffers of a fixed size count as growth, and the extrapolation is too high.
 """
 
 import argparse
@@ -35,7 +37,7 @@ def peaks(output: Path, count: int) -> None:
     The split stays as it is. `open_binary` is left out if it has no binary.
     """
     with TemporaryDirectory(dir=output.parent) as scratch:
-        few = build_few(Path(scratch))
+        few = build_few(Path(scratch), with_binary=bool(splits.open_split(output, "train").manifest.binary))
         print_peaks(programs(few, Path(scratch, "few")), FEW, programs(output, Path(scratch, "all")), count)
 
 
@@ -55,9 +57,13 @@ def programs(output: Path, scratch: Path) -> Programs:
     return {name: command for name, command in found.items() if split.manifest.binary or name != "`open_binary`"}
 
 
-def build_few(folder: Path) -> Path:
+def build_few(folder: Path, *, with_binary: bool = False) -> Path:
     tar = class_tars.write_tar(folder / "few.tar", class_tars.even_sizes(FEW, 10))
-    measure(ours(tar, folder / "few-built", "--split=train", "--write=binary,tfrecord"))
+    measure(
+        ours(
+            tar, folder / "few-built", "--split=train", "--write=binary,tfrecord" if with_binary else "--write=tfrecord"
+        )
+    )
     return folder / "few-built"
 
 

@@ -326,8 +326,8 @@ def _read_list(url: str) -> tuple[Names, "array[int]"]:
         raise DataError(f"{url} does not exist. Check the path.")
     rows = columns.data_rows(table.parse(ListFile(url, data), Limits()), 0, knows=lambda name: False)
     names, labels = Names(), array("q")
-    for row in range(len(rows)):
-        cells = [cell for cell in rows.row(row) if cell]
+    for row, padded in enumerate(zip(*rows.columns, strict=True)):
+        cells = [cell for cell in padded if cell]
         label = text.integer(cells[1]) if len(cells) == 2 else None
         if label is None or label < 0:
             raise DataError(

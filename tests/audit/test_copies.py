@@ -10,7 +10,7 @@ from PIL import Image
 
 import beam_pipeline
 from beam_pipeline import DataError, UsageError
-from beam_pipeline.audit import copies, near_search
+from beam_pipeline.audit import copies, near_search, result_files
 from beam_pipeline.cli.main import main
 from beam_pipeline.imaging import phash
 from beam_pipeline.outputs import registry
@@ -256,6 +256,13 @@ def test_whatever_a_build_has_stored_can_be_hashed(tmp_path):
     }
     audit(out := audits.build(tmp_path, {"train": members}, max_aspect=500), near=True)
     assert groups(out) == [{"a/broken exif.jpg", "a/large profile.png"}]
+
+
+def test_a_table_that_is_written_in_pieces_is_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(result_files, "_ROWS_PER_WRITE", 2)
+    members = {f"c{at // 2}/{at}.jpg": image(at // 2) for at in range(4)}
+    audit(out := audits.build(tmp_path, {"train": members}))
+    assert sorted(row["name"] for row in audits.table(out) if row["finding"] == "duplicate") == list(members)
 
 
 def links(signatures):

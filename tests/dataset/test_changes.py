@@ -48,6 +48,14 @@ def test_an_image_that_moves_to_another_class_folder_is_relabelled(tmp_path, roo
     assert (changes.added, changes.removed, changes.relabelled, changes.share) == (0, 0, 1, 1 / 8)
 
 
+def test_each_of_several_identical_files_is_renamed_or_moved_once(tmp_path, root):
+    others = make.in_class_folders(8, 2, size=(8, 8))
+    for names in (["c0/a", "c0/b", "c0/c", "c0/d"], ["c0/e", "c0/f", "c1/g"]):
+        members = others | {f"{name}.jpg": image(99) for name in names}
+        changes = steps.build(files.put(tmp_path / "in.tar", make.tar(members)), root, versioned=True).changes
+    assert (changes.added, changes.removed, changes.renamed, changes.relabelled) == (0, 1, 2, 1)
+
+
 def test_too_much_change_in_any_split_keeps_the_pointer_and_the_advice_publishes(two_splits, root, monkeypatch):
     two_splits.rebuild(root, max_change="0%")
     for number in range(100, 124):

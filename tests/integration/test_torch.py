@@ -42,6 +42,20 @@ if __name__ == "__main__":
     print(json.dumps(found))
 """
 
+LOAD_SUBSET = """
+import sys
+from torch.utils.data import DataLoader, Subset
+from beam_pipeline import readers
+
+class Labels(readers.ShardDataset):
+    def __getitem__(self, index):
+        return 100 + super().__getitem__(index)[1]
+
+dataset = Subset(Labels(sys.argv[1]), [9, 2, 7, 4, 0])
+dataset.__getitems__([0, 1])  # The parent has had threads and connections when the workers start.
+print([batch.tolist() for batch in DataLoader(dataset, 2, num_workers=2, multiprocessing_context="fork")])
+"""
+
 PREDICT = """
 import sys, timm, torch
 from PIL import Image
@@ -77,6 +91,14 @@ def test_two_workers_read_every_example_once(request, tmp_path, store, method):
     found = json.loads(python(files.put(tmp_path / "load.py", LOAD), place, method))
     assert {worker for worker, *_ in found} == {0, 1}
     assert [example for _, *example in found] == expected * 3
+
+
+def test_batches_from_a_bucket_go_through_a_subset_and_a_subclass(gcs, tmp_path):
+    members = make.images(10)
+    listed = {"labels.txt": make.label_list(zip(members, range(10), strict=True))}
+    beam_pipeline.build(files.put(tmp_path / "in.tar", make.tar(members | listed)), f"{gcs}/out", write="tfrecord")
+    found = python(files.put(tmp_path / "load.py", LOAD_SUBSET), f"{gcs}/out")
+    assert json.loads(found) == [[109, 102], [107, 104], [100]]
 
 
 def test_the_model_sees_in_the_binary_what_it_sees_through_torchvision(tmp_path):
