@@ -49,7 +49,7 @@ def builds(folder: Path, members: int, earlier: Program) -> Iterator[Result]:
         listed = class_tars.write_list(folder / "a.txt", sizes, one_changed=is_changed)
         flags = [f"--input={tar}", f"--label-file={listed}", "--split=train", "--shards=1024", "--json"]
         ours, theirs = (measure(program("rebuild", f"--output={root}", *flags), tar) for program, root in roots.items())
-        if shard_checksums(ours) != shard_checksums(theirs):
+        if not shard_checksums(ours) or shard_checksums(ours) != shard_checksums(theirs):
             sys.exit(f"{title}: the shards are not those of {RELEASE}.")
         yield title, ours, theirs
     for root in roots.values():
@@ -58,7 +58,7 @@ def builds(folder: Path, members: int, earlier: Program) -> Iterator[Result]:
 
 def shard_checksums(build: Measurement) -> list[int]:
     manifest = Path(json.loads(build.output.splitlines()[-1])["folder"], "meta/train.manifest.json")
-    return [file["crc32c"] for file in json.loads(manifest.read_text())["files"] if file["kind"] == "tfrecord"]
+    return [file["crc32c"] for file in json.loads(manifest.read_text())["files"] if file["kind"] == "shard"]
 
 
 def row(title: str, ours: Measurement, theirs: Measurement | None) -> list[str]:
