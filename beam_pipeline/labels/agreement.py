@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_pipeline.dataset.manifest import Class
@@ -17,7 +18,9 @@ _MIN_NAMES_PER_CLASS = 0.75
 def shared_pairs(one: Candidate, other: Candidate) -> list[tuple[str, str]]:
     """The distinct pairs of labels that two candidates give to the same image."""
     theirs, width = other.codes_of(one.members), len(other.labels)
-    pairs = pc.unique((one.codes * np.int64(width) + theirs)[theirs >= 0]).sort().to_pylist()
+    both = one.codes * np.int64(width)
+    both += theirs
+    pairs = pc.unique(pa.array(both, mask=theirs < 0)).drop_null().sort().to_pylist()
     return [(one.labels[pair // width], other.labels[pair % width]) for pair in pairs]
 
 

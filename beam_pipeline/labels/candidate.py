@@ -97,11 +97,14 @@ class Candidate:
     # With --multi-label, where cells have been cut: the labels in each of `labels`, which then stand for sets.
     tags: Mapping[str, tuple[str, ...]] | None = None
 
-    @cached_property
+    @property
     def flat(self) -> "Candidate":
         """The same with single labels in place of sets. It has a member once for each of its labels."""
-        if not self.tags:
-            return self
+        return self._flattened if self.tags else self  # If it cached itself, its columns would outlive their use.
+
+    @cached_property
+    def _flattened(self) -> "Candidate":
+        assert self.tags
         code_of = {tag: code for code, tag in enumerate(dict.fromkeys(chain.from_iterable(self.tags.values())))}
         by_code = [[code_of[tag] for tag in self.tags[label]] for label in self.labels]
         codes = [by_code[code] for code in self.codes.tolist()]

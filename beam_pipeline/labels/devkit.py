@@ -47,4 +47,6 @@ def _read(archive: ListFile, file: small_archives.File, limits: Limits) -> ListF
     name = f"{archive.name}, {file.name}"
     check_size(name, file.length, limits)
     archive.allowance(limits).check(file.length, file.name)
-    return replace(archive, name=name, data=small_archives.read(archive.data, file), member="", beside="")
+    return replace(
+        archive, name=name, held=small_archives.read(archive.data, file), is_packed=False, member="", beside=""
+    )

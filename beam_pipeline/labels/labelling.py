@@ -104,7 +104,7 @@ def label(
         missing=list(missing.values()),
         left_out={"of other splits": int((wanted & ~ours).sum()), **labelled.left_out},
         advice=_IN_NO_SPLIT if nowhere and not labelled.unlabelled else labelled.advice,
-        lists=found.lists.of_images,
+        lists=found.lists.of_images if settings.further_columns else (),  # They are large.
     )
 
 

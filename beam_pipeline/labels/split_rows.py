@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 
 from beam_pipeline.base import split_names
 from beam_pipeline.base.texts import Mask, Numbers
@@ -116,9 +117,11 @@ def check_folders(members: Numbers, labels: Numbers, images: Images) -> None:
         return
     folders, codes = images.folders.dictionary.to_pylist(), images.folders.indices.to_numpy()[members]
     by_split: dict[str | None, list[int]] = {}
-    for code in np.flatnonzero(np.bincount(codes)).tolist():
+    for code in pc.unique(codes).sort().to_pylist():
         named = (part for part in folders[code].split("/") if not split_names.may_be_a_class(part))
         by_split.setdefault(next(filter(None, map(split_names.split_of, named)), None), []).append(code)
+    if len(by_split) < 2:
+        return
     groups = {
         split if np.ptp(labels[np.isin(codes, own)]) or not np.ptp(labels) else None: folders[own[0]] or "./"
         for split, own in by_split.items()

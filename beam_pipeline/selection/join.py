@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from beam_pipeline.base.texts import Numbers, is_repeated
+from beam_pipeline.base.texts import Numbers
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.dataset.class_table import ClassTable
 from beam_pipeline.dataset.index import Reject
@@ -185,8 +185,10 @@ def _ordered(images: Images, members: Numbers) -> Numbers:
         return np.sort(members) if settings.order == "source" else members
     keys = map(partial(shuffle_key, settings.seed), images.names.at(members))
     starts = np.fromiter(keys, f"S{_SORTED_KEY_BYTES}", len(members)).view(f">u{_SORTED_KEY_BYTES}")
-    order = np.argsort(starts)
-    members, is_tied = members[order], is_repeated(starts[order])
+    members = members[np.argsort(starts)]
+    starts.sort()
+    is_tied = np.append(starts[1:] == starts[:-1], False)[: len(members)]
+    is_tied |= np.roll(is_tied, 1)
     members[is_tied] = sorted(members[is_tied], key=lambda number: shuffle_key(settings.seed, images.names[number]))
     return members
 

@@ -37,8 +37,8 @@ def check_words(content: str, file: ListFile, limits: Limits) -> None:
 
 def check_json(file: ListFile, limits: Limits) -> None:
     """Checks JSON before it is parsed. Numbers count only as cells, since COCO's polygons have many."""
-    containers = file.data.count(b"{") + file.data.count(b"[")
-    texts, commas = file.data.count(b'"') // 2, file.data.count(b",")
+    data = file.data
+    containers, texts, commas = data.count(b"{") + data.count(b"["), data.count(b'"') // 2, data.count(b",")
     what = f"about {counted(max(containers, commas), 'value')}"
     check_size((containers + texts) * VALUE_BYTES + commas * CELL_BYTES, what, file, limits)
     check_rows(file.name, containers, limits, "objects and lists")

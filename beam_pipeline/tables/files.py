@@ -28,10 +28,10 @@ _GRACE_BYTES_PER_MEMBER = 4 * VALUE_BYTES
 
 @dataclass(frozen=True)
 class ListFile:
-    """The uncompressed content of a list of labels, classes or names."""
+    """A list of labels, classes or names."""
 
     name: str  # For messages.
-    data: bytes
+    held: bytes  # Its `data`, perhaps packed.
     encoding: str | None = None  # From --encoding.
     # For a member: its name, and the folder that the names in it may be relative to.
     member: str = ""
@@ -42,11 +42,18 @@ class ListFile:
     grace_bytes: int = GRACE_BYTES
     # From --multi-label: whether JSON may give an image a list of labels.
     multi_label: bool = False
+    # A list that an option names is held while the whole split is planned, so it is held compressed.
+    is_packed: bool = False
+
+    @property
+    def data(self) -> bytes:
+        """Its uncompressed content."""
+        return isal_zlib.decompress(self.held) if self.is_packed else self.held
 
     @cached_property
     def gzipped_size(self) -> int:
         """Its size under gzip, so that a list has the same limits however it was stored."""
-        return len(isal_zlib.compress(self.data, 1))
+        return len(self.held if self.is_packed else isal_zlib.compress(self.held, 1))
 
     def allowance(self, limits: Limits) -> Allowance:
         """The limit on the memory that its rows and values may take."""
@@ -76,14 +83,13 @@ def load(location: str, expected_version: str, catalogue: Catalogue, settings: S
     An absolute path or a URL is a file. Anything else is a member of the source, by its name or the end of it.
     """
     if not is_url(location):
-        return of_member(_member_named(location, catalogue), catalogue, settings)
+        return _packed(of_member(_member_named(location, catalogue), catalogue, settings))
     limits, shown = settings.limits, urls.display(location)
     read = partial(_download, location, limits)
     data = storage.read_until_valid(read, lambda data: _version_of(data) == expected_version, SourceChanged(shown))
     grace = _grace_bytes(catalogue)
-    return _unpacked(
-        ListFile(shown, data, settings.encoding, grace_bytes=grace, multi_label=settings.multi_label), limits
-    )
+    file = ListFile(shown, data, settings.encoding, grace_bytes=grace, multi_label=settings.multi_label)
+    return _packed(_unpacked(file, limits))
 
 
 def download(url: str, limits: Limits) -> ListFile:
@@ -141,6 +147,10 @@ def _grace_bytes(catalogue: Catalogue) -> int:
     return GRACE_BYTES + _GRACE_BYTES_PER_MEMBER * len(catalogue.names)
 
 
+def _packed(file: ListFile) -> ListFile:
+    return replace(file, held=isal_zlib.compress(file.held, 1), is_packed=True)
+
+
 def _unpacked(file: ListFile, limits: Limits) -> ListFile:
     if not compression.kind_of(file.data):
         return file
@@ -152,7 +162,7 @@ def _unpacked(file: ListFile, limits: Limits) -> ListFile:
             check_size(file.name, len(content), limits)
     except Damage as damage:
         raise DataError(f"{file.name}: {damage}. Download it again.") from damage
-    return replace(file, data=bytes(content))
+    return replace(file, held=bytes(content))
 
 
 def _member_named(given: str, catalogue: Catalogue) -> int:

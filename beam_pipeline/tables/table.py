@@ -75,6 +75,8 @@ def parse(file: ListFile, limits: Limits, knows: Callable[[str], bool] = lambda 
     """
     content = matlab.parse(file, limits) if matlab.is_matlab(file) else _rows_or_lines(file, limits)
     table = _as_columns(content, file, limits) if isinstance(content, Rows) else _of_lines(content, file, limits, knows)
+    del content
+    pa.default_memory_pool().release_unused()  # Or the lines' memory stays with Arrow, and NumPy cannot have it.
     if not len(table):
         raise DataError(f"{file.name} lists nothing.")
     return table

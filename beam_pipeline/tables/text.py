@@ -66,9 +66,10 @@ def with_notes(error: DataError, notes: Iterable[str]) -> DataError:
 
 def _decoded(file: ListFile) -> tuple[str, str | None]:
     """The text, and its encoding if neither UTF-8 nor a byte order mark makes that sure."""
-    usual = [*_UNICODE, *(_WITHOUT_A_MARK if b"\0" in file.data else ()), _WESTERN]
+    data = file.data
+    usual = [*_UNICODE, *(_WITHOUT_A_MARK if b"\0" in data else ()), _WESTERN]
     encodings = ["utf_8", file.encoding] if file.encoding else usual
-    best = charset_normalizer.from_bytes(file.data, cp_isolation=encodings, threshold=math.inf).best()
+    best = charset_normalizer.from_bytes(data, cp_isolation=encodings, threshold=math.inf).best()
     if best is None:
         raise DataError(
             f"{file.name}: this is not text in UTF-8 or {file.encoding or _WESTERN}. Save it as UTF-8, or name its "
