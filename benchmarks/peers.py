@@ -167,9 +167,9 @@ def unpack_floor(archive: str, folder: str) -> None:
 
 
 def _walk_files(paths: list[Path]) -> None:
-    from beam_pipeline.imaging.baseline import are_whole
+    from beam_pipeline.imaging.baseline import whole_lengths
 
-    assert all(are_whole([path.read_bytes() for path in paths]))
+    assert all(whole_lengths([path.read_bytes() for path in paths]))
 
 
 def walk_floor(class_folders: str, folder: str) -> None:

@@ -6,6 +6,8 @@ A "plain" value is one that `json` reads and writes: dicts, lists, strings, numb
 import dataclasses
 import hashlib
 import json
+from array import array
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from beam_pipeline.base.checksums import crc32c
@@ -14,7 +16,7 @@ T = TypeVar("T")
 
 
 def to_plain(value: Any) -> Any:
-    """Turns dataclasses into dicts and tuples into lists, at any depth.
+    """Turns dataclasses into dicts, and tuples and arrays into lists, at any depth.
 
     The result equals what `json.loads` gives back for it, so it can be compared with a stored value. msgspec's
     own function would leave out the defaults that `from_plain` filled in, and so change a digest.
@@ -25,7 +27,7 @@ def to_plain(value: Any) -> Any:
         return {key: to_plain(item) for key, item in value.items()}
     if isinstance(value, tuple | list):
         return [to_plain(item) for item in value]
-    return value
+    return value.tolist() if isinstance(value, array) else value
 
 
 def from_plain(kind: Any, value: Any) -> Any:
@@ -36,7 +38,15 @@ def from_plain(kind: Any, value: Any) -> Any:
     """
     import msgspec  # Here, so that `--help` does not wait for it.
 
-    return msgspec.convert(value, kind)
+    return msgspec.convert(value, kind, dec_hook=lambda _, numbers: packed(msgspec.convert(numbers, list[int])))
+
+
+def packed(numbers: Iterable[int]) -> array:
+    """Numbers from 0 to 2³² - 1 in four bytes each, for a field with one for each image. In JSON they are a list."""
+    try:
+        return array("I", numbers)
+    except OverflowError as error:
+        raise ValueError("a number is out of range") from error
 
 
 def canonical(plain: Any) -> bytes:

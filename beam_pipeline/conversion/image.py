@@ -1,8 +1,8 @@
 """Turns one image file into what the outputs store of it. It is decoded once for all of them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import PIL
@@ -15,7 +15,7 @@ from beam_pipeline.conversion.mapping import Facts
 from beam_pipeline.errors import BadImage, UnsupportedImage
 from beam_pipeline.imaging import cleaning, encode, heif, lookalikes, orientation
 from beam_pipeline.imaging.appearance import treated, treatment_of
-from beam_pipeline.imaging.decode import Decoded, are_whole_jpegs, blocks_of, decode, pillow_of
+from beam_pipeline.imaging.decode import Decoded, blocks_of, decode, pillow_of, whole_jpeg_lengths
 from beam_pipeline.imaging.orientation import UPRIGHT
 from beam_pipeline.imaging.recipes import OPENCV_FILTER
 from beam_pipeline.imaging.values import PixelTotals
@@ -34,6 +34,8 @@ Event: TypeAlias = Literal[
 class Needs:
     """What a build's output formats need of each image."""
 
+    # Whether it is decoded, and not only checked.
+    pixels: bool
     # The recipe's crop, for a tensor or to be stored as a file.
     crop: bool
     tensor: bool
@@ -44,12 +46,12 @@ class Needs:
     file_for_pillow: bool
 
 
-@dataclass(frozen=True)
-class ConvertedImage:
-    """The result for one image, apart from its tensor."""
+class ConvertedImage(NamedTuple):
+    """The result for one image, apart from its tensor. A tuple is quick to make."""
 
     file: encode.Encoded | None
-    totals: PixelTotals
+    # None without a tensor.
+    totals: PixelTotals | None
     events: set[Event]
     # Its EXIF orientation, whatever --exif says, and its width and height before any rotation.
     orientation: int
@@ -64,6 +66,7 @@ def needs_of(settings: Settings) -> Needs:
     """What the build's outputs need to be made of each image."""
     formats = registry.written_by(settings)
     return Needs(
+        pixels=registry.needs_pixels(settings) or bool(settings.shrink or settings.map),
         crop=registry.needs_pixels(settings),
         tensor=bool(settings.compute) or any(format.needs_tensors for format in formats),
         keeps_crop=any(format.needs_crops for format in formats),
@@ -82,26 +85,25 @@ def decoder_versions(settings: Settings) -> dict[str, str]:
     return versions
 
 
-def which_are_whole(settings: Settings, needs: Needs, contents: Sequence[bytes | BadImage]) -> list[bool]:
-    """Checks a batch of files in one call. Returns each one's `known_whole` for `convert_image`."""
+def whole_lengths(needs: Needs, contents: Sequence[bytes | BadImage]) -> list[int]:
+    """Checks a batch of files in one call. Returns each one's `whole_length` for `convert_image`."""
     # A very large file is alone in its batch, and is checked against the limits before it costs any more memory.
-    if _needs_pixels(settings, needs) or len(contents) == 1:
-        return [False] * len(contents)
-    return are_whole_jpegs([data if isinstance(data, bytes) else b"" for data in contents])
+    if needs.pixels or len(contents) == 1:
+        return [0] * len(contents)
+    return whole_jpeg_lengths([data if isinstance(data, bytes) else b"" for data in contents])
 
 
 def convert_image(
-    settings: Settings, needs: Needs, facts: Facts, data: bytes, tensor: NDArray[np.uint8], *, known_whole: bool = False
+    settings: Settings, needs: Needs, facts: Facts, data: bytes, tensor: NDArray[np.uint8], *, whole_length: int = 0
 ) -> ConvertedImage:
     """Decodes the file `data`, runs --map on it, and returns what the outputs store of it.
 
-    If `needs` has a tensor, it is written into `tensor`. With `known_whole`, the file is not checked for truncation
+    If `needs` has a tensor, it is written into `tensor`. With a `whole_length`, the file is not checked for truncation
     again. Raises BadImage if it cannot be used, and Dropped if --map or --min-size leaves it out.
     """
     name = facts.name
     treatment = treatment_of(name, settings.exif, settings.background)
-    check_only = not _needs_pixels(settings, needs)
-    source = _decode_member(settings, name, data, check_only=check_only, known_whole=known_whole)
+    source = _decode_member(settings, name, data, check_only=not needs.pixels, whole_length=whole_length)
     is_turned = source.orientation != UPRIGHT and treatment.applies_exif
     is_on_background = bool(source.alpha and treatment.background)
     loses_location = needs.file and treatment.applies_exif and cleaning.has_location(source, data)
@@ -118,7 +120,7 @@ def convert_image(
     }
     # Under --exif ignore a new file keeps its orientation, so that readers treat it like those that keep their bytes.
     stored_orientation = UPRIGHT if treatment.applies_exif else source.orientation
-    totals, file = PixelTotals(), None
+    totals, file = None, None
     if needs.crop:
         # Imported here: Numba is slow to load, and a driver or a dry run does not need it.
         from beam_pipeline.imaging.crop import resize_and_crop
@@ -168,7 +170,7 @@ def _cleaned(
     # Once broken EXIF is gone, an orientation in XMP counts, and readers would turn what the tensors do not.
     if cleaned is None or orientation.of_metadata(blocks_of(cleaned)) not in (UPRIGHT, decoded.orientation):
         return None, False
-    return replace(file, data=cleaned), cleaned != without_gps
+    return file._replace(data=cleaned), cleaned != without_gps
 
 
 def _reencoded(settings: Settings, decoded: Decoded, data: bytes, is_turned: bool) -> encode.Encoded:
@@ -181,14 +183,10 @@ def _with_pixels(settings: Settings, decoded: Decoded, data: bytes) -> Decoded:
     return decoded if decoded.has_pixels else decode(data, settings.limits)
 
 
-def _needs_pixels(settings: Settings, needs: Needs) -> bool:
-    return needs.crop or bool(settings.shrink or settings.map)
-
-
-def _decode_member(settings: Settings, name: str, data: bytes, *, check_only: bool, known_whole: bool) -> Decoded:
+def _decode_member(settings: Settings, name: str, data: bytes, *, check_only: bool, whole_length: int) -> Decoded:
     """Like `decode`, but where the name is that of a format which is not decoded, the error says what to do."""
     try:
-        decoded = decode(data, settings.limits, check_only=check_only, known_whole=known_whole)
+        decoded = decode(data, settings.limits, check_only=check_only, whole_length=whole_length)
     except BadImage as error:
         if cause := lookalikes.cause_for(name):
             raise UnsupportedImage(cause) from error

@@ -1,5 +1,6 @@
 """Writes one task's part of one output format, and computes the checksums of its blocks on the way."""
 
+from array import array
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import NamedTuple
 
 from beam_pipeline import storage
 from beam_pipeline.base.checksums import of_appended
+from beam_pipeline.base.serial import packed
 from beam_pipeline.conversion import work_files
 from beam_pipeline.conversion.plan import Task
 from beam_pipeline.conversion.work_files import Conversion
@@ -26,8 +28,8 @@ class Part:
     size: int
     # Their offsets and positions count from the start of the part.
     blocks: tuple[Block, ...]
-    # What the format's `BatchWriter` returned.
-    notes: tuple[int, ...]
+    # What the format's `BatchWriter` returned. They are `packed`, since some stages hold those of all tasks.
+    notes: array
     # For a borrowed or published part: the path, within its version, of the file that holds it instead.
     path: str = ""
     # With a user's step, until it is published: what tells this run of the task from any other.
@@ -77,7 +79,7 @@ class PartWriter:
 
     def part(self) -> Part:
         """Returns what was written. Call it after `files` has closed."""
-        return Part(self._offset, self._sink.size, tuple(self._blocks()), tuple(self._notes), attempt=self._attempt)
+        return Part(self._offset, self._sink.size, tuple(self._blocks()), packed(self._notes), attempt=self._attempt)
 
     def _end_part(self, error_type: type[BaseException] | None, *_: object) -> None:
         """Runs between the format's last write and the closing of the file."""

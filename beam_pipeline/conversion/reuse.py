@@ -30,6 +30,8 @@ from beam_pipeline.sources.fetch import fetch
 from beam_pipeline.storage import Span, urls
 
 _COMPARED_BYTES = 8 << 20
+# The check is a system call, which takes longer than hashing a small image.
+_IMAGES_PER_STOP_CHECK = 64
 
 
 def find_previous(space: Workspace, plan: Plan, libraries: dict[str, str]) -> PreviousVersion | None:
@@ -62,8 +64,9 @@ def borrow(
     if published is None:
         return None
     members, hashes = read_members(task)[0], []
-    for data in fetch(members):
-        between_images()
+    for number, data in enumerate(fetch(members)):
+        if number % _IMAGES_PER_STOP_CHECK == 0:
+            between_images()
         hashes.append(receipts.hash_of(data))
     if receipts.content_key(hashes) != published.hashes.content_key:
         return None

@@ -27,7 +27,7 @@ class Tally:
     device: str = ""
 
     def add_image(self, name: str, image: ConvertedImage) -> None:
-        if image.totals.count:
+        if image.totals:
             self.totals += image.totals
         if "reencoded" in image.events:
             self.reencoded.append(name)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from beam_pipeline.base.concurrency import batched, cpu_turn
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.conversion import computing, mapping, receipts, reuse, work_files
-from beam_pipeline.conversion.image import ConvertedImage, Needs, convert_image, needs_of, which_are_whole
+from beam_pipeline.conversion.image import ConvertedImage, Needs, convert_image, needs_of, whole_lengths
 from beam_pipeline.conversion.mapping import Dropped, Facts
 from beam_pipeline.conversion.parts import PartWriter
 from beam_pipeline.conversion.plan import Task, check_skipped, read_members
@@ -29,8 +29,9 @@ from beam_pipeline.sources.fetch import fetch
 from beam_pipeline.sources.members import Member
 from beam_pipeline.user_code.devices import own_device
 
-_MAX_BATCH_IMAGES = 16
-_MAX_BATCH_BYTES = 32 << 20
+# A batch has 16 images, or more if they are tiny, or fewer if they are huge.
+_USUAL_BATCH_IMAGES, _MAX_BATCH_IMAGES = 16, 256
+_MIN_BATCH_BYTES, _MAX_BATCH_BYTES = 256 << 10, 32 << 20
 
 
 def convert_once(
@@ -77,13 +78,13 @@ def convert(
             examples: list[Example] = []
             with cpu_turn():
                 hashes += (receipts.hash_of(data) for *_, data in fetched)
-                are_whole = which_are_whole(settings, needs, [data for *_, data in fetched])
-                for (number, member, label, data), is_whole in zip(fetched, are_whole, strict=True):
+                lengths = whole_lengths(needs, [data for *_, data in fetched])
+                for (number, member, label, data), length in zip(fetched, lengths, strict=True):
                     try:
                         if isinstance(data, BadImage):
                             raise data
                         facts, tensor = Facts.of(member.name, label, member.columns), tensors[len(examples)]
-                        image = convert_image(settings, needs, facts, data, tensor, known_whole=is_whole)
+                        image = convert_image(settings, needs, facts, data, tensor, whole_length=length)
                     except BadImage as cause:
                         _reject(settings, member, cause, rejects)
                         continue
@@ -134,7 +135,8 @@ def _batch_memory(settings: Settings, needs: Needs, members: Sequence[Member]) -
     largest = max(
         1, tensor_bytes, 4 * settings.recipe.size**2 * needs.keeps_crop, *(member.length for member in members)
     )
-    batch_size = max(1, min(_MAX_BATCH_IMAGES, _MAX_BATCH_BYTES // largest))
+    wanted = _USUAL_BATCH_IMAGES if needs.pixels else max(_USUAL_BATCH_IMAGES, _MIN_BATCH_BYTES // largest)
+    batch_size = max(1, min(wanted, _MAX_BATCH_IMAGES, _MAX_BATCH_BYTES // largest))
     return np.empty((settings.batch_size if settings.compute else batch_size, tensor_bytes), np.uint8)
 
 

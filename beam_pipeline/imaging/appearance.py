@@ -5,7 +5,7 @@ ImageNet's own files are the exception. Published results come from loaders that
 
 import re
 from dataclasses import dataclass, replace
-from posixpath import basename
+from functools import cache
 
 from PIL import Image, ImageChops
 
@@ -30,7 +30,11 @@ class Treatment:
 
 def treatment_of(name: str, exif: str | None = None, background: str | None = None) -> Treatment:
     """The treatment of the file with this name. An explicit `exif` or `background` also applies to ImageNet's files."""
-    is_imagenet = bool(_IMAGENET_NAME.match(basename(name)))
+    return _treatment(bool(_IMAGENET_NAME.match(name, name.rfind("/") + 1)), exif, background)
+
+
+@cache
+def _treatment(is_imagenet: bool, exif: str | None, background: str | None) -> Treatment:
     exif = exif or ("ignore" if is_imagenet else "apply")
     background = background or ("drop" if is_imagenet else "white")
     return Treatment(exif == "apply", None if background == "drop" else background)

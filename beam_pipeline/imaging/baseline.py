@@ -7,26 +7,22 @@ cannot confirm goes to the decoder, which decides.
 A unit is the standard's MCU: the 8 × 8 blocks of all channels that cover one patch of the image.
 """
 
-import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from beam_pipeline.imaging.jit import compiled
-from beam_pipeline.imaging.jpeg import ALL_COEFFICIENTS, MAGIC, METADATA_MARKERS, START_OF_SCAN
+from beam_pipeline.imaging.jpeg import START_OF_SCAN
 
 Array: TypeAlias = NDArray[Any]
 
 _FRAME, _HUFFMAN_TABLES, _QUANTISATION_TABLES, _RESTART_INTERVAL = 0xC0, 0xC4, 0xDB, 0xDD
-_QUANTISATION_TABLE_BYTES = 65
+_START, _FIRST_APPLICATION, _LAST_APPLICATION, _COMMENT = 0xD8, 0xE0, 0xEF, 0xFE
+_QUANTISATION_TABLE_BYTES, _QUANTISATION_SLOTS = 65, 4
 _AC = 0x10  # Set in the first byte of a Huffman table for AC coefficients. The low four bits are its slot.
 _MAX_BLOCKS_PER_UNIT = 10
-
-# A frame header has three bytes for each channel, and a scan header two. Each slice picks one of them for all channels.
-_FRAME_CHANNEL_IDS, _FRAME_SAMPLING, _FRAME_QUANTISATION = slice(6, None, 3), slice(7, None, 3), slice(8, None, 3)
-_SCAN_CHANNEL_IDS, _SCAN_HUFFMAN_SLOTS = slice(1, -3, 2), slice(2, -3, 2)
 
 _COEFFICIENTS, _MAX_CODE_BITS, _MAX_DC_VALUE_BITS = 64, 16, 11
 _FIRST_RESTART, _END = 0xD0, 0xD9
@@ -43,200 +39,182 @@ _WINDOW = 11
 # and the step of a longer code. Those sort last, so their row covers only the highest 16-bit values.
 _ONE, _LENGTH, _SEVERAL, _LONG = range(4)
 _FIRST_LONG = (1 << _MAX_CODE_BITS) - (1 << _WINDOW)
+# For a shorter scan, filling the row for several codes takes longer than it saves.
+_MIN_BYTES_FOR_SEVERAL = 4096
 
 
-class _Scan(NamedTuple):
-    """A JPEG's pixel data, and what its header says about it."""
+def whole_lengths(files: Sequence[bytes]) -> list[int]:
+    """For each file that is a JPEG with all of its pixel data, its length up to and including the end marker.
 
-    # From the end of the header to the end of the file.
-    data: memoryview
-    units: int
-    # The number of units from one restart marker to the next.
-    interval: int
-    # The Huffman tables. Each has a byte that is 0 for DC and not 0 for AC, a count for each code length, and as many
-    # symbols as those add up to.
-    codes: Sequence[bytes]
-    # The DC and the AC table of each block of a unit, as indices into `codes`.
-    uses: Sequence[tuple[int, int]]
-
-
-def are_whole(files: Sequence[bytes]) -> list[bool]:
-    """For each file, True if it is a JPEG with all of its pixel data. False means only that a decoder must be asked.
-
-    The files may hold any bytes, but True counts only if the decoder also reads their header without an error.
+    Any other gets 0, which means only that a decoder must be asked. The files may hold any bytes, but a length counts
+    only if the decoder also reads their header without an error.
     """
-    scans = [_only_scan(data) if data.startswith(MAGIC) else None for data in files]
-    verdicts = iter(_scans_are_whole([scan for scan in scans if scan]))
-    return [next(verdicts) if scan else False for scan in scans]
+    # One call for all files, since threads wait for the GIL after each. Joining one file alone does not copy it.
+    return _whole_lengths(np.frombuffer(b"".join(files), np.uint8), np.array(list(map(len, files)), np.int64)).tolist()
 
 
-def _only_scan(data: bytes) -> _Scan | None:
-    """The scan of an ordinary baseline JPEG. None if the header has anything that the walk does not know."""
-    frame, restart_interval = b"", 0
-    quantisation_slots: set[int] = set()
-    tables: dict[int, bytes] = {}
-    at = 2  # Past the start marker.
-    while at + 4 <= len(data) and data[at] == 0xFF:
-        marker, length = data[at + 1], data[at + 2] << 8 | data[at + 3]
-        start, at = at + 4, at + 2 + length
-        if at < start:
-            break
-        if marker in METADATA_MARKERS:
-            continue
-        body = data[start:at]
+@compiled
+def _whole_lengths(data: Array, sizes: Array) -> Array:
+    lengths = np.empty_like(sizes)
+    for number, size in enumerate(sizes):
+        lengths[number], data = _whole_length(data[:size]), data[size:]
+    return lengths
+
+
+@compiled
+def _whole_length(file: Array) -> int:
+    """Reads the header, and walks the scan after it. Returns 0 if the header has anything that it does not know."""
+    if len(file) < 2 or file[0] != 0xFF or file[1] != _START:
+        return 0
+    frame, restart_interval = file[:0], 0
+    has_quantisation = np.zeros(256, np.bool_)
+    # Where each Huffman table starts in the file, by its first byte. It is 0 for those that are not defined.
+    definitions = np.zeros(256, np.int64)
+    at = 2
+    while at + 4 <= len(file) and file[at] == 0xFF:
+        marker, start, at = file[at + 1], at + 4, at + 2 + _two_bytes(file, at + 2)
+        if not start <= at <= len(file):
+            return 0
+        body = file[start:at]
         if marker == _FRAME:
             frame = body
-        elif marker == _RESTART_INTERVAL:
-            restart_interval = int.from_bytes(body)
+        elif marker == _RESTART_INTERVAL and len(body) == 2:
+            restart_interval = _two_bytes(body, 0)
         elif marker == _QUANTISATION_TABLES:
-            slots = body[::_QUANTISATION_TABLE_BYTES]
-            if max(slots, default=0) >= 4:  # A table of 16-bit values, or a slot that does not exist.
-                break
-            quantisation_slots.update(slots)
-        elif marker == _HUFFMAN_TABLES and (defined := _huffman_tables(body)):
-            tables.update(defined)
-        elif marker == START_OF_SCAN:
-            if not _is_single_full_scan(frame, body) or not quantisation_slots.issuperset(frame[_FRAME_QUANTISATION]):
-                break
-            return _scan_of(memoryview(data)[at:], frame, body[_SCAN_HUFFMAN_SLOTS], restart_interval, tables)
-        else:
-            break
-    return None
-
-
-def _huffman_tables(segment: bytes) -> dict[int, bytes]:
-    """The tables that a segment defines, by their kind and slot. Empty if one of them is cut short."""
-    tables = {}
-    while segment:
-        size = 1 + _MAX_CODE_BITS + sum(segment[1 : 1 + _MAX_CODE_BITS])
-        if size > len(segment):
-            return {}
-        tables[segment[0]] = bytes([segment[0] & _AC]) + segment[1:size]
-        segment = segment[size:]
-    return tables
-
-
-def _is_single_full_scan(frame: bytes, scan: bytes) -> bool:
-    """Whether these headers describe an 8-bit image whose one scan has all coefficients of all channels."""
-    channels = frame[_FRAME_CHANNEL_IDS]
-    return (
-        _is_valid_sampling(frame[_FRAME_SAMPLING])
-        and frame[0] == 8
-        and len(frame) == 6 + 3 * len(channels)
-        and scan[_SCAN_CHANNEL_IDS] == channels
-        and len(set(channels)) == len(channels)
-        and scan[1 + 2 * len(channels) :] == ALL_COEFFICIENTS
-    )
-
-
-def _is_valid_sampling(factors: bytes) -> bool:
-    """Whether libjpeg accepts these sampling factors.
-
-    There is a byte for each channel. Its high and low four bits give the blocks across and down in a unit.
-    """
-    if len(factors) != 3:
-        return factors == b"\x11"
-    across, down = [factor >> 4 for factor in factors], [factor & 15 for factor in factors]
-    divide_evenly = all(1 <= count <= 4 and max(side) % count == 0 for side in (across, down) for count in side)
-    return divide_evenly and sum(map(_blocks_per_unit, factors)) <= _MAX_BLOCKS_PER_UNIT
-
-
-def _blocks_per_unit(factor: int) -> int:
-    return (factor >> 4) * (factor & 15)
-
-
-def _scan_of(
-    data: memoryview, frame: bytes, slots: bytes, restart_interval: int, tables: dict[int, bytes]
-) -> _Scan | None:
-    height, width, factors = int.from_bytes(frame[1:3]), int.from_bytes(frame[3:5]), frame[_FRAME_SAMPLING]
-    across, down = max(factor >> 4 for factor in factors), max(factor & 15 for factor in factors)
-    units = math.ceil(width / (8 * across)) * math.ceil(height / (8 * down))
-    blocks = []
-    for slot, factor in zip(slots, factors, strict=True):
-        dc_table, ac_table = slot >> 4, _AC | (slot & 15)
-        blocks += [(dc_table, ac_table)] * _blocks_per_unit(factor)
-    used = sorted({key for pair in blocks for key in pair})
-    if not units or not tables.keys() >= set(used):
-        return None
-    uses = [(used.index(dc), used.index(ac)) for dc, ac in blocks]
-    return _Scan(data, units, restart_interval or units, [tables[key] for key in used], uses)
-
-
-def _scans_are_whole(scans: Sequence[_Scan]) -> list[bool]:
-    """For each scan, whether it has exactly its units, its restart markers and the end marker.
-
-    The kernel is called once for all scans. With a call for each, threads spend much time waiting for the GIL.
-    """
-    if not scans:
-        return []
-    # A file that comes alone may be too large to copy.
-    data = scans[0].data if len(scans) == 1 else b"".join(scan.data for scan in scans)
-    codes = b"".join(code for scan in scans for code in scan.codes)
-    uses = [pair for scan in scans for pair in scan.uses]
-    counts = [(len(x.data), sum(map(len, x.codes)), len(x.codes), len(x.uses), x.units, x.interval) for x in scans]
-    return _are_whole(
-        np.frombuffer(data, np.uint8), np.frombuffer(codes, np.uint8), np.array(uses, np.uint64), np.array(counts)
-    ).tolist()
+            for slot in body[::_QUANTISATION_TABLE_BYTES]:
+                if slot >= _QUANTISATION_SLOTS:  # A table of 16-bit values, or a slot that does not exist.
+                    return 0
+                has_quantisation[slot] = True
+        elif marker == _HUFFMAN_TABLES and len(body):
+            while start < at:  # A table has a count for each code length, and as many symbols as those add up to.
+                definitions[file[start]], counts = start, file[start + 1 : start + 1 + _MAX_CODE_BITS]
+                start += 1 + _MAX_CODE_BITS
+                for count in counts:
+                    start += int(count)
+            if start > at:
+                return 0
+        elif marker == START_OF_SCAN and _is_single_full_scan(frame, body, has_quantisation):
+            return _end_of_scan(file, at, frame, body, restart_interval, definitions)
+        elif not (_FIRST_APPLICATION <= marker <= _LAST_APPLICATION or marker == _COMMENT):
+            return 0
+    return 0
 
 
 @compiled
-def _are_whole(data: Array, codes: Array, uses: Array, counts: Array) -> Array:
-    """`data`, `codes` and `uses` are those fields of all scans, concatenated. `counts` has a row for each scan."""
-    verdicts = np.empty(len(counts), np.bool_)
-    for number in range(len(counts)):
-        data_bytes, code_bytes, table_count, blocks, units, interval = counts[number]
-        verdicts[number] = _is_whole(data[:data_bytes], units, interval, codes[:code_bytes], table_count, uses[:blocks])
-        data, codes, uses = data[data_bytes:], codes[code_bytes:], uses[blocks:]
-    return verdicts
+def _two_bytes(data: Array, at: int) -> int:
+    return int(np.int64(data[at]) << 8 | np.int64(data[at + 1]))
 
 
 @compiled
-def _is_whole(scan: Array, units: int, interval: int, codes: Array, table_count: int, uses: Array) -> bool:
-    tables = np.empty((table_count, 4, 1 << _WINDOW), np.uint16)
-    unstuffed = np.empty(len(scan) + _PADDING_BYTES, np.uint8)
-    for number in range(len(tables)):
-        taken = _fill_table(codes, tables[number])
-        if not taken:
+def _is_single_full_scan(frame: Array, scan: Array, has_quantisation: Array) -> bool:
+    """Whether these headers describe an 8-bit image whose one scan has all coefficients of all channels.
+
+    After six bytes, a frame's header has three for each channel: its id, its sampling and its quantisation table. After
+    one byte, a scan's has two: the id, and the slots of the DC and the AC table.
+    """
+    channels = 1 if len(frame) == 9 else 3
+    if len(frame) != 6 + 3 * channels or len(scan) != 4 + 2 * channels or frame[0] != 8:
+        return False
+    for channel in range(channels):
+        if scan[1 + 2 * channel] != frame[6 + 3 * channel] or not has_quantisation[frame[8 + 3 * channel]]:
             return False
-        codes = codes[taken:]
+    if channels == 3 and (scan[1] == scan[3] or scan[1] == scan[5] or scan[3] == scan[5]):
+        return False
+    return bool(scan[-3] == 0 and scan[-2] == _COEFFICIENTS - 1 and scan[-1] == 0)
+
+
+@compiled
+def _unit_of(frame: Array) -> tuple[int, int, int]:
+    """A unit's size in blocks across and down, and its blocks in all channels. Zeros if libjpeg refuses the sampling.
+
+    The high and low four bits of a channel's sampling give its own blocks across and down.
+    """
+    factors, across, down, blocks = frame[7::3], 0, 0, 0
+    for factor in factors:
+        across, down = max(across, np.int64(factor) >> 4), max(down, np.int64(factor) & 15)
+    for factor in factors:
+        x, y = np.int64(factor) >> 4, np.int64(factor) & 15
+        if not (1 <= x <= 4 and 1 <= y <= 4) or across % x or down % y:
+            return 0, 0, 0
+        blocks += x * y
+    return (across, down, blocks) if blocks <= (_MAX_BLOCKS_PER_UNIT if len(factors) > 1 else 1) else (0, 0, 0)
+
+
+@compiled
+def _end_of_scan(file: Array, at: int, frame: Array, header: Array, restart_interval: int, definitions: Array) -> int:
+    """The offset after the end marker, if the scan at `at` has exactly its units and restart markers. Otherwise 0."""
+    across, down, blocks = _unit_of(frame)
+    height, width = _two_bytes(frame, 1), _two_bytes(frame, 3)
+    if not (blocks and height and width):
+        return 0
+    units = ((width - 1) // (8 * across) + 1) * ((height - 1) // (8 * down) + 1)
+    tables, uses = _tables_of(file, frame, header, blocks, definitions, len(file) - at >= _MIN_BYTES_FOR_SEVERAL)
+    if not len(tables):
+        return 0
+    interval, unstuffed = restart_interval or units, np.empty(len(file) - at + _PADDING_BYTES, np.uint8)
     for restart in range((units + interval - 1) // interval):
-        size, taken = _unstuff(scan, unstuffed)
-        marker = _END if units <= interval else _FIRST_RESTART + restart % 8
-        if taken + 2 > len(scan) or scan[taken + 1] != marker:
-            return False
+        size, taken = _unstuff(file[at:], unstuffed)
+        at += taken + 2
+        if at > len(file) or file[at - 1] != (_END if units <= interval else _FIRST_RESTART + restart % 8):
+            return 0
         if not _holds_blocks(unstuffed, size, min(units, interval), uses, tables):
-            return False
-        scan, units = scan[taken + 2 :], units - interval
-    return True
+            return 0
+        units -= interval
+    return at
 
 
 @compiled
-def _fill_table(definition: Array, table: Array) -> int:
-    """Builds a lookup table. Returns the length of the definition in bytes, or 0 if it is not a valid code."""
+def _tables_of(
+    file: Array, frame: Array, header: Array, blocks: int, definitions: Array, with_several: bool
+) -> tuple[Array, Array]:
+    """A scan's lookup tables, and for each block of a unit the numbers of its DC and its AC table among them.
+
+    There are no tables if one of them is missing or not valid.
+    """
+    channels, filled, block = (len(frame) - 6) // 3, 0, 0
+    tables, uses = np.empty((2 * channels, 4, 1 << _WINDOW), np.uint16), np.empty((blocks, 2), np.uint64)
+    numbers = np.full(2 * _AC, -1)
+    for channel in range(channels):
+        slots, factor = np.int64(header[2 + 2 * channel]), np.int64(frame[7 + 3 * channel])
+        end = block + (factor >> 4) * (factor & 15)
+        for column, key in enumerate((slots >> 4, _AC | slots & 15)):
+            if numbers[key] < 0:
+                if not (definitions[key] and _fill_table(file[definitions[key] :], tables[filled], with_several)):
+                    return tables[:0], uses
+                numbers[key], filled = filled, filled + 1
+            uses[block:end, column] = numbers[key]
+        block = end
+    return tables, uses
+
+
+@compiled
+def _fill_table(definition: Array, table: Array, with_several: bool) -> bool:
+    """Builds a lookup table, and returns whether the definition is a valid code."""
     for row in range(len(table)):
         for window in range(1 << _WINDOW):
             table[row, window] = _NO_STEP
-    is_ac, code, at = definition[0] != 0, 0, 1 + _MAX_CODE_BITS
+    is_ac, code, at = definition[0] & _AC != 0, 0, 1 + _MAX_CODE_BITS
     for length in range(1, _MAX_CODE_BITS + 1):
         if code + definition[length] >= 1 << length:  # No code may be all ones.
-            return 0
+            return False
         for _ in range(definition[length]):
             zeros, value_bits = int(definition[at]) >> 4, int(definition[at]) & 15
             if not is_ac and definition[at] > _MAX_DC_VALUE_BITS:
-                return 0
+                return False
             step = (zeros + 1) << 8 | length + value_bits
             if is_ac and not value_bits and zeros < 15:
                 step = _NO_STEP if zeros else _ENDS_BLOCK | length
             if length <= _WINDOW:
-                for window in range(code << _WINDOW - length, code + 1 << _WINDOW - length):
-                    table[_ONE, window], table[_LENGTH, window] = step, length
+                first, end = code << _WINDOW - length, code + 1 << _WINDOW - length
+                table[_ONE][first:end] = table[_SEVERAL][first:end] = step
+                table[_LENGTH][first:end] = length
             else:
                 shift = _MAX_CODE_BITS - length
                 for bits in range(max(code << shift, _FIRST_LONG), code + 1 << shift):
                     table[_LONG, bits - _FIRST_LONG] = step
             code, at = code + 1, at + 1
         code <<= 1
-    for window in range(1 << _WINDOW if is_ac else 0):
+    for window in range(1 << _WINDOW if is_ac and with_several else 0):
         total = np.int64(table[_ONE, window])
         while total >> 8 < _COEFFICIENTS and total & 255 < _WINDOW:
             rest = window << (total & 255) & (1 << _WINDOW) - 1
@@ -244,7 +222,7 @@ def _fill_table(definition: Array, table: Array) -> int:
                 break
             total += table[_ONE, rest]
         table[_SEVERAL, window] = total
-    return at
+    return True
 
 
 @compiled

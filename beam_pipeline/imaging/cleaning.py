@@ -67,7 +67,8 @@ def without_flaws(data: bytes) -> bytes | None:
 
 
 def _all_blocks(decoded: Decoded, data: bytes) -> list[Block]:
-    return [*decoded.metadata, *(jpeg.metadata_after_header(data) if decoded.format == "JPEG" else ())]
+    may_have_more = decoded.format == "JPEG" and not decoded.ends_with_pixels
+    return [*decoded.metadata, *(jpeg.metadata_after_header(data) if may_have_more else ())]
 
 
 def _keeping(data: bytes, blocks: Sequence[Block], kept: Sequence[Block]) -> bytes:
@@ -102,6 +103,8 @@ def _mentions_location(content: bytes) -> bool:
 
 def _exif_has_location(content: bytes) -> bool:
     """Cameras without a receiver write a single GPS tag, the version, which does not count."""
+    if not content:
+        return False
     if _XMP_MENTION.search(content):
         return True
     pointers = sum(len(pattern.findall(content)) for pattern in _GPS_POINTERS)

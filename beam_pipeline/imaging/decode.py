@@ -44,6 +44,8 @@ class Decoded:
     alpha: Image.Image | None = None
     # The file's EXIF, XMP and the like. Of a JPEG, only what its header holds.
     metadata: Sequence[Block] = ()
+    # Whether a JPEG is known to have nothing but pixel data after its header.
+    ends_with_pixels: bool = False
 
     @property
     def has_pixels(self) -> bool:
@@ -56,17 +58,17 @@ class Decoded:
         return pillow_of(self.pixels)
 
 
-def decode(data: bytes, limits: Limits, *, check_only: bool = False, known_whole: bool = False) -> Decoded:
+def decode(data: bytes, limits: Limits, *, check_only: bool = False, whole_length: int = 0) -> Decoded:
     """Decodes an image file, and checks that it is complete and within `limits`.
 
-    With `check_only`, an ordinary JPEG is read to its end but yields no pixels. `known_whole` skips that reading, for
-    a file that has passed `are_whole_jpegs`.
+    With `check_only`, an ordinary JPEG is read to its end but yields no pixels. A `whole_length` above 0, from
+    `whole_jpeg_lengths`, skips that reading.
 
     Raises BadImage if the image is at fault, and MemoryError whenever a lack of memory may be the cause.
     """
     if not data:
         raise BadImage("the file is empty")
-    if data.startswith(jpeg.MAGIC) and (decoded := _decode_ordinary_jpeg(data, limits, check_only, known_whole)):
+    if data.startswith(jpeg.MAGIC) and (decoded := _decode_ordinary_jpeg(data, limits, check_only, whole_length)):
         return decoded
     try:
         return _decode_with_pillow(data, limits)
@@ -82,13 +84,13 @@ def decode(data: bytes, limits: Limits, *, check_only: bool = False, known_whole
         raise BadImage(f"it does not decode ({error})") from error
 
 
-def are_whole_jpegs(files: Sequence[bytes]) -> list[bool]:
-    """Which of these files the quick check in `baseline` confirms as complete JPEGs. Pass many, to save GIL waits."""
+def whole_jpeg_lengths(files: Sequence[bytes]) -> list[int]:
+    """The quick check `baseline.whole_lengths`: 0 unless a file is a complete JPEG. Pass many, to save GIL waits."""
     if not any(data.startswith(jpeg.MAGIC) for data in files):
-        return [False] * len(files)
+        return [0] * len(files)
     from beam_pipeline.imaging import baseline  # Here, since Numba is slow to load.
 
-    return baseline.are_whole(files)
+    return baseline.whole_lengths(files)
 
 
 def blocks_of(data: bytes) -> list[Block]:
@@ -115,7 +117,7 @@ def pillow_of(pixels: NDArray[Any]) -> Image.Image:
     return Image.frombytes("RGB", (pixels.shape[1], pixels.shape[0]), pixels.tobytes(), "raw", "RGBX")
 
 
-def _decode_ordinary_jpeg(data: bytes, limits: Limits, check_only: bool, known_whole: bool) -> Decoded | None:
+def _decode_ordinary_jpeg(data: bytes, limits: Limits, check_only: bool, whole_length: int) -> Decoded | None:
     """The fast path, through simplejpeg's strict decoder. Returns None to leave the image to Pillow."""
     try:
         height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
@@ -126,17 +128,27 @@ def _decode_ordinary_jpeg(data: bytes, limits: Limits, check_only: bool, known_w
         exif_orientation = orientation.of_metadata(header.metadata)
         channels = 1 if colours == "Gray" else 3
         if check_only:
-            if not (known_whole or are_whole_jpegs([data])[0]):
+            if not (whole_length or whole_jpeg_lengths([data])[0]):
                 simplejpeg.decode_jpeg(data, "GRAY", min_height=1, min_width=1)
-            return Decoded("JPEG", width, height, channels, orientation=exif_orientation, metadata=header.metadata)
-        pixels = simplejpeg.decode_jpeg(data, "GRAY" if channels == 1 else "RGBX")
+            pixels = None
+        else:
+            unpacked = simplejpeg.decode_jpeg(data, "GRAY" if channels == 1 else "RGBX")
+            pixels = unpacked.view(np.uint8 if channels == 1 else np.uint32).reshape(height, width)
     except (BadImage, ImportError):
         raise
     except Exception as error:  # Not only ValueError: a sampling that simplejpeg has no name for is a KeyError.
         _raise_if_out_of_memory(error)
         return None
-    packed = pixels.view(np.uint8 if channels == 1 else np.uint32).reshape(height, width)
-    return Decoded("JPEG", width, height, channels, packed, orientation=exif_orientation, metadata=header.metadata)
+    return Decoded(
+        "JPEG",
+        width,
+        height,
+        channels,
+        pixels,
+        orientation=exif_orientation,
+        metadata=header.metadata,
+        ends_with_pixels=whole_length == len(data),
+    )
 
 
 def _decode_with_pillow(data: bytes, limits: Limits) -> Decoded:
@@ -186,7 +198,7 @@ def _decode_with_pillow(data: bytes, limits: Limits) -> Decoded:
 def _strict_readers_accept(data: bytes, mode: str) -> bool:
     """Whether readers such as TensorFlow accept this JPEG, which Pillow opens in `mode`.
 
-    Pillow forgives more than TensorFlow, so a strict decoder or `are_whole_jpegs` must accept the file too. A strict
+    Pillow forgives more than TensorFlow, so a strict decoder or the quick check must accept the file too. A strict
     decoder reports only its first error, so it gets a copy without the harmless flaws that would hide a later one.
 
     Raises BadImage if pixel data is missing.
@@ -202,7 +214,7 @@ def _strict_readers_accept(data: bytes, mode: str) -> bool:
         if _ENDS_EARLY.search(str(error)):
             raise BadImage("its pixel data ends early") from error
         if not _STRAY_BYTES.search(str(error)):
-            return are_whole_jpegs([cleaned])[0]  # It knows samplings that simplejpeg does not, such as 4:1:0.
+            return whole_jpeg_lengths([cleaned])[0] > 0  # It knows samplings that simplejpeg does not, such as 4:1:0.
     return reaches_end and not jpeg.read_header(data).is_lossless
 
 

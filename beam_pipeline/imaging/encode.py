@@ -1,8 +1,7 @@
 """Choosing the image bytes that a record holds: the original file, or a new encoding."""
 
 import io
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, JpegImagePlugin
@@ -18,9 +17,8 @@ _PROFILE_PREFIX = b"ICC_PROFILE\0"
 _MIN_FULL_COLOUR_QUALITY = 95
 
 
-@dataclass(frozen=True)
-class Encoded:
-    """An image file's bytes, with the facts that a record states about them."""
+class Encoded(NamedTuple):
+    """An image file's bytes, with the facts that a record states about them. A tuple is quick to make."""
 
     data: bytes
     format: str

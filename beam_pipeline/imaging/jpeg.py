@@ -9,9 +9,9 @@ from beam_pipeline.imaging.metadata import EXIF_PREFIX, Block, Kind
 MAGIC = b"\xff\xd8\xff"
 END = b"\xff\xd9"
 START_OF_SCAN = 0xDA
-METADATA_MARKERS = {*range(0xE0, 0xF0), 0xFE}  # Application segments, such as EXIF, and comments.
+_METADATA_MARKERS = {*range(0xE0, 0xF0), 0xFE}  # Application segments, such as EXIF, and comments.
 # The end of the header of a scan that holds coefficients 0 to 63 at full precision.
-ALL_COEFFICIENTS = bytes((0, 63, 0))
+_ALL_COEFFICIENTS = bytes((0, 63, 0))
 
 _SEGMENT = re.compile(rb"\xff[^\x00\xff\x01\xd0-\xd8]")
 _MARKER = re.compile(rb"\xff[^\x00\xff]")
@@ -23,7 +23,7 @@ _COLOUR_SPACE = re.compile(rb"\xff\xe0..JFIF...|\xff\xee..Adobe..", re.DOTALL)
 _MAX_SEGMENT_BYTES = 0xFFFF
 _SEQUENTIAL_FRAMES, _LOSSLESS_FRAMES = {0xC0, 0xC1, 0xC9}, {0xC3, 0xCB}
 # What may stand between scans: the next one, metadata, Huffman, arithmetic and quantisation tables, a restart interval.
-_BETWEEN_SCANS = {START_OF_SCAN, *METADATA_MARKERS, 0xC4, 0xCC, 0xDB, 0xDD}
+_BETWEEN_SCANS = {START_OF_SCAN, *_METADATA_MARKERS, 0xC4, 0xCC, 0xDB, 0xDD}
 
 
 class Header(NamedTuple):
@@ -41,7 +41,7 @@ def read_header(data: bytes) -> Header:
     for marker, start, end in _header_segments(data):
         if marker in _LOSSLESS_FRAMES:
             is_lossless = True
-        elif marker in METADATA_MARKERS and not _COLOUR_SPACE.match(data, start, end):
+        elif marker in _METADATA_MARKERS and not _COLOUR_SPACE.match(data, start, end):
             blocks.append(Block(*_kind_and_content(marker, data[start + 4 : end]), start, max(end, start + 4)))
     return Header(is_lossless, blocks)
 
@@ -50,7 +50,7 @@ def metadata_after_header(data: bytes) -> list[Block]:
     """The rare metadata among and after the scans, and whatever is appended. Finding it takes a pass over the file."""
     blocks = []
     for marker, start, end in _segments_after_header(data):
-        if marker in METADATA_MARKERS:
+        if marker in _METADATA_MARKERS:
             blocks.append(Block("other", data[start + 4 : end], start, max(end, start + 4)))
         elif marker == END[1] and end < len(data):
             blocks.append(Block("appended", data[end:], end, len(data)))
@@ -79,9 +79,9 @@ def without_harmless_flaws(data: bytes) -> bytes:
         sequential |= marker in _SEQUENTIAL_FRAMES
         if marker == START_OF_SCAN:
             # Some phones write zeros for these three bytes, which only a progressive scan needs.
-            header = data[start : end - 3] + ALL_COEFFICIENTS if sequential else data[start:end]
+            header = data[start : end - 3] + _ALL_COEFFICIENTS if sequential else data[start:end]
             return b"".join([*kept, header, data[end:]])
-        if marker not in METADATA_MARKERS:
+        if marker not in _METADATA_MARKERS:
             kept.append(data[start:end])
     return data
 
@@ -103,20 +103,18 @@ def _header_segments(data: bytes) -> Iterator[tuple[int, int, int]]:
     """The marker, start and end of each segment, up to and including the header of the first scan."""
     end = 2
     while found := _SEGMENT.search(data, end):
-        marker, end = found[0][1], _end_of_segment(data, found.end())
-        yield marker, found.start(), end
+        start, length_at = found.span()
+        marker, end = data[start + 1], length_at + int.from_bytes(data[length_at : length_at + 2])
+        yield marker, start, end
         if marker == START_OF_SCAN:
             return
-
-
-def _end_of_segment(data: bytes, length_at: int) -> int:
-    return length_at + int.from_bytes(data[length_at : length_at + 2])
 
 
 def _segments_after_header(data: bytes) -> Iterator[tuple[int, int, int]]:
     """The marker, start and end of each segment and each lone marker from the first scan on, up to the end marker."""
     end, marker = max((end for _, _, end in _header_segments(data)), default=len(data)), 0
     while marker != END[1] and (found := _MARKER.search(data, end)):
-        marker = found[0][1]
-        end = _end_of_segment(data, found.end()) if marker in _BETWEEN_SCANS else found.end()
+        marker, end = found[0][1], found.end()
+        if marker in _BETWEEN_SCANS:
+            end += int.from_bytes(data[end : end + 2])
         yield marker, found.start(), end

@@ -46,8 +46,14 @@ def of_metadata(blocks: Sequence[Block]) -> int:
 
     Parsing with Pillow is slow, so it is done only if a quick search finds an orientation other than upright.
     """
+    for block in blocks:
+        if block.kind in ("exif", "xmp"):
+            break
+    else:
+        return UPRIGHT
     exif, xmp = exif_of(blocks), b"".join(block.content for block in blocks if block.kind == "xmp")
-    if not (text := exif + xmp) or not any(mention.search(text) for mention in _MENTIONS):
+    text = exif + xmp
+    if not any(mention.search(text) for mention in _MENTIONS):
         return UPRIGHT
     stand_in = Image.new("L", (1, 1))
     stand_in.info = {"exif": exif, "xmp": xmp}

@@ -91,8 +91,8 @@ class Batch:
 
 
 Write: TypeAlias = Callable[[Buffer], object]
-# Writes a batch, and may return notes: numbers that are kept for its `trailer`. The format that `fills_index` returns
-# the length of each example's record, and one with `LooseFiles` that of each file.
+# Writes a batch, and may return notes: numbers below 2³² that are kept for its `trailer`. The format that
+# `fills_index` returns the length of each example's record, and one with `LooseFiles` that of each file.
 BatchWriter: TypeAlias = Callable[[Batch], Sequence[int] | None]
 WritePart: TypeAlias = Callable[[Settings, Schema, Write], AbstractContextManager[BatchWriter]]
 

@@ -28,8 +28,7 @@ class TooLong(BadFrame):
 
 def write(payload: bytes, sink: Callable[[Buffer], object]) -> int:
     """Writes one record to `sink`, and returns its length with the frame."""
-    length = struct.pack("<Q", len(payload))
-    sink(length + _masked_crc(length))
+    sink(_header(len(payload)))
     sink(payload)
     sink(_masked_crc(payload))
     return len(payload) + FRAME_BYTES
@@ -43,10 +42,9 @@ def starts_with_header(data: Buffer) -> bool:
 def payload_of(record: Buffer) -> memoryview:
     """The payload of exactly one record. Raises `BadFrame` or `BadPayload`."""
     view = memoryview(record)
-    if len(view) < FRAME_BYTES or not starts_with_header(view):
-        raise BadFrame("its length is damaged")
-    if struct.unpack("<Q", view[:8])[0] != len(view) - FRAME_BYTES:
-        raise BadFrame("its length is not the one in the index")
+    if len(view) < FRAME_BYTES or bytes(view[:HEADER_BYTES]) != _header(len(view) - FRAME_BYTES):
+        is_intact = len(view) >= FRAME_BYTES and starts_with_header(view)
+        raise BadFrame("its length is not the one in the index" if is_intact else "its length is damaged")
     payload = view[HEADER_BYTES:-_TRAILER_BYTES]
     _check(payload, view[-_TRAILER_BYTES:])
     return payload
@@ -69,6 +67,11 @@ def read(cursor: Cursor, max_bytes: int) -> bytes | None:
         raise BadFrame("the file ends inside it")
     _check(payload, checksum)
     return payload
+
+
+def _header(payload_bytes: int) -> bytes:
+    length = payload_bytes.to_bytes(8, "little")
+    return length + _masked_crc(length)
 
 
 def _check(payload: Buffer, checksum: Buffer) -> None:

@@ -36,22 +36,22 @@ class Values(NamedTuple):
 def serialise(features: Mapping[str, bytes | str | int | Values]) -> bytes:
     """An Example with these features. An image among them is copied once."""
     pieces: list[bytes] = []
-    for key, value in sorted(features.items()):
-        if isinstance(value, Values):
-            pieces.append(_entry(key, value))
-        elif isinstance(value, int):
-            pieces.append(_entry_of_int(key, value))
+    for key in sorted(features):
+        value = features[key]
+        if isinstance(value, str):
+            value = value.encode()
+        if isinstance(value, bytes):
+            pieces += _start_of_bytes_entry(key, len(value)), value
         else:
-            data = value.encode() if isinstance(value, str) else value
-            pieces += _start_of_bytes_entry(key, len(data)), data
+            pieces.append(_entry_of_int(key, value) if isinstance(value, int) else _entry(key, value))
     return b"".join([_enclosed(b"", sum(map(len, pieces)), field=1), *pieces])
 
 
 def parse(payload: Buffer, *keys: str) -> tuple[Any, ...]:
     """The values of the given features, as bytes or int. Raises ValueError where one is missing."""
     try:
-        features = {entry.key: entry.feature for entry in _example_class().FromString(payload).features.entry}
-        return tuple((features[key].bytes_list.value or features[key].int64_list.value)[0] for key in keys)
+        features = _message_class("ExampleAsMap").FromString(payload).features.feature
+        return tuple([(x.bytes_list.value or x.int64_list.value)[0] for x in map(features.__getitem__, keys)])
     except (message.DecodeError, LookupError):
         raise ValueError(f"it is not an Example with {' and '.join(keys)}") from None
 
@@ -68,7 +68,7 @@ def parse_all(payload: Buffer, on_size: Callable[[int], None] = lambda size: Non
             for size in _sizes_of_fields(memoryview(payload), depth=0, holds_integers=False):
                 on_size(size)
     try:
-        entries = _example_class().FromString(payload).features.entry
+        entries = _message_class("Example").FromString(payload).features.entry
     except message.DecodeError:
         raise ValueError("it is not a tf.train.Example") from None
     on_size(len(payload) + len(entries) * VALUE_BYTES)
@@ -115,7 +115,7 @@ def _varint(data: memoryview, at: int) -> tuple[int, int]:
 
 def _entry(key: str, values: Values) -> bytes:
     """One entry of the feature map. Entries end to end are the map."""
-    features = _example_class()().features
+    features = _message_class("Example")().features
     stored = getattr(features.entry.add(key=key).feature, _LISTS[values.type])
     stored.SetInParent()
     stored.value.extend([item.encode() for item in values.items] if values.type == "text" else values.items)
@@ -149,7 +149,7 @@ def _enclosed(start: bytes, remaining: int, *, field: int) -> bytes:
 
 
 @cache
-def _example_class() -> Any:
+def _message_class(wanted: str) -> Any:
     field = descriptor_pb2.FieldDescriptorProto
     one, many = field.LABEL_OPTIONAL, field.LABEL_REPEATED
     schema: dict[str, list[tuple[str, int, int, Any]]] = {
@@ -164,6 +164,9 @@ def _example_class() -> Any:
         "Entry": [("key", 1, one, field.TYPE_STRING), ("feature", 2, one, "Feature")],
         "Features": [("entry", 1, many, "Entry")],
         "Example": [("features", 1, one, "Features")],
+        # The same as TensorFlow declares it, in which a few features are found without a loop over all.
+        "FeaturesAsMap": [("feature", 1, many, "FeaturesAsMap.FeatureEntry")],
+        "ExampleAsMap": [("features", 1, one, "FeaturesAsMap")],
     }
     file = descriptor_pb2.FileDescriptorProto(name="example.proto", syntax="proto3")
     for message_name, members in schema.items():
@@ -171,6 +174,10 @@ def _example_class() -> Any:
         for name, number, label, kind in members:
             of = {"type": field.TYPE_MESSAGE, "type_name": kind} if isinstance(kind, str) else {"type": kind}
             declared.field.add(name=name, number=number, label=label, **of)
+    by_name = {declared.name: declared for declared in file.message_type}
+    by_name["FeaturesAsMap"].nested_type.add(
+        name="FeatureEntry", field=by_name["Entry"].field, options={"map_entry": True}
+    )
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Example"))
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(wanted))

@@ -38,7 +38,7 @@ def jpeg(size=(37, 43), mode="RGB", **options):
 
 
 def is_whole(data):
-    return baseline.are_whole([data])[0]
+    return baseline.whole_lengths([data])[0] > 0
 
 
 def verdict(data, check_only):
@@ -60,7 +60,7 @@ def mutant(data, draw):
 @pytest.mark.parametrize("size", [(1, 1), (8, 16), (17, 9), (37, 43), (300, 200)])
 def test_ordinary_files_are_vouched_for(kind, size):
     data = jpeg(size, **KINDS[kind])
-    assert is_whole(data) and is_whole(data + b"trailer")
+    assert baseline.whole_lengths([data, data + b"trailer", data + data]) == [len(data)] * 3
 
 
 def test_real_images_are_vouched_for(real_data):
@@ -104,7 +104,7 @@ def test_in_a_batch_of_any_bytes_each_file_gets_the_verdict_that_it_gets_alone()
     for _ in range(MUTANTS // 10):
         batch = [mutant(data, draw) for data in draw.choices(sound, k=10)] + draw.choices(sound + others, k=6)
         draw.shuffle(batch)
-        verdicts = baseline.are_whole(batch)
+        verdicts = [length > 0 for length in baseline.whole_lengths(batch)]
         assert verdicts == list(map(is_whole, batch))
         assert all(is_whole for data, is_whole in zip(batch, verdicts, strict=True) if data in sound)
         assert not any(is_whole for data, is_whole in zip(batch, verdicts, strict=True) if data in others)

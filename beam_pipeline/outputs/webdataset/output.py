@@ -24,6 +24,11 @@ _KIND = "webdataset"
 _EXTENSIONS = {"JPEG": "jpg", "PNG": "png"}
 # Three headers, the label, the JSON, and on average half a block of padding after the image.
 _SAMPLE_OVERHEAD_BYTES = 11 * tarfile.BLOCKSIZE // 2
+# A header with an empty name and size. `tarfile` takes ten times as long to write or read one as filling this in.
+_BLANK = tarfile.TarInfo("").tobuf(tarfile.USTAR_FORMAT)
+_SIZE, _CHECKSUM = slice(124, 135), slice(148, 154)
+_BEFORE_SIZE, _BEFORE_CHECKSUM = _BLANK[tarfile.LENGTH_NAME : _SIZE.start], _BLANK[_SIZE.stop : _CHECKSUM.start]
+_BLANK_SUM = int(_BLANK[_CHECKSUM], 8) - sum(_BLANK[_SIZE])
 # webdataset opens a path only up to the first of these.
 _ENDS_A_PATH = re.compile(r"[#?\t\r\n]")
 # In one string of URLs, webdataset splits or expands these. It leaves the URLs of a list as they are.
@@ -49,9 +54,19 @@ def _sample(schema: Schema, example: Example) -> Iterator[bytes]:
         "json": json.dumps({"name": example.name, **values, **boxes}).encode(),
     }
     for extension, data in files.items():
-        header = tarfile.TarInfo(f"{example.number:09d}.{extension}")
-        header.size = len(data)
-        yield from (header.tobuf(tarfile.USTAR_FORMAT), data, bytes(-len(data) % tarfile.BLOCKSIZE))
+        name = f"{example.number:09d}.{extension}".encode()
+        yield from (_header(name, len(data)), data, bytes(-len(data) % tarfile.BLOCKSIZE))
+
+
+def _header(name: bytes, size: int) -> bytes:
+    """A member's header, as `tarfile` writes it in the USTAR format."""
+    digits = b"%011o" % size
+    checksum = b"%06o" % (_BLANK_SUM + sum(name) + sum(digits))
+    padded_name = name.ljust(tarfile.LENGTH_NAME, b"\0")
+    header = b"".join((padded_name, _BEFORE_SIZE, digits, _BEFORE_CHECKSUM, checksum, _BLANK[_CHECKSUM.stop :]))
+    if len(header) != tarfile.BLOCKSIZE or size < 0:
+        raise ValueError("a tar's header has no room for this name or size")
+    return header
 
 
 def _list_examples(reader: BlockReader) -> Iterator[StoredExample]:
@@ -60,26 +75,27 @@ def _list_examples(reader: BlockReader) -> Iterator[StoredExample]:
         try:
             files: dict[str, bytes] = {}
             while "json" not in files:
-                files.update([_next_file(cursor)])
+                files.update([_next_file(cursor, reader.with_images)])
             values = json.loads(files["json"])
             columns = {
                 x.name: np.load(io.BytesIO(files[f"{x.name}.npy"])) if x.is_array else values[x.name]
                 for x in reader.columns
             }
             yield StoredExample(values["name"], int(files["cls"]), files.get("jpg") or files.get("png", b""), columns)
-        except (tarfile.HeaderError, ValueError, KeyError, TypeError) as error:
+        except (ValueError, KeyError, TypeError) as error:
             raise ValueError("a sample is not an image with its label and name") from error
 
 
-def _next_file(cursor: Cursor) -> tuple[str, bytes]:
-    """The next member's name after its key, and its content."""
-    header = tarfile.TarInfo.frombuf(cursor.read(tarfile.BLOCKSIZE), "ascii", "strict")
-    size = header.size
-    if size < 0:
-        raise ValueError("its size is negative")
-    data = cursor.read(size)
-    cursor.skip(-size % tarfile.BLOCKSIZE)
-    return header.name.partition(".")[2], data
+def _next_file(cursor: Cursor, with_images: bool) -> tuple[str, bytes]:
+    """The next member's name after its key, and its content. That of an image is empty unless `with_images`."""
+    header = cursor.read(tarfile.BLOCKSIZE)
+    name, size = header[: tarfile.LENGTH_NAME].rstrip(b"\0"), int(header[_SIZE], 8)
+    if header != _header(name, size):
+        raise ValueError("its header is damaged")
+    extension = name.decode("ascii").partition(".")[2]
+    data = cursor.read(size) if with_images or extension not in _EXTENSIONS.values() else b""
+    cursor.skip(size - len(data) + -size % tarfile.BLOCKSIZE)
+    return extension, data
 
 
 def _info(manifests: Sequence[Manifest]) -> str:
