@@ -25,8 +25,8 @@ class JobPool(Generic[R]):
 
     def __init__(self, count: int, cores: int = 1) -> None:
         self._free_threads = threading.Semaphore(count)
-        cpu_lock = threading.Semaphore(cores)
-        self._pool = ThreadPoolExecutor(count, initializer=lambda: setattr(_this_thread, "cpu_lock", cpu_lock))
+        locks = {"cpu_lock": threading.Semaphore(cores), "python_lock": threading.Lock()}
+        self._pool = ThreadPoolExecutor(count, initializer=lambda: vars(_this_thread).update(locks))
         self._jobs: list[Future[R]] = []
 
     def start(self, job: Callable[[], R]) -> list[R]:
@@ -47,6 +47,14 @@ class JobPool(Generic[R]):
 def cpu_turn() -> AbstractContextManager[object]:
     """The lock to hold while computing, so that the threads of a `JobPool` share its cores. Elsewhere it is a no-op."""
     return getattr(_this_thread, "cpu_lock", None) or nullcontext()
+
+
+def python_turn() -> AbstractContextManager[object]:
+    """Like `cpu_turn`, for work that holds the GIL but for many very short calls. Take it before `cpu_turn`.
+
+    Two threads would hand each other the GIL at each of those calls, which takes longer than the call.
+    """
+    return getattr(_this_thread, "python_lock", None) or nullcontext()
 
 
 def ordered_map(

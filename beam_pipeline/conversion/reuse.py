@@ -26,7 +26,7 @@ from beam_pipeline.dataset.manifest import File
 from beam_pipeline.dataset.splits import Split
 from beam_pipeline.dataset.workspace import Workspace
 from beam_pipeline.errors import DataError, NotFound, ShortFile, StorageError
-from beam_pipeline.sources.fetch import fetch
+from beam_pipeline.sources.fetch import fetch, turn_for
 from beam_pipeline.storage import Span, urls
 
 _COMPARED_BYTES = 8 << 20
@@ -64,10 +64,11 @@ def borrow(
     if published is None:
         return None
     members, hashes = read_members(task)[0], []
-    for number, data in enumerate(fetch(members)):
-        if number % _IMAGES_PER_STOP_CHECK == 0:
-            between_images()
-        hashes.append(receipts.hash_of(data))
+    with turn_for(members):
+        for number, data in enumerate(fetch(members)):
+            if number % _IMAGES_PER_STOP_CHECK == 0:
+                between_images()
+            hashes.append(receipts.hash_of(data))
     if receipts.content_key(hashes) != published.hashes.content_key:
         return None
     receipts.store_hashes(conversion, task, members, hashes, published.rejects)

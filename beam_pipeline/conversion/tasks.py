@@ -25,7 +25,7 @@ from beam_pipeline.errors import BadImage, DataError, RunnerError, UnsupportedIm
 from beam_pipeline.imaging.boxes import Box, StatedBoxes, normalised, turned
 from beam_pipeline.imaging.orientation import swaps_sides
 from beam_pipeline.outputs.format import Batch, Example
-from beam_pipeline.sources.fetch import fetch
+from beam_pipeline.sources.fetch import fetch, turn_for
 from beam_pipeline.sources.members import Member
 from beam_pipeline.user_code.devices import own_device
 
@@ -72,6 +72,8 @@ def convert(
     hashes: list[str] = []
     with ExitStack() as files:
         writers = {format.name: PartWriter(conversion, task, format, files, attempt) for format in conversion.formats}
+        if not needs.pixels:  # Taken last, so that it is free again while the parts are flushed.
+            files.enter_context(turn_for(members))
         numbers = range(task.first, task.first + task.count)
         for fetched in batched(zip(numbers, members, labels, fetch(members), strict=True), len(tensors)):
             between_batches()

@@ -13,7 +13,8 @@ _METADATA_MARKERS = {*range(0xE0, 0xF0), 0xFE}  # Application segments, such as 
 # The end of the header of a scan that holds coefficients 0 to 63 at full precision.
 _ALL_COEFFICIENTS = bytes((0, 63, 0))
 
-_SEGMENT = re.compile(rb"\xff[^\x00\xff\x01\xd0-\xd8]")
+_NO_SEGMENT = {0x00, 0x01, *range(0xD0, 0xD9), 0xFF}  # After 0xFF, these are not followed by a length.
+_SEGMENT = re.compile(rb"\xff[^%b]" % bytes(sorted(_NO_SEGMENT)))
 _MARKER = re.compile(rb"\xff[^\x00\xff]")
 _RESTARTS = range(0xD0, 0xD8)
 _EXIF_OR_XMP, _PICTURE_INDEX = 0xE1, 0xE2
@@ -99,15 +100,20 @@ def markers_reach_end(data: bytes) -> bool:
     return False
 
 
-def _header_segments(data: bytes) -> Iterator[tuple[int, int, int]]:
+def _header_segments(data: bytes) -> list[tuple[int, int, int]]:
     """The marker, start and end of each segment, up to and including the header of the first scan."""
-    end = 2
-    while found := _SEGMENT.search(data, end):
-        start, length_at = found.span()
-        marker, end = data[start + 1], length_at + int.from_bytes(data[length_at : length_at + 2])
-        yield marker, start, end
-        if marker == START_OF_SCAN:
-            return
+    segments, marker, end, last_start = [], 0, 2, len(data) - 4
+    while marker != START_OF_SCAN:
+        # A segment nearly always starts where the last has ended, and a search takes three times as long.
+        if end <= last_start and data[end] == 0xFF and (marker := data[end + 1]) not in _NO_SEGMENT:
+            start, end = end, end + 2 + (data[end + 2] << 8 | data[end + 3])
+        elif found := _SEGMENT.search(data, end):
+            start, length_at = found.span()
+            marker, end = data[start + 1], length_at + int.from_bytes(data[length_at : length_at + 2])
+        else:
+            break
+        segments.append((marker, start, end))
+    return segments
 
 
 def _segments_after_header(data: bytes) -> Iterator[tuple[int, int, int]]:

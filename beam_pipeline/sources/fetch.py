@@ -1,11 +1,12 @@
 """Reading members by range, many at once, and checking them against what the listing saw."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import chain, groupby, repeat
 
 from beam_pipeline import storage
 from beam_pipeline.base.checksums import crc32c
-from beam_pipeline.base.concurrency import REQUESTS_IN_FLIGHT, batched, ordered_map
+from beam_pipeline.base.concurrency import REQUESTS_IN_FLIGHT, batched, ordered_map, python_turn
 from beam_pipeline.errors import BadImage, DataError, StaleListing
 from beam_pipeline.sources import extents
 from beam_pipeline.sources.containers import registry
@@ -16,8 +17,9 @@ from beam_pipeline.storage import urls
 _MAX_GAP_BYTES = 4 << 10
 _MAX_REQUEST_BYTES = 2 << 20
 _MAX_BYTES_IN_FLIGHT = 128 << 20
-_MAX_BYTES_PER_BATCH = 16 << 20
-_MAX_RANGES_PER_BATCH = 16
+_MAX_BYTES_PER_BATCH = 4 << 20
+_MAX_RANGES_PER_BATCH = 64
+_MAX_TINY_BYTES = 4 << 10
 
 
 def fetch(members: Sequence[Member]) -> Iterator[bytes | BadImage]:
@@ -36,6 +38,12 @@ def fetch(members: Sequence[Member]) -> Iterator[bytes | BadImage]:
         for member in run:
             start = member.offset - run[0].offset
             yield _content(member, stored if len(run) == 1 else stored[start : start + member.size])
+
+
+def turn_for(members: Sequence[Member]) -> AbstractContextManager[object]:
+    """The lock to hold while fetching and checking these members: `python_turn` if they are tiny and on a disk."""
+    are_tiny = sum(member.length for member in members) <= _MAX_TINY_BYTES * len(members)
+    return python_turn() if are_tiny and all(map(urls.is_local, {x.url for x in members})) else nullcontext()
 
 
 def fetch_one(member: Member) -> bytes:
