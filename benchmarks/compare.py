@@ -22,6 +22,7 @@ from benchmarks.harness import (
     ours,
     print_table,
     real_images,
+    release,
     work_folder,
     write_input,
 )
@@ -35,10 +36,10 @@ MOST_IMAGES_ON_GCS = 5000
 USUAL = (
     *("both", "serial", "gzip", "binary", "pillow", "opencv", "tf", "shards", "beam", "decode", "write"),
     *("unpack", "loose-shards", "litdata", "walk", "loose-webdataset", "shard-writer", "loose-parquet", "datasets"),
-    *("loose-tfds", "tfds-builder", "hundred", "import"),
+    *("loose-tfds", "tfds-builder", "hundred", "import", "release", "shard-writer-decoding"),
 )
 # Our builds whose timelines are printed.
-WITH_TIMELINE = ("both", "gzip", "binary", "loose-shards", "hundred")
+WITH_TIMELINE = ("both", "release", "gzip", "binary", "loose-shards", "loose-webdataset", "hundred")
 # The Python that has PyTorch and the converters that are used with it. The Makefile installs them.
 WITH_PYTORCH = ("env", "PYTHONPATH=.tools/litdata", ".tools/torch/bin/python")
 
@@ -73,6 +74,14 @@ def entrants(folder: Path, count: int) -> dict[str, Entrant]:
     def build(name: str, *flags: str, cores: int = CORES) -> Callable[[Path], Measurement]:
         return lambda output: measure(ours(source(name), output, *flags), source(name), cores)
 
+    def with_release(output: Path) -> Measurement:
+        def command(name: str, into: Path) -> list[str]:
+            return release(folder, "build", f"--input={source(name)}", f"--output={into}")
+
+        if not (warm_up := folder / "warm-up-release").exists():  # Compiles its modules and kernels.
+            measure(command("hundred.tar", warm_up))
+        return measure(command("val.tar", output), source("val.tar"))
+
     def on_dask(name: str, *flags: str) -> Callable[[Path], Measurement]:
         return lambda output: measure_on_dask(ours(source(name), output, *flags), source(name))
 
@@ -84,6 +93,7 @@ def entrants(folder: Path, count: int) -> dict[str, Entrant]:
     build_shards = partial(build, "val.tar", "--write=tfrecord")
     found = {
         "both": Entrant("imagenet-beam", both, build("val.tar")),
+        "release": Entrant("imagenet-beam, the last release", both, with_release),
         "serial": Entrant("Serial Pillow script", "binary, MD5; no fsync", peer("serial")),
         "gzip": Entrant("imagenet-beam from tar.gz", both, build("val.tar.gz")),
         "one": Entrant("imagenet-beam on one core", both, build("val.tar", cores=1)),
@@ -106,6 +116,9 @@ def entrants(folder: Path, count: int) -> dict[str, Entrant]:
         "litdata": Entrant("litdata's optimize", "its chunks", converter("litdata")),
         "loose-webdataset": from_loose("webdataset"),
         "shard-writer": Entrant("webdataset's ShardWriter", "webdataset", converter("webdataset")),
+        "shard-writer-decoding": Entrant(
+            "ShardWriter, with a Pillow decode of each file", "webdataset", converter("webdataset-decoding")
+        ),
         "loose-parquet": from_loose("parquet"),
         "datasets": Entrant("datasets' to_parquet", "parquet", converter("datasets")),
         "loose-tfds": from_loose("tfds"),
@@ -161,6 +174,7 @@ def ratios(found: dict[str, Measurement]) -> Iterator[tuple[str, str]]:
         seconds["floor"] = max(seconds["decode"], seconds["write"])
     for title, over, under in (
         ("Both outputs, times as fast as the serial script", "serial", "both"),
+        ("Both outputs, times as fast as the last release", "release", "both"),
         ("Both outputs, over the larger floor", "both", "floor"),
         ("Binary, times as fast as the Pillow pool", "pillow", "binary"),
         ("Binary, times as fast as the OpenCV pool", "opencv", "binary"),
@@ -168,9 +182,10 @@ def ratios(found: dict[str, Measurement]) -> Iterator[tuple[str, str]]:
         ("Shards, times as fast as plain Beam", "beam", "shards"),
         ("Shards from loose files, times as fast as litdata", "litdata", "loose-shards"),
         ("WebDataset from loose files, times as fast as ShardWriter", "shard-writer", "loose-webdataset"),
+        ("The same, against ShardWriter with a Pillow decode", "shard-writer-decoding", "loose-webdataset"),
         ("Parquet from loose files, times as fast as datasets", "datasets", "loose-parquet"),
         ("TFDS from loose files, times as fast as its builder", "tfds-builder", "loose-tfds"),
-        ("Time for 100 images over that of importing Beam", "hundred", "import"),
+        ("Time for 100 images over that of importing Beam", "hundred", "import", "release", "shard-writer-decoding"),
         ("Time from tar.gz over time from tar", "gzip", "both"),
         (f"Both outputs on {CORES} cores, times as fast as on one", "one", "both"),
         (f"Shards on {CORES} cores, times as fast as on one", "shards-one", "shards"),

@@ -1,12 +1,15 @@
 """Other libraries' converters, set up for speed. Run as: converters.py NAME CLASS_FOLDERS FOLDER.
 
-Each stores the files' bytes as they are, and checks neither them nor its output. The output is then flushed to disk.
+Each stores the files' bytes as they are. None checks its output, and only "webdataset-decoding" checks the files. The
+output is then flushed to disk.
 """
 
+import io
 import multiprocessing
 import os
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -46,21 +49,30 @@ def with_litdata(source: str, folder: str) -> None:
     litdata.optimize(_litdata_sample, classes_and_examples(source)[1], folder, **options)
 
 
-def _write_tars(examples: list[tuple[str, int]], first: int, folder: str) -> None:
+def _write_tars(examples: list[tuple[str, int]], first: int, folder: str, decodes: bool) -> None:
     import webdataset
 
     with webdataset.ShardWriter(f"{folder}/{first}-%06d.tar", maxcount=IMAGES_PER_FILE) as writer:
         for number in range(first, len(examples), CORES):
             path, label = examples[number]
-            writer.write({"__key__": f"{number:08d}", "jpg": Path(path).read_bytes(), "cls": label})
+            data = Path(path).read_bytes()
+            if decodes:
+                _decode(data)
+            writer.write({"__key__": f"{number:08d}", "jpg": data, "cls": label})
 
 
-def with_webdataset(source: str, folder: str) -> None:
+def _decode(data: bytes) -> None:
+    from PIL import Image
+
+    Image.open(io.BytesIO(data)).load()
+
+
+def with_webdataset(source: str, folder: str, *, decodes: bool = False) -> None:
     import webdataset  # noqa: F401  # Once, before the fork.
 
     examples = classes_and_examples(source)[1]
     with multiprocessing.get_context("fork").Pool(CORES) as workers:
-        workers.starmap(_write_tars, [(examples, first, folder) for first in range(CORES)], chunksize=1)
+        workers.starmap(_write_tars, [(examples, first, folder, decodes) for first in range(CORES)], chunksize=1)
 
 
 def _write_parquet_file(classes: list[str], examples: list[tuple[str, int]], path: str) -> None:
@@ -112,6 +124,7 @@ def with_tfds(source: str, folder: str) -> None:
 PROGRAMS: dict[str, Callable[[str, str], None]] = {
     "litdata": with_litdata,
     "webdataset": with_webdataset,
+    "webdataset-decoding": partial(with_webdataset, decodes=True),
     "datasets": with_datasets,
     "tfds": with_tfds,
 }

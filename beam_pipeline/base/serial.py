@@ -8,11 +8,15 @@ import hashlib
 import json
 from array import array
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from beam_pipeline.base.checksums import crc32c
 
 T = TypeVar("T")
+if TYPE_CHECKING:
+    Packed = array[int]
+else:  # Python 3.11 cannot subscript it.
+    Packed = array
 
 
 def to_plain(value: Any) -> Any:
@@ -41,7 +45,7 @@ def from_plain(kind: Any, value: Any) -> Any:
     return msgspec.convert(value, kind, dec_hook=lambda _, numbers: packed(msgspec.convert(numbers, list[int])))
 
 
-def packed(numbers: Iterable[int]) -> array:
+def packed(numbers: Iterable[int]) -> Packed:
     """Numbers from 0 to 2³² - 1 in four bytes each, for a field with one for each image. In JSON they are a list."""
     try:
         return array("I", numbers)

@@ -188,6 +188,7 @@ def _index_rows(conversion: Conversion, placed: Sequence[PlacedTask]) -> Iterato
     indexed = next((format for format in conversion.formats if format.fills_index), None)
     shard_sizes: Counter[str] = Counter()
     for item, examples in zip(placed, written_examples(placed), strict=True):
+        lengths: Sequence[int]
         shard, lengths = "", (0,) * len(examples)
         if indexed:
             shard = indexed.path(conversion.settings, item.task.shard, conversion.plan.shards)

@@ -164,7 +164,8 @@ def _cleaned(
     The file is None if it must be re-encoded after all.
     """
     without_gps = cleaning.without_location(decoded, file.data) if loses_location else file.data
-    cleaned = cleaning.without_flaws(without_gps) if is_for_pillow else without_gps
+    may_have_flaws = bool(decoded.metadata) or not decoded.ends_with_pixels
+    cleaned = cleaning.without_flaws(without_gps) if is_for_pillow and may_have_flaws else without_gps
     if cleaned == file.data:
         return file, False
     # Once broken EXIF is gone, an orientation in XMP counts, and readers would turn what the tensors do not.

@@ -1,6 +1,5 @@
 """Writes one task's part of one output format, and computes the checksums of its blocks on the way."""
 
-from array import array
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from typing import NamedTuple
 
 from beam_pipeline import storage
 from beam_pipeline.base.checksums import of_appended
-from beam_pipeline.base.serial import packed
+from beam_pipeline.base.serial import Packed, packed
 from beam_pipeline.conversion import work_files
 from beam_pipeline.conversion.plan import Task
 from beam_pipeline.conversion.work_files import Conversion
@@ -28,8 +27,8 @@ class Part:
     size: int
     # Their offsets and positions count from the start of the part.
     blocks: tuple[Block, ...]
-    # What the format's `BatchWriter` returned. They are `packed`, since some stages hold those of all tasks.
-    notes: array
+    # What the format's `BatchWriter` returned. Some stages hold those of all tasks.
+    notes: Packed
     # For a borrowed or published part: the path, within its version, of the file that holds it instead.
     path: str = ""
     # With a user's step, until it is published: what tells this run of the task from any other.

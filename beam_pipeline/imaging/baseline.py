@@ -131,9 +131,9 @@ def _unit_of(frame: Array) -> tuple[int, int, int]:
     """
     factors, across, down, blocks = frame[7::3], 0, 0, 0
     for factor in factors:
-        across, down = max(across, np.int64(factor) >> 4), max(down, np.int64(factor) & 15)
+        across, down = max(across, int(factor) >> 4), max(down, int(factor) & 15)
     for factor in factors:
-        x, y = np.int64(factor) >> 4, np.int64(factor) & 15
+        x, y = int(factor) >> 4, int(factor) & 15
         if not (1 <= x <= 4 and 1 <= y <= 4) or across % x or down % y:
             return 0, 0, 0
         blocks += x * y
@@ -175,7 +175,7 @@ def _tables_of(
     tables, uses = np.empty((2 * channels, 4, 1 << _WINDOW), np.uint16), np.empty((blocks, 2), np.uint64)
     numbers = np.full(2 * _AC, -1)
     for channel in range(channels):
-        slots, factor = np.int64(header[2 + 2 * channel]), np.int64(frame[7 + 3 * channel])
+        slots, factor = int(header[2 + 2 * channel]), int(frame[7 + 3 * channel])
         end = block + (factor >> 4) * (factor & 15)
         for column, key in enumerate((slots >> 4, _AC | slots & 15)):
             if numbers[key] < 0:

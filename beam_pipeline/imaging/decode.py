@@ -44,7 +44,7 @@ class Decoded:
     alpha: Image.Image | None = None
     # The file's EXIF, XMP and the like. Of a JPEG, only what its header holds.
     metadata: Sequence[Block] = ()
-    # Whether a JPEG is known to have nothing but pixel data after its header.
+    # Whether the quick check has found an ordinary JPEG, with nothing but pixel data after its header.
     ends_with_pixels: bool = False
 
     @property

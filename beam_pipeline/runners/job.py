@@ -1,6 +1,7 @@
 """A running pipeline as its driver sees it, on this machine or on a cluster: watching it, and finding its outcome."""
 
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -15,6 +16,10 @@ from beam_pipeline.outcome import Outcome
 from beam_pipeline.pipeline.failures import RERUN_HINT, unwrap
 
 T = TypeVar("T")
+
+# Each look at the progress lists a mark for every job so far. With thousands, looks become rarer, to take only this
+# share of a core.
+_SHARE_FOR_PROGRESS, _MAX_PAUSE_SECONDS = 0.02, 2
 
 # Takes the lines that the user should see at once, such as warnings and a job's id.
 Report = Callable[[str], None]
@@ -68,10 +73,14 @@ def watch(job: Job, channel: Channel, on_progress: Callable[[Progress], None]) -
 
     The job's `poll` must wait a moment before it returns None.
     """
+    due = 0.0
     while not (ending := job.poll()) and not channel.failure():
-        progress = None
+        if time.monotonic() < due:
+            continue
+        progress, start = None, time.thread_time()
         with suppress(Error, OSError):  # The job does not depend on our watching it.
             progress = channel.progress()
+        due = time.monotonic() + min(_MAX_PAUSE_SECONDS, (time.thread_time() - start) / _SHARE_FOR_PROGRESS)
         if progress:
             on_progress(progress)
     return ending

@@ -65,7 +65,8 @@ def run_locally(settings: JobSettings, given: BeamOptions, on_progress: Callable
     else:
         # Our threads in one worker. Beam's own talk over gRPC and get their jobs in advance, so one may finish early.
         mode, cores_per_worker = "in_memory", workers
-    options = PipelineOptions(list(arguments), save_main_session=False)
+    # The graph holds only our own transforms, and Beam's check of their type hints takes a sixth of the start-up.
+    options = PipelineOptions(list(arguments), save_main_session=False, pipeline_type_check=False)
     direct = options.view_as(DirectOptions)
     direct.direct_num_workers = 1 if mode == "in_memory" else workers
     cores = direct.direct_num_workers * cores_per_worker

@@ -8,7 +8,7 @@ import errno
 import mmap
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
 import numpy as np
 
@@ -29,7 +29,11 @@ def _aligned_buffer() -> Iterator[memoryview]:
     try:
         buffer = _spare_buffers.pop()
     except IndexError:
-        buffer = memoryview(mmap.mmap(-1, _BUFFER_BYTES, flags=mmap.MAP_PRIVATE))
+        memory = mmap.mmap(-1, _BUFFER_BYTES, flags=mmap.MAP_PRIVATE)
+        # With huge pages, a transfer has a few pieces and not thousands. A virtual disk is then over twice as fast.
+        with suppress(AttributeError, OSError):  # Only Linux has them, and not every build of it.
+            memory.madvise(mmap.MADV_HUGEPAGE)
+        buffer = memoryview(memory)
     try:
         yield buffer
     finally:

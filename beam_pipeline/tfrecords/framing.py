@@ -6,6 +6,7 @@ number of shards.
 
 import struct
 from collections.abc import Callable
+from functools import lru_cache
 
 from beam_pipeline.base.checksums import Buffer, crc32c
 from beam_pipeline.base.cursor import Cursor
@@ -69,6 +70,7 @@ def read(cursor: Cursor, max_bytes: int) -> bytes | None:
     return payload
 
 
+@lru_cache(maxsize=4096)  # Small records have few lengths.
 def _header(payload_bytes: int) -> bytes:
     length = payload_bytes.to_bytes(8, "little")
     return length + _masked_crc(length)

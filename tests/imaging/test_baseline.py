@@ -4,6 +4,7 @@ import io
 import os
 import random
 import tracemalloc
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -12,8 +13,9 @@ from PIL import Image
 
 from beam_pipeline.base.limits import Limits
 from beam_pipeline.errors import BadImage
-from beam_pipeline.imaging import baseline
+from beam_pipeline.imaging import baseline, cleaning
 from beam_pipeline.imaging.decode import decode
+from beam_pipeline.imaging.jpeg import metadata_after_header
 
 MUTANTS = 20 * int(os.environ.get("IMAGENET_BEAM_MUTATIONS", "60"))
 KINDS = {
@@ -95,6 +97,29 @@ def test_damage_gets_the_verdict_of_a_full_decode(kind):
             vouched += 1
             simplejpeg.decode_jpeg(damaged, strict=True)
     assert MUTANTS / 20 < vouched < MUTANTS * 0.8  # Many a changed bit is just another picture.
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_file_that_ends_with_its_pixels_has_metadata_and_flaws_only_in_the_blocks_of_its_header(kind):
+    data, draw, bare = jpeg(**KINDS[kind]), random.Random(kind), 0
+    for damaged in (data + b"trailer", data + data, *(mutant(data, draw) for _ in range(MUTANTS))):
+        with suppress(BadImage):
+            (length,) = baseline.whole_lengths([damaged])
+            decoded = decode(damaged, Limits(max_pixels=100_000), check_only=True, whole_length=length)
+            if decoded.ends_with_pixels:
+                bare += 1
+                assert not metadata_after_header(damaged)
+                assert decoded.metadata or cleaning.without_flaws(damaged) == damaged
+    assert bare > MUTANTS / 20
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_short_scan_gets_the_verdict_of_a_long_one(kind):
+    """Only a long scan is walked several codes at a time, and what is appended counts towards its length."""
+    data, draw = jpeg((17, 9), **KINDS[kind]), random.Random(kind)
+    for _ in range(MUTANTS):
+        short, long = baseline.whole_lengths([damaged := mutant(data, draw), damaged + bytes(5000)])
+        assert short == long
 
 
 def test_in_a_batch_of_any_bytes_each_file_gets_the_verdict_that_it_gets_alone():

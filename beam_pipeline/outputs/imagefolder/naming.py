@@ -4,6 +4,7 @@ import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import pairwise
 
 from beam_pipeline.outputs.format import Example, Schema
@@ -27,6 +28,7 @@ def split_folder(split: str) -> str:
     return "val" if split == "validation" else split
 
 
+@lru_cache(maxsize=1)  # Every task asks, and 20,000 classes take longer than its images.
 def class_folders(schema: Schema) -> list[str]:
     """Each class's folder, by label: its wnid or name, after its label unless all readers sort those as we do."""
     names = [_SPLIT_WORD.sub(r"\1~", _safe(item.id or item.name)) for item in schema.classes]
