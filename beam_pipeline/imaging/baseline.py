@@ -17,6 +17,8 @@ from beam_pipeline.imaging.jit import compiled
 from beam_pipeline.imaging.jpeg import START_OF_SCAN
 
 Array: TypeAlias = NDArray[Any]
+# In a kernel, `int` would leave a byte unsigned.
+_int64: Any = np.int64
 
 _FRAME, _HUFFMAN_TABLES, _QUANTISATION_TABLES, _RESTART_INTERVAL = 0xC0, 0xC4, 0xDB, 0xDD
 _START, _FIRST_APPLICATION, _LAST_APPLICATION, _COMMENT = 0xD8, 0xE0, 0xEF, 0xFE
@@ -102,7 +104,7 @@ def _whole_length(file: Array) -> int:
 
 @compiled
 def _two_bytes(data: Array, at: int) -> int:
-    return int(np.int64(data[at]) << 8 | np.int64(data[at + 1]))
+    return _int64(data[at]) << 8 | _int64(data[at + 1])
 
 
 @compiled
@@ -131,9 +133,9 @@ def _unit_of(frame: Array) -> tuple[int, int, int]:
     """
     factors, across, down, blocks = frame[7::3], 0, 0, 0
     for factor in factors:
-        across, down = max(across, int(factor) >> 4), max(down, int(factor) & 15)
+        across, down = max(across, _int64(factor) >> 4), max(down, _int64(factor) & 15)
     for factor in factors:
-        x, y = int(factor) >> 4, int(factor) & 15
+        x, y = _int64(factor) >> 4, _int64(factor) & 15
         if not (1 <= x <= 4 and 1 <= y <= 4) or across % x or down % y:
             return 0, 0, 0
         blocks += x * y
@@ -175,7 +177,7 @@ def _tables_of(
     tables, uses = np.empty((2 * channels, 4, 1 << _WINDOW), np.uint16), np.empty((blocks, 2), np.uint64)
     numbers = np.full(2 * _AC, -1)
     for channel in range(channels):
-        slots, factor = int(header[2 + 2 * channel]), int(frame[7 + 3 * channel])
+        slots, factor = _int64(header[2 + 2 * channel]), _int64(frame[7 + 3 * channel])
         end = block + (factor >> 4) * (factor & 15)
         for column, key in enumerate((slots >> 4, _AC | slots & 15)):
             if numbers[key] < 0:
