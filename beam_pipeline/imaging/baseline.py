@@ -57,9 +57,9 @@ def whole_lengths(files: Sequence[bytes]) -> list[int]:
 
 @compiled
 def _whole_lengths(data: Array, sizes: Array) -> Array:
-    lengths = np.empty_like(sizes)
-    for number, size in enumerate(sizes):
-        lengths[number], data = _whole_length(data[:size]), data[size:]
+    lengths = np.empty(len(sizes), np.int64)
+    for number in range(len(sizes)):
+        lengths[number], data = _whole_length(data[: sizes[number]]), data[sizes[number] :]
     return lengths
 
 
@@ -68,25 +68,25 @@ def _whole_length(file: Array) -> int:
     """Reads the header, and walks the scan after it. Returns 0 if the header has anything that it does not know."""
     if len(file) < 2 or file[0] != 0xFF or file[1] != _START:
         return 0
-    frame, restart_interval = file[:0], 0
-    has_quantisation = np.zeros(256, np.bool_)
+    frame, restart_interval = file[:0], _int64(0)
+    has_quantisation = np.zeros(256, np.int64)
     # Where each Huffman table starts in the file, by its first byte. It is 0 for those that are not defined.
     definitions = np.zeros(256, np.int64)
-    at = 2
+    at = _int64(2)  # A literal would have the kernels below compiled twice.
     while at + 4 <= len(file) and file[at] == 0xFF:
-        marker, start, at = file[at + 1], at + 4, at + 2 + _two_bytes(file, at + 2)
+        marker, start, at = file[at + 1], at + 4, at + 2 + _two_bytes(file[at + 2 :])
         if not start <= at <= len(file):
             return 0
         body = file[start:at]
         if marker == _FRAME:
             frame = body
         elif marker == _RESTART_INTERVAL and len(body) == 2:
-            restart_interval = _two_bytes(body, 0)
+            restart_interval = _two_bytes(body)
         elif marker == _QUANTISATION_TABLES:
             for slot in body[::_QUANTISATION_TABLE_BYTES]:
                 if slot >= _QUANTISATION_SLOTS:  # A table of 16-bit values, or a slot that does not exist.
                     return 0
-                has_quantisation[slot] = True
+                has_quantisation[slot] = 1
         elif marker == _HUFFMAN_TABLES and len(body):
             while start < at:  # A table has a count for each code length, and as many symbols as those add up to.
                 definitions[file[start]], counts = start, file[start + 1 : start + 1 + _MAX_CODE_BITS]
@@ -103,8 +103,8 @@ def _whole_length(file: Array) -> int:
 
 
 @compiled
-def _two_bytes(data: Array, at: int) -> int:
-    return _int64(data[at]) << 8 | _int64(data[at + 1])
+def _two_bytes(data: Array) -> int:
+    return _int64(data[0]) << 8 | _int64(data[1])
 
 
 @compiled
@@ -146,7 +146,7 @@ def _unit_of(frame: Array) -> tuple[int, int, int]:
 def _end_of_scan(file: Array, at: int, frame: Array, header: Array, restart_interval: int, definitions: Array) -> int:
     """The offset after the end marker, if the scan at `at` has exactly its units and restart markers. Otherwise 0."""
     across, down, blocks = _unit_of(frame)
-    height, width = _two_bytes(frame, 1), _two_bytes(frame, 3)
+    height, width = _two_bytes(frame[1:]), _two_bytes(frame[3:])
     if not (blocks and height and width):
         return 0
     units = ((width - 1) // (8 * across) + 1) * ((height - 1) // (8 * down) + 1)
@@ -175,16 +175,18 @@ def _tables_of(
     """
     channels, filled, block = (len(frame) - 6) // 3, 0, 0
     tables, uses = np.empty((2 * channels, 4, 1 << _WINDOW), np.uint16), np.empty((blocks, 2), np.uint64)
-    numbers = np.full(2 * _AC, -1)
+    numbers = np.zeros(2 * _AC, np.int64)  # By a table's first byte, counted from 1.
     for channel in range(channels):
         slots, factor = _int64(header[2 + 2 * channel]), _int64(frame[7 + 3 * channel])
         end = block + (factor >> 4) * (factor & 15)
-        for column, key in enumerate((slots >> 4, _AC | slots & 15)):
-            if numbers[key] < 0:
+        for column in range(2):
+            key = _AC | slots & 15 if column else slots >> 4
+            if not numbers[key]:
                 if not (definitions[key] and _fill_table(file[definitions[key] :], tables[filled], with_several)):
                     return tables[:0], uses
-                numbers[key], filled = filled, filled + 1
-            uses[block:end, column] = numbers[key]
+                numbers[key] = filled = filled + 1
+            for row in range(block, end):
+                uses[row, column] = numbers[key] - 1
         block = end
     return tables, uses
 
@@ -207,9 +209,9 @@ def _fill_table(definition: Array, table: Array, with_several: bool) -> bool:
             if is_ac and not value_bits and zeros < 15:
                 step = _NO_STEP if zeros else _ENDS_BLOCK | length
             if length <= _WINDOW:
-                first, end = code << _WINDOW - length, code + 1 << _WINDOW - length
-                table[_ONE][first:end] = table[_SEVERAL][first:end] = step
-                table[_LENGTH][first:end] = length
+                for window in range(code << _WINDOW - length, code + 1 << _WINDOW - length):
+                    at_window = np.uint64(window)  # Unsigned, so that the compiler makes vector code.
+                    table[_ONE, at_window], table[_SEVERAL, at_window], table[_LENGTH, at_window] = step, step, length
             else:
                 shift = _MAX_CODE_BITS - length
                 for bits in range(max(code << shift, _FIRST_LONG), code + 1 << shift):
