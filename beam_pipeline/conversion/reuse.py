@@ -31,7 +31,7 @@ from beam_pipeline.storage import Span, urls
 
 _COMPARED_BYTES = 8 << 20
 # The check is a system call, which takes longer than hashing a small image.
-_IMAGES_PER_STOP_CHECK = 64
+_IMAGES_PER_STOP_CHECK = 16
 
 
 def find_previous(space: Workspace, plan: Plan, libraries: dict[str, str]) -> PreviousVersion | None:

@@ -29,9 +29,8 @@ from beam_pipeline.sources.fetch import fetch, turn_for
 from beam_pipeline.sources.members import Member
 from beam_pipeline.user_code.devices import own_device
 
-# A batch has 16 images, or more if they are tiny, or fewer if they are huge.
-_USUAL_BATCH_IMAGES, _MAX_BATCH_IMAGES = 16, 256
-_MIN_BATCH_BYTES, _MAX_BATCH_BYTES = 256 << 10, 32 << 20
+_MAX_BATCH_IMAGES = 16
+_MAX_BATCH_BYTES = 32 << 20
 
 
 def convert_once(
@@ -137,8 +136,7 @@ def _batch_memory(settings: Settings, needs: Needs, members: Sequence[Member]) -
     largest = max(
         1, tensor_bytes, 4 * settings.recipe.size**2 * needs.keeps_crop, *(member.length for member in members)
     )
-    wanted = _USUAL_BATCH_IMAGES if needs.pixels else max(_USUAL_BATCH_IMAGES, _MIN_BATCH_BYTES // largest)
-    batch_size = max(1, min(wanted, _MAX_BATCH_IMAGES, _MAX_BATCH_BYTES // largest))
+    batch_size = max(1, min(_MAX_BATCH_IMAGES, _MAX_BATCH_BYTES // largest))
     return np.empty((settings.batch_size if settings.compute else batch_size, tensor_bytes), np.uint8)
 
 

@@ -37,7 +37,9 @@ def fetch(members: Sequence[Member]) -> Iterator[bytes | BadImage]:
     for run, stored in zip(runs, contents, strict=True):
         for member in run:
             start = member.offset - run[0].offset
-            yield _content(member, stored if len(run) == 1 else stored[start : start + member.size])
+            own = stored if len(run) == 1 else stored[start : start + member.size]
+            content = _checked(member, own)
+            yield content if isinstance(content, bytes) else _read_again(member, own)
 
 
 def turn_for(members: Sequence[Member]) -> AbstractContextManager[object]:
@@ -58,11 +60,9 @@ def _neighbours(members: Sequence[Member]) -> list[list[Member]]:
     """Groups members into runs that are close together in one file, so that each run takes one request."""
     runs: list[list[Member]] = []
     for member in members:
-        if runs and not member.rest:
-            first, last = runs[-1][0], runs[-1][-1]
-            near = 0 <= member.offset - last.offset - last.size <= _MAX_GAP_BYTES
-            fits = member.offset + member.size - first.offset <= _MAX_REQUEST_BYTES
-            if near and fits and member.url == last.url and not last.rest:
+        if runs and 0 <= member.offset - (last := runs[-1][-1]).offset - last.size <= _MAX_GAP_BYTES:
+            fits = member.offset + member.size - runs[-1][0].offset <= _MAX_REQUEST_BYTES
+            if fits and member.url == last.url and not (last.rest or member.rest):
                 runs[-1].append(member)
                 continue
         runs.append([member])
@@ -94,15 +94,13 @@ def _read(run: Sequence[Member]) -> bytes:
     return Extent(first.url, first.version, *_range(run)).read()
 
 
-def _content(member: Member, stored: bytes) -> bytes | BadImage:
-    """A member's content, given a first read of it. Bytes that fail their check may be corrupted in transit."""
+def _read_again(member: Member, stored: bytes) -> bytes | BadImage:
+    """The content of a member whose first read, `stored`, failed its check. It may have been corrupted in transit."""
+    reads = chain([stored], map(_read, repeat([member])))
+    stored = storage.read_until_stable(
+        lambda: next(reads), member.place, is_valid=lambda data: isinstance(_checked(member, data), bytes)
+    )
     content = _checked(member, stored)
-    if not isinstance(content, bytes):
-        reads = chain([stored], map(_read, repeat([member])))
-        stored = storage.read_until_stable(
-            lambda: next(reads), member.place, is_valid=lambda data: isinstance(_checked(member, data), bytes)
-        )
-        content = _checked(member, stored)
     if content is None:
         raise StaleListing(
             f"{member.place}: its bytes are not those that were listed. "

@@ -46,3 +46,20 @@ def test_unknown_keys_are_ignored_and_missing_ones_get_their_defaults():
 def test_a_value_of_the_wrong_type_is_refused(plain):
     with pytest.raises(ValueError):
         serial.from_plain(Box, plain)
+
+
+@dataclass(frozen=True)
+class Lengths:
+    numbers: serial.Packed
+
+
+def test_packed_numbers_are_stored_as_a_list():
+    lengths = Lengths(serial.packed([0, 7, 2**32 - 1]))
+    assert serial.seal(lengths) == serial.seal({"numbers": (0, 7, 2**32 - 1)})
+    assert serial.unseal(Lengths, serial.seal(lengths)) == lengths
+
+
+@pytest.mark.parametrize("numbers", [[-1], [2**32], ["1"], [1.5], None, "12"])
+def test_packed_numbers_must_fit(numbers):
+    with pytest.raises(ValueError):
+        serial.from_plain(Lengths, {"numbers": numbers})

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import threading
+import time
 
 import pytest
 
@@ -98,3 +99,17 @@ def test_two_workers_convert_two_images_at_once_and_no_more(tmp_path, monkeypatc
     monkeypatch.setattr(tasks, "convert_image", in_pairs)
     source = files.put(tmp_path / "in.tar", make.labelled_tar(16))
     assert graph.build(source, tmp_path / "out", ["--direct_num_workers=2"], shards=16).count == 16
+
+
+def test_tiny_images_that_are_only_checked_are_taken_by_one_task_at_a_time(tmp_path, monkeypatch):
+    threads, real = [], tasks.convert_image
+
+    def noting_the_thread(*arguments, **named):
+        threads.append(threading.get_ident())
+        time.sleep(0.002)  # Lets any other thread in.
+        return real(*arguments, **named)
+
+    monkeypatch.setattr(tasks, "convert_image", noting_the_thread)
+    source = files.put(tmp_path / "in.tar", make.tar(make.in_class_folders(64, 2, size=(8, 8))))
+    assert graph.build(source, tmp_path / "out", ["--direct_num_workers=2"], shards=4, write="tfrecord").count == 64
+    assert all(len(set(threads[first : first + 16])) == 1 for first in range(0, 64, 16))
