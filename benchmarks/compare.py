@@ -185,7 +185,7 @@ def ratios(found: dict[str, Measurement]) -> Iterator[tuple[str, str]]:
         ("The same, against ShardWriter with a Pillow decode", "shard-writer-decoding", "loose-webdataset"),
         ("Parquet from loose files, times as fast as datasets", "datasets", "loose-parquet"),
         ("TFDS from loose files, times as fast as its builder", "tfds-builder", "loose-tfds"),
-        ("Time for 100 images over that of importing Beam", "hundred", "import", "release", "shard-writer-decoding"),
+        ("Time for 100 images over that of importing Beam", "hundred", "import"),
         ("Time from tar.gz over time from tar", "gzip", "both"),
         (f"Both outputs on {CORES} cores, times as fast as on one", "one", "both"),
         (f"Shards on {CORES} cores, times as fast as on one", "shards-one", "shards"),
