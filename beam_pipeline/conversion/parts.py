@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from beam_pipeline import storage
 from beam_pipeline.base.checksums import of_appended
+from beam_pipeline.base.serial import Packed, packed
 from beam_pipeline.conversion import work_files
 from beam_pipeline.conversion.plan import Task
 from beam_pipeline.conversion.work_files import Conversion
@@ -26,8 +27,8 @@ class Part:
     size: int
     # Their offsets and positions count from the start of the part.
     blocks: tuple[Block, ...]
-    # What the format's `BatchWriter` returned.
-    notes: tuple[int, ...]
+    # What the format's `BatchWriter` returned. Some stages hold those of all tasks.
+    notes: Packed
     # For a borrowed or published part: the path, within its version, of the file that holds it instead.
     path: str = ""
     # With a user's step, until it is published: what tells this run of the task from any other.
@@ -77,7 +78,7 @@ class PartWriter:
 
     def part(self) -> Part:
         """Returns what was written. Call it after `files` has closed."""
-        return Part(self._offset, self._sink.size, tuple(self._blocks()), tuple(self._notes), attempt=self._attempt)
+        return Part(self._offset, self._sink.size, tuple(self._blocks()), packed(self._notes), attempt=self._attempt)
 
     def _end_part(self, error_type: type[BaseException] | None, *_: object) -> None:
         """Runs between the format's last write and the closing of the file."""

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from beam_pipeline.base.concurrency import batched, cpu_turn
 from beam_pipeline.config.settings import Settings
 from beam_pipeline.conversion import computing, mapping, receipts, reuse, work_files
-from beam_pipeline.conversion.image import ConvertedImage, Needs, convert_image, needs_of, which_are_whole
+from beam_pipeline.conversion.image import ConvertedImage, Needs, convert_image, needs_of, whole_lengths
 from beam_pipeline.conversion.mapping import Dropped, Facts
 from beam_pipeline.conversion.parts import PartWriter
 from beam_pipeline.conversion.plan import Task, check_skipped, read_members
@@ -25,7 +25,7 @@ from beam_pipeline.errors import BadImage, DataError, RunnerError, UnsupportedIm
 from beam_pipeline.imaging.boxes import Box, StatedBoxes, normalised, turned
 from beam_pipeline.imaging.orientation import swaps_sides
 from beam_pipeline.outputs.format import Batch, Example
-from beam_pipeline.sources.fetch import fetch
+from beam_pipeline.sources.fetch import fetch, turn_for
 from beam_pipeline.sources.members import Member
 from beam_pipeline.user_code.devices import own_device
 
@@ -71,19 +71,21 @@ def convert(
     hashes: list[str] = []
     with ExitStack() as files:
         writers = {format.name: PartWriter(conversion, task, format, files, attempt) for format in conversion.formats}
+        if not needs.pixels:  # Taken last, so that it is free again while the parts are flushed.
+            files.enter_context(turn_for(members))
         numbers = range(task.first, task.first + task.count)
         for fetched in batched(zip(numbers, members, labels, fetch(members), strict=True), len(tensors)):
             between_batches()
             examples: list[Example] = []
             with cpu_turn():
                 hashes += (receipts.hash_of(data) for *_, data in fetched)
-                are_whole = which_are_whole(settings, needs, [data for *_, data in fetched])
-                for (number, member, label, data), is_whole in zip(fetched, are_whole, strict=True):
+                lengths = whole_lengths(needs, [data for *_, data in fetched])
+                for (number, member, label, data), length in zip(fetched, lengths, strict=True):
                     try:
                         if isinstance(data, BadImage):
                             raise data
                         facts, tensor = Facts.of(member.name, label, member.columns), tensors[len(examples)]
-                        image = convert_image(settings, needs, facts, data, tensor, known_whole=is_whole)
+                        image = convert_image(settings, needs, facts, data, tensor, whole_length=length)
                     except BadImage as cause:
                         _reject(settings, member, cause, rejects)
                         continue

@@ -1,11 +1,12 @@
 """Reading members by range, many at once, and checking them against what the listing saw."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import chain, groupby, repeat
 
 from beam_pipeline import storage
 from beam_pipeline.base.checksums import crc32c
-from beam_pipeline.base.concurrency import REQUESTS_IN_FLIGHT, batched, ordered_map
+from beam_pipeline.base.concurrency import REQUESTS_IN_FLIGHT, batched, ordered_map, python_turn
 from beam_pipeline.errors import BadImage, DataError, StaleListing
 from beam_pipeline.sources import extents
 from beam_pipeline.sources.containers import registry
@@ -16,8 +17,9 @@ from beam_pipeline.storage import urls
 _MAX_GAP_BYTES = 4 << 10
 _MAX_REQUEST_BYTES = 2 << 20
 _MAX_BYTES_IN_FLIGHT = 128 << 20
-_MAX_BYTES_PER_BATCH = 16 << 20
-_MAX_RANGES_PER_BATCH = 16
+_MAX_BYTES_PER_BATCH = 4 << 20
+_MAX_RANGES_PER_BATCH = 64
+_MAX_TINY_BYTES = 4 << 10
 
 
 def fetch(members: Sequence[Member]) -> Iterator[bytes | BadImage]:
@@ -35,7 +37,15 @@ def fetch(members: Sequence[Member]) -> Iterator[bytes | BadImage]:
     for run, stored in zip(runs, contents, strict=True):
         for member in run:
             start = member.offset - run[0].offset
-            yield _content(member, stored if len(run) == 1 else stored[start : start + member.size])
+            own = stored if len(run) == 1 else stored[start : start + member.size]
+            content = _checked(member, own)
+            yield content if isinstance(content, bytes) else _read_again(member, own)
+
+
+def turn_for(members: Sequence[Member]) -> AbstractContextManager[object]:
+    """The lock to hold while fetching and checking these members: `python_turn` if they are tiny and on a disk."""
+    are_tiny = sum(member.length for member in members) <= _MAX_TINY_BYTES * len(members)
+    return python_turn() if are_tiny and all(map(urls.is_local, {x.url for x in members})) else nullcontext()
 
 
 def fetch_one(member: Member) -> bytes:
@@ -50,11 +60,9 @@ def _neighbours(members: Sequence[Member]) -> list[list[Member]]:
     """Groups members into runs that are close together in one file, so that each run takes one request."""
     runs: list[list[Member]] = []
     for member in members:
-        if runs and not member.rest:
-            first, last = runs[-1][0], runs[-1][-1]
-            near = 0 <= member.offset - last.offset - last.size <= _MAX_GAP_BYTES
-            fits = member.offset + member.size - first.offset <= _MAX_REQUEST_BYTES
-            if near and fits and member.url == last.url and not last.rest:
+        if runs and 0 <= member.offset - (last := runs[-1][-1]).offset - last.size <= _MAX_GAP_BYTES:
+            fits = member.offset + member.size - runs[-1][0].offset <= _MAX_REQUEST_BYTES
+            if fits and member.url == last.url and not (last.rest or member.rest):
                 runs[-1].append(member)
                 continue
         runs.append([member])
@@ -86,15 +94,13 @@ def _read(run: Sequence[Member]) -> bytes:
     return Extent(first.url, first.version, *_range(run)).read()
 
 
-def _content(member: Member, stored: bytes) -> bytes | BadImage:
-    """A member's content, given a first read of it. Bytes that fail their check may be corrupted in transit."""
+def _read_again(member: Member, stored: bytes) -> bytes | BadImage:
+    """The content of a member whose first read, `stored`, failed its check. It may have been corrupted in transit."""
+    reads = chain([stored], map(_read, repeat([member])))
+    stored = storage.read_until_stable(
+        lambda: next(reads), member.place, is_valid=lambda data: isinstance(_checked(member, data), bytes)
+    )
     content = _checked(member, stored)
-    if not isinstance(content, bytes):
-        reads = chain([stored], map(_read, repeat([member])))
-        stored = storage.read_until_stable(
-            lambda: next(reads), member.place, is_valid=lambda data: isinstance(_checked(member, data), bytes)
-        )
-        content = _checked(member, stored)
     if content is None:
         raise StaleListing(
             f"{member.place}: its bytes are not those that were listed. "
