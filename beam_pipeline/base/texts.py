@@ -47,6 +47,9 @@ class Texts(Sequence[str]):
     def __iter__(self) -> Iterator[str]:
         return chain.from_iterable(batch.to_pylist() for batch in self.batches())
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Texts | list) and len(self) == len(other) and all(map(str.__eq__, self, other))
+
     def batches(self) -> Iterator[pa.Array]:
         """The rows in order, as arrays of at most `BATCH_ROWS`. There is at least one."""
         for chunk in getattr(self.array, "chunks", [self.array]) or [pa.array([], self.array.type)]:

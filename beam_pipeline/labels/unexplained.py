@@ -51,7 +51,7 @@ def _about_the_images(file: ListFile, folders: Candidate, question: Question) ->
     """Says so if a table that names no image names most of the class folders, or has a row for each image."""
     with suppress(DataError):  # What cannot be read as a table is none.
         rows, classes = table.parse(file, question.images.settings.limits), set(folders.labels)
-        if len(rows.columns) == 1 and list(rows.columns[0][-len(classes) :]) == sorted(classes):
+        if len(rows.columns) == 1 and rows.columns[0][-len(classes) :] == sorted(classes):
             return None
         counts = (question.images.count, int(question.images.everywhere.sum()), len(folders.members))
         has_a_row_each = any(0 <= len(rows) - count <= MAX_TITLE_LINES for count in counts)

@@ -50,7 +50,7 @@ def name_column(table: Table, given: str | None, knows: Callable[[str], bool]) -
         return None
     scores = {at: _score_as_names(table, at, samples[at], knows) for at in filled}
     best = [at for at, score in scores.items() if score == max(scores.values())]
-    if scores[best[0]].matches and any(table.columns[at].array[1:] != table.columns[best[0]].array[1:] for at in best):
+    if scores[best[0]].matches and any(table.columns[at][1:] != table.columns[best[0]][1:] for at in best[1:]):
         raise DataError(
             f"{table.file}: columns {best[0] + 1} and {best[-1] + 1} both name images. Choose one with --name-column."
         )

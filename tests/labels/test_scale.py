@@ -78,7 +78,7 @@ def test_four_times_the_columns_take_four_times_the_work(tmp_path):
 def test_lists_of_ids_are_not_parsed_for_each_other_list(tmp_path):
     others = {f"{at}.txt": b"1 2\n3 4\n" if at % 2 else b"ant/a.jpg 0\nbee/b.jpg 0\n" for at in range(20)}
     source = files.put(tmp_path / "in.tar", make.tar({"ant/a.jpg": IMAGE, "bee/b.jpg": IMAGE} | others))
-    assert 0 < calls_while_planning(source)["_parse_text"] <= 2 * len(others)
+    assert 0 < calls_while_planning(source)["_rows_or_lines"] <= 2 * len(others)
 
 
 def test_the_class_names_of_parquet_shards_are_stored_once(tmp_path):
