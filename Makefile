@@ -40,6 +40,7 @@ large-builds: $(VENV)/.dev
 
 benchmark: $(VENV)/.dev tools .tools/litdata
 	$(BIN)/python -m benchmarks.compare --images $(IMAGES) --runs $(RUNS) $(if $(ONLY),--only $(ONLY))
+	$(if $(ONLY),,$(BIN)/python -m benchmarks.readers)
 
 benchmark-full:
 	$(MAKE) benchmark IMAGES=50000 RUNS=1 ONLY="both serial gzip binary pillow opencv decode write unpack tenth"
@@ -58,6 +59,8 @@ benchmark-audit: $(VENV)/.dev
 
 benchmark-scale: $(VENV)/.dev tools
 	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.memory
+	$(BIN)/python -m benchmarks.memory --synthetic
 	$(BIN)/python -m benchmarks.latency
 
 $(VENV)/.package: pyproject.toml constraints.txt

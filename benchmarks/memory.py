@@ -102,7 +102,8 @@ def main() -> None:
             synthetic_peaks(folder, count)
             return
         tar = class_tars.write_tar(folder / "train.tar", class_tars.even_sizes(count, min(CLASSES, count // 10)))
-        measure(ours(tar, folder / "out", "--split=train", "--write=tfrecord"))
+        built = measure(ours(tar, folder / "out", "--split=train", "--write=tfrecord"))
+        print(f"The build: {built.cpu_seconds:.0f} CPU seconds, and {built.total_peak_bytes / 1e6:,.0f} MB in all.")
         tar.unlink()
         peaks(folder / "out", count)
 

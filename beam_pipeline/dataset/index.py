@@ -75,6 +75,8 @@ def _fields(data: bytes) -> list[list[str]]:
 
 def escape(text: str) -> str:
     """Text for one cell, which neither ends its row nor starts a formula."""
+    if text.isprintable() and "\\" not in text and text[:1].isalnum():  # Nearly every name. A search is slower.
+        return text
     return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 

@@ -49,7 +49,7 @@ def in_manifest(manifest: Manifest) -> list[OutputFormat]:
 
 
 def with_images(manifest: Manifest) -> list[OutputFormat]:
-    """Those of a split's formats from which its images can be read. None if it has only a model's arrays."""
+    """Those of a split's formats from which its images can be read. Empty if it has only a model's arrays."""
     return [format for format in in_manifest(manifest) if format.read_images and manifest.has_images]
 
 

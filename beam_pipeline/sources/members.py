@@ -195,13 +195,6 @@ def from_table(table: pa.Table) -> list[Member]:
     return list(map(partial(tuple.__new__, Member), rows))  # `Member._make` would run Python code for each.
 
 
-def plain(table: pa.Table) -> pa.Table:
-    """The table with plain strings in place of dictionaries, so that a few rows do not carry the strings of all."""
-    for name in _DICTIONARY_COLUMNS:
-        table = table.set_column(table.schema.get_field_index(name), name, table[name].cast(pa.string()))
-    return table
-
-
 def serialise(table: pa.Table) -> bytes:
     """The table in Arrow's stream format, compressed."""
     sink, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)

@@ -8,6 +8,7 @@ import hashlib
 import json
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import groupby
 
@@ -15,7 +16,7 @@ import pyarrow as pa
 
 from beam_pipeline import storage
 from beam_pipeline.base.checksums import combine, crc32c
-from beam_pipeline.base.concurrency import batched, ordered_map
+from beam_pipeline.base.concurrency import batched, ordered_map, python_turn
 from beam_pipeline.base.cursor import Checksum
 from beam_pipeline.base.limits import GRACE_BYTES
 from beam_pipeline.base.serial import digest
@@ -37,6 +38,8 @@ from beam_pipeline.storage import Span, urls
 RANGE_BYTES = 64 << 20
 
 _MAX_INNER_JOBS = 256
+# Listing an inner archive of this size on a disk is nearly all Python, so threads take turns at it.
+_SMALL_BYTES = 2 << 20
 
 
 @dataclass(frozen=True)
@@ -238,7 +241,9 @@ def _scan(job: ScanJob, context: Context, last: str) -> Scan:
         chain = tar_ranges.list_range(lister, job.archives[0], job.start, job.stop, guess=job.guess)
     else:
         for archive in job.archives:
-            lister.add_archive(archive)
+            is_quick_to_read = extents.total(archive.extents) <= _SMALL_BYTES and not extents.is_remote(archive.extents)
+            with python_turn() if is_quick_to_read and job.descend else nullcontext():
+                lister.add_archive(archive)
     while job.descend and lister.inner:
         lister.add_archive(lister.inner.pop(0))
     if not lister.tables:
