@@ -32,7 +32,9 @@ def _array_format(key: str) -> OutputFormat:
         write_part=NPY.write_part,
         read_back=check_blocks,
         python=lambda place: (
-            f"numpy.load({f'{place.folder}/{place.split}.{key}.npy'!r}, mmap_mode='r')" * urls.is_local(place.folder)
+            f"numpy.load({f'{place.folder}/{place.split}.{key}.npy'!r}, mmap_mode='r')"
+            if urls.is_local(place.folder)
+            else ""
         ),
         depends_on_position=False,
         depends_on_all_classes=key == LABELS.name,
