@@ -13,13 +13,12 @@ from numpy.typing import NDArray
 from beam_pipeline.audit.listing import Listing
 from beam_pipeline.audit.results import Copies, Leak, Repeats
 from beam_pipeline.base import split_names
+from beam_pipeline.base.texts import Numbers
 from beam_pipeline.dataset.index import NO_LABEL
 
 _GROUPS_SHOWN, _IMAGES_SHOWN = 8, 4
 # Where a picture is in several splits, it stays in the one that ranks highest. Any other split ranks 1.
 _RANKS = {"train": 0, "trainval": 0, "unlabeled": 0, "unlabelled": 0, "validation": 2, "eval": 2, "test": 3}
-
-Numbers = NDArray[np.int64]
 
 
 @dataclass(frozen=True, slots=True)

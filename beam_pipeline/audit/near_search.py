@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 
 from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.base.resources import core_count
+from beam_pipeline.base.texts import Numbers
 from beam_pipeline.imaging.jit import compiled
 from beam_pipeline.imaging.phash import SIGNATURE
 
@@ -40,7 +41,6 @@ _THREAD_BYTES_PER_PICTURE, _MAX_BYTES_OF_THREADS = 76, 2_200_000_000
 
 Signatures = NDArray[Any]
 Hashes = NDArray[np.uint64]
-Numbers = NDArray[Any]
 
 
 def search(read: Callable[[], Iterable[Signatures]], count: int) -> tuple[tuple[Numbers, Numbers], Numbers]:

@@ -62,7 +62,10 @@ def with_download(config: Config, flags: Mapping[str, Any]) -> tuple[Config, Map
         files = {urls.base_name(given): given}
     found = [name for name, url in files.items() if storage.stat(url)]
     if not found:
-        raise UsageError(f"{config.name} needs {' or '.join(map(urls.display, files.values()))}. Check --input.")
+        raise UsageError(
+            f"{config.name} needs {' or '.join(by_name)}, and --input {urls.display(given)} is neither such a "
+            "file nor a folder with one."
+        )
     if found[1:]:
         raise UsageError(f"{config.name} can be built from {' or '.join(found)}. Pass one of those files as --input.")
     defaults = config.defaults | by_name[found[0]] | {"input": files[found[0]]}

@@ -138,9 +138,13 @@ def ask(
         own = numbering.number(other_splits.with_their_rule(candidate, known, tables), used, known, rule)
         if settings.only_classes:
             own = only_classes.keep(own, given["only_classes"], settings.limits)
-        if settings.min_class_size:
-            own = only_classes.keep_large(own, candidate.sizes_among(wanted), settings.min_class_size, tables)
-        return own
+        if not settings.min_class_size:
+            return own
+        # A held-out split counts the same images as its source has, and so finds the same classes by itself.
+        leaders = (x for x in tables if x.classes and (x.is_in_this_job or x.split == "train"))
+        if (leader := next(leaders, None)) and leader.split != settings.held_out_of:
+            return only_classes.keep_those_of(own, leader)
+        return only_classes.keep_large(own, candidate.sizes_among(wanted), settings.min_class_size)
 
     def is_known(candidate: Candidate) -> bool:
         if not finders or candidate.kind is Kind.INTEGER:

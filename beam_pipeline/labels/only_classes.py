@@ -45,37 +45,50 @@ def keep(every: Numbering, file: ListFile, limits: Limits) -> Numbering:
             f"{file.name} names no class of the source. It has {examples(item.id or item.name for item in wanted)}; "
             f"the source has {there}. List the classes as the source does, or pass all their names as --classes."
         )
-    index_of = {label: new_index[index] for label, index in every.index_of.items() if index in new_index}
-    description = f"the {counted(len(kept), 'class')} of {file.name}, in its order"
-    return replace(every, index_of=index_of, class_count=len(kept), classes=tuple(kept), description=description)
+    return _renumbered(every, new_index, kept, f"the {counted(len(kept), 'class')} of {file.name}, in its order")
 
 
-def keep_large(every: Numbering, sizes: Mapping[str, int], least: int, tables: Sequence[ClassTable]) -> Numbering:
+def keep_large(every: Numbering, sizes: Mapping[str, int], least: int) -> Numbering:
     """The numbering of the classes with at least `least` images, in their order. `sizes` has each label's images.
 
-    If one of the dataset's `tables` is that of train, its classes are taken instead, so that all splits have the same.
     Raises `DataError` if no class is left.
     """
     images: Counter[int] = Counter()
-    class_of = {}
     for label, index in every.index_of.items():
         images[index] += sizes.get(label, 0)
-        class_of[index] = every.classes[index] if every.classes else Class(id=str(text.integer(label)))
-    if train := next((table for table in tables if table.split == "train" and table.classes), None):
-        kept, description = train.classes, f"the {counted(train.count, 'class')} of train"
-        problem = "With --min-class-size, a split takes the classes of train, and has none. Give both one --classes."
-    else:
-        kept = tuple(class_of[index] for index in sorted(images) if images[index] >= least)
-        description = (
-            f"the {len(kept):,} of {counted(len(images), 'class')} with {least:,} or more images, in their order"
-        )
+    if not (large := [index for index in sorted(images) if images[index] >= least]):
         largest = counted(max(images.values(), default=0), "image")
-        problem = f"--min-class-size {least} leaves no class: the largest has {largest}. Pass a smaller number."
-    place = {item.id or item.name: at for at, item in enumerate(kept)}
-    keys = {label: class_of[index].id or class_of[index].name for label, index in every.index_of.items()}
-    if not (index_of := {label: place[key] for label, key in keys.items() if key in place}):
-        raise DataError(problem)
-    return replace(every, index_of=index_of, class_count=len(kept), classes=kept, description=description)
+        raise DataError(f"--min-class-size {least} leaves no class: the largest has {largest}. Pass a smaller number.")
+    kept = tuple(map(_classes_by_index(every).__getitem__, large))
+    description = f"the {len(kept):,} of {counted(len(images), 'class')} with {least:,} or more images, in their order"
+    return _renumbered(every, {index: at for at, index in enumerate(large)}, kept, description)
+
+
+def keep_those_of(every: Numbering, table: ClassTable) -> Numbering:
+    """The numbering of another split's classes alone. Raises `DataError` if none is there, or one may be any of two."""
+    keys = {index: item.id or item.name for index, item in _classes_by_index(every).items()}
+    place = {item.id or item.name: at for at, item in enumerate(table.classes)}
+    start = f"With --min-class-size, a split takes the classes of {table.split}"
+    for known in filter(None, (every.classes, table.classes)):
+        uses = Counter(item.id or item.name for item in known)
+        if twice := next((key for key in place if uses[key] > 1), None):
+            raise DataError(f"{start}, and two are called {shorten(twice, 60)!r}. Rename one in --classes.")
+    if not (new_index := {index: place[key] for index, key in keys.items() if key in place}):
+        raise DataError(f"{start}, and this one has none of them. Give both the same --classes.")
+    return _renumbered(every, new_index, table.classes, f"the {counted(table.count, 'class')} of {table.split}")
+
+
+def _classes_by_index(every: Numbering) -> dict[int, Class]:
+    """The class of each label. Where only numbers are known, the label as it was written becomes its id."""
+    return {
+        index: every.classes[index] if every.classes else Class(id=str(text.integer(label)))
+        for label, index in every.index_of.items()
+    }
+
+
+def _renumbered(every: Numbering, new_index: Mapping[int, int], kept: Sequence[Class], description: str) -> Numbering:
+    index_of = {label: new_index[index] for label, index in every.index_of.items() if index in new_index}
+    return replace(every, index_of=index_of, class_count=len(kept), classes=tuple(kept), description=description)
 
 
 def notes(kept: Numbering, labels: Collection[int]) -> list[str]:

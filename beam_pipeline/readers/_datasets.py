@@ -20,6 +20,7 @@ from beam_pipeline.base.concurrency import REQUESTS_IN_FLIGHT
 from beam_pipeline.base.limits import Limits
 from beam_pipeline.base.location import Location
 from beam_pipeline.base.wording import shorten
+from beam_pipeline.conversion import gzip_wrapper
 from beam_pipeline.dataset.manifest import LABELS, Column
 from beam_pipeline.dataset.splits import open_split
 from beam_pipeline.errors import BadImage, DataError, UsageError
@@ -309,6 +310,7 @@ def _column_values(columns: Sequence[Column], payload: bytes) -> dict[str, Any]:
 
 def _decode_rgb(data: bytes, limits: Limits, treatment: Treatment, place: str) -> Image.Image:
     try:
+        data = gzip_wrapper.unwrap(data, limits) if gzip_wrapper.is_wrapped(data) else data
         image = treated(decode(data, limits), treatment).to_pillow()
     except BadImage as cause:
         raise DataError(f"{place}: {cause}. Replace the image, or leave it out.") from cause

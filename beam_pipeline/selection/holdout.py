@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import takewhile
+from itertools import groupby, takewhile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -110,7 +110,7 @@ def _shares(group_of: Numbers, labelled: Labelling) -> _Shares:
 def _take_counts(settings: Settings, shares: _Shares, splits: NDArray[np.int16]) -> None:
     """Each split with a count takes the source's first groups, as long as they fit into that count for each class."""
     for name, count in settings.holdout_counts.items():
-        split, room = _splits(settings).index(name), np.full(shares.labels.max() + 1, count)
+        split, room = _splits(settings).index(name), np.full(shares.labels.max(initial=0) + 1, count)
         for batch in in_batches(np.flatnonzero(splits == _SOURCE)):
             # Nearly all groups come after their class is full, and are passed over at once.
             rows = slice(*np.searchsorted(shares.groups, [batch[0], batch[-1] + 1]))
@@ -131,9 +131,10 @@ def _give_each_split_each_class(settings: Settings, shares: _Shares, splits: NDA
     present = np.zeros((shares.labels.max(initial=0) + 1, len(_splits(settings))), np.int64)
     np.add.at(present, (shares.labels, splits[shares.groups]), 1)
     is_short = (present.sum(axis=1) >= present.shape[1]) & (present == 0).any(axis=1)
-    groups, labels = (column[is_short[shares.labels]] for column in (shares.groups, shares.labels))
-    for label in np.flatnonzero(is_short):
-        own = {group: shares.labels[shares.rows_of(group)] for group in groups[labels == label].tolist()}
+    rows = np.flatnonzero(is_short[shares.labels])
+    rows = rows[np.argsort(shares.labels[rows], kind="stable")]
+    for label, of_label in groupby(rows, shares.labels.item):
+        own = {group: shares.labels[shares.rows_of(group)] for group in shares.groups[list(of_label)].tolist()}
         for split in np.flatnonzero(present[label] == 0):
             spare = [group for group in own if (present[own[group], splits[group]] > 1).all()]
             if spare:

@@ -23,9 +23,8 @@ _MAX_CHUNK_BYTES = 2 << 20
 MAX_LZMA_MEMORY_BYTES = 600 << 20
 # The flags of a gzip header that announce optional fields.
 _HAS_HEADER_CRC, _HAS_EXTRA, _HAS_NAME, _HAS_COMMENT = 2, 4, 8, 16
-GZIP_MAGIC = b"\x1f\x8b\x08"
 _MAGIC = {
-    GZIP_MAGIC: "gzip",
+    b"\x1f\x8b\x08": "gzip",
     b"BZh": "bzip2",
     b"\xfd7zXZ\0": "xz",
     b"\x28\xb5\x2f\xfd": "zstd",

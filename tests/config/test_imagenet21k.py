@@ -38,7 +38,7 @@ def test_either_download_is_built_and_has_its_own_counts(tmp_path):
 
 
 def test_the_downloads_are_never_mixed(tmp_path):
-    with pytest.raises(UsageError, match=r"needs .*winter21_whole\.tar\.gz or .*fall11_whole\.tar\. Check --input"):
+    with pytest.raises(UsageError, match=r"needs winter21_whole\.tar\.gz or fall11_whole\.tar, and --input"):
         steps.labels(tmp_path, dataset="imagenet21k")
     files.put(tmp_path / "fall11_whole.tar", make.tar(class_tars([2, 1])))
     files.put(tmp_path / "winter21_whole.tar.gz", winter([1, 3]))
@@ -74,5 +74,5 @@ def test_the_recipe_keeps_classes_of_more_than_500_and_holds_out_50_of_each(tmp_
         found = Counter((name.split("/")[1], label) for name, label in files.examples(out, split))
         assert found == {(WNIDS[0], 0): sizes[0], (WNIDS[3], 1): sizes[1]}
         assert [item["id"] for item in files.manifest(out, split)["classes"]] == [WNIDS[0], WNIDS[3]]
-    refusal = steps.refusal(tmp_path / "in", dataset="imagenet21k-p")
+    refusal = steps.refusal(tmp_path / "in/winter21_whole.tar.gz", dataset="imagenet21k-p")
     assert "1,021 images in place of 11,582,723, and 2 classes in place of 10,450" in refusal

@@ -7,7 +7,7 @@ import tracemalloc
 import pytest
 
 import beam_pipeline
-from beam_pipeline import DataError
+from beam_pipeline import DataError, readers
 from beam_pipeline.base.limits import Limits
 from beam_pipeline.conversion import gzip_wrapper
 from beam_pipeline.errors import BadImage
@@ -80,3 +80,10 @@ def test_a_bomb_is_refused_before_it_is_in_memory():
         assert tracemalloc.get_traced_memory()[1] < 50 << 20
     finally:
         tracemalloc.stop()
+
+
+def test_a_list_of_loose_files_is_read_like_a_build(tmp_path):
+    files.put(tmp_path / "plain.jpg", MEMBERS[NAME])
+    files.put(tmp_path / "wrapped.jpg", PACKED)
+    dataset = readers.ListDataset(tmp_path, files.put(tmp_path / "list.txt", "plain.jpg 0\nwrapped.jpg 0\n"))
+    assert dataset[1][0].tobytes() == dataset[0][0].tobytes()

@@ -95,3 +95,8 @@ def test_a_held_out_split_is_not_left_beside_a_source_that_has_its_images_back(p
     steps.build(pack(*names(24)), tmp_path / "out", holdout="test=0.3")
     with pytest.raises(DataError, match=r"train and test would share .* another --output, or delete meta/test\."):
         steps.build(pack(*names(24)), tmp_path / "out", split="train", overwrite=True)
+
+
+def test_a_count_of_no_images_is_refused(pack, tmp_path):
+    options = {"labels_from": "none", "exclude": files.put(tmp_path / "all.txt", "a.jpg\nb.jpg\n")}
+    assert "leaves this split no image" in steps.refusal(pack("a.jpg", "b.jpg"), holdout="test=2", **options)

@@ -48,3 +48,30 @@ def test_a_size_that_no_class_has_is_refused(pack):
     assert "leaves no class: the largest has 3 images" in steps.refusal(pack(*in_folders(SIZES)), min_class_size=4)
     with pytest.raises(UsageError, match="need labels"):
         steps.planned(pack("a.jpg"), min_class_size=2, labels_from="none")
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"), [("w crane y crane", ["crane"] * 2), ("crane crane y z", ["crane", "z"])]
+)
+def test_classes_of_one_name_stay_apart(pack, tmp_path, names, expected):
+    labels = {f"{at}.jpg": label for at, label in enumerate([0, 1, 1, 1, 1, 2, 3, 3, 3, 3, 3, 2])}
+    options = {
+        "label_file": files.put(tmp_path / "list.txt", make.label_list(labels.items())),
+        "classes": files.put(tmp_path / "classes.txt", names.replace(" ", "\n")),
+        "min_class_size": 4,
+        "write": "tfrecord",
+    }
+    source, out = pack(*labels), tmp_path / "out"
+    steps.build(source, out, holdout="validation=1", **options)
+    found = dict(files.examples(out, "train") + files.examples(out, "validation"))
+    assert found == {name: {1: 0, 3: 1}[label] for name, label in labels.items() if label in (1, 3)}
+    assert [item["name"] for item in files.manifest(out)["classes"]] == expected
+    with pytest.raises(DataError, match=r"two are called 'crane'\. Rename one"):  # Another split has only the names.
+        steps.build(source, out, split="calibration", **options)
+
+
+def test_without_train_the_first_split_is_counted(pack, tmp_path):
+    source = pack(*in_folders(SIZES, "one/"), *in_folders({"bee": 4, "cat": 1}, "two/"))
+    config = {"splits": {"first": {"include": "one"}, "second": {"include": "two"}}}
+    steps.build(source, tmp_path / "out", config=config, min_class_size=2, write="tfrecord")
+    assert files.examples(tmp_path / "out", "second") == [("two/cat/cat0.jpg", 1)]
