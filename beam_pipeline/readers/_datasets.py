@@ -2,6 +2,7 @@
 
 import logging
 import random
+import sys
 from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Callable, Sequence
@@ -98,8 +99,17 @@ class _Dataset(ABC):
             image = self.transform(image)
         return image, label if self.target_transform is None else self.target_transform(label), *extras
 
-    def __getitems__(self, indices: Sequence[int]) -> list[tuple[Any, ...]]:
-        """`[dataset[i] for i in indices]`, which a `DataLoader` calls for each batch.
+    @property
+    def __getitems__(self) -> Callable[[Sequence[int]], list[tuple[Any, ...]]] | None:
+        """The method that a `DataLoader` calls for each batch, or None for a wrapper that forwards the attribute.
+
+        The loader would otherwise call it on the wrapper's behalf, and pass over the wrapper's own `__getitem__`.
+        """
+        is_forwarded = sys._getframe(1).f_code.co_name in ("__getattr__", "__getattribute__")
+        return None if is_forwarded else self._batch
+
+    def _batch(self, indices: Sequence[int]) -> list[tuple[Any, ...]]:
+        """`[dataset[i] for i in indices]`.
 
         From a bucket, threads fetch the batch while this one decodes it. Each example still comes from `__getitem__`,
         which a subclass may override, even to take other indices. No thread is kept, so the process can fork.
