@@ -144,7 +144,9 @@ def ask(
         leaders = (x for x in tables if x.classes and (x.is_in_this_job or x.split == "train"))
         if (leader := next(leaders, None)) and leader.split != settings.held_out_of:
             return only_classes.keep_those_of(own, leader)
-        return only_classes.keep_large(own, candidate.sizes_among(wanted), settings.min_class_size)
+        large = only_classes.keep_large(own, candidate.sizes_among(wanted), settings.min_class_size)
+        only_classes.check_some_are_shared(own, large, tables)
+        return large
 
     def is_known(candidate: Candidate) -> bool:
         if not finders or candidate.kind is Kind.INTEGER:

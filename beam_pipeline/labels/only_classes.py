@@ -64,6 +64,20 @@ def keep_large(every: Numbering, sizes: Mapping[str, int], least: int) -> Number
     return _renumbered(every, {index: at for at, index in enumerate(large)}, kept, description)
 
 
+def check_some_are_shared(every: Numbering, large: Numbering, tables: Sequence[ClassTable]) -> None:
+    """Raises `DataError` if all the classes that this split shares with another are too small here.
+
+    The two would pass for splits that are meant to have different classes, and both would number theirs from 0.
+    """
+    there, kept = ({x.id or x.name for x in _classes_by_index(numbering).values()} for numbering in (every, large))
+    for table in tables:
+        if (shared := there & {x.id or x.name for x in table.classes}) and not shared & kept:
+            raise DataError(
+                f"--min-class-size leaves out every class that this split shares with {table.split}: "
+                f"{examples(sorted(shared))}. Build train first, into a new --output."
+            )
+
+
 def keep_those_of(every: Numbering, table: ClassTable) -> Numbering:
     """The numbering of another split's classes alone. Raises `DataError` if none is there, or one may be any of two."""
     keys = {index: item.id or item.name for index, item in _classes_by_index(every).items()}

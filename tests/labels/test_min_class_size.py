@@ -37,6 +37,13 @@ def test_every_split_takes_the_classes_of_train(pack, tmp_path):
     assert files.examples(tmp_path / "apart", "validation") == [("val/cat/cat0.jpg", 1)]
 
 
+def test_train_after_validation_is_refused_where_they_would_share_no_class(pack, tmp_path):
+    source = pack(*in_folders(SIZES, "train/"), *in_folders({"bee": 4, "cat": 1}, "val/"))
+    steps.build(source, tmp_path / "out", split="validation", min_class_size=2, write="tfrecord")
+    with pytest.raises(DataError, match=r"shares with validation: bee\. Build train first"):
+        steps.build(source, tmp_path / "out", split="train", min_class_size=2, write="tfrecord")
+
+
 def test_a_class_that_grows_past_the_size_moves_no_label_unasked(pack, tmp_path):
     options = {"min_class_size": 2, "write": "tfrecord", "overwrite": True}
     steps.build(pack(*in_folders(SIZES)), tmp_path / "out", **options)
