@@ -212,8 +212,8 @@ class Channel:
         return liveness.local_owner(self.folder or "", self.driver) if self.local else liveness.cluster_owner()
 
     def finish(self, outcome: Outcome) -> None:
-        """Leaves the outcome for the driver of a cluster, since not every runner reports metrics."""
-        if self.folder and not self.local:
+        """Leaves the outcome for the driver. Not every runner reports metrics, and Beam is slow to collect them."""
+        if self.folder:
             with suppress(Error):
                 storage.save(self._url("outcome.json"), outcome)
 

@@ -104,8 +104,9 @@ class _LocalJob:
 
     def poll(self) -> Ending | None:
         if futures.wait([self._result], _POLL_SECONDS).done:
-            exception = self._result.exception()
-            return Failed(exception) if exception else Succeeded(reported_outcome(self._result.result()))
+            if exception := self._result.exception():
+                return Failed(exception)
+            return Succeeded(self._channel.outcome() or reported_outcome(self._result.result()))
         try:
             self._check_workers()
         except RunnerError as error:
