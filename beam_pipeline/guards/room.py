@@ -104,7 +104,8 @@ def _keeping_pieces(run: Run) -> Iterator[None]:
 
 
 def _bytes_in(space: Workspace, folders: Sequence[str]) -> int:
-    return sum(file.size for folder in folders for file in storage.DISK.walk(space.url(folder)))
+    """Links to one file have the same version, and so count once."""
+    return sum({x.version: x.size for folder in folders for x in storage.DISK.walk(space.url(folder))}.values())
 
 
 def _require(run: Run, needed: int, what: str) -> None:

@@ -2,7 +2,7 @@
 
 import hashlib
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -47,10 +47,13 @@ class ExamplesJob:
 CheckJob = FilesJob | ExamplesJob
 
 
-def jobs(manifest: Manifest, locations: Mapping[str, str]) -> list[CheckJob]:
-    """Jobs that together read every byte. `locations` has each file's URL by its path in the manifest."""
+def jobs(manifest: Manifest, locations: Mapping[str, str], checked: Collection[str] = ()) -> list[CheckJob]:
+    """Jobs that together read every byte. `locations` has each file's URL by its path in the manifest.
+
+    They leave out the tensors of the files whose URLs are `checked`.
+    """
     index_blocks = [block for block in manifest.index.blocks if block.count]
-    regions = _regions_by_index_block(manifest, locations, [block.first for block in index_blocks])
+    regions = _regions_by_index_block(manifest, locations, [block.first for block in index_blocks], checked)
     brief, index_url = _without_lists(manifest), locations[manifest.index.path]
     frames = (
         (locations[file.path], replace(file, blocks=tuple(block for block in file.blocks if not block.count)))
@@ -84,7 +87,7 @@ def md5_of(url: str, file: File) -> str:
 
 
 def _regions_by_index_block(
-    manifest: Manifest, locations: Mapping[str, str], firsts: Sequence[int]
+    manifest: Manifest, locations: Mapping[str, str], firsts: Sequence[int], checked: Collection[str]
 ) -> list[list[tuple[str, Region]]]:
     """Groups all blocks of examples by the block of the index that has their rows. `firsts` says where those begin."""
     regions: list[list[tuple[str, Region]]] = [[] for _ in firsts]
@@ -101,7 +104,8 @@ def _regions_by_index_block(
             if block.count:
                 groups.setdefault(bisect_right(firsts, block.first) - 1, []).append(block)
         for number, blocks in groups.items():
-            regions[number].append((file.kind, Region(url, file.path, tuple(blocks))))
+            region = Region(url, file.path, tuple(blocks), are_tensors_checked=url in checked)
+            regions[number].append((file.kind, region))
     return regions
 
 

@@ -128,6 +128,8 @@ class Region:
     blocks: tuple[Block, ...]
     # Empty where the index is damaged. The blocks are then checked by their checksums alone.
     rows: Sequence[Row] = ()
+    # For a format that `is_plain_tensors`: whether its tasks have read these blocks back.
+    are_tensors_checked: bool = False
 
     def rows_of(self, block: Block) -> list[Row]:
         return [row for row in self.rows if block.first <= row.position < block.first + block.count]
@@ -245,6 +247,8 @@ class OutputFormat:
     # For a single file whose examples all have the same size: that size. `estimate_size` must then be exact. On one
     # machine with a disk, tasks write straight into such a file. So it must not hold a model's arrays, which may vary.
     bytes_per_example: Callable[[Settings], int] | None = None
+    # Whether its parts are just `Batch.tensors`. Where tasks write in place, each then reads its own part back.
+    is_plain_tensors: bool = False
     # What comes before a file's first part, from the recipe and its number of examples; and what comes after its last.
     header: Callable[[Recipe, int], bytes] | None = None
     trailer: Callable[[Written], bytes] | None = None

@@ -42,9 +42,13 @@ def read_tensors(encoding: Encoding, url: str, block: Block) -> Iterator[bytes]:
 
 
 def check_pixels(manifest: Manifest, region: Region) -> Iterator[Fault]:
-    """Reads a region's tensors back. Each block must have its checksum, and only values that the recipe can give."""
-    recipe, url = manifest.recipe, region.url
-    for block in region.blocks:
+    """Reads a region's tensors back, unless the tasks that wrote them have."""
+    return faults_in(manifest.recipe, region.url, () if region.are_tensors_checked else region.blocks)
+
+
+def faults_in(recipe: Recipe, url: str, blocks: Sequence[Block]) -> Iterator[Fault]:
+    """Reads blocks of tensors. Each must have its checksum, and only values that the recipe can give."""
+    for block in blocks:
         reader, position, impossible_values = BlockReader(url, block), block.first, []
         for images in in_multiples(reader.chunks, recipe.image_bytes):
             impossible_values += [Fault(url, cause, position + at, 1) for at, cause in out_of_range(recipe, images)]

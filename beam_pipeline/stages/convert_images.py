@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from beam_pipeline.base.concurrency import ordered_map
-from beam_pipeline.conversion import parts, placement, receipts, tasks
+from beam_pipeline.conversion import early_check, parts, placement, receipts, tasks
 from beam_pipeline.conversion.plan import Task
 from beam_pipeline.conversion.receipts import Receipt
 from beam_pipeline.conversion.work_files import Conversion
@@ -20,6 +20,8 @@ class ConvertJob:
 
     conversion: Stored[Conversion]
     task_number: int
+    # From `early_check.link_files`.
+    links: str
 
 
 def make_jobs(planned: Planned) -> list[ConvertJob]:
@@ -27,15 +29,17 @@ def make_jobs(planned: Planned) -> list[ConvertJob]:
     conversion = planned.conversion.load_shared(planned.run.space)
     parts.allocate_shared_files(conversion)
     planned.run.channel.begin("converting", conversion.plan.count)
-    return [ConvertJob(planned.conversion, task.number) for task in conversion.plan.tasks]
+    links = early_check.link_files(conversion)
+    return [ConvertJob(planned.conversion, task.number, links) for task in conversion.plan.tasks]
 
 
-def work(run: Run, job: ConvertJob) -> Done[None]:
-    """Leaves the task's receipt in the work folder, unless an earlier run has."""
+def work(run: Run, job: ConvertJob) -> Done[str]:
+    """Leaves the task's receipt in the work folder, unless an earlier run has. Returns the job's `links`."""
     conversion = job.conversion.load_shared(run.space)
     task = conversion.plan.tasks[job.task_number]
     on_progress = run.channel.advancing("converting", str(task.number))
     receipt = tasks.convert_once(conversion, task, run.channel.stop_check(), on_progress)
+    early_check.check(conversion, receipt, job.links)
     run.channel.advance("converting", str(task.number), task.count)
     counts = {
         "images_reused" if receipt.borrowed_from else "images_converted": receipt.count,
@@ -43,20 +47,24 @@ def work(run: Run, job: ConvertJob) -> Done[None]:
         "images_reencoded": len(receipt.tally.reencoded),
         "bytes_written": sum(part.size for part in receipt.parts.values() if not part.path),
     }
-    return Done(None, counts)
+    return Done(job.links, counts)
 
 
-def gather(planned: Planned, results: list[None]) -> Converted:
+def gather(planned: Planned, results: list[str]) -> Converted:
     """Reads the receipts, which together are too large to be results, and gives each task its final position."""
     run = planned.run
     conversion = planned.conversion.load_shared(run.space)
+    # They differ if a runner has made the jobs twice.
+    links = results[0] if len(set(results)) == 1 else ""
 
     def receipt_of(task: Task) -> Receipt:
-        # One that was damaged since its job ended is made again.
-        return receipts.stored_receipt(conversion, task) or tasks.convert_once(conversion, task)
+        if not (receipt := receipts.stored_receipt(conversion, task)):  # It was damaged since its job ended.
+            receipt = tasks.convert_once(conversion, task)
+            early_check.check(conversion, receipt, results[task.number])
+        return receipt
 
     placed = placement.place(conversion, list(ordered_map(receipt_of, conversion.plan.tasks)))
-    return Converted(planned.build, planned.conversion, store(run.space, placed))
+    return Converted(planned.build, planned.conversion, store(run.space, placed), links)
 
 
 CONVERT_IMAGES = for_each_split("ConvertImages", make_jobs, work, gather)

@@ -108,6 +108,8 @@ class Converted(UnderWay):
 
     conversion: Stored[Conversion]
     placed: Stored[tuple[PlacedTask, ...]]
+    # The suffix of the links through which every task has read its tensors back. Empty if not all have.
+    links: str
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,8 @@ class Staged(UnderWay):
     # Still needed, to convert again whatever fails the check.
     placed: Stored[tuple[PlacedTask, ...]]
     split: Stored[StagedSplit]
+    # As in `Converted`.
+    links: str
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 Each shows its progress under the name `activity`, which is one of `channel.ACTIVITIES`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -36,10 +36,12 @@ def load_scans(run: Run, results: Sequence[ScanResult]) -> list[tuple[ScanJob, S
     return list(ordered_map(lambda result: result.load(run.space), results))
 
 
-def check_jobs(activity: str, run: Run, manifest: Manifest, locations: Mapping[str, str]) -> list[CheckJob]:
-    """The jobs that read a split's files back. `locations` has each file's URL, by its path in the manifest."""
+def check_jobs(
+    activity: str, run: Run, manifest: Manifest, locations: Mapping[str, str], checked: Collection[str] = ()
+) -> list[CheckJob]:
+    """The jobs that read a split's files back. The last three arguments are those of `read_back.jobs`."""
     run.channel.begin(activity, manifest.count)
-    return read_back.jobs(manifest, locations)
+    return read_back.jobs(manifest, locations, checked)
 
 
 def check(activity: str, run: Run, job: CheckJob) -> Done[list[Fault]]:

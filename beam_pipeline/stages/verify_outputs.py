@@ -1,13 +1,16 @@
-"""VerifyOutputs: reads every byte of the staged files back from storage, and converts again what fails."""
+"""VerifyOutputs: reads every byte of the staged files back from storage, and converts again what fails.
 
-from collections.abc import Sequence
+It skips only the tensors that ConvertImages has read back: see `conversion/early_check.py`.
+"""
+
+from collections.abc import Collection, Sequence
 from functools import partial
 from itertools import chain
 
 from beam_pipeline import storage
 from beam_pipeline.base.concurrency import ordered_map
 from beam_pipeline.base.resources import core_count
-from beam_pipeline.conversion import assembly, parts, placement, tasks
+from beam_pipeline.conversion import assembly, early_check, parts, placement, tasks
 from beam_pipeline.conversion.description import StagedSplit, describe
 from beam_pipeline.conversion.placement import PlacedTask
 from beam_pipeline.conversion.receipts import Receipt
@@ -31,7 +34,10 @@ _MAX_PROBLEMS_SHOWN = 3
 def make_jobs(split: Staged | Carried) -> list[CheckJob]:
     """Jobs that between them read every block of the staged files. Those of a carried split lie in its old version."""
     space = split.run.space
-    return _jobs(split.run, carrying.as_staged(space) if isinstance(split, Carried) else split.split.load(space))
+    if isinstance(split, Carried):
+        return _jobs(split.run, carrying.as_staged(space))
+    checked = early_check.intact_files(split.conversion.load_shared(space), split.links) if split.links else ()
+    return _jobs(split.run, split.split.load(space), checked)
 
 
 def work(run: Run, job: CheckJob) -> Done[list[Fault]]:
@@ -56,8 +62,8 @@ def gather(split: Staged | Carried, results: list[list[Fault]]) -> Checked | Car
     return Checked(split.build, split.conversion, intact)
 
 
-def _jobs(run: Run, split: StagedSplit) -> list[CheckJob]:
-    return check_jobs("verifying", run, split.manifest, split.locations)
+def _jobs(run: Run, split: StagedSplit, checked: Collection[str] = ()) -> list[CheckJob]:
+    return check_jobs("verifying", run, split.manifest, split.locations, checked)
 
 
 def _repair(staged: Staged, faults: list[Fault]) -> StagedSplit:

@@ -176,6 +176,17 @@ class LocalStore(Store):
         with _translate_errors(url), direct_io.writing(url, offset, create=False, durable=False) as writer:
             yield Sink(writer.write)
 
+    def link(self, source: str, target: str) -> None:
+        """Gives a file a second name, if this file system can."""
+        with _translate_errors(source):
+            _link(source, target)
+
+    def is_same_file(self, one: str, other: str) -> bool:
+        """Whether both names exist, and are links to one file."""
+        with _translate_errors(one), suppress(FileNotFoundError):
+            return os.path.samefile(one, other)
+        return False
+
     def free_bytes(self, folder: str) -> int:
         """The free space on the file system that holds `folder`, which need not exist yet."""
         folder = os.path.abspath(folder)

@@ -28,6 +28,7 @@ BINARY = OutputFormat(
     depends_on_all_classes=False,
     examples_per_block=tensors.IMAGES_PER_BLOCK,
     bytes_per_example=lambda settings: settings.recipe.image_bytes,
+    is_plain_tensors=True,
     header=lambda recipe, count: framing.header(count),
     trailer=lambda written: framing.labels(written.labels),
 )

@@ -97,6 +97,7 @@ NPY = OutputFormat(
     depends_on_all_classes=False,
     examples_per_block=tensors.IMAGES_PER_BLOCK,
     bytes_per_example=lambda settings: settings.recipe.image_bytes,
+    is_plain_tensors=True,
     header=tensors.tensors_header,
     array_files=ArrayFiles(_for_writing, _array_format, has_multi_hot=True),
 )

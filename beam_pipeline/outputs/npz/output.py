@@ -93,6 +93,7 @@ NPZ = OutputFormat(
     depends_on_all_classes=False,
     examples_per_block=tensors.IMAGES_PER_BLOCK,
     bytes_per_example=lambda settings: settings.recipe.image_bytes,
+    is_plain_tensors=True,
     header=_header,
     trailer=_trailer,
 )
