@@ -28,16 +28,15 @@ READERS = {
         "next(iter(tf_data.distorted_training(folder, height=32, width=32, batch_size=64)))"
     ),
 }
+# The binary has 8 × 8 pixels, like the images.
+BUILD = ("--split=train", "--write=binary,tfrecord", "--size=8", "--crop-pct=1", "--dtype=uint8")
 Programs = dict[str, list[str]]
 
 
 def peaks(output: Path, count: int) -> None:
-    """Runs each program on the split `train` in `output`, which has `count` images, and prints a table.
-
-    The split stays as it is. `open_binary` is left out if it has no binary.
-    """
+    """Runs each program on the split `train` in `output`, which has `count` images, and prints a table."""
     with TemporaryDirectory(dir=output.parent) as scratch:
-        few = build_few(Path(scratch), with_binary=bool(splits.open_split(output, "train").manifest.binary))
+        few = build_few(Path(scratch))
         print_peaks(programs(few, Path(scratch, "few")), FEW, programs(output, Path(scratch, "all")), count)
 
 
@@ -47,23 +46,18 @@ def programs(output: Path, scratch: Path) -> Programs:
     with (listed := scratch / "list.txt").open("w") as file:
         file.writelines(f"{row.name} {row.label}\n" for row in split.rows())
     start = f"from beam_pipeline import readers; folder, listed = {str(output)!r}, {str(listed)!r}; "
-    found = {
+    return {
         "`info`": [*COMMAND, "info", str(output)],
         "`verify`": [*COMMAND, "verify", str(output)],
         "`report`": [*COMMAND, "report", str(output), f"--output={scratch}/report.html"],
         "`audit`": [*COMMAND, "audit", str(output), f"--output={scratch}/audit"],
         **{name: [sys.executable, "-c", start + code] for name, code in READERS.items()},
     }
-    return {name: command for name, command in found.items() if split.manifest.binary or name != "`open_binary`"}
 
 
-def build_few(folder: Path, *, with_binary: bool = False) -> Path:
+def build_few(folder: Path) -> Path:
     tar = class_tars.write_tar(folder / "few.tar", class_tars.even_sizes(FEW, 10))
-    measure(
-        ours(
-            tar, folder / "few-built", "--split=train", "--write=binary,tfrecord" if with_binary else "--write=tfrecord"
-        )
-    )
+    measure(ours(tar, folder / "few-built", *BUILD))
     return folder / "few-built"
 
 
@@ -102,7 +96,7 @@ def main() -> None:
             synthetic_peaks(folder, count)
             return
         tar = class_tars.write_tar(folder / "train.tar", class_tars.even_sizes(count, min(CLASSES, count // 10)))
-        built = measure(ours(tar, folder / "out", "--split=train", "--write=tfrecord"))
+        built = measure(ours(tar, folder / "out", *BUILD))
         print(f"The build: {built.cpu_seconds:.0f} CPU seconds, and {built.total_peak_bytes / 1e6:,.0f} MB in all.")
         tar.unlink()
         peaks(folder / "out", count)

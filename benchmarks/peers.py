@@ -11,7 +11,7 @@ import os
 import struct
 import sys
 import tarfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -180,6 +180,30 @@ def walk_floor(class_folders: str, folder: str) -> None:
         workers.map(_walk_files, [paths[at : at + 16] for at in range(0, len(paths), 16)], chunksize=4)
 
 
+def _files_in(tar: bytes | mmap.mmap) -> Iterator[bytes]:
+    at = 0
+    while tar[at]:
+        start, size = at + 512, int(tar[at + 124 : at + 135], 8)
+        yield tar[start : start + size]
+        at = start + size + -size % 512
+
+
+def rebuild_floor(class_tars: str, shards: str) -> None:
+    """Hashes each image, and checks each stored record as a build does. It reads no list, and writes nothing."""
+    from beam_pipeline.tfrecords import framing, keys, tf_example
+
+    with open(class_tars, "rb") as file:
+        images = (x for inner in _files_in(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)) for x in _files_in(inner))
+        unchecked = len({hashlib.sha256(image).digest() for image in images})
+    for shard in Path(shards).glob("train-*"):
+        data, at = shard.read_bytes(), 0
+        while at < len(data):
+            end = at + int.from_bytes(data[at : at + 8], "little") + 16
+            tf_example.parse(framing.payload_of(data[at:end]), keys.LABEL, keys.FULL_PATH)
+            at, unchecked = end, unchecked - 1
+    assert not unchecked
+
+
 def write_floor(flags: int, tar: str, folder: str) -> None:
     """As many bytes as the binary and the shards have."""
     with open(tar, "rb") as source:
@@ -233,6 +257,7 @@ PROGRAMS: dict[str, Callable[[str, str], None]] = {
     "decode-floor": decode_floor,
     "unpack-floor": unpack_floor,
     "walk-floor": walk_floor,
+    "rebuild-floor": rebuild_floor,
     "write-floor": partial(write_floor, os.O_DIRECT),
     "cached-write-floor": partial(write_floor, 0),
 }

@@ -63,7 +63,7 @@ def main() -> None:
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--images", type=int, default=768)
-    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--runs", type=int, default=15)
     arguments = parser.parse_args()
     count = arguments.images
     if not (servers.find_tool("fake-gcs-server") and TORCH.exists()):

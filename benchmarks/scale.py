@@ -52,12 +52,18 @@ def builds(folder: Path, members: int, earlier: Program) -> Iterator[Result]:
         if not shard_checksums(ours) or shard_checksums(ours) != shard_checksums(theirs):
             sys.exit(f"{title}: the shards are not those of {RELEASE}.")
         yield title, ours, theirs
+    floor = [sys.executable, "-m", "benchmarks.peers", "rebuild-floor", str(tar), str(folder_of(ours))]
+    yield "Floor: hashing each image, and checking each record", measure(floor, tar), None
     for root in roots.values():
         shutil.rmtree(root)
 
 
+def folder_of(build: Measurement) -> Path:
+    return Path(json.loads(build.output.splitlines()[-1])["folder"])
+
+
 def shard_checksums(build: Measurement) -> list[int]:
-    manifest = Path(json.loads(build.output.splitlines()[-1])["folder"], "meta/train.manifest.json")
+    manifest = folder_of(build) / "meta/train.manifest.json"
     return [file["crc32c"] for file in json.loads(manifest.read_text())["files"] if file["kind"] == "shard"]
 
 
