@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from beam_pipeline.audit.listing import Listing
 from beam_pipeline.audit.results import Copies, Leak, Repeats
 from beam_pipeline.base import split_names
-from beam_pipeline.base.texts import Numbers
+from beam_pipeline.base.texts import Numbers, is_repeated
 from beam_pipeline.dataset.index import NO_LABEL
 
 _GROUPS_SHOWN, _IMAGES_SHOWN = 8, 4
@@ -42,11 +42,7 @@ class Group:
 def contents_of(hashes: NDArray[Any]) -> Numbers:
     """For each example, the number of the first that has its hash."""
     # Sorting whole hashes is slow, and takes 100 bytes for each. So their first 8 bytes pick those that may recur.
-    starts = hashes.view(np.uint64)[:: hashes.itemsize // 8]
-    order = np.argsort(starts)
-    in_order = starts[order]
-    equal = np.flatnonzero(in_order[1:] == in_order[:-1])
-    numbers = np.union1d(order[equal], order[equal + 1])
+    numbers = np.flatnonzero(is_repeated(hashes.view(np.uint64)[:: hashes.itemsize // 8]))
     _, firsts, inverse = np.unique(hashes[numbers], return_index=True, return_inverse=True)
     contents = np.arange(len(hashes))
     contents[numbers] = numbers[firsts][inverse]

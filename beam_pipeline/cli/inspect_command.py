@@ -64,7 +64,7 @@ def _description(settings: Settings, catalogue: Catalogue, by_split: Mapping[str
     }
     images = labelling.with_known_classes(find_images(settings, catalogue), given)
     found = gather(images, given)
-    kinds = Counter(names.extension(name) or "no extension" for name in images.other_files().values())
+    kinds = Counter(names.extension(name) or "no extension" for name in images.other_files.values())
     others = f" ({examples((f'{kind}: {count:,}' for kind, count in kinds.most_common()), 6)})" if kinds else ""
     yield f"{counted(images.count, 'image')}, and {counted(kinds.total(), 'other file')}{others}"
     yield from _section("Folders", _folders(images))

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
+from beam_pipeline.base.texts import in_batches
 from beam_pipeline.dataset.manifest import Class
 from beam_pipeline.labels.candidate import Candidate, Kind
 from beam_pipeline.tables import text
@@ -17,11 +16,10 @@ _MIN_NAMES_PER_CLASS = 0.75
 
 def shared_pairs(one: Candidate, other: Candidate) -> list[tuple[str, str]]:
     """The distinct pairs of labels that two candidates give to the same image."""
-    theirs, width = other.codes_of(one.members), len(other.labels)
-    both = one.codes * np.int64(width)
-    both += theirs
-    pairs = pc.unique(pa.array(both, mask=theirs < 0)).drop_null().sort().to_pylist()
-    return [(one.labels[pair // width], other.labels[pair % width]) for pair in pairs]
+    theirs, width, pairs = other.codes_of(one.members), len(other.labels), set[int]()
+    for our_codes, their_codes in zip(in_batches(one.codes), in_batches(theirs), strict=True):
+        pairs.update(np.unique((our_codes * np.int64(width) + their_codes)[their_codes >= 0]).tolist())
+    return [(one.labels[pair // width], other.labels[pair % width]) for pair in sorted(pairs)]
 
 
 def agree(one: Candidate, other: Candidate) -> bool:

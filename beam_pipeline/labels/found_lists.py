@@ -87,7 +87,7 @@ def read(images: Images, label_file: ListFile | None) -> Lists:
 
 def of_devkit(images: Images) -> list[ImageList]:
     """The labels of a devkit that was passed as a further input, with its class map."""
-    others = images.other_files()
+    others = images.other_files
     if (found := devkit.find(list(others.values()))) is None:
         return []
     labels, class_map = (files.of_member(list(others)[at], images.catalogue, images.settings) for at in found)
@@ -111,7 +111,7 @@ def _of_label_file(file: ListFile, images: Images, keys: Sequence[ImageList]) ->
 
 def _tables(images: Images) -> list[int]:
     """The members that may be tables, those nearest the top first."""
-    extensions, every = names.LIST_EXTENSIONS + _UNREAD_EXTENSIONS, images.other_files()
+    extensions, every = names.LIST_EXTENSIONS + _UNREAD_EXTENSIONS, images.other_files
     found = [at for at, name in every.items() if names.extension(name) in extensions]
     if found:  # A caption or an annotation beside an image is not a table.
         stems = {names.base(every[at]).rpartition(".")[0] for at in found}

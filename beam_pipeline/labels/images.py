@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_pipeline.base import split_names
@@ -72,19 +71,17 @@ class Images:
         order = pc.sort_indices(self.names.array).to_numpy().view(np.int64)
         return order if self.everywhere.all() else order[self.everywhere[order]]
 
-    @property
-    def folders(self) -> pa.DictionaryArray:
-        return self.catalogue.folders
-
     def folders_of(self, members: Mask) -> list[str]:
         """The distinct folders of these members."""
-        return self.folders.dictionary.take(pc.unique(self.folders.indices.filter(members))).to_pylist()
+        folders = self.catalogue.folders
+        return folders.dictionary.take(pc.unique(folders.indices.filter(members))).to_pylist()
 
     def by_name(self) -> Numbers:
         """`numbers`, in the order of the names."""
         return self.in_name_order[self.is_taken[self.in_name_order]]
 
-    def other_files(self) -> dict[int, str]:
+    @cached_property
+    def other_files(self) -> Mapping[int, str]:
         """The names of the members that are not images, by number."""
         numbers = np.flatnonzero(~self.catalogue.is_image)
         return dict(zip(numbers.tolist(), self.names.at(numbers), strict=True))

@@ -101,7 +101,7 @@ def usual_patterns(images: Images) -> list[Candidate]:
 
 def by_folder(title: str, images: Images, label_of: Callable[[str], str | None]) -> list[Candidate]:
     """The labels that `label_of` gives for the images' folders, if it gives any to this split."""
-    folders = images.folders
+    folders = images.catalogue.folders
     labels = pa.array(map(label_of, folders.dictionary.to_pylist()), pa.large_string())
     return _by_member(title, "folders", images, labels.dictionary_encode().take(folders.indices))
 

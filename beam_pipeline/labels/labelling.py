@@ -217,7 +217,7 @@ def _named_classes(given: Mapping[str, ListFile], images: Images) -> ClassList |
 def _classes_in_the_source(images: Images, candidate: Candidate) -> ListFile | None:
     """A class list among the members, known by its name: Kaggle's for wnids, and else that of a container."""
     wanted = {_KAGGLE_CLASSES} if candidate.kind is Kind.WNID else registry.class_files()
-    number = next((at for at, name in images.other_files().items() if names.base(name) in wanted), None)
+    number = next((at for at, name in images.other_files.items() if names.base(name) in wanted), None)
     return None if number is None else files.of_member(number, images.catalogue, images.settings)
 
 

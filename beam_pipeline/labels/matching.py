@@ -34,7 +34,10 @@ class _Preference(NamedTuple):
 
 
 class _Index:
-    """Finds rows by the hash of a key, in 8 bytes a row. A few of those that it finds may have another key."""
+    """Finds rows by the hash of a key, in 8 bytes a row. A few of those that it finds may have another key.
+
+    It keeps the array of hashes that it is given, and writes over it.
+    """
 
     def __init__(self, hashes: Numbers) -> None:
         # Each row's number takes the place of the last bits of its hash.

@@ -130,7 +130,7 @@ def _no_labels(found: Found, question: Question) -> str:
         others = choices(schema.other_fields)
         return f"{examples(schema.files)} has no field of labels. Its other fields are {others}.{several}"
     wanted = compress(images.names, images.is_taken & question.wanted)
-    others = examples(images.other_files().values())
+    others = examples(images.other_files.values())
     return (
         f"No labels were found for {examples(wanted)}."
         + (f" {flags({'label_pattern': pattern})} matches none." if (pattern := images.settings.label_pattern) else "")

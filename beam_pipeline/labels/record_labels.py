@@ -95,6 +95,6 @@ def _files_of_tfds(images: Images, schema: RecordSchema) -> dict[str, int]:
     if schema.lists_classes or schema.label_field == keys.LABEL:
         return {}
     telling = (layout.TFDS_INFO, layout.TFDS_FEATURES, keys.tfds_class_file(schema.label_field))
-    candidates = {at: name for at, path in images.other_files().items() if (name := names.base(path)) in telling}
+    candidates = {at: name for at, path in images.other_files.items() if (name := names.base(path)) in telling}
     folder = names.folder(schema.files[0])
     return {name: at for at, name in candidates.items() if images.catalogue.member(at).url == folder + name}

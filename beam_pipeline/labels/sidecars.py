@@ -69,7 +69,7 @@ def _fields(
 
 def _sidecars(images: Images) -> dict[int, int]:
     """For each image that has one, the number of its `.json`: `a.json` or `a.jpg.json` for `a.jpg`."""
-    others = images.other_files()
+    others = images.other_files
     by_key = {name[: -len(".json")]: at for at, name in others.items() if name.endswith((".json", ".JSON"))}
     found = {}
     for at, name in enumerate(images.names if by_key else ()):

@@ -60,9 +60,9 @@ def divide(found: Lists, wanted: Mask, images: Images) -> Division:
     if settings.split_column == "none" or (settings.select and not named):
         return Division(nothing, nothing)
     # The images that lie in a folder of this split need no list to say so.
-    folders = images.folders.dictionary.to_pylist()
+    folders = images.catalogue.folders.dictionary.to_pylist()
     in_our_folder = np.array([split_names.split_of(split) in split_names.splits_in(x) for x in folders])
-    undecided = wanted & ~in_our_folder[images.folders.indices.to_numpy()]
+    undecided = wanted & ~in_our_folder[images.catalogue.folders.indices.to_numpy()]
     every = parts(found.of_images, wanted, images)
     empty = (x for x in found.others if not x.data.strip() and _meaning([names.base(x.member)], split))
     faults = [
@@ -115,7 +115,8 @@ def check_folders(members: Numbers, labels: Numbers, images: Images) -> None:
     is_told = settings.select or settings.split_column or any(map(split_names.splits_in, settings.include))
     if is_told or not split_names.is_split(settings.split_in_source):
         return
-    folders, codes = images.folders.dictionary.to_pylist(), images.folders.indices.to_numpy()[members]
+    encoded = images.catalogue.folders
+    folders, codes = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()[members]
     by_split: dict[str | None, list[int]] = {}
     for code in pc.unique(codes).sort().to_pylist():
         named = (part for part in folders[code].split("/") if not split_names.may_be_a_class(part))

@@ -113,8 +113,8 @@ def _in_other_splits(images: Images) -> Mask:
     if not settings.is_from_split_folders:
         return images.mask(())
     taken = {split_names.split_of(name) for name in settings.siblings if name not in settings.holdout}
-    is_taken = [images.split_of.get(folder, "") in taken for folder in images.folders.dictionary.to_pylist()]
-    return np.array(is_taken, bool)[images.folders.indices.to_numpy()]
+    is_taken = [images.split_of.get(folder, "") in taken for folder in images.catalogue.folders.dictionary.to_pylist()]
+    return np.array(is_taken, bool)[images.catalogue.folders.indices.to_numpy()]
 
 
 def _on_unused_folders(images: Images) -> Iterator[str]:
@@ -123,8 +123,10 @@ def _on_unused_folders(images: Images) -> Iterator[str]:
     sources = [name for name in settings.siblings or (settings.split,) if name not in settings.holdout]
     if sources[:1] == [settings.split] and images.split_of:
         taken = set(map(split_names.split_of, sources))
-        folders = images.folders.dictionary.to_pylist()
-        sizes = np.bincount(images.folders.indices.to_numpy()[images.everywhere], minlength=len(folders)).tolist()
+        folders = images.catalogue.folders.dictionary.to_pylist()
+        sizes = np.bincount(
+            images.catalogue.folders.indices.to_numpy()[images.everywhere], minlength=len(folders)
+        ).tolist()
         pairs = zip(folders, sizes, strict=True)
         if unused := {x or "./": size for x, size in pairs if size and images.split_of.get(x, "") not in taken}:
             yield (

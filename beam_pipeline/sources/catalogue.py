@@ -26,6 +26,8 @@ from beam_pipeline.sources.unpack import Piece
 from beam_pipeline.storage import Span
 
 _MAX_LINK_HOPS = 40
+# Names that take fewer bytes in all get 32-bit offsets, which reach twice as far.
+_MAX_SHORT_BYTES = 1 << 30
 _PLAIN = pa.schema((name, pa.int64() if kind is int else pa.string()) for name, kind in Member.__annotations__.items())
 
 
@@ -57,7 +59,7 @@ class Catalogue:
     @cached_property
     def folders(self) -> pa.DictionaryArray:
         """Every member's folder, as `names.folder` gives it. Each distinct folder is stored once."""
-        return self.names.mapped(_folders_of)
+        return _with_narrow_codes(self.names.mapped(_folders_of))
 
     def has(self, field: str) -> Mask:
         """Whether each member has a text in this field, such as "problem"."""
@@ -111,11 +113,14 @@ def _column(streams: Sequence[bytes], field: str) -> pa.Array:
 def _narrowed(field: str, column: pa.ChunkedArray) -> pa.Array:
     """A column in one piece, and in the form that `Catalogue.table` has."""
     if field == "name":
-        return column.cast(pa.large_string()).combine_chunks()
+        return column.cast(pa.string() if column.nbytes < _MAX_SHORT_BYTES else pa.large_string()).combine_chunks()
     if pa.types.is_integer(column.type):
         largest = pc.max(column).as_py() or 0
         return column.cast(pa.from_numpy_dtype(np.min_scalar_type(-1 - abs(largest)))).combine_chunks()
-    encoded = column.dictionary_encode().combine_chunks()
+    return _with_narrow_codes(column.dictionary_encode().combine_chunks())
+
+
+def _with_narrow_codes(encoded: pa.DictionaryArray) -> pa.DictionaryArray:
     return pa.DictionaryArray.from_arrays(_narrowed("", pa.chunked_array([encoded.indices])), encoded.dictionary)
 
 
