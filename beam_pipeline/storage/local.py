@@ -172,7 +172,12 @@ class LocalStore(Store):
 
     @contextmanager
     def fill(self, url: str, offset: int) -> Iterator[Sink]:
-        """Writes into an existing file, without a sync. Writers of separate ranges may run at once."""
+        """Writes into an existing file, without a sync. Writers of separate ranges may run at once.
+
+        Raises ShortFile if the file ends before `offset`: the write would hide that it was cut, behind zeros.
+        """
+        if self.require(url).size < offset:
+            raise too_short(url)
         with _translate_errors(url), direct_io.writing(url, offset, create=False, durable=False) as writer:
             yield Sink(writer.write)
 

@@ -1,12 +1,15 @@
 """Tasks read their tensors back. The check of the split skips those only if all have passed, in that very file."""
 
+import os
 from collections import Counter
 from contextlib import contextmanager
+from itertools import count
 
 import pytest
 
 import beam_pipeline
-from beam_pipeline import storage
+from beam_pipeline import StorageError, storage
+from beam_pipeline.conversion import early_check
 from beam_pipeline.outputs import tensors
 from beam_pipeline.pipeline import execution
 from beam_pipeline.pipeline.graph import GRAPH
@@ -108,9 +111,24 @@ def test_a_file_that_was_replaced_is_read_again(source, clean, tmp_path, stage):
 
 def test_a_file_that_was_cut_is_made_again(source, clean, tmp_path):
     stepper = Stepper(source, output := tmp_path / "out").through("AssembleFiles")
-    with binary_in(output).open("r+b") as file:
-        file.truncate(PIXEL)
+    os.truncate(binary_in(output), PIXEL)
     stepper.finish()
+    assert files.digests(output) == clean
+
+
+@pytest.mark.parametrize("tasks_done", [1, 2])
+def test_a_later_write_does_not_hide_that_the_file_was_cut(source, clean, tmp_path, monkeypatch, tasks_done):
+    real, checks = early_check.check, count(1)
+
+    def check_and_cut(*arguments):
+        real(*arguments)
+        if next(checks) == tasks_done:
+            os.truncate(binary_in(output), PIXEL)
+
+    monkeypatch.setattr(early_check, "check", check_and_cut)
+    with pytest.raises(StorageError, match="Run the same command again"):
+        steps.build(source, output := tmp_path / "out")
+    steps.build(source, output)
     assert files.digests(output) == clean
 
 
