@@ -98,6 +98,15 @@ def refuse_disagreement(table: ClassTable, leader: ClassTable) -> None:
         raise DataError(f"A dataset has one class table, and its splits disagree: {conflict}. {way_out(leader)}")
 
 
+def refuse_other_large_classes(stored: Manifest, leader: ClassTable) -> None:
+    """Raises DataError if a split that stays was built with --min-class-size, and did not take the leader's classes."""
+    if leader.classes and stored.classes != leader.classes:
+        raise DataError(
+            f"--min-class-size keeps other classes in {leader.split} than the stored {stored.split} has. "
+            "Pass --force --allow-renumbering to build all splits with those."
+        )
+
+
 def refuse_outdated_schema(carried: Manifest, leader: ClassTable) -> None:
     """Raises DataError if a carried split lacks the leader's new classes, in a format whose readers would mind."""
     has_one_schema = any(format.has_one_schema and carried.of_kind(format.kind) for format in registry.FORMATS)

@@ -145,7 +145,8 @@ def ask(
         if (leader := next(leaders, None)) and leader.split != settings.held_out_of:
             return only_classes.keep_those_of(own, leader)
         large = only_classes.keep_large(own, candidate.sizes_among(wanted), settings.min_class_size)
-        only_classes.check_some_are_shared(own, large, tables)
+        if not earlier:  # Else the others have followed the split that it replaces.
+            only_classes.check_others_agree(own, large, tables)
         return large
 
     def is_known(candidate: Candidate) -> bool:

@@ -64,17 +64,15 @@ def keep_large(every: Numbering, sizes: Mapping[str, int], least: int) -> Number
     return _renumbered(every, {index: at for at, index in enumerate(large)}, kept, description)
 
 
-def check_some_are_shared(every: Numbering, large: Numbering, tables: Sequence[ClassTable]) -> None:
-    """Raises `DataError` if all the classes that this split shares with another are too small here.
-
-    The two would pass for splits that are meant to have different classes, and both would number theirs from 0.
-    """
+def check_others_agree(every: Numbering, large: Numbering, tables: Sequence[ClassTable]) -> None:
+    """Raises `DataError` if a stored split shares a class with this one, and its table is not just the `large` ones."""
     there, kept = ({x.id or x.name for x in _classes_by_index(numbering).values()} for numbering in (every, large))
     for table in tables:
-        if (shared := there & {x.id or x.name for x in table.classes}) and not shared & kept:
+        theirs = {x.id or x.name for x in table.classes}
+        if theirs & there and theirs != kept:
             raise DataError(
-                f"--min-class-size leaves out every class that this split shares with {table.split}: "
-                f"{examples(sorted(shared))}. Build train first, into a new --output."
+                f"--min-class-size keeps other classes here than {table.split} has: they differ in "
+                f"{examples(sorted(theirs ^ kept))}. Build all splits at once, or train first, into a new --output."
             )
 
 

@@ -67,6 +67,8 @@ def join_labels(dataset: DatasetState[Listed]) -> DatasetState[Planned]:
             reached[number] = attempt(split, partial(_plan, split, known))
         elif split.run.settings.is_labelled:
             stored = stored_split(split).manifest
+            if isinstance(split, Finished) and known.leader and split.run.settings.min_class_size:
+                classes.refuse_other_large_classes(stored, known.leader)
             known.add_table(class_table.of_manifest(stored))
             if isinstance(split, Carried) and known.leader:
                 classes.refuse_outdated_schema(stored, known.leader)

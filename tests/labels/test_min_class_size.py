@@ -37,11 +37,27 @@ def test_every_split_takes_the_classes_of_train(pack, tmp_path):
     assert files.examples(tmp_path / "apart", "validation") == [("val/cat/cat0.jpg", 1)]
 
 
-def test_train_after_validation_is_refused_where_they_would_share_no_class(pack, tmp_path):
-    source = pack(*in_folders(SIZES, "train/"), *in_folders({"bee": 4, "cat": 1}, "val/"))
+@pytest.mark.parametrize(
+    ("sizes", "difference"),
+    [({"bee": 4, "cat": 1}, "ant, bee, cat"), ({"ant": 2, "cat": 1}, "cat"), ({"ant": 2, "bee": 2}, "bee, cat")],
+)
+def test_train_after_a_split_that_kept_other_classes_is_refused(pack, tmp_path, sizes, difference):
+    source = pack(*in_folders(SIZES, "train/"), *in_folders(sizes, "val/"))
     steps.build(source, tmp_path / "out", split="validation", min_class_size=2, write="tfrecord")
-    with pytest.raises(DataError, match=r"shares with validation: bee\. Build train first"):
-        steps.build(source, tmp_path / "out", split="train", min_class_size=2, write="tfrecord")
+    options = {"min_class_size": 2, "write": "tfrecord"}
+    with pytest.raises(DataError, match=rf"than validation has: they differ in {difference}\. Build all"):
+        steps.build(source, tmp_path / "out", split="train", **options)
+    with pytest.raises(DataError, match=r"than the stored validation has\. Pass --force --allow-renumbering"):
+        steps.build(source, tmp_path / "out", **options)
+    steps.build(source, tmp_path / "out", force=True, allow_renumbering=True, **options)
+    steps.build(source, tmp_path / "clean", **options)
+    assert files.examples(tmp_path / "out", "validation") == files.examples(tmp_path / "clean", "validation")
+
+
+def test_train_may_follow_a_split_that_kept_the_same_classes(pack, tmp_path):
+    source = pack(*in_folders(SIZES, "train/"), *in_folders({"ant": 2, "cat": 2}, "val/"))
+    for split in ("validation", "train"):
+        assert steps.build(source, tmp_path / "out", split=split, min_class_size=2, write="tfrecord").class_count == 2
 
 
 def test_a_class_that_grows_past_the_size_moves_no_label_unasked(pack, tmp_path):
@@ -49,6 +65,13 @@ def test_a_class_that_grows_past_the_size_moves_no_label_unasked(pack, tmp_path)
     steps.build(pack(*in_folders(SIZES)), tmp_path / "out", **options)
     with pytest.raises(DataError, match="--allow-renumbering"):
         steps.build(pack(*in_folders(SIZES | {"bee": 2})), tmp_path / "out", **options)
+
+
+def test_the_other_splits_follow_when_a_class_of_train_grows_past_the_size(pack, tmp_path):
+    options, validation = {"min_class_size": 2, "write": "tfrecord", "overwrite": True}, in_folders(SIZES, "val/")
+    steps.build(pack(*in_folders(SIZES | {"cat": 1}, "train/"), *validation), tmp_path / "out", **options)
+    steps.build(pack(*in_folders(SIZES, "train/"), *validation), tmp_path / "out", **options)
+    assert {label for _, label in files.examples(tmp_path / "out", "validation")} == {0, 1}
 
 
 def test_a_size_that_no_class_has_is_refused(pack):
