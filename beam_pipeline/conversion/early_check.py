@@ -5,6 +5,7 @@ concurrent run deletes the work folder. So before the tasks start, the file gets
 read through that. Their checks count only while the link is there and is still the same file.
 
 A task that finds damage deletes the links. The check of the split then reads everything, and repairs it as usual.
+What another program changes in a block after its task has read it goes unseen.
 """
 
 import uuid
@@ -22,20 +23,26 @@ from beam_pipeline.storage import urls
 
 
 def link_files(conversion: Conversion) -> str:
-    """Links the files where the file system can, and returns the suffix of the new names, which the others take."""
+    """Links the files where the file system can. Returns the suffix that a link adds to its file's name."""
     suffix = f".{uuid.uuid4().hex}"
     for url in _files(conversion).values():
         storage.DISK.link(url, url + suffix)
     return suffix
 
 
+def delete_links(conversion: Conversion) -> None:
+    """Deletes the links of every run. Any that is still under way then reads all its tensors at the end."""
+    for url in _files(conversion).values():
+        for link in list(storage.DISK.walk(conversion.space.url("parts"), f"{urls.base_name(url)}.")):
+            storage.DISK.delete(link.url)
+
+
 def check(conversion: Conversion, receipt: Receipt, suffix: str) -> None:
-    """Reads back the tensors of the task that has this receipt."""
+    """Reads back the tensors of the task that has this receipt, and deletes the links unless they pass."""
     for name, url in _files(conversion).items():
-        if storage.stat(url + suffix) and not _is_intact(conversion, receipt.parts[name], url + suffix):
-            # Those of other runs too: this task may have damaged what they have checked.
-            for link in list(storage.DISK.walk(conversion.space.url("parts"), f"{urls.base_name(url)}.")):
-                storage.DISK.delete(link.url)
+        # A task whose link is gone does not pass, since it may have written over what another run has checked.
+        if not _is_intact(conversion, receipt.parts[name], url + suffix):
+            delete_links(conversion)
 
 
 def intact_files(conversion: Conversion, suffix: str) -> frozenset[str]:

@@ -68,7 +68,7 @@ def store(conversion: Conversion, task: Task, receipt: Receipt, outdated: Receip
 
     def first(data: bytes | None) -> bytes | None:
         with suppress(ValueError):
-            if (other := serial.unseal(Receipt, data or b"")) != outdated and _is_allowed(conversion, other):
+            if (other := serial.unseal(Receipt, data or b"")) != outdated and _is_allowed(conversion, task, other):
                 return data
         return serial.seal(receipt)
 
@@ -78,12 +78,12 @@ def store(conversion: Conversion, task: Task, receipt: Receipt, outdated: Receip
 def stored_receipt(conversion: Conversion, task: Task) -> Receipt | None:
     """Returns the task's receipt from the work folder, or None if it is missing, damaged or not allowed."""
     receipt = storage.load(work_files.receipt_url(conversion, task), Receipt)
-    return receipt if receipt and _is_allowed(conversion, receipt) else None
+    return receipt if receipt and _is_allowed(conversion, task, receipt) else None
 
 
 def is_usable(conversion: Conversion, task: Task, receipt: Receipt) -> bool:
     """Whether the receipt is allowed and its parts exist, judged by size. The later check finds damage in them."""
-    if not _is_allowed(conversion, receipt):
+    if not _is_allowed(conversion, task, receipt):
         return False
     for format in conversion.formats:
         span = span_of(conversion, task, format, receipt.parts[format.name])
@@ -93,8 +93,10 @@ def is_usable(conversion: Conversion, task: Task, receipt: Receipt) -> bool:
     return storage.holds(work_files.hashes_url(conversion, task), receipt.hashes.size, receipt.hashes.crc32c)
 
 
-def _is_allowed(conversion: Conversion, receipt: Receipt) -> bool:
-    """False if it skipped images that this build may not skip, or borrows from a version that may be pruned."""
+def _is_allowed(conversion: Conversion, task: Task, receipt: Receipt) -> bool:
+    """False if it is another task's, skipped images that this build may not skip, or borrows what may be pruned."""
+    if receipt.task_key != task.key:
+        return False
     if conversion.settings.on_bad_image == "fail" and any(reject.fault != DROPPED for reject in receipt.rejects):
         return False
     return not receipt.borrowed_from or bool(conversion.previous and receipt.borrowed_from == conversion.space.previous)

@@ -26,7 +26,7 @@ from beam_pipeline.sources.unpack import Piece
 from beam_pipeline.storage import Span
 
 _MAX_LINK_HOPS = 40
-# Names that take fewer bytes in all get 32-bit offsets, which reach twice as far.
+# Names that take fewer bytes in all get 32-bit offsets, which can address 2 GiB.
 _MAX_SHORT_BYTES = 1 << 30
 _PLAIN = pa.schema((name, pa.int64() if kind is int else pa.string()) for name, kind in Member.__annotations__.items())
 
@@ -115,13 +115,17 @@ def _narrowed(field: str, column: pa.ChunkedArray) -> pa.Array:
     if field == "name":
         return column.cast(pa.string() if column.nbytes < _MAX_SHORT_BYTES else pa.large_string()).combine_chunks()
     if pa.types.is_integer(column.type):
-        largest = pc.max(column).as_py() or 0
-        return column.cast(pa.from_numpy_dtype(np.min_scalar_type(-1 - abs(largest)))).combine_chunks()
+        return _narrow_numbers(column).combine_chunks()
     return _with_narrow_codes(column.dictionary_encode().combine_chunks())
 
 
+def _narrow_numbers(numbers: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    largest = pc.max(numbers).as_py() or 0
+    return numbers.cast(pa.from_numpy_dtype(np.min_scalar_type(-1 - abs(largest))))
+
+
 def _with_narrow_codes(encoded: pa.DictionaryArray) -> pa.DictionaryArray:
-    return pa.DictionaryArray.from_arrays(_narrowed("", pa.chunked_array([encoded.indices])), encoded.dictionary)
+    return pa.DictionaryArray.from_arrays(_narrow_numbers(encoded.indices), encoded.dictionary)
 
 
 def _taken(table: pa.Table, rows: Numbers) -> pa.Table:

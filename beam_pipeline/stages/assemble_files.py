@@ -45,7 +45,7 @@ def gather(converted: Converted, results: list[Stored[list[StagedFile]]]) -> Sta
     space, origin = converted.run.space, converted.build.inputs.origin
     files = [file for of_job in ordered_map(lambda result: result.load(space), results) for file in of_job]
     staged = describe(converted.conversion.load_shared(space), origin, converted.placed.load_shared(space), files)
-    return Staged(converted.build, converted.conversion, converted.placed, store(space, staged), converted.links)
+    return Staged(converted.build, converted.conversion, converted.placed, store(space, staged), converted.link_suffix)
 
 
 def _nodes(settings: JobSettings) -> list[str]:

@@ -109,7 +109,7 @@ class Converted(UnderWay):
     conversion: Stored[Conversion]
     placed: Stored[tuple[PlacedTask, ...]]
     # The suffix of the links through which every task has read its tensors back. Empty if not all have.
-    links: str
+    link_suffix: str
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ class Staged(UnderWay):
     placed: Stored[tuple[PlacedTask, ...]]
     split: Stored[StagedSplit]
     # As in `Converted`.
-    links: str
+    link_suffix: str
 
 
 @dataclass(frozen=True)

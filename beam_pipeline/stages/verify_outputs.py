@@ -36,7 +36,8 @@ def make_jobs(split: Staged | Carried) -> list[CheckJob]:
     space = split.run.space
     if isinstance(split, Carried):
         return _jobs(split.run, carrying.as_staged(space))
-    checked = early_check.intact_files(split.conversion.load_shared(space), split.links) if split.links else ()
+    conversion = split.conversion.load_shared(space)
+    checked = early_check.intact_files(conversion, split.link_suffix) if split.link_suffix else ()
     return _jobs(split.run, split.split.load(space), checked)
 
 

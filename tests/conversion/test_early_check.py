@@ -80,7 +80,7 @@ def test_each_tensor_is_read_back_once_by_its_task(source, tmp_path, images_read
 def test_without_hard_links_the_check_of_the_split_reads_them(source, tmp_path, images_read, monkeypatch):
     monkeypatch.setattr(local, "_link", lambda source, target: False)
     stepper = Stepper(source, tmp_path / "out").through("ConvertImages")
-    assert not images_read
+    images_read.clear()  # The tasks have tried, and found no link.
     stepper.finish()
     assert images_read == {"binary": COUNT}
 
@@ -94,6 +94,22 @@ def test_a_faulty_write_is_repaired(source, clean, tmp_path, monkeypatch):
 def test_damage_to_the_work_of_an_interrupted_run_is_repaired(source, clean, tmp_path):
     Stepper(source, output := tmp_path / "out").through("AssembleFiles").end()
     files.flip(binary_in(output), PIXEL)
+    steps.build(source, output)
+    assert files.digests(output) == clean
+
+
+def test_the_link_of_an_interrupted_run_does_not_keep_a_replaced_file(source, tmp_path):
+    Stepper(source, output := tmp_path / "out").through("ConvertImages").end()
+    os.truncate(binary_in(output), PIXEL)
+    Stepper(source, output).through("ConvertImages")
+    assert len({path.stat().st_ino for path in output.glob("_work/**/whole-*")}) == 1
+
+
+def test_the_receipt_of_another_task_is_not_used(source, clean, tmp_path):
+    Stepper(source, output := tmp_path / "out").through("ConvertImages").end()
+    for pattern in ("receipts/*.json", "parts/*.sha256", "parts/*.tfrecord"):
+        first, second, *_ = sorted(output.glob(f"_work/**/{pattern}"))
+        second.write_bytes(first.read_bytes())
     steps.build(source, output)
     assert files.digests(output) == clean
 
@@ -139,8 +155,8 @@ def test_a_faulty_second_write_is_repaired(source, clean, tmp_path, monkeypatch,
     results = [execution.work(CONVERT_IMAGES, job)[0] for job in jobs]
     min(output.glob("_work/**/receipts/*.json")).unlink()
     after_the_first_write(monkeypatch, lambda: files.flip(binary_in(output), PIXEL))
-    if writer == "a job that runs again":  # With other links, and its result is dropped.
-        execution.work(CONVERT_IMAGES, execution.make_jobs(CONVERT_IMAGES, stepper.edge)[1][0])
+    if writer == "a job that runs again":  # Its result is dropped.
+        execution.work(CONVERT_IMAGES, jobs[0])
     edge = execution.gather(CONVERT_IMAGES, [header, *results])
     for stage in GRAPH.stages[GRAPH.stages.index(CONVERT_IMAGES) + 1 :]:
         edge = execution.run_stage(stage, edge)
