@@ -28,7 +28,7 @@ def checksums(folder: str | Path) -> dict[str, int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--images", type=int, default=20_000)
+    parser.add_argument("--images", type=int, default=10_000)
     parser.add_argument("--replaced", type=int, default=20)
     parser.add_argument("--runs", type=int, default=3)
     arguments = parser.parse_args()
