@@ -12,11 +12,13 @@ from benchmarks.harness import CORES, Measurement, measure, ours, print_table, w
 
 # Two versions, each with the binary and the shards, beside the tar.
 BYTES_PER_IMAGE = 1.7e6
+# By default a rebuild keeps its number of shards, where a clean build counts them anew from the images' size.
+SHARDS = "--shards=128"
 
 
 def rebuild(tar: Path, root: Path) -> tuple[Measurement, dict]:
     command = [sys.executable, "-m", "beam_pipeline", "rebuild", f"--input={tar}", f"--output={root}", "--json"]
-    measured = measure(command, tar)
+    measured = measure([*command, SHARDS], tar)
     return measured, json.loads(measured.output.splitlines()[-1])
 
 
@@ -43,7 +45,7 @@ def main() -> None:
             rebuilds.append(measured)
             rebuilt = checksums(outcome["folder"])
             shutil.rmtree(root)
-            clean_runs.append(measure(ours(tar, clean), tar))
+            clean_runs.append(measure(ours(tar, clean, SHARDS), tar))
             if checksums(clean) != rebuilt or outcome["changes"]["changed"] != arguments.replaced:
                 sys.exit(f"The rebuild is not the clean build, or miscounts the changes: {outcome['changes']}")
             shutil.rmtree(clean)
