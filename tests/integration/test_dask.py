@@ -90,6 +90,25 @@ def test_a_worker_is_killed_in_each_stage_of_a_build_of_every_format(cluster, pl
     assert files.digests(f"{place}/out") == files.digests(local)
 
 
+def test_no_two_tasks_share_a_name_whatever_hash_dask_gives_a_long_one(cluster, disk, local_digests, monkeypatch):
+    import dask.optimization
+
+    real, builds = dask.optimization.default_fused_keys_renamer, []
+
+    def noted(keys):
+        builds[-1].setdefault(name := real(keys), set()).add(keys[-1])
+        return name
+
+    monkeypatch.setattr(dask.optimization, "hash", lambda name: 0, raising=False)
+    monkeypatch.setattr(dask.optimization, "default_fused_keys_renamer", noted)
+    for _ in range(2):
+        builds.append({})
+        on(cluster, disk)
+        assert {len(chains) for chains in builds[-1].values()} == {1}
+        assert files.digests(f"{disk}/out") == local_digests
+    assert builds[0].keys().isdisjoint(builds[1])  # Two builds may share a scheduler.
+
+
 def test_a_rebuild_that_loses_workers_moves_the_pointer_and_leaves_no_hold(cluster, disk, local_digests):
     cluster.kill_in(*EVERY_STAGE[:-1])
     outcome = on(cluster, disk, beam_pipeline.rebuild)

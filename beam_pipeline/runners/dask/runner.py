@@ -5,6 +5,7 @@ would convert everything. Beginning with many would make each GroupByKey cost th
 """
 
 import uuid
+from collections.abc import Iterable
 from typing import Any
 
 import dask.bag
@@ -35,7 +36,7 @@ class SpreadingDaskRunner(DaskRunner):
 
 
 class _Repartition(PipelineVisitor):
-    """Lets Beam's visitor make a bag for each step, and replaces those that leave a Spread or enter a Collect."""
+    """Lets Beam's visitor make a bag for each step, and replaces those that enter a Collect, or enter or leave a Spread."""
 
     def __init__(self, translator: Any, partitions: int) -> None:
         self._translator, self._partitions = translator, partitions
@@ -45,25 +46,28 @@ class _Repartition(PipelineVisitor):
         self._translator.visit_transform(node)
 
     def enter_composite_transform(self, node: Any) -> None:
-        if isinstance(node.transform, Collect):
+        if isinstance(node.transform, Collect | Spread):
             step = node.inputs[0].producer
-            self.bags[step] = self.bags[step].repartition(npartitions=1)
+            self.bags[step] = _deal(self.bags[step].repartition(npartitions=1), 1, node)
 
     def leave_composite_transform(self, node: Any) -> None:
         if isinstance(node.transform, Spread):
-            step, stage = node.outputs[None].producer, node.parent.full_label.rpartition("/")[2]
-            self.bags[step] = _deal(self.bags[step], self._partitions, stage)
+            step = node.outputs[None].producer
+            self.bags[step] = _deal(self.bags[step], self._partitions, node)
 
 
-def _deal(bag: Any, partitions: int, stage: str) -> Any:
-    """The items of a bag with one partition, dealt out in turn.
+def _deal(bag: Any, partitions: int, node: Any) -> Any:
+    """The items of a bag with one partition, dealt out in turn by tasks that are named after the node's stage.
 
-    Dask learns how long tasks take by their names, and shows those in its dashboard, so each stage has its own.
+    Dask learns how long tasks take by their names, and shows those in its dashboard. When it fuses a chain of tasks, it
+    joins the first words of their names, and cuts a long result short with a hash of at most 16 bits. Two chains could
+    then get one name, and one stage another's jobs. So each chain has a task from here, whose first word is unique and,
+    with its capital letter, sorts first.
     """
-    name = f"{stage}-{uuid.uuid4().hex}"
+    name = f"{node.parent.full_label.rpartition('/')[2]}_{uuid.uuid4().hex[:16]}"
     tasks = {(name, at): (_every_nth, (bag.name, 0), at, partitions) for at in range(partitions)}
     return dask.bag.Bag(HighLevelGraph.from_collections(name, tasks, dependencies=[bag]), name, partitions)
 
 
-def _every_nth(items: list[Any], first: int, step: int) -> list[Any]:
-    return items[first::step]
+def _every_nth(items: Iterable[Any], first: int, step: int) -> list[Any]:
+    return list(items)[first::step]
