@@ -36,7 +36,7 @@ class SpreadingDaskRunner(DaskRunner):
 
 
 class _Repartition(PipelineVisitor):
-    """Lets Beam's visitor make a bag for each step, and replaces those that enter a Collect, or enter or leave a Spread."""
+    """Lets Beam's visitor make a bag for each step, and replaces those before a Collect and around a Spread."""
 
     def __init__(self, translator: Any, partitions: int) -> None:
         self._translator, self._partitions = translator, partitions
